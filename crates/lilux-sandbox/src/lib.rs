@@ -1,0 +1,54 @@
+//! Starts a program under supervision and, if asked, in confinement.
+//!
+//! This crate is internal to Lilux and its items may change in any release. It holds all of the
+//! workspace's `unsafe` code and all that differs between operating systems when a tool runs.
+//!
+//! Each program runs under a *warden*: a fresh copy of the current executable. Being a separate
+//! process, the warden outlives a killed server and ends the tool's process tree; being
+//! single-threaded, it can safely set up namespaces between `fork` and `exec`.
+#![allow(unsafe_code)]
+#![doc(hidden)]
+
+mod job;
+pub use job::{Abilities, Confinement, Job, Limits, Network, Outcome};
+
+#[cfg(unix)]
+mod channel;
+#[cfg(unix)]
+mod handle;
+#[cfg(unix)]
+mod warden;
+#[cfg(unix)]
+pub use {
+    handle::{Running, Warden, abilities},
+    warden::take_over_if_warden,
+};
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "linux")]
+use linux as system;
+
+#[cfg(all(unix, any(test, not(target_os = "linux"))))]
+#[cfg_attr(target_os = "linux", allow(dead_code))]
+mod seatbelt;
+#[cfg(all(unix, not(target_os = "linux")))]
+use seatbelt as system;
+
+#[cfg(any(test, not(unix)))]
+#[cfg_attr(unix, allow(dead_code, unreachable_pub))]
+mod direct;
+#[cfg(not(unix))]
+pub use direct::{Running, Warden, abilities, take_over_if_warden};
+
+/// The standard streams of a running program, and the sockets on which it seeks the network.
+pub struct Streams {
+    /// Closing it ends the program's input.
+    pub stdin: Box<dyn tokio::io::AsyncWrite + Send + Unpin>,
+    /// Standard output.
+    pub stdout: tokio::process::ChildStdout,
+    /// Standard error.
+    pub stderr: tokio::process::ChildStderr,
+    /// One listener for each address of [`Network::Relayed`], in order.
+    pub listeners: Vec<std::net::TcpListener>,
+}

@@ -1,0 +1,120 @@
+//! Linux: Landlock and seccomp always, and namespaces where they can be had.
+
+mod census;
+mod landlock;
+mod layout;
+mod namespaces;
+mod seccomp;
+
+use std::{
+    io,
+    os::unix::{net::UnixStream, process::CommandExt},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use rustix::{
+    process::Resource,
+    thread::{CapabilitySet, CapabilitySets},
+};
+
+pub(crate) use self::{
+    census::{breach, kill_descendants},
+    namespaces::isolated,
+};
+use crate::{Abilities, Confinement, Network, warden};
+
+/// A hard stop behind the census, for threads too. Counted for each user namespace, and not for root.
+const MAX_TASKS: u64 = 4096;
+
+/// Stays valid when an upgrade replaces the file on disk.
+pub(crate) fn own_executable() -> io::Result<PathBuf> {
+    Ok("/proc/self/exe".into())
+}
+
+/// Finds the strongest confinement that a throwaway process can really put on itself.
+/// `LILUX_LANDLOCK_ABI` and `LILUX_NAMESPACES=0` lower it, to imitate an older system.
+pub(crate) fn self_test() -> Abilities {
+    let ceiling = std::env::var("LILUX_LANDLOCK_ABI")
+        .ok()
+        .and_then(|abi| abi.parse().ok())
+        .unwrap_or(u8::MAX);
+    let landlock = landlock::kernel_abi().min(ceiling);
+    let may_unshare = std::env::var_os("LILUX_NAMESPACES").is_none_or(|value| value != "0");
+    let holds = |abilities: &Abilities| {
+        let test =
+            |mut command: Command| command.stdin(Stdio::null()).stdout(Stdio::null()).status();
+        warden::command(*abilities).and_then(test).is_ok_and(|status| status.success())
+    };
+    [true, false]
+        .into_iter()
+        .filter(|&namespaces| landlock > 0 && (may_unshare || !namespaces))
+        .map(|namespaces| Abilities { confines: true, landlock, namespaces })
+        .find(holds)
+        .unwrap_or_default()
+}
+
+/// The self-test proper: confines this process, and succeeds only if it then meets denials.
+pub(crate) fn prove(abilities: Abilities) -> io::Result<()> {
+    isolated(abilities, || {
+        if abilities.namespaces {
+            namespaces::private_network(&[])?;
+            namespaces::arrange(&[])?;
+        }
+        restriction(&[], &Network::Closed, abilities)?()?;
+        let denied =
+            std::fs::read_dir("/").is_err() && std::net::UdpSocket::bind("127.0.0.1:0").is_err();
+        denied.then_some(()).ok_or_else(|| io::Error::other("the sandbox denied nothing"))
+    })
+}
+
+/// Prepares this process's namespaces for the job, and returns a command that confines itself.
+pub(crate) fn confined_command(
+    program: &Path,
+    confinement: &Confinement,
+    abilities: Abilities,
+    control: &UnixStream,
+) -> io::Result<Command> {
+    let mut layout = layout::Layout::of(confinement, abilities.namespaces);
+    if let Network::Relayed { listen, hosts_file } = &confinement.network {
+        if !abilities.namespaces {
+            return Err(io::Error::other("a host list needs a network namespace"));
+        }
+        namespaces::hand_over(&namespaces::private_network(listen)?, control)?;
+        layout.mounts.push((
+            std::fs::canonicalize("/etc/hosts")?,
+            layout::Mount::Replaced(hosts_file.clone()),
+        ));
+    }
+    if abilities.namespaces {
+        namespaces::arrange(&layout.mounts)?;
+    }
+    let mut restrict = restriction(&layout.rules, &confinement.network, abilities)?;
+    let mut command = Command::new(program);
+    // SAFETY: the warden has one thread here, so the child may do anything before `exec`.
+    unsafe { command.pre_exec(move || restrict()) };
+    Ok(command)
+}
+
+/// The irreversible steps, to be taken by the process that is to be confined.
+fn restriction(
+    rules: &[(PathBuf, layout::Access)],
+    network: &Network,
+    abilities: Abilities,
+) -> io::Result<impl FnMut() -> io::Result<()> + Send + Sync + use<>> {
+    let mut ruleset = Some(landlock::ruleset(rules, abilities.landlock)?);
+    let filter = seccomp::filter(network, abilities).map_err(io::Error::other)?;
+    Ok(move || {
+        if abilities.namespaces {
+            warden::lower(Resource::Nproc, MAX_TASKS)?;
+        }
+        landlock::enforce(ruleset.take().ok_or(io::ErrorKind::AlreadyExists)?, abilities)?;
+        // Landlock has set `no_new_privs`, so not even root gets these back from `exec`.
+        let none = CapabilitySet::empty();
+        rustix::thread::set_capabilities(
+            None,
+            CapabilitySets { effective: none, permitted: none, inheritable: none },
+        )?;
+        seccompiler::apply_filter(&filter).map_err(io::Error::other)
+    })
+}

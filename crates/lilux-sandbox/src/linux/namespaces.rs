@@ -1,0 +1,154 @@
+//! Private user, process, mount and network namespaces.
+
+use std::{
+    io,
+    net::{SocketAddr, TcpListener, UdpSocket},
+    os::{
+        fd::{AsFd, AsRawFd, OwnedFd},
+        unix::net::UnixStream,
+    },
+    path::{Path, PathBuf},
+};
+
+use rustix::{
+    fs::{CWD, Mode, OFlags, ResolveFlags},
+    mount::{MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags},
+    process::{Pid, WaitOptions},
+    thread::UnshareFlags,
+};
+
+use super::layout::Mount;
+use crate::{Abilities, channel, warden};
+
+const INERT: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV).union(MountFlags::NOEXEC);
+
+/// Runs `work` as the process that inherits a job's orphans: with namespaces, as process 1 of a
+/// new one, whose end takes every other process with it.
+pub(crate) fn isolated(
+    abilities: Abilities,
+    work: impl FnOnce() -> io::Result<()>,
+) -> io::Result<()> {
+    if !abilities.namespaces {
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        return work();
+    }
+    let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+    unshare(UnshareFlags::NEWUSER | UnshareFlags::NEWPID | UnshareFlags::NEWIPC)?;
+    std::fs::write("/proc/self/setgroups", "deny")?;
+    std::fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
+    std::fs::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
+
+    // SAFETY: the warden has one thread here, so the child may do anything.
+    let child = match unsafe { libc::fork() } {
+        ..0 => return Err(io::Error::last_os_error()),
+        0 => std::process::exit(i32::from(private_mounts().and_then(|()| work()).is_err())),
+        child => Pid::from_raw(child),
+    };
+    warden::release_streams()?;
+    match rustix::process::waitpid(child, WaitOptions::empty())? {
+        Some((_, status)) if status.exit_status() == Some(0) => Ok(()),
+        _ => Err(io::Error::other("the isolated process failed")),
+    }
+}
+
+fn unshare(flags: UnshareFlags) -> io::Result<()> {
+    // SAFETY: only `UnshareFlags::FILES` is unsound, and no caller passes it.
+    Ok(unsafe { rustix::thread::unshare_unsafe(flags) }?)
+}
+
+fn private_mounts() -> io::Result<()> {
+    unshare(UnshareFlags::NEWNS)?;
+    rustix::mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+    Ok(rustix::mount::mount("proc", "/proc", "proc", INERT, None)?)
+}
+
+/// Makes every mount read-only, which also stops `chmod` and its like, then applies `mounts`.
+pub(super) fn arrange(mounts: &[(PathBuf, Mount)]) -> io::Result<()> {
+    // Copies taken now stay writable.
+    let copy = |(path, how): &(PathBuf, Mount)| {
+        (*how == Mount::Writable).then(|| copy_of(path)).transpose()
+    };
+    let writable = mounts.iter().map(copy).collect::<io::Result<Vec<_>>>()?;
+    restrict(&locate(Path::new("/"))?, libc::MOUNT_ATTR_RDONLY)?;
+    for ((path, how), writable) in mounts.iter().zip(writable) {
+        apply(path, how, writable)
+            .map_err(|error| io::Error::other(format!("mounting {}: {error}", path.display())))?;
+    }
+    Ok(())
+}
+
+fn apply(path: &Path, how: &Mount, writable: Option<OwnedFd>) -> io::Result<()> {
+    let tmpfs = |flags, options| Ok(rustix::mount::mount("tmpfs", path, "tmpfs", flags, options)?);
+    let (tree, attributes) = match how {
+        Mount::Private => return tmpfs(INERT, c"size=256m"),
+        Mount::Covered if path.is_dir() => return tmpfs(INERT | MountFlags::RDONLY, c"mode=0"),
+        // A device on a "no devices" mount cannot be opened.
+        Mount::Covered => (copy_of(Path::new("/dev/null"))?, libc::MOUNT_ATTR_NODEV),
+        Mount::Writable => (writable.ok_or(io::ErrorKind::NotFound)?, 0),
+        Mount::Pinned => (copy_of(path)?, 0),
+        Mount::ReadOnly => (copy_of(path)?, libc::MOUNT_ATTR_RDONLY),
+        Mount::Replaced(file) => (copy_of(file)?, 0),
+    };
+    restrict(&tree, attributes)?;
+    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+    Ok(rustix::mount::move_mount(tree, "", locate(path)?, "", flags)?)
+}
+
+fn locate(path: &Path) -> io::Result<OwnedFd> {
+    Ok(rustix::fs::openat2(
+        CWD,
+        path,
+        OFlags::PATH | OFlags::CLOEXEC,
+        Mode::empty(),
+        ResolveFlags::NO_SYMLINKS,
+    )?)
+}
+
+fn copy_of(path: &Path) -> io::Result<OwnedFd> {
+    let flags = OpenTreeFlags::OPEN_TREE_CLONE
+        | OpenTreeFlags::OPEN_TREE_CLOEXEC
+        | OpenTreeFlags::AT_RECURSIVE
+        | OpenTreeFlags::AT_EMPTY_PATH;
+    Ok(rustix::mount::open_tree(locate(path)?, "", flags)?)
+}
+
+/// Sets `attributes` on a mount and on all below it.
+fn restrict(tree: &OwnedFd, attributes: u64) -> io::Result<()> {
+    let request =
+        libc::mount_attr { attr_set: attributes, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let flags = libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
+    // SAFETY: the path and the request outlive the call, and the size is the request's.
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            tree.as_raw_fd(),
+            c"".as_ptr(),
+            flags,
+            &request,
+            size_of_val(&request),
+        )
+    };
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Moves to a network that has only loopback, and listens there.
+pub(super) fn private_network(listen: &[SocketAddr]) -> io::Result<Vec<TcpListener>> {
+    unshare(UnshareFlags::NEWNET)?;
+    let socket = UdpSocket::bind("0.0.0.0:0")?;
+    // SAFETY: all zeros is a valid `ifreq`, and it outlives the call that reads it.
+    let result = unsafe {
+        let mut request: libc::ifreq = std::mem::zeroed();
+        request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
+        request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
+        libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request)
+    };
+    if result < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    listen.iter().map(TcpListener::bind).collect()
+}
+
+/// Gives the listeners to the server, which stays in the real network.
+pub(super) fn hand_over(listeners: &[TcpListener], control: &UnixStream) -> io::Result<()> {
+    channel::send_files(control, &listeners.iter().map(AsFd::as_fd).collect::<Vec<_>>())
+}

@@ -1,0 +1,183 @@
+//! The one error shape: a code, a cause, and the next step.
+
+use std::{fmt, io, path::Path};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::Object;
+
+/// The result of anything that a client may see fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Code {
+    /// No such item, file or topic.
+    NotFound,
+    /// More than one item fits the id.
+    Ambiguous,
+    /// The item's file is wrong.
+    InvalidItem,
+    /// The call's arguments are wrong.
+    InvalidParameters,
+    /// The item has no current signature.
+    Unsigned,
+    /// The item changed after it was signed.
+    Modified,
+    /// The item's signer is not trusted here.
+    Untrusted,
+    /// The id belongs to a bundled item that cannot be replaced.
+    Protected,
+    /// A person must approve first.
+    NeedsApproval,
+    /// A person or a rule said no.
+    Denied,
+    /// An imported definition differs from the pinned one.
+    ChangedUpstream,
+    /// The time limit was reached.
+    Timeout,
+    /// An input or output is past its size limit.
+    TooLarge,
+    /// Another limit was reached.
+    Limit,
+    /// The work itself failed.
+    Failed,
+}
+
+/// A failure, as a model or a person reads it.
+#[derive(Debug, Clone)]
+pub struct Error(Box<Parts>);
+
+#[derive(Debug, Clone)]
+struct Parts {
+    code: Code,
+    message: String,
+    hint: String,
+    details: Object,
+}
+
+impl Error {
+    /// `message` names the cause; `hint` spells out the next call or command.
+    pub fn new(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self(Box::new(Parts {
+            code,
+            message: message.into(),
+            hint: hint.into(),
+            details: Object::new(),
+        }))
+    }
+
+    /// A failure to `verb` the file at `path`.
+    pub fn io(verb: &str, path: &Path, cause: &io::Error) -> Self {
+        let (code, hint) = match cause.kind() {
+            io::ErrorKind::NotFound => (Code::NotFound, "Check the path."),
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                (Code::Failed, "Free some disk space.")
+            }
+            _ => (Code::Failed, "Check the path and its permissions, then try again."),
+        };
+        Self::new(code, format!("Cannot {verb} {}: {cause}", path.display()), hint)
+    }
+
+    /// Adds a field to the error's JSON form.
+    pub fn with(mut self, field: &str, value: impl Serialize) -> Self {
+        self.0.details.insert(field.into(), json!(value));
+        self
+    }
+
+    /// The error's code.
+    pub fn code(&self) -> Code {
+        self.0.code
+    }
+
+    /// The next step.
+    pub fn hint(&self) -> &str {
+        &self.0.hint
+    }
+
+    /// The result that a client gets.
+    pub fn to_json(&self) -> Value {
+        let mut result = json!({"status": "error", "code": self.0.code, "error": self.0.message, "hint": self.0.hint});
+        self.0.details.iter().for_each(|(field, value)| result[field] = value.clone());
+        result
+    }
+
+    pub(crate) fn parameters(message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self::new(Code::InvalidParameters, message, hint)
+    }
+
+    /// Everything that is wrong with the file at `path`.
+    pub(crate) fn invalid(path: &Path, problems: &[Problem]) -> Self {
+        const SHOWN: usize = 25;
+        let shown = &problems[..problems.len().min(SHOWN)];
+        let mut causes: Vec<_> = shown.iter().map(|problem| problem.at(path)).collect();
+        causes.extend(
+            (problems.len() > SHOWN).then(|| format!("and {} more", problems.len() - SHOWN)),
+        );
+        let mut remedies: Vec<_> = shown.iter().map(|problem| problem.remedy.as_str()).collect();
+        remedies.dedup();
+        let detail = |problem: &Problem| json!({"file": path.to_string_lossy(), "line": problem.line, "problem": problem.cause, "remedy": problem.remedy});
+        Self::new(Code::InvalidItem, causes.join("\n"), remedies.join(" "))
+            .with("problems", shown.iter().map(detail).collect::<Vec<_>>())
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// One thing wrong in an item's file.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Problem {
+    /// The line, counted from 1.
+    pub line: usize,
+    /// What is wrong.
+    pub cause: String,
+    /// How to mend it, as a sentence.
+    pub remedy: String,
+}
+
+impl Problem {
+    /// A problem on `line`. Use line 1 for something that is missing.
+    pub fn new(line: usize, cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { line, cause: cause.into(), remedy: remedy.into() }
+    }
+
+    pub(crate) fn at(&self, path: &Path) -> String {
+        format!("{}:{}: {}", path.display(), self.line, self.cause)
+    }
+}
+
+/// At most `limit` bytes of `text`, with an ellipsis where it was cut.
+pub(crate) fn shorten(text: &str, limit: usize) -> String {
+    if text.len() <= limit {
+        return text.into();
+    }
+    format!(
+        "{}…",
+        text[..text.floor_char_boundary(limit.saturating_sub('…'.len_utf8()))].trim_end()
+    )
+}
+
+/// The candidates that `word` is most likely a slip for, best first.
+pub(crate) fn nearest<'a>(
+    word: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Vec<&'a str> {
+    let last = |text: &str| text.rsplit('/').next().unwrap_or(text).to_lowercase();
+    let word = last(&shorten(word, 200));
+    let likeness = |candidate| (strsim::jaro_winkler(&word, &last(candidate)), candidate);
+    let mut scored: Vec<_> =
+        candidates.into_iter().map(likeness).filter(|(score, _)| *score > 0.86).collect();
+    scored.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
+    scored.dedup();
+    scored.into_iter().take(3).map(|(_, candidate)| candidate).collect()
+}

@@ -1,0 +1,206 @@
+//! A tool, its executor, and so on down to a primitive.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Needs, parameters};
+use crate::{
+    Call, Code, Definition, Error, Item, Library, Object, Permissions, Primitive, Problem, Result,
+    Space, error::shorten, extension::Native,
+};
+
+const MAX_LINKS: usize = 10;
+
+/// One item of a chain.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Link {
+    /// Its bytes.
+    pub item: Item,
+    /// What they say.
+    pub definition: Definition,
+}
+
+/// What finally does the work.
+#[derive(Clone)]
+pub(crate) enum End {
+    Native(Native),
+    Primitive(Arc<dyn Primitive>),
+    /// The item's kind hands it to the model.
+    Presented,
+}
+
+/// An item and the executors below it. An item that needs none is a chain of one.
+#[derive(Clone)]
+pub struct Chain {
+    links: Vec<Link>,
+    config: Object,
+    pub(crate) end: End,
+}
+
+impl Chain {
+    /// The item that was asked for.
+    pub fn head(&self) -> &Link {
+        &self.links[0]
+    }
+
+    /// The head, then each executor in turn.
+    pub fn links(&self) -> &[Link] {
+        &self.links
+    }
+
+    /// The links' configuration, merged from the primitive up. The head wins.
+    pub fn config(&self) -> &Object {
+        &self.config
+    }
+
+    /// Whether it ends in a primitive, rather than in the server's own code or in the model.
+    pub fn is_program(&self) -> bool {
+        matches!(self.end, End::Primitive(_))
+    }
+
+    pub(crate) fn declares(&self, parameter: &str) -> bool {
+        self.head()
+            .definition
+            .input_schema
+            .as_ref()
+            .is_some_and(|schema| schema["properties"].get(parameter).is_some())
+    }
+
+    /// Follows the executors from `head`. Each link passes `admit` before it is parsed.
+    pub(crate) fn resolve(
+        head: &Item,
+        library: &Library,
+        admit: &dyn Fn(&Item) -> Result<()>,
+    ) -> Result<Self> {
+        let (chain, problems) = Self::follow(head, library, admit)?;
+        if problems.is_empty() { Ok(chain) } else { Err(Error::invalid(head.path(), &problems)) }
+    }
+
+    /// Everything that `sign` asks of an item. All of its problems come in one error.
+    pub(crate) fn validate(head: &Item, library: &Library) -> Result<Self> {
+        let (chain, mut problems) = Self::follow(head, library, &|_| Ok(()))?;
+        let definition = &chain.head().definition;
+        if definition.description.trim().is_empty() {
+            let remedy = "Say in a sentence what it is for: a `description`, a docstring, or a first heading.";
+            problems.push(Problem::new(1, "there is no description", remedy));
+        }
+        problems.extend(
+            definition
+                .input_schema
+                .as_ref()
+                .and_then(|schema| parameters::compile(schema, head).err()),
+        );
+        problems.sort_by_key(|problem| problem.line);
+        if problems.is_empty() { Ok(chain) } else { Err(Error::invalid(head.path(), &problems)) }
+    }
+
+    fn follow(
+        head: &Item,
+        library: &Library,
+        admit: &dyn Fn(&Item) -> Result<()>,
+    ) -> Result<(Self, Vec<Problem>)> {
+        let context = &library.parts().context;
+        admit(head)?;
+        let definition = library.define(head)?;
+        let mut problems = definition.problems.clone();
+        let mut links = vec![Link { item: head.clone(), definition }];
+        let end = loop {
+            let Link { item, definition } = &links[links.len() - 1];
+            let is_head = links.len() == 1;
+            let native = context
+                .natives
+                .iter()
+                .find(|((kind, id), _)| *kind == item.kind() && *id == item.id().as_str());
+            let primitive = context.primitives.get(item.id().as_str());
+            let executor = match (item.space(), native, primitive, &definition.executor) {
+                (Space::Bundled, Some((_, native)), ..) if is_head => {
+                    break Ok(End::Native(native.clone()));
+                }
+                (Space::Bundled, _, Some(primitive), _) if !is_head => {
+                    break Ok(End::Primitive(primitive.clone()));
+                }
+                (.., None) if is_head => break Ok(End::Presented),
+                (.., None) => {
+                    break Err(format!(
+                        "`{}` cannot be an executor: it leads to no primitive",
+                        item.id()
+                    ));
+                }
+                (.., Some(executor)) => executor,
+            };
+            let primitive = context.primitives.get(executor.as_str());
+            let spaces = if primitive.is_some() { Space::Bundled } else { item.space() }.onward();
+            let next = match (
+                library.resolve(&[library.kind(item.kind())?], executor, spaces),
+                primitive,
+            ) {
+                (Ok(found), _) => found.listed,
+                (Err(_), Some(primitive)) => break Ok(End::Primitive(primitive.clone())),
+                (Err(error), _)
+                    if matches!(error.code(), Code::NotFound | Code::InvalidParameters) =>
+                {
+                    let (executor, space) = (shorten(executor, 100), item.space());
+                    break Err(format!(
+                        "the executor `{executor}` does not exist in the {space} space or a later one"
+                    ));
+                }
+                (Err(error), _) => return Err(error),
+            };
+            let route =
+                || links.iter().map(|link| format!("{} → ", link.item.id())).collect::<String>();
+            if links.iter().any(|link| link.item.path() == next.path) {
+                break Err(format!("the executors form a cycle: {}{}", route(), next.id));
+            } else if links.len() == MAX_LINKS {
+                break Err(format!("the chain is longer than {MAX_LINKS}: {}{}", route(), next.id));
+            }
+            let item = library.open(&next)?;
+            admit(&item)?;
+            let definition = library.define(&item)?;
+            if !definition.problems.is_empty() {
+                return Err(Error::invalid(item.path(), &definition.problems));
+            }
+            links.push(Link { item, definition });
+        };
+        let end = end.unwrap_or_else(|cause| {
+            let remedy =
+                r#"Name an executor that leads to a primitive; help {"topic":"tools"} lists them."#;
+            problems.push(Problem::new(head.line_of("executor"), cause, remedy));
+            End::Presented
+        });
+        let mut config = Object::new();
+        links.iter().rev().for_each(|link| merge(&mut config, &link.definition.config));
+        let chain = Self { links, config, end };
+        if let End::Primitive(primitive) = &chain.end {
+            problems.extend(primitive.check(&chain));
+        }
+        Ok((chain, problems))
+    }
+
+    pub(crate) fn needs(&self, call: &Call) -> Result<Needs> {
+        let End::Primitive(primitive) = &self.end else { return Ok(Needs::default()) };
+        let mut declared = Permissions::default();
+        self.links.iter().for_each(|link| declared.add(&link.definition.permissions));
+        let mut needs =
+            Needs { names_project_path: declared.names_project_path(), ..Needs::default() };
+        needs.permissions = declared.resolve(&call.library)?;
+        primitive.imply(self, &mut needs, call)?;
+        // What was implied must be as grantable as what was declared.
+        Permissions { secrets: needs.permissions.secrets.clone(), ..Permissions::default() }
+            .resolve(&call.library)?;
+        Ok(needs)
+    }
+}
+
+/// Mappings such as `headers` merge key by key. Half of one `auth` and half of another is neither.
+fn merge(base: &mut Object, over: &Object) {
+    for (key, value) in over {
+        match (base.get_mut(key), value) {
+            (Some(Value::Object(base)), Value::Object(over)) if key != "auth" => {
+                base.extend(over.clone())
+            }
+            _ => drop(base.insert(key.clone(), value.clone())),
+        }
+    }
+}

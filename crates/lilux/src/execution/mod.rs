@@ -1,0 +1,192 @@
+//! The one path that every execution takes:
+//! resolve, read once, verify, check parameters, authorize, run, record.
+//!
+//! Types hold the order. A primitive accepts only a [`Run`], which only this module can make, and
+//! only from a [`Verified`] chain that the policy has authorized.
+
+mod chain;
+pub(crate) mod output;
+mod parameters;
+
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+pub use self::chain::{Chain, Link};
+pub(crate) use self::{chain::End, parameters::summary};
+use crate::{
+    Call, Code, Error, Item, Library, Object, Permissions, Record, Request, Result, Signature,
+    Space,
+};
+
+/// What a chain would really be able to do on this system: what it declares, what it implies, and
+/// what cannot be kept from it here.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Needs {
+    /// Everything beyond the confined default, with paths resolved.
+    pub permissions: Permissions,
+    /// Whether it can read the project.
+    pub reads_project: bool,
+    /// Whether it names a path relative to the project.
+    pub names_project_path: bool,
+    /// What a person must be told besides, such as a limit that cannot be enforced.
+    pub caveats: Vec<String>,
+    /// Digests of values outside the chain, such as a secret address, that an approval must bind.
+    pub bindings: Vec<String>,
+}
+
+/// A verified, authorized snapshot with checked parameters.
+pub struct Run<'a> {
+    chain: &'a Chain,
+    needs: Needs,
+    parameters: Object,
+}
+
+impl Run<'_> {
+    /// What runs.
+    pub fn chain(&self) -> &Chain {
+        self.chain
+    }
+
+    /// What it was authorized to do.
+    pub fn needs(&self) -> &Needs {
+        &self.needs
+    }
+
+    /// The parameters, with defaults filled.
+    pub fn parameters(&self) -> &Object {
+        &self.parameters
+    }
+}
+
+/// A chain in which every link is bundled, or signed and unchanged.
+struct Verified(Chain);
+
+impl Verified {
+    fn new(item: &Item, call: &Call) -> Result<Self> {
+        call.policy("execute")?;
+        Chain::resolve(item, &call.library, &|link| verify(link, item, &call.library)).map(Self)
+    }
+
+    fn authorize(&self, parameters: Object, call: &Call) -> Result<Run<'_>> {
+        let (chain, needs) = (&self.0, self.0.needs(call)?);
+        call.policy("execute")?.authorize(Request::Run { chain, needs: &needs }, call)?;
+        call.check_cancelled()?;
+        Ok(Run { chain, needs, parameters })
+    }
+}
+
+impl Call {
+    /// Verifies an item and works out what it would need, without asking or running anything.
+    pub fn examine(&self, item: &Item) -> Result<(Chain, Needs)> {
+        let Verified(chain) = Verified::new(item, self)?;
+        let needs = chain.needs(self)?;
+        Ok((chain, needs))
+    }
+}
+
+fn verify(link: &Item, head: &Item, library: &Library) -> Result<()> {
+    let (code, state) = match library.signature(link) {
+        Signature::Valid | Signature::Bundled => return Ok(()),
+        Signature::Unsigned => (Code::Unsigned, "is not signed"),
+        Signature::Legacy => {
+            (Code::Unsigned, "has a signature in an earlier format, which proves nothing")
+        }
+        Signature::Modified => (Code::Modified, "has been changed or moved since it was signed"),
+        Signature::Untrusted => {
+            (Code::Untrusted, "is signed by a key that is not trusted on this machine")
+        }
+    };
+    let role = if link.path() == head.path() {
+        String::new()
+    } else {
+        format!(", which runs `{}`,", head.id())
+    };
+    let sign = library.spell_call(
+        "sign",
+        json!({"item_type": link.kind(), "item_id": link.id(), "source": link.space()}),
+    );
+    let hint = format!("Review it with `load`. If it is as it should be: {sign}");
+    Err(Error::new(
+        code,
+        format!("The {} `{}` ({}){role} {state}.", link.kind(), link.id(), link.space()),
+        hint,
+    ))
+}
+
+/// What `execute` was asked to do.
+pub(crate) struct Order<'a> {
+    pub(crate) kind: Option<&'a str>,
+    pub(crate) id: &'a str,
+    pub(crate) parameters: Object,
+    pub(crate) dry_run: bool,
+}
+
+pub(crate) fn execute(mut order: Order<'_>, call: &Call) -> Result<Value> {
+    let (started, library) = (Instant::now(), &call.library);
+    let found = library.resolve(&library.kinds_named(order.kind)?, order.id, &Space::ALL)?;
+    let item = library.open(&found.listed);
+    let result =
+        item.as_ref().map_err(Error::clone).and_then(|item| perform(item, &mut order, call));
+    let record = Record {
+        action: if order.dry_run { "dry_run" } else { "execute" },
+        asked: order.id,
+        item: item.as_ref().ok(),
+        failure: result.as_ref().err().map(Error::code),
+        duration: started.elapsed(),
+    };
+    call.policy("execute")?.record(&record, call);
+
+    let mut fields = Object::from_iter([("status".into(), Value::Null)]);
+    fields.extend(found.identity());
+    fields.extend(result?);
+    if fields["status"] == "success" {
+        fields
+            .insert("metadata".into(), json!({"duration_ms": record.duration.as_millis() as u64}));
+    }
+    if !order.dry_run {
+        call.index().note_success(&found.listed);
+    }
+    Ok(fields.into())
+}
+
+fn perform(item: &Item, order: &mut Order<'_>, call: &Call) -> Result<Object> {
+    let verified = Verified::new(item, call)?;
+    let chain = &verified.0;
+    let mut parameters = std::mem::take(&mut order.parameters);
+    // Earlier clients put the flag among the parameters.
+    if !chain.declares("dry_run") {
+        order.dry_run |=
+            parameters.shift_remove("dry_run").is_some_and(|flag| flag == true || flag == "true");
+    }
+    let parameters = parameters::check(chain.head(), parameters, &call.library)?;
+    let fields = |status: &str, rest: Object| {
+        [("status".into(), status.into())].into_iter().chain(rest).collect()
+    };
+    if order.dry_run {
+        let links: Vec<_> = chain.links().iter().map(|link| link.item.id()).collect();
+        let permissions = chain.needs(call)?.permissions;
+        let plan = [
+            ("chain", json!(links)),
+            ("parameters", parameters.into()),
+            ("permissions", json!(permissions)),
+        ];
+        return Ok(fields(
+            "validation_passed",
+            plan.into_iter().map(|(key, value)| (key.into(), value)).collect(),
+        ));
+    }
+    let run = verified.authorize(parameters, call)?;
+    let data = match &chain.end {
+        End::Native(native) => native(&run.parameters, call)?,
+        End::Primitive(primitive) => primitive.run(&run, call)?,
+        End::Presented => {
+            return Ok(fields(
+                "ready",
+                call.library.kind(item.kind())?.present(item, &run.parameters, call)?,
+            ));
+        }
+    };
+    Ok(fields("success", Object::from_iter([("data".into(), data)])))
+}

@@ -1,0 +1,133 @@
+//! Checks parameters against an item's schema, and fills its defaults.
+
+use jsonschema::Validator;
+use serde_json::{Value, json};
+
+use super::Link;
+use crate::{
+    Error, Item, Library, Object, Problem, Result,
+    error::{nearest, shorten},
+};
+
+const FAULTS_SHOWN: usize = 8;
+
+/// A reference to another document is an error: nothing is fetched.
+pub(super) fn compile(schema: &Value, item: &Item) -> Result<Validator, Problem> {
+    jsonschema::validator_for(schema).map_err(|error| {
+        let line = item.line_of("_schema").max(item.line_of("_SCHEMA"));
+        let cause = shorten(&error.to_string(), 200);
+        let cause = format!("the input schema is wrong at `#{}`: {cause}", error.instance_path());
+        Problem::new(line, cause, "Make the input schema a valid, self-contained JSON Schema.")
+    })
+}
+
+pub(super) fn check(link: &Link, parameters: Object, library: &Library) -> Result<Object> {
+    let Some(schema) = &link.definition.input_schema else { return Ok(parameters) };
+    let validator = compile(schema, &link.item)
+        .map_err(|problem| Error::invalid(link.item.path(), &[problem]))?;
+    let mut parameters = Value::Object(parameters);
+    fill_defaults(schema, &mut parameters);
+    let describe = |error: jsonschema::ValidationError<'_>| match error
+        .instance_path()
+        .as_str()
+        .strip_prefix('/')
+    {
+        Some(path) => format!("`{}`: {}", shorten(path, 80), shorten(&error.to_string(), 200)),
+        None => shorten(&error.to_string(), 200),
+    };
+    let mut faults: Vec<_> =
+        validator.iter_errors(&parameters).take(FAULTS_SHOWN).map(describe).collect();
+    let Value::Object(parameters) = parameters else { return Ok(Object::new()) };
+    if faults.is_empty() {
+        return Ok(parameters);
+    }
+    let declared = || {
+        schema["properties"].as_object().into_iter().flat_map(|all| all.keys().map(String::as_str))
+    };
+    for unknown in
+        parameters.keys().filter(|key| schema["properties"].get(key).is_none()).take(FAULTS_SHOWN)
+    {
+        let meant = nearest(unknown, declared()).first().copied();
+        faults.extend(
+            meant.map(|meant| format!("`{}` may be a slip for `{meant}`", shorten(unknown, 80))),
+        );
+    }
+    let load = library
+        .spell_call("load", json!({"item_type": link.item.kind(), "item_id": link.item.id()}));
+    let hint = format!(
+        "`parameters` takes {{{}}}. For the details: {load}",
+        shorten(&summary(schema), 1000)
+    );
+    Err(Error::parameters(
+        format!("Wrong parameters for `{}`: {}.", link.item.id(), faults.join("; ")),
+        hint,
+    ))
+}
+
+fn is_required(schema: &Value, name: &str) -> bool {
+    schema["required"].as_array().is_some_and(|names| names.iter().any(|required| required == name))
+}
+
+fn fill_defaults(schema: &Value, value: &mut Value) {
+    if let Value::Array(values) = value {
+        return values.iter_mut().for_each(|value| fill_defaults(&schema["items"], value));
+    }
+    let (Some(properties), Value::Object(fields)) = (schema["properties"].as_object(), value)
+    else {
+        return;
+    };
+    for (name, property) in properties {
+        let takes_null = match &property["type"] {
+            Value::String(only) => only == "null",
+            Value::Array(types) => types.iter().any(|kind| kind == "null"),
+            _ => true,
+        };
+        // Models often send null for a parameter that they mean to leave out.
+        if !takes_null && !is_required(schema, name) && fields.get(name).is_some_and(Value::is_null)
+        {
+            fields.shift_remove(name);
+        }
+        match (fields.get_mut(name), property.get("default")) {
+            (Some(given), _) => fill_defaults(property, given),
+            (None, Some(default)) if takes_null || !default.is_null() => {
+                drop(fields.insert(name.clone(), default.clone()))
+            }
+            (None, _) => {}
+        }
+    }
+}
+
+/// One line such as `path: string, depth?: integer`, with the required parameters first.
+pub(crate) fn summary(schema: &Value) -> String {
+    let mut properties: Vec<_> = schema["properties"].as_object().into_iter().flatten().collect();
+    let is_needed = |name: &str, property: &Value| {
+        is_required(schema, name) && property.get("default").is_none()
+    };
+    properties.sort_by_key(|(name, property)| !is_needed(name, property));
+    let entry = |(name, property): (&String, &Value)| {
+        format!(
+            "{name}{}: {}",
+            if is_needed(name, property) { "" } else { "?" },
+            type_name(property)
+        )
+    };
+    properties.into_iter().map(entry).collect::<Vec<_>>().join(", ")
+}
+
+fn type_name(property: &Value) -> String {
+    let either = |names: Vec<String>| names.join("|");
+    let choices = property["enum"]
+        .as_array()
+        .map(|values| either(values.iter().map(Value::to_string).collect()));
+    match (choices.filter(|choices| choices.len() <= 80), &property["type"]) {
+        (Some(choices), _) => choices.replace('"', "'"),
+        (_, Value::String(kind)) if kind == "array" && property["items"]["type"].is_string() => {
+            format!("{}[]", property["items"]["type"].as_str().unwrap_or_default())
+        }
+        (_, Value::String(kind)) => kind.clone(),
+        (_, Value::Array(kinds)) => {
+            either(kinds.iter().filter_map(Value::as_str).map(String::from).collect())
+        }
+        _ => "any".into(),
+    }
+}

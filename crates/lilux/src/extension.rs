@@ -1,0 +1,96 @@
+//! What an extension can add.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde_json::Value;
+
+use crate::{Call, Kind, Object, Primitive, Result};
+
+pub(crate) type Native = Arc<dyn Fn(&Object, &Call) -> Result<Value> + Send + Sync>;
+pub(crate) type Help = Box<dyn Fn(Option<&str>, &Call) -> Result<String> + Send + Sync>;
+
+/// Handed to an extension's `register` function. Nothing can be replaced: a name that is taken
+/// makes [`Builder::build`](crate::Builder::build) fail.
+pub struct Context {
+    pub(crate) kinds: Vec<Box<dyn Kind>>,
+    pub(crate) primitives: BTreeMap<&'static str, Arc<dyn Primitive>>,
+    pub(crate) natives: BTreeMap<(&'static str, &'static str), Native>,
+    pub(crate) bundle: BTreeMap<String, &'static [u8]>,
+    pub(crate) instructions: Vec<&'static str>,
+    pub(crate) reserved: Vec<&'static str>,
+    pub(crate) help: Option<Help>,
+    pub(crate) clashes: Vec<String>,
+}
+
+impl Context {
+    pub(crate) fn new() -> Self {
+        Self {
+            kinds: Vec::new(),
+            primitives: BTreeMap::new(),
+            natives: BTreeMap::new(),
+            bundle: BTreeMap::new(),
+            instructions: Vec::new(),
+            reserved: Vec::new(),
+            help: None,
+            clashes: Vec::new(),
+        }
+    }
+
+    fn claim(&mut self, taken: bool, name: &str) {
+        self.clashes.extend(taken.then(|| name.to_owned()));
+    }
+
+    /// Adds a kind of item.
+    pub fn kind(&mut self, kind: impl Kind + 'static) {
+        let taken = self
+            .kinds
+            .iter()
+            .any(|other| other.name() == kind.name() || other.folder() == kind.folder());
+        self.claim(taken, kind.name());
+        self.kinds.push(Box::new(kind));
+    }
+
+    /// Adds something that an executor chain can end in.
+    pub fn primitive(&mut self, id: &'static str, primitive: impl Primitive + 'static) {
+        let taken = self.primitives.insert(id, Arc::new(primitive)).is_some();
+        self.claim(taken, id);
+    }
+
+    /// Makes `run` the body of a bundled item, whose file gives the description and the schema.
+    /// It gets checked parameters and returns the result's `data`.
+    pub fn native(
+        &mut self,
+        kind: &'static str,
+        id: &'static str,
+        run: impl Fn(&Object, &Call) -> Result<Value> + Send + Sync + 'static,
+    ) {
+        let taken = self.natives.insert((kind, id), Arc::new(run)).is_some();
+        self.claim(taken, id);
+    }
+
+    /// Adds a file to the bundled space, at a path such as `tools/text/count.py`.
+    pub fn bundle(&mut self, path: &str, content: &'static [u8]) {
+        let taken = self.bundle.insert(path.into(), content).is_some();
+        self.claim(taken, path);
+    }
+
+    /// Adds a paragraph to the instructions that a client gets when it connects.
+    pub fn instructions(&mut self, text: &'static str) {
+        self.instructions.push(text);
+    }
+
+    /// Marks a variable as the server's own, which no item can ask for as a secret. If its name
+    /// ends in `_FILE`, the file that it names is hidden from tools too.
+    pub fn reserve(&mut self, variable: &'static str) {
+        self.reserved.push(variable);
+    }
+
+    /// Answers `help`, given the topic if there is one.
+    pub fn help(
+        &mut self,
+        answer: impl Fn(Option<&str>, &Call) -> Result<String> + Send + Sync + 'static,
+    ) {
+        let taken = self.help.replace(Box::new(answer)).is_some();
+        self.claim(taken, "help");
+    }
+}

@@ -1,0 +1,150 @@
+//! Puts a server together.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, LazyLock},
+};
+
+use serde_json::Value;
+use tokio::runtime::Runtime;
+
+use crate::{
+    Call, Client, Code, Context, Error, Library, Object, Places, Policy, Result, Secrets,
+    library::Listings, mcp, primitives, search, tools,
+};
+
+/// Drives sockets, pipes and timers. The work of calls happens on other threads.
+pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    runtime
+        .worker_threads(1)
+        .thread_stack_size(8 << 20)
+        .enable_all()
+        .build()
+        .expect("a runtime can be started")
+});
+
+/// Collects extensions and options for a [`Kernel`].
+pub struct Builder {
+    name: &'static str,
+    context: Context,
+    policy: Option<Box<dyn Policy>>,
+    projects: Vec<PathBuf>,
+    project_env: bool,
+}
+
+impl Builder {
+    /// Starts a server called `name`.
+    ///
+    /// Call this first in `main`, before arguments are parsed or threads are started. The kernel
+    /// supervises each tool with a fresh copy of the program, and such a copy never returns from here.
+    pub fn new(name: &'static str) -> Self {
+        lilux_sandbox::take_over_if_warden();
+        let builder = Self {
+            name,
+            context: Context::new(),
+            policy: None,
+            projects: Vec::new(),
+            project_env: false,
+        };
+        builder.extend(primitives::register).extend(search::register)
+    }
+
+    /// Adds an extension.
+    pub fn extend(mut self, register: impl FnOnce(&mut Context)) -> Self {
+        register(&mut self.context);
+        self
+    }
+
+    /// Installs the policy. Without one, nothing is executed or signed.
+    pub fn policy(mut self, policy: impl Policy + 'static) -> Self {
+        self.policy = Some(Box::new(policy));
+        self
+    }
+
+    /// Names the folders that tools may read without approval. The first is the default project.
+    /// With none, it is the working folder.
+    pub fn projects(mut self, folders: impl IntoIterator<Item = PathBuf>) -> Self {
+        self.projects.extend(folders);
+        self
+    }
+
+    /// Lets the default project's `.ai/.env` supply the server's own variables.
+    pub fn project_env(mut self, allowed: bool) -> Self {
+        self.project_env = allowed;
+        self
+    }
+
+    /// Checks the parts. No item is read until a call needs it.
+    pub fn build(self) -> Result<Kernel> {
+        let Self { name, context, policy, projects, project_env } = self;
+        if let Some(clash) = context.clashes.first() {
+            return Err(Error::new(
+                Code::Failed,
+                format!("`{clash}` is registered twice."),
+                "Rename one of them.",
+            ));
+        }
+        let log = tracing_subscriber::fmt()
+            .with_writer(std::io::stderr)
+            .without_time()
+            .with_target(false);
+        let _ = log.with_max_level(tracing::Level::WARN).try_init();
+
+        let places = Places::from_environment()?;
+        let mut projects =
+            projects.iter().map(|folder| places.project(folder)).collect::<Result<Vec<_>>>()?;
+        projects.push(places.project(Path::new(".")).unwrap_or_default());
+        let default_project = projects[0].clone();
+        let own_env = default_project
+            .as_ref()
+            .filter(|_| project_env)
+            .map(|project| project.join(".ai/.env"));
+        Ok(Kernel(Arc::new(Parts {
+            name,
+            secrets: Secrets::new(places.user.join(".env"), own_env),
+            listings: Listings::new(&context.bundle),
+            search: search::State::default(),
+            named_projects: projects.into_iter().flatten().collect(),
+            default_project,
+            context,
+            policy,
+            places,
+        })))
+    }
+}
+
+/// A server. Clones share everything.
+#[derive(Clone)]
+pub struct Kernel(pub(crate) Arc<Parts>);
+
+pub(crate) struct Parts {
+    pub(crate) name: &'static str,
+    pub(crate) context: Context,
+    pub(crate) policy: Option<Box<dyn Policy>>,
+    pub(crate) places: Places,
+    pub(crate) default_project: Option<PathBuf>,
+    pub(crate) named_projects: Vec<PathBuf>,
+    pub(crate) secrets: Secrets,
+    pub(crate) listings: Listings,
+    pub(crate) search: search::State,
+}
+
+impl Kernel {
+    /// Serves MCP on standard input and output until the client leaves.
+    pub fn serve_stdio(self) -> Result<()> {
+        self.0.search.work_in_background();
+        RUNTIME.block_on(mcp::serve_stdio(self))
+    }
+
+    /// Makes one call of one of the five tools, and returns what a client would get: one JSON
+    /// object, redacted and capped, whose `status` is `"error"` if the call failed.
+    pub fn call(&self, tool: &str, arguments: Object, client: Arc<dyn Client>) -> Value {
+        tools::answer(tool, arguments, &self.begin(client))
+    }
+
+    /// A call context in the default project, for a program's own commands.
+    pub fn begin(&self, client: Arc<dyn Client>) -> Call {
+        Call::new(Library::new(self.clone(), self.0.default_project.clone()), client)
+    }
+}

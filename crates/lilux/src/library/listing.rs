@@ -1,0 +1,101 @@
+//! Folder listings, remembered for as long as the folder is unchanged.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    fs::Metadata,
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use parking_lot::Mutex;
+
+/// What `stat` says of a file's content.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Stamp([u64; 4]);
+
+impl Stamp {
+    /// `None` while the file is so fresh that another edit could get the same timestamp.
+    pub(crate) fn of(metadata: &Metadata) -> Option<Self> {
+        let modified = metadata.modified().ok()?.duration_since(UNIX_EPOCH).unwrap_or_default();
+        #[cfg(unix)]
+        let (changed, identity) = {
+            use std::os::unix::fs::MetadataExt;
+            (Duration::new(metadata.ctime() as u64, metadata.ctime_nsec() as u32), metadata.ino())
+        };
+        #[cfg(not(unix))]
+        let (changed, identity) = (modified, 0);
+        let tick = Duration::from_millis(if changed.subsec_nanos() == 0 { 2000 } else { 20 });
+        let settled = SystemTime::now().duration_since(UNIX_EPOCH).ok()?.abs_diff(changed) > tick;
+        settled.then_some(Self([
+            modified.as_nanos() as u64,
+            changed.as_nanos() as u64,
+            metadata.len(),
+            identity,
+        ]))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Shape {
+    File,
+    Folder,
+    Link,
+}
+
+/// Sorted by name.
+pub(super) type Listing = Arc<[(Box<str>, Shape)]>;
+
+pub(crate) struct Listings {
+    bundled: HashMap<PathBuf, Listing>,
+    disk: Mutex<HashMap<PathBuf, (Stamp, Listing)>>,
+}
+
+impl Listings {
+    pub(crate) fn new(bundle: &BTreeMap<String, &'static [u8]>) -> Self {
+        let mut folders: HashMap<PathBuf, BTreeSet<_>> = HashMap::new();
+        for file in bundle.keys() {
+            let (mut path, mut shape) = (file.as_str(), Shape::File);
+            while let Some((folder, name)) = path.rsplit_once('/') {
+                folders.entry(folder.into()).or_default().insert((name.into(), shape));
+                (path, shape) = (folder, Shape::Folder);
+            }
+        }
+        let bundled = folders
+            .into_iter()
+            .map(|(folder, entries)| (folder, entries.into_iter().collect()))
+            .collect();
+        Self { bundled, disk: Mutex::default() }
+    }
+
+    /// A relative path is in the bundle.
+    pub(super) fn of(&self, folder: &Path) -> io::Result<Listing> {
+        if folder.is_relative() {
+            return self.bundled.get(folder).cloned().ok_or_else(|| io::ErrorKind::NotFound.into());
+        }
+        let stamp = Stamp::of(&folder.metadata()?);
+        if let Some((_, listing)) =
+            self.disk.lock().get(folder).filter(|(known, _)| Some(*known) == stamp)
+        {
+            return Ok(listing.clone());
+        }
+        let mut entries = Vec::new();
+        for entry in std::fs::read_dir(folder)? {
+            let entry = entry?;
+            let Ok(kind) = entry.file_type() else { continue };
+            let shape = match (kind.is_symlink(), kind.is_dir()) {
+                (true, _) => Shape::Link,
+                (_, true) => Shape::Folder,
+                _ => Shape::File,
+            };
+            entries.push((entry.file_name().to_string_lossy().into(), shape));
+        }
+        entries.sort_unstable();
+        let listing: Listing = entries.into();
+        if let Some(stamp) = stamp {
+            self.disk.lock().insert(folder.into(), (stamp, listing.clone()));
+        }
+        Ok(listing)
+    }
+}

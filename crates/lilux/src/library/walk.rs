@@ -1,0 +1,252 @@
+//! Finds the items in a space.
+
+use std::{
+    collections::HashSet,
+    io,
+    path::{Path, PathBuf},
+};
+
+use super::listing::{Listing, Shape};
+use crate::{
+    Error, ItemId, Kind, Layout, Library, Result, Space, id::MAX_DEPTH, places::real_path,
+};
+
+/// Where an item is. Nothing of it has been read.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Listed {
+    /// The name of its kind.
+    pub kind: &'static str,
+    /// Its id.
+    pub id: ItemId,
+    /// Its space.
+    pub space: Space,
+    /// Its entry file.
+    pub path: PathBuf,
+    pub(crate) is_folder: bool,
+}
+
+/// All that a walk came across.
+#[derive(Default)]
+pub(crate) struct Survey {
+    pub(crate) items: Vec<Listed>,
+    /// Files with the id of a protected item.
+    pub(crate) ignored: Vec<Listed>,
+    /// What was passed over, and why.
+    pub(crate) faults: Vec<String>,
+}
+
+struct Walk<'a> {
+    library: &'a Library,
+    kind: &'a dyn Kind,
+    layout: &'a Layout,
+    space: Space,
+    /// Told of each folder and link before it is read.
+    visit: &'a mut dyn FnMut(&Path),
+    followed: HashSet<PathBuf>,
+    survey: Survey,
+}
+
+impl Library {
+    /// Every item of a kind in one space.
+    pub fn list(&self, kind: &str, space: Space) -> Result<Vec<Listed>> {
+        Ok(self.survey(self.kind(kind)?, space, &mut |_| {}).items)
+    }
+
+    /// The files that are ignored because a protected item has their id.
+    pub fn ignored(&self) -> Vec<Listed> {
+        let surveys = self
+            .kinds()
+            .flat_map(|kind| Space::ALL.map(|space| self.survey(kind, space, &mut |_| {})));
+        surveys.flat_map(|survey| survey.ignored).collect()
+    }
+
+    pub(crate) fn kind_folder(&self, kind: &dyn Kind, space: Space) -> Option<PathBuf> {
+        match space {
+            Space::Bundled => Some(kind.folder().into()),
+            _ => Some(self.root(space)?.join(kind.folder())),
+        }
+    }
+
+    pub(crate) fn survey(
+        &self,
+        kind: &dyn Kind,
+        space: Space,
+        visit: &mut dyn FnMut(&Path),
+    ) -> Survey {
+        let Some(root) = self.kind_folder(kind, space) else { return Survey::default() };
+        let layout = self.layout(kind);
+        let (followed, survey) = Default::default();
+        let mut walk =
+            Walk { library: self, kind, layout: &layout, space, visit, followed, survey };
+        match self.check_link(&root, space) {
+            Ok(()) => walk.folder(&root, ""),
+            Err(error) => walk.survey.faults.push(error.to_string()),
+        }
+        let mut survey = walk.survey;
+        if space != Space::Bundled {
+            let bundled = self.survey(kind, Space::Bundled, &mut |_| {}).items;
+            let protected: HashSet<_> =
+                bundled.iter().map(|item| &item.id).filter(|id| kind.protects(id)).collect();
+            survey.ignored =
+                survey.items.extract_if(.., |item| protected.contains(&item.id)).collect();
+        }
+        survey
+    }
+
+    /// The items with exactly this id in one space: more than one if they differ in extension.
+    pub(crate) fn lookup(&self, kind: &dyn Kind, space: Space, id: &ItemId) -> Result<Vec<Listed>> {
+        let mut found = Vec::new();
+        let Some(mut folder) = self.kind_folder(kind, space) else { return Ok(found) };
+        let (layout, mut links) = (self.layout(kind), vec![folder.clone()]);
+        let listed =
+            |path, is_folder| Listed { kind: kind.name(), id: id.clone(), space, path, is_folder };
+        let mut segments = id.as_str().split('/').peekable();
+        let mut listing = self.listing(&folder)?;
+        while let Some(segment) = segments.next() {
+            let is_last = segments.peek().is_none();
+            let from = listing.partition_point(|(name, _)| &**name < segment);
+            let mut inner = Listing::default();
+            for (name, shape) in
+                listing[from..].iter().take_while(|(name, _)| name.starts_with(segment))
+            {
+                let is_file = is_last && layout.stem(name) == Some(segment);
+                if !is_file && &**name != segment {
+                    continue;
+                }
+                let path = folder.join(&**name);
+                links.extend((*shape == Shape::Link).then(|| path.clone()));
+                match is_folder(&path, *shape) {
+                    true if &**name == segment => inner = self.listing(&path)?,
+                    false if is_file => found.push(listed(path, false)),
+                    _ => {}
+                }
+            }
+            folder.push(segment);
+            let entries: Vec<_> =
+                entry_files(&layout, &inner).map(|name| listed(folder.join(name), true)).collect();
+            if !entries.is_empty() {
+                // What lies inside a folder item is a helper, not an item.
+                found.extend(entries.into_iter().filter(|_| is_last));
+                break;
+            }
+            listing = inner;
+        }
+        if !found.is_empty() {
+            links.iter().try_for_each(|link| self.check_link(link, space))?;
+        }
+        Ok(found)
+    }
+
+    pub(super) fn listing(&self, folder: &Path) -> Result<Listing> {
+        match self.parts().listings.of(folder) {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+                ) =>
+            {
+                Ok(Listing::default())
+            }
+            listing => listing.map_err(|error| Error::io("list", folder, &error)),
+        }
+    }
+
+    pub(super) fn check_link(&self, path: &Path, space: Space) -> Result<()> {
+        if space == Space::Project && real_path(path) != path {
+            self.readable(path).map(drop)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+pub(super) fn is_folder(path: &Path, shape: Shape) -> bool {
+    shape == Shape::Folder || (shape == Shape::Link && path.is_dir())
+}
+
+fn entry_files<'a>(layout: &'a Layout, listing: &'a Listing) -> impl Iterator<Item = &'a str> {
+    listing
+        .iter()
+        .filter(|(name, shape)| *shape != Shape::Folder && layout.is_entry(name))
+        .map(|(name, _)| &**name)
+}
+
+/// What editors, systems and interpreters leave behind. It is neither hashed nor run.
+pub(super) fn is_litter(name: &str) -> bool {
+    const NAMES: [&str; 8] = [
+        "__pycache__",
+        ".DS_Store",
+        "Thumbs.db",
+        "desktop.ini",
+        ".git",
+        ".mypy_cache",
+        ".pytest_cache",
+        ".ruff_cache",
+    ];
+    NAMES.contains(&name)
+        || ["._", ".#", ".lilux-"].iter().any(|start| name.starts_with(start))
+        || [".pyc", ".swp", "~"].iter().any(|end| name.ends_with(end))
+}
+
+impl Walk<'_> {
+    fn folder(&mut self, folder: &Path, id: &str) {
+        (self.visit)(folder);
+        let listing = match self.library.listing(folder) {
+            Ok(listing) => listing,
+            Err(error) => return self.survey.faults.push(error.to_string()),
+        };
+        let is_item = !id.is_empty() && entry_files(self.layout, &listing).next().is_some();
+        for (name, shape) in
+            listing.iter().filter(|(name, _)| !name.starts_with('.') && !is_litter(name))
+        {
+            if is_item && !self.layout.is_entry(name) {
+                continue;
+            }
+            let path = folder.join(&**name);
+            let below =
+                |name: &str| if id.is_empty() { name.to_owned() } else { format!("{id}/{name}") };
+            if *shape == Shape::Link && !self.may_follow(&path) {
+                continue;
+            }
+            if is_item {
+                self.item(path, id, true);
+            } else if !is_folder(&path, *shape) {
+                if let Some(stem) = self.layout.stem(name) {
+                    self.item(path, &below(stem), false);
+                }
+            } else if id.split('/').count() < MAX_DEPTH {
+                self.folder(&path, &below(name));
+            } else {
+                self.survey
+                    .faults
+                    .push(format!("{} lies more than {MAX_DEPTH} folders deep.", path.display()));
+            }
+        }
+    }
+
+    fn may_follow(&mut self, link: &Path) -> bool {
+        if let Err(error) = self.library.check_link(link, self.space) {
+            self.survey.faults.push(error.to_string());
+            return false;
+        }
+        (self.visit)(link);
+        let (target, from) = (real_path(link), real_path(link.parent().unwrap_or(link)));
+        !from.starts_with(&target) && (!target.is_dir() || self.followed.insert(target))
+    }
+
+    fn item(&mut self, path: PathBuf, id: &str, is_folder: bool) {
+        match ItemId::new(id) {
+            Ok(id) => self.survey.items.push(Listed {
+                kind: self.kind.name(),
+                id,
+                space: self.space,
+                path,
+                is_folder,
+            }),
+            Err(error) => {
+                self.survey.faults.push(format!("{}: {error} Rename the file.", path.display()))
+            }
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! One tool call in flight: its thread, its progress, and its questions.
+//!
+//! Up to revision 2025-11-25 a question is a request to the client during the call. From
+//! 2026-07-28 the call ends with the question and is made again with the answer. The call's thread
+//! waits either way, so what the person was shown is exactly what then runs.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use rmcp::{
+    RoleServer,
+    model::{
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock,
+        ProgressNotificationParam, ProtocolVersion,
+    },
+    service::RequestContext,
+};
+use serde_json::Value;
+use tokio::{
+    sync::{mpsc, oneshot},
+    task::JoinHandle,
+};
+use tokio_util::sync::DropGuard;
+
+use super::elicitation;
+use crate::{Client, Kernel, Object, Question, call::cancelled, digest::random_token, tools};
+
+/// How long a question waits for the person.
+const PATIENCE: Duration = Duration::from_secs(10 * 60);
+const MAX_PARKED: usize = 64;
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
+
+type Asked = (Question, oneshot::Sender<Option<usize>>);
+
+/// The client, as the call's thread sees it.
+struct Remote {
+    name: String,
+    /// `None` if the client did not declare that it can show a form.
+    questions: Option<mpsc::UnboundedSender<Asked>>,
+    status: Mutex<Option<String>>,
+}
+
+impl Client for Remote {
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn ask(&self, question: &Question) -> Option<usize> {
+        let (reply, answer) = oneshot::channel();
+        self.questions.as_ref()?.send((question.clone(), reply)).ok()?;
+        answer.blocking_recv().ok()?
+    }
+
+    fn progress(&self, task: &str, done: usize, total: usize) {
+        *self.status.lock() = Some(format!("{task}: {done} of {total}"));
+    }
+}
+
+pub(super) struct Exchange {
+    /// The tool and its arguments. A repeated call must have the same.
+    request: (String, Object),
+    work: JoinHandle<Value>,
+    remote: Arc<Remote>,
+    questions: mpsc::UnboundedReceiver<Asked>,
+    started: Instant,
+    _cancels_the_work: DropGuard,
+}
+
+/// Calls that wait for an answer, each under a random, single-use token.
+#[derive(Default)]
+pub(super) struct Parked(Mutex<HashMap<String, (Exchange, Asked)>>);
+
+impl Parked {
+    /// An answer that was never asked for finds nothing here, and so counts for nothing.
+    pub(super) fn resume(&self, request: &CallToolRequestParams) -> Option<Exchange> {
+        let (exchange, (question, reply)) =
+            self.0.lock().remove(request.request_state.as_ref()?)?;
+        let (tool, arguments) = &exchange.request;
+        if *tool != request.name || *arguments != request.arguments.clone().unwrap_or_default() {
+            return None;
+        }
+        let _ = reply.send(elicitation::repeated_answer(&question, request));
+        Some(exchange)
+    }
+
+    fn park(self: &Arc<Self>, exchange: Exchange, asked: Asked) -> CallToolResponse {
+        let token = random_token();
+        let response = elicitation::input_required(&asked.0, &token);
+        self.0.lock().insert(token.clone(), (exchange, asked));
+        let parked = self.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(PATIENCE).await;
+            parked.0.lock().remove(&token);
+        });
+        response
+    }
+}
+
+impl Exchange {
+    pub(super) fn start(
+        kernel: &Kernel,
+        request: CallToolRequestParams,
+        context: &RequestContext<RoleServer>,
+    ) -> Self {
+        let (sender, questions) = mpsc::unbounded_channel();
+        let remote = Arc::new(Remote {
+            name: context
+                .client_info()
+                .map_or_else(|| "unnamed client".into(), |client| client.name),
+            questions: elicitation::is_supported(context).then_some(sender),
+            status: Mutex::default(),
+        });
+        let call = kernel.begin(remote.clone());
+        let _cancels_the_work = call.cancel.clone().drop_guard();
+        let request = (request.name.into_owned(), request.arguments.unwrap_or_default());
+        let (tool, arguments) = request.clone();
+        let work = tokio::task::spawn_blocking(move || tools::answer(&tool, arguments, &call));
+        Self { request, work, remote, questions, started: Instant::now(), _cancels_the_work }
+    }
+
+    pub(super) async fn drive(
+        mut self,
+        context: &RequestContext<RoleServer>,
+        parked: &Arc<Parked>,
+    ) -> CallToolResponse {
+        let token = context.meta.get_progress_token();
+        let repeats_calls = context
+            .protocol_version()
+            .is_some_and(|v| v.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
+        let result = loop {
+            tokio::select! {
+                result = &mut self.work => break result.unwrap_or_else(|_| cancelled().to_json()),
+                () = context.ct.cancelled() => break cancelled().to_json(),
+                Some((question, reply)) = self.questions.recv() => {
+                    if repeats_calls && parked.0.lock().len() < MAX_PARKED {
+                        return parked.park(self, (question, reply));
+                    } else if !repeats_calls {
+                        let answer = context.ct.run_until_cancelled(elicitation::ask(&question, context, PATIENCE)).await;
+                        let _ = reply.send(answer.flatten());
+                    }
+                }
+                () = tokio::time::sleep(PROGRESS_INTERVAL), if token.is_some() => {
+                    let Some(token) = token.clone() else { continue };
+                    // Seconds, because progress must rise even while a tool says nothing.
+                    let mut progress = ProgressNotificationParam::new(token, self.started.elapsed().as_secs_f64());
+                    progress.message = Some(self.remote.status.lock().clone().unwrap_or_else(|| "running".into()));
+                    let _ = context.peer.notify_progress(progress).await;
+                }
+            }
+        };
+        // No `structuredContent`: some clients then hide the text, and others count both.
+        let content = vec![ContentBlock::text(result.to_string())];
+        if result["status"] == "error" {
+            CallToolResult::error(content)
+        } else {
+            CallToolResult::success(content)
+        }
+        .into()
+    }
+}

@@ -1,0 +1,73 @@
+//! The MCP server. No other module names an `rmcp` type.
+
+mod elicitation;
+mod exchange;
+
+use std::sync::Arc;
+
+use rmcp::{
+    ErrorData, RoleServer, ServerHandler, ServiceExt,
+    model::{
+        CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
+        PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+    },
+    service::{RequestContext, ServerInitializeError},
+};
+
+use self::exchange::{Exchange, Parked};
+use crate::{Code, Error, Kernel, Result, tools};
+
+struct Server {
+    kernel: Kernel,
+    parked: Arc<Parked>,
+}
+
+pub(crate) async fn serve_stdio(kernel: Kernel) -> Result<()> {
+    let broken = |cause: &dyn std::fmt::Display| {
+        let hint = "This program is an MCP server, to be started by an MCP client. See --help.";
+        Error::new(Code::Failed, format!("The connection failed: {cause}"), hint)
+    };
+    match (Server { kernel, parked: Arc::default() })
+        .serve(rmcp::transport::io::stdio_pipes())
+        .await
+    {
+        Ok(service) => service.waiting().await.map(drop).map_err(|error| broken(&error)),
+        Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+        Err(error) => Err(broken(&error)),
+    }
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new(self.kernel.0.name, env!("CARGO_PKG_VERSION")))
+            .with_instructions(tools::instructions(&self.kernel.0))
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let tools = tools::TOOLS.iter().map(|tool| {
+            let listed =
+                Tool::new(tool.name, tool.description, tool.schema(&self.kernel.0.context.kinds));
+            if tool.read_only {
+                listed.annotate(ToolAnnotations::new().read_only(true))
+            } else {
+                listed
+            }
+        });
+        Ok(ListToolsResult::with_all_items(tools.collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let exchange = self.parked.resume(&request);
+        let exchange = exchange.unwrap_or_else(|| Exchange::start(&self.kernel, request, &context));
+        Ok(exchange.drive(&context, &self.parked).await)
+    }
+}

@@ -1,0 +1,103 @@
+//! The folders that the server uses, and which folders may be a project.
+
+use std::{
+    env,
+    path::{Component, Path, PathBuf},
+};
+
+use crate::{Code, Error, Result};
+
+/// The user's folders, with symbolic links resolved. They need not exist yet.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Places {
+    /// The home folder.
+    pub home: PathBuf,
+    /// The user space.
+    pub user: PathBuf,
+    /// Keys, approvals and logs.
+    pub state: PathBuf,
+    /// What can be deleted at any time.
+    pub cache: PathBuf,
+    /// `user`, `state` and `cache` as they were named, perhaps through links.
+    pub(crate) named: [PathBuf; 3],
+}
+
+impl Places {
+    pub(crate) fn from_environment() -> Result<Self> {
+        let home = env::home_dir().filter(|home| home.is_absolute()).ok_or_else(|| {
+            Error::new(Code::Failed, "There is no home folder.", "Set HOME to an absolute path.")
+        })?;
+        let absolute =
+            |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let (state, cache) = if cfg!(target_os = "macos") {
+            (home.join("Library/Application Support/rye"), home.join("Library/Caches/lilux"))
+        } else if cfg!(windows) {
+            let local = absolute("LOCALAPPDATA").unwrap_or_else(|| home.join("AppData/Local"));
+            (local.join("rye"), local.join("lilux/Cache"))
+        } else {
+            (home.join(".local/state/rye"), home.join(".cache/lilux"))
+        };
+        let state = absolute("XDG_STATE_HOME").map_or(state, |folder| folder.join("rye"));
+        let cache = absolute("XDG_CACHE_HOME").map_or(cache, |folder| folder.join("lilux"));
+        let user = env::var_os("USER_SPACE")
+            .filter(|path| !path.is_empty())
+            .unwrap_or_else(|| "~/.ai".into());
+        let user = expand_home(Path::new(&user), &home);
+        Ok(Self {
+            home: real_path(&home),
+            user: real_path(&user),
+            state: real_path(&state),
+            cache: real_path(&cache),
+            named: [user, state, cache],
+        })
+    }
+
+    /// The project at `path`, or `None` for a folder that can never be one.
+    pub(crate) fn project(&self, path: &Path) -> Result<Option<PathBuf>> {
+        let folder = real_path(&expand_home(path, &self.home));
+        if !folder.is_dir() {
+            return Err(Error::parameters(
+                format!(
+                    "The project {} is not a folder.",
+                    crate::error::shorten(&path.to_string_lossy(), 300)
+                ),
+                "Give the absolute path of an existing folder, or leave the project out.",
+            ));
+        }
+        let ours =
+            [&self.user, &self.state, &self.cache].iter().any(|place| folder.starts_with(place));
+        Ok((!ours && !self.home.starts_with(&folder)).then_some(folder))
+    }
+
+    /// Makes a folder of the cache or state that only the user can open.
+    pub(crate) fn private_folder(folder: PathBuf) -> Result<PathBuf> {
+        let mut builder = std::fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder
+            .recursive(true)
+            .create(&folder)
+            .map_err(|error| Error::io("create", &folder, &error))?;
+        Ok(folder)
+    }
+}
+
+pub(crate) fn expand_home(path: &Path, home: &Path) -> PathBuf {
+    path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| home.join(rest))
+}
+
+/// `path` made absolute, with links resolved as far as it exists.
+pub(crate) fn real_path(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| {
+        let mut real = PathBuf::new();
+        for part in std::path::absolute(path).as_deref().unwrap_or(path).components() {
+            match part {
+                Component::ParentDir => drop(real.pop()),
+                _ => real.push(part),
+            }
+            real = real.canonicalize().unwrap_or(real);
+        }
+        real
+    })
+}

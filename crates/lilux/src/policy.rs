@@ -1,0 +1,96 @@
+//! The one guard on the execution path.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::{Call, Chain, Code, Item, Library, Needs, Result};
+
+/// Verifies, authorizes and records. The program installs one; no extension can.
+pub trait Policy: Send + Sync {
+    /// The standing of an item outside the bundle.
+    fn signature(&self, item: &Item, library: &Library) -> Signature;
+
+    /// Signs the chain's first item, which has been validated. Returns the entry file's new
+    /// text, or `None` to leave the file alone.
+    fn sign(&self, chain: &Chain, call: &Call) -> Result<Option<String>>;
+
+    /// Allows or refuses, asking the person if need be.
+    fn authorize(&self, request: Request<'_>, call: &Call) -> Result<()>;
+
+    /// Notes what became of an execution or a signing.
+    fn record(&self, record: &Record<'_>, call: &Call);
+}
+
+/// An item's standing. Only the first two execute.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Signature {
+    /// Signed by a trusted key, and unchanged since.
+    Valid,
+    /// Part of the program.
+    Bundled,
+    /// Never signed.
+    Unsigned,
+    /// Changed or moved since it was signed.
+    Modified,
+    /// Signed by an unknown key.
+    Untrusted,
+    /// Signed in an earlier format.
+    Legacy,
+}
+
+/// Something that needs the policy's leave.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub enum Request<'a> {
+    /// Run a verified chain.
+    #[non_exhaustive]
+    Run {
+        /// What would run.
+        chain: &'a Chain,
+        /// What it could do.
+        needs: &'a Needs,
+    },
+    /// Let a bundled tool work in the call's project.
+    #[non_exhaustive]
+    EnterProject {
+        /// The tool's id.
+        tool: &'a str,
+    },
+    /// Sign validated items.
+    #[non_exhaustive]
+    Sign {
+        /// The id or pattern that the caller gave.
+        pattern: &'a str,
+        /// The items that it matched.
+        items: &'a [&'a Item],
+    },
+    /// Write an item into a space.
+    #[non_exhaustive]
+    Store {
+        /// The item as it would be.
+        item: &'a Item,
+        /// The item that it would overwrite or shadow in the same or a later space.
+        replaces: Option<&'a Item>,
+        /// Whether it would overwrite or shadow anything, readable or not.
+        is_replacement: bool,
+    },
+}
+
+/// What became of one attempt. It holds no parameter values.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Record<'a> {
+    /// `execute`, `dry_run`, `sign` or `save`.
+    pub action: &'static str,
+    /// The id as the caller gave it.
+    pub asked: &'a str,
+    /// The item, if one could be read.
+    pub item: Option<&'a Item>,
+    /// Why it failed or was refused, if it was.
+    pub failure: Option<Code>,
+    /// How long it took.
+    pub duration: Duration,
+}

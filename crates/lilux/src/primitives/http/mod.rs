@@ -1,0 +1,214 @@
+//! The HTTP primitive.
+
+mod cache;
+mod request;
+pub(crate) mod retry;
+
+use std::{sync::OnceLock, time::Instant};
+
+use http::{HeaderMap, Method, StatusCode, header};
+use rustls_platform_verifier::ConfigVerifierExt;
+use serde_json::Value;
+use url::Url;
+
+use self::request::{Config, Prepared};
+use super::{Primitive, invalid};
+use crate::{
+    Call, Chain, Code, Digest, Error, Needs, Network, Permissions, Problem, Result, Run,
+    error::shorten,
+};
+
+const MAX_REDIRECTS: usize = 10;
+
+pub(super) struct Http;
+
+/// A response, read whole.
+pub(crate) struct Reply {
+    pub(crate) status: StatusCode,
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: Vec<u8>,
+}
+
+/// TLS with the system's certificates.
+pub(crate) fn tls_config() -> Result<rustls::ClientConfig, rustls::Error> {
+    rustls::ClientConfig::with_platform_verifier()
+}
+
+/// A client that leaves redirects to its caller.
+pub(crate) fn client() -> Result<&'static reqwest::Client> {
+    static CLIENT: OnceLock<Result<reqwest::Client>> = OnceLock::new();
+    let build = || {
+        let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        builder.user_agent(concat!("lilux/", env!("CARGO_PKG_VERSION"))).build().map_err(|error| {
+            Error::new(
+                Code::Failed,
+                format!("HTTP is unavailable: {}", retry::cause(error)),
+                "Install the system's CA certificates.",
+            )
+        })
+    };
+    CLIENT.get_or_init(build).as_ref().map_err(Error::clone)
+}
+
+impl Primitive for Http {
+    fn check(&self, chain: &Chain) -> Vec<Problem> {
+        Config::of(chain).err().into_iter().collect()
+    }
+
+    fn imply(&self, chain: &Chain, needs: &mut Needs, call: &Call) -> Result<()> {
+        let config = Config::of(chain).map_err(|problem| invalid(chain, problem))?;
+        let secrets = Permissions {
+            secrets: config.secrets().into_keys().collect(),
+            ..Permissions::default()
+        };
+        // The server makes the request itself, so files and confinement do not come into it.
+        needs.permissions = Permissions {
+            network: needs.permissions.network.clone(),
+            ..secrets.resolve(&call.library)?
+        };
+        needs.names_project_path = false;
+        let (origin, named_by) = config.origin(&call.library)?;
+        let shown = if named_by.is_empty() {
+            host_and_port(&origin)
+        } else {
+            // The address is as secret as its parts, yet a change of it must void the approval.
+            needs.bindings.push(Digest::of([origin.origin().ascii_serialization()]).to_string());
+            config.authority().to_owned()
+        };
+        if let Network::Hosts(hosts) = &mut needs.permissions.network {
+            hosts.insert(shown);
+        }
+        Ok(())
+    }
+
+    fn run(&self, run: &Run<'_>, call: &Call) -> Result<Value> {
+        let chain = run.chain();
+        let config = Config::of(chain).map_err(|problem| invalid(chain, problem))?;
+        let request = config.prepare(run, &call.library)?;
+        let what = format!("{} {}", request.method, config.authority());
+        let reply = call.wait(async {
+            tokio::time::timeout(config.timeout, follow(request, &config, run, call)).await.unwrap_or_else(|_| {
+                let message = format!("{what} gave no whole answer within {} s.", config.timeout.as_secs_f64());
+                let hint = "The request may have taken effect. For more time, raise `timeout` in the tool's `config`.";
+                Err(Error::new(Code::Timeout, message, hint))
+            })
+        })?;
+        let (status, wait) = (reply.status, retry::asked_wait(&reply.headers));
+        let text = call.wait(decode(reply))?;
+        let data = serde_json::from_str(&text).unwrap_or_else(|_| Value::from(text.as_str()));
+        if status.is_success() {
+            return Ok(data);
+        }
+        let hint = match (status.as_u16(), wait) {
+            (_, Some(wait)) => {
+                format!("The server asks for a wait of {} s before the next call.", wait.as_secs())
+            }
+            (401 | 403, _) => {
+                "The server refused the credentials. Ask the person to check the tool's secret."
+                    .into()
+            }
+            (400..500, _) => "Check the parameters against the server's answer in `data`.".into(),
+            _ => "The fault is the server's. If the request is safe to repeat, call again later."
+                .into(),
+        };
+        let message = format!(
+            "{what} answered {status}: {}",
+            shorten(&call.library.secrets().redact(&text), 300)
+        );
+        Err(Error::new(Code::Failed, message, hint)
+            .with("http_status", status.as_u16())
+            .with("data", data))
+    }
+}
+
+fn host_and_port(url: &Url) -> String {
+    format!(
+        "{}:{}",
+        url.host_str().unwrap_or_default(),
+        url.port_or_known_default().unwrap_or_default()
+    )
+}
+
+/// Text in the charset that the response names.
+async fn decode(reply: Reply) -> Result<String> {
+    let mut response = http::Response::new(reply.body);
+    *response.headers_mut() = reply.headers;
+    reqwest::Response::from(response).text().await.map_err(retry::unreachable)
+}
+
+/// Sends the request, and follows redirects as far as they stay on approved origins.
+async fn follow(
+    mut request: Prepared,
+    config: &Config<'_>,
+    run: &Run<'_>,
+    call: &Call,
+) -> Result<Reply> {
+    let (deadline, limit) =
+        (Instant::now() + config.timeout, call.library.limits()?.output_bytes());
+    let home = request.url.origin();
+    for _ in 0..=MAX_REDIRECTS {
+        let reply = cache::through(&request, &call.library, async |headers| {
+            let mut outgoing = reqwest::Request::new(request.method.clone(), request.url.clone());
+            *outgoing.headers_mut() = headers;
+            *outgoing.body_mut() = request.body.clone().map(Into::into);
+            config.retry.send(outgoing, deadline, limit).await
+        })
+        .await?;
+        let location = reply
+            .headers
+            .get(header::LOCATION)
+            .and_then(|value| request.url.join(value.to_str().ok()?).ok());
+        let Some(next) =
+            location.filter(|_| matches!(reply.status.as_u16(), 301..=303 | 307 | 308))
+        else {
+            return Ok(reply);
+        };
+        let becomes_get = match reply.status.as_u16() {
+            303 => request.method != Method::HEAD,
+            status => status < 303 && request.method == Method::POST,
+        };
+        if becomes_get {
+            (request.method, request.body) = (Method::GET, None);
+            request.headers.remove(header::CONTENT_TYPE);
+        }
+        if next.origin() != home {
+            let secrets = call.library.secrets();
+            let holds_secret = |text: &str| secrets.redact(text) != text;
+            let target = host_and_port(&next);
+            let network = &run.needs().permissions.network;
+            if !next
+                .host()
+                .is_some_and(|host| network.allows(&host.to_owned(), next.port_or_known_default()))
+            {
+                let message = format!(
+                    "The server redirected to {target}, which is not approved for this tool."
+                );
+                let hint = format!(
+                    r#"To follow it, add {{"network": ["{target}"]}} to the tool's permissions and sign it."#
+                );
+                return Err(Error::new(Code::Denied, message, hint));
+            }
+            if holds_secret(next.as_str()) || request.body.as_deref().is_some_and(holds_secret) {
+                let message = format!(
+                    "The server redirected to {target} in a way that would hand it a secret."
+                );
+                return Err(Error::new(
+                    Code::Denied,
+                    message,
+                    "Point the tool's `url` at the final address.",
+                ));
+            }
+            let harmless = [header::ACCEPT, header::ACCEPT_LANGUAGE, header::CONTENT_TYPE];
+            let kept = harmless
+                .into_iter()
+                .filter_map(|name| Some((name.clone(), request.headers.get(name)?.clone())));
+            request.headers = kept.collect();
+        }
+        request.url = next;
+    }
+    Err(Error::new(
+        Code::Failed,
+        format!("The server redirected more than {MAX_REDIRECTS} times."),
+        "Check the tool's `url`.",
+    ))
+}

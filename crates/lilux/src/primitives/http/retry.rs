@@ -1,0 +1,126 @@
+//! Sends a request, and sends it again when that is both useful and safe.
+
+use std::{
+    error::Error as _,
+    time::{Duration, Instant, SystemTime},
+};
+
+use http::{HeaderMap, header};
+use serde::Deserialize;
+
+use super::Reply;
+use crate::{Code, Error, Result};
+
+const FIRST_WAIT: Duration = Duration::from_millis(250);
+const MAX_ATTEMPTS: u32 = 10;
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Backoff {
+    #[default]
+    Exponential,
+    Linear,
+}
+
+/// The `retry` of an HTTP tool.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(default)]
+pub(crate) struct Retry {
+    max_attempts: u32,
+    backoff: Backoff,
+    /// The author's word that a POST or PATCH is safe to repeat.
+    non_idempotent: bool,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self { max_attempts: 3, backoff: Backoff::default(), non_idempotent: false }
+    }
+}
+
+impl Retry {
+    /// For a request that changes nothing, whatever its method.
+    pub(crate) fn harmless(max_attempts: u32) -> Self {
+        Self { max_attempts, non_idempotent: true, ..Self::default() }
+    }
+
+    /// Gives the last answer rather than wait past `deadline`. The body is at most `limit` bytes.
+    pub(crate) async fn send(
+        self,
+        request: reqwest::Request,
+        deadline: Instant,
+        limit: usize,
+    ) -> Result<Reply> {
+        let repeatable = self.non_idempotent || request.method().is_idempotent();
+        let mut attempt = 1;
+        loop {
+            let copy = request.try_clone().expect("bodies are bytes, not streams");
+            let response = super::client()?.execute(copy).await;
+            let (again, asked) = match &response {
+                Ok(response) => {
+                    let is_passing =
+                        matches!(response.status().as_u16(), 408 | 429 | 500 | 502..=504);
+                    (repeatable && is_passing, asked_wait(response.headers()))
+                }
+                // A request that never left cannot have had an effect.
+                Err(error) => (repeatable || error.is_connect(), None),
+            };
+            let wait = asked.unwrap_or(match self.backoff {
+                Backoff::Exponential => FIRST_WAIT * (1 << (attempt - 1)),
+                Backoff::Linear => FIRST_WAIT * attempt,
+            });
+            let has_time = wait < deadline.saturating_duration_since(Instant::now());
+            if !again || !has_time || attempt >= self.max_attempts.min(MAX_ATTEMPTS) {
+                return read(response.map_err(unreachable)?, limit).await;
+            }
+            tokio::time::sleep(wait).await;
+            attempt += 1;
+        }
+    }
+}
+
+/// `Retry-After`, as seconds or as a date.
+pub(super) fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
+    let value = headers.get(header::RETRY_AFTER)?.to_str().ok()?.trim();
+    let until = || {
+        Some(
+            httpdate::parse_http_date(value)
+                .ok()?
+                .duration_since(SystemTime::now())
+                .unwrap_or_default(),
+        )
+    };
+    value.parse().ok().map(Duration::from_secs).or_else(until)
+}
+
+async fn read(mut response: reqwest::Response, limit: usize) -> Result<Reply> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+        if body.len() + chunk.len() > limit {
+            let message = format!("The response is larger than {} MiB.", limit >> 20);
+            return Err(Error::new(
+                Code::TooLarge,
+                message,
+                "Ask the server for less, such as one page.",
+            ));
+        }
+        body.extend(chunk);
+    }
+    Ok(Reply { status: response.status(), headers: std::mem::take(response.headers_mut()), body })
+}
+
+/// The innermost cause, without the URL, which may hold a secret.
+pub(crate) fn cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    std::iter::successors(error.source(), |&inner| inner.source())
+        .last()
+        .map_or(error.to_string(), ToString::to_string)
+}
+
+pub(crate) fn unreachable(error: reqwest::Error) -> Error {
+    Error::new(
+        Code::Failed,
+        format!("The request failed: {}", cause(error)),
+        "Check the address and the network, then call again.",
+    )
+}

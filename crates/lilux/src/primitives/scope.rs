@@ -1,0 +1,174 @@
+//! The environment resolver: what the placeholders of one chain stand for.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::template::{Piece, pieces};
+use crate::{Chain, Library, Object, Result};
+
+/// Placeholders that the server fills. No parameter can override them.
+const BUILT_IN: [&str; 5] =
+    ["tool_path", "tool_dir", "project_path", "params_json", "params_flags"];
+
+/// What a placeholder came to.
+pub(super) enum Filled<'a> {
+    /// The author's own text, or a value of the server's.
+    Trusted(&'a str),
+    /// A secret's value.
+    Secret(&'a str),
+    /// The caller's value.
+    Given(&'a Value),
+    /// A declared parameter that the caller left out.
+    Absent,
+}
+
+pub(super) struct Scope<'a> {
+    chain: &'a Chain,
+    parameters: &'a Object,
+    built_in: BTreeMap<&'static str, String>,
+    /// The process's own variables, and those that the chain defines.
+    pub(super) variables: BTreeMap<String, String>,
+    pub(super) secrets: BTreeMap<String, String>,
+}
+
+/// A string as it is; anything else as JSON.
+pub(super) fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
+}
+
+/// The `env` entries of a chain, from the primitive up.
+fn env_entries(chain: &Chain) -> impl Iterator<Item = (&String, &Value)> {
+    let of_links = chain.links().iter().rev().map(|link| link.definition.env_config.get("env"));
+    of_links.chain([chain.config().get("env")]).filter_map(|env| env?.as_object()).flatten()
+}
+
+fn strings<'a>(value: &'a Value, found: &mut Vec<&'a str>) {
+    match value {
+        Value::String(text) => found.push(text),
+        Value::Array(values) => values.iter().for_each(|value| strings(value, found)),
+        Value::Object(fields) => fields.values().for_each(|value| strings(value, found)),
+        _ => {}
+    }
+}
+
+/// Each `${NAME}` in the chain's `env` and in `templates` that is neither one of the `known`
+/// variables nor a parameter, and whether it lacks a default.
+pub(super) fn implied_secrets<'a>(
+    chain: &'a Chain,
+    known: impl IntoIterator<Item = &'a str>,
+    templates: impl IntoIterator<Item = &'a Value>,
+) -> BTreeMap<String, bool> {
+    let mut known: BTreeSet<_> = known.into_iter().collect();
+    let mut secrets = BTreeMap::new();
+    let definitions = env_entries(chain).map(|(name, value)| (Some(name.as_str()), value));
+    for (defined, value) in definitions.chain(templates.into_iter().map(|value| (None, value))) {
+        let mut texts = Vec::new();
+        strings(value, &mut texts);
+        for (piece, _) in texts.into_iter().flat_map(pieces) {
+            if let Piece::Variable(name, default) = piece
+                && !known.contains(name)
+                && !BUILT_IN.contains(&name)
+                && !chain.declares(name)
+            {
+                *secrets.entry(name.to_owned()).or_default() |= default.is_none();
+            }
+        }
+        known.extend(defined);
+    }
+    secrets
+}
+
+impl<'a> Scope<'a> {
+    pub(super) fn new(chain: &'a Chain, parameters: &'a Object) -> Self {
+        let built_in = [("params_json", Value::from(parameters.clone()).to_string())].into();
+        Self { chain, parameters, built_in, variables: BTreeMap::new(), secrets: BTreeMap::new() }
+    }
+
+    pub(super) fn set(&mut self, built_in: &'static str, path: &std::path::Path) {
+        self.built_in.insert(built_in, path.to_string_lossy().into());
+    }
+
+    /// Looks up secrets, of which those marked `true` must exist, then resolves the chain's `env`.
+    pub(super) fn resolve(
+        &mut self,
+        secrets: BTreeMap<String, bool>,
+        library: &Library,
+    ) -> Result<()> {
+        for (name, required) in secrets {
+            match library.secret(&name, self.chain.head().item.space()) {
+                Some(value) => drop(self.secrets.insert(name, value)),
+                None if required => return Err(library.missing_secret(&name)),
+                None => {}
+            }
+        }
+        for (name, value) in env_entries(self.chain) {
+            let value = self.text(&plain(value));
+            self.variables.insert(name.clone(), value);
+        }
+        Ok(())
+    }
+
+    /// Unknown placeholders stay as they are written.
+    pub(super) fn fill<'t>(&'t self, template: &'t str) -> impl Iterator<Item = Filled<'t>> {
+        pieces(template).map(|(piece, source)| {
+            let parameter = |name| match (self.built_in.get(name), self.parameters.get(name)) {
+                (Some(value), _) => Some(Filled::Trusted(value)),
+                _ if BUILT_IN.contains(&name) => None,
+                (_, Some(value)) => Some(Filled::Given(value)),
+                _ => self.chain.declares(name).then_some(Filled::Absent),
+            };
+            let filled = match piece {
+                Piece::Text(_) => None,
+                Piece::Parameter(name) => parameter(name),
+                Piece::Variable(name, default) => {
+                    let variable = self.variables.get(name).map(|value| Filled::Trusted(value));
+                    let is_parameter = self.chain.declares(name) || BUILT_IN.contains(&name);
+                    let secret = self.secrets.get(name).map(|value| Filled::Secret(value));
+                    match variable
+                        .or_else(|| is_parameter.then(|| parameter(name)).flatten())
+                        .or(secret)
+                    {
+                        None | Some(Filled::Absent) if default.is_some() => {
+                            default.map(Filled::Trusted)
+                        }
+                        filled => filled,
+                    }
+                }
+            };
+            filled.unwrap_or(Filled::Trusted(source))
+        })
+    }
+
+    /// The template as text, with `escape` applied to each value that its author did not write.
+    pub(super) fn escaped(&self, template: &str, escape: impl Fn(&str) -> String) -> String {
+        let text = |filled| match filled {
+            Filled::Trusted(text) => text.to_owned(),
+            Filled::Secret(text) => escape(text),
+            Filled::Given(Value::Null) | Filled::Absent => String::new(),
+            Filled::Given(value) => escape(&plain(value)),
+        };
+        self.fill(template).map(text).collect()
+    }
+
+    pub(super) fn text(&self, template: &str) -> String {
+        self.escaped(template, str::to_owned)
+    }
+
+    /// Fills every string in `template`. A placeholder that stands alone keeps its JSON type, and
+    /// takes its place with it if it is absent.
+    pub(super) fn value(&self, template: &Value) -> Option<Value> {
+        Some(match template {
+            Value::String(text) => match self.fill(text).take(2).collect::<Vec<_>>()[..] {
+                [Filled::Given(value)] => value.clone(),
+                [Filled::Absent] => return None,
+                _ => self.text(text).into(),
+            },
+            Value::Array(values) => values.iter().filter_map(|value| self.value(value)).collect(),
+            Value::Object(fields) => {
+                fields.iter().filter_map(|(key, value)| Some((key, self.value(value)?))).collect()
+            }
+            other => other.clone(),
+        })
+    }
+}

@@ -1,0 +1,281 @@
+//! From configuration and parameters to arguments and an environment.
+
+use std::{collections::BTreeMap, path::Path, time::Duration};
+
+use serde_json::Value;
+
+use super::interpreter::{self, Toolchain};
+use crate::{
+    Chain, Code, Error, Library, Network, Object, Permissions, Problem, Result,
+    permissions::is_variable_name,
+    primitives::{
+        config_problem,
+        scope::{Filled, Scope, implied_secrets, plain},
+        setting,
+        template::{Piece, pieces},
+        time_limit,
+    },
+};
+
+/// Linux takes 128 KiB in one argument or variable, and commonly 2 MiB in all.
+const MAX_ARGUMENT: usize = 120 << 10;
+const MAX_PARAMETER_VARIABLES: usize = 512 << 10;
+
+/// Set for every tool.
+const PROVIDED: [&str; 6] = ["PATH", "HOME", "TMPDIR", "TMP", "TEMP", "RYE_PROJECT_PATH"];
+/// Passed on from the server's environment.
+const INHERITED: [&str; 9] =
+    ["LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", "SYSTEMROOT", "COMSPEC", "PATHEXT"];
+/// Passed on with the network. Each names certificates, which the tool may then read.
+pub(super) const CERTIFICATES: [&str; 6] = [
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "GIT_SSL_CAINFO",
+];
+/// Passed on with the whole network.
+const PROXIES: [&str; 6] =
+    ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
+/// Passed on to an unconfined tool.
+const DESKTOP: [&str; 5] =
+    ["SSH_AUTH_SOCK", "DISPLAY", "WAYLAND_DISPLAY", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
+
+type Variables = Vec<(String, String)>;
+
+pub(super) struct Config {
+    pub(super) command: String,
+    args: Vec<Value>,
+    pub(super) cwd: Option<String>,
+    pub(super) input: Option<Value>,
+    pub(super) timeout: Duration,
+    /// Files that a runtime puts beside the tool.
+    pub(super) files: BTreeMap<String, String>,
+    /// Folders of the project that a project's tool finds beside itself.
+    pub(super) project_links: Vec<String>,
+    /// The argument that a shell will read as a script, if there is one.
+    script: Option<usize>,
+}
+
+impl Config {
+    pub(super) fn of(chain: &Chain) -> Result<Self, Problem> {
+        let command: String = setting(chain, "command")?
+            .ok_or_else(|| config_problem(chain, "command", "is missing"))?;
+        let args: Vec<Value> = setting(chain, "args")?.unwrap_or_default();
+        let files: BTreeMap<String, String> = setting(chain, "files")?.unwrap_or_default();
+        let project_links: Vec<String> = setting(chain, "project_links")?.unwrap_or_default();
+        setting::<Object>(chain, "env")?;
+        interpreter::Spec::of(chain)?;
+        for (key, name) in files
+            .keys()
+            .map(|name| ("files", name))
+            .chain(project_links.iter().map(|n| ("project_links", n)))
+        {
+            if name.is_empty()
+                || !Path::new(name)
+                    .components()
+                    .all(|part| matches!(part, std::path::Component::Normal(_)))
+            {
+                return Err(config_problem(
+                    chain,
+                    key,
+                    format_args!("has {name:?}, which is not a path below the tool's folder"),
+                ));
+            }
+        }
+        let is_shell = |word: &str| {
+            let name = word.rsplit('/').next().unwrap_or(word);
+            ["sh", "bash", "dash", "zsh", "ksh", "${RYE_SHELL}"].contains(&name)
+        };
+        let words: Vec<_> = [command.as_str()]
+            .into_iter()
+            .chain(args.iter().map(|arg| arg.as_str().unwrap_or("")))
+            .collect();
+        let takes_script =
+            |word: &&str| word.starts_with('-') && !word.starts_with("--") && word.contains('c');
+        let shell = words.iter().position(|word| is_shell(word));
+        let script =
+            shell.and_then(|shell| Some(shell + words[shell..].iter().position(takes_script)?));
+        Ok(Self {
+            cwd: setting(chain, "cwd")?,
+            input: setting(chain, "input_data")?,
+            timeout: time_limit(chain, 300.0)?,
+            command,
+            args,
+            files,
+            project_links,
+            script,
+        })
+    }
+
+    /// The secrets that the configuration names. In a shell script, `${NAME}` is the shell's.
+    pub(super) fn secrets(&self, chain: &Chain) -> BTreeMap<String, bool> {
+        let interpreter = interpreter::Spec::of(chain).ok().flatten().map(|spec| spec.var);
+        let known = PROVIDED.into_iter().chain(INHERITED).chain(interpreter.as_deref());
+        let args = self
+            .args
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| Some(*index) != self.script)
+            .map(|(_, arg)| arg);
+        let others =
+            ["command", "cwd", "input_data"].into_iter().filter_map(|key| chain.config().get(key));
+        implied_secrets(chain, known, args.chain(others))
+    }
+
+    /// The arguments, and the variables that carry parameters. Each value stays one argument.
+    pub(super) fn arguments(
+        &self,
+        scope: &Scope<'_>,
+        parameters: &Object,
+    ) -> Result<(Vec<String>, Variables)> {
+        let (mut args, mut env) = (Vec::new(), Vec::new());
+        for (index, template) in self.args.iter().enumerate() {
+            match template.as_str() {
+                Some("{params_flags}") => args.extend(flags(parameters)),
+                Some(script) if Some(index) == self.script => {
+                    args.push(shell_script(script, scope, &mut env))
+                }
+                _ => args.extend(
+                    scope.value(template).filter(|value| !value.is_null()).as_ref().map(plain),
+                ),
+            }
+        }
+        let hint = "Pass such a value on standard input, or in a file.";
+        for text in args.iter().chain(env.iter().map(|(_, value)| value)) {
+            if text.len() > MAX_ARGUMENT {
+                let message = format!("An argument is longer than {} KiB.", MAX_ARGUMENT >> 10);
+                return Err(Error::new(Code::TooLarge, message, hint));
+            } else if text.contains('\0') {
+                return Err(Error::parameters("An argument holds a NUL character.", hint));
+            }
+        }
+        let mut room = MAX_PARAMETER_VARIABLES;
+        for (name, value) in parameters.iter().filter(|(_, value)| !value.is_null()) {
+            let (name, value) =
+                (format!("RYE_PARAM_{}", name.replace(['-', '.'], "_")), plain(value));
+            let size = name.len() + value.len() + 16;
+            if is_variable_name(&name) && size <= room.min(MAX_ARGUMENT) && !value.contains('\0') {
+                room -= size;
+                env.push((name, value));
+            }
+        }
+        Ok((args, env))
+    }
+}
+
+/// `--key value`. True is a bare flag; false and null are left out.
+fn flags(parameters: &Object) -> Vec<String> {
+    let flag = |(key, value): (&String, &Value)| match (value, plain(value)) {
+        (Value::Bool(true), _) => vec![format!("--{key}")],
+        (Value::Bool(false) | Value::Null, _) => vec![],
+        (Value::String(_), text) if text.starts_with('-') => vec![format!("--{key}={text}")],
+        (_, text) => vec![format!("--{key}"), text],
+    };
+    parameters.iter().flat_map(flag).collect()
+}
+
+/// A shell must never read a value as code. Each goes into a variable, and the script gets a
+/// reference to it, quoted to suit the place.
+fn shell_script(template: &str, scope: &Scope<'_>, env: &mut Variables) -> String {
+    let (mut script, mut open) = (String::new(), Vec::new());
+    for (piece, source) in pieces(template) {
+        let value = match (piece, scope.fill(source).next()) {
+            (_, Some(Filled::Given(_) | Filled::Absent)) => scope.text(source),
+            (Piece::Parameter(_), Some(Filled::Trusted(value))) if value != source => {
+                value.to_owned()
+            }
+            _ => {
+                track_quotes(source, &mut open);
+                script.push_str(source);
+                continue;
+            }
+        };
+        let name = format!("RYE_ARG_{}", env.len() + 1);
+        script += &match open.last() {
+            Some('"') => format!("${{{name}}}"),
+            Some('\'') => format!("'\"${{{name}}}\"'"),
+            _ => format!("\"${{{name}}}\""),
+        };
+        env.push((name, value));
+    }
+    script
+}
+
+/// Keeps `open` as the stack of quotes, substitutions and comments that `text` leaves unclosed.
+fn track_quotes(text: &str, open: &mut Vec<char>) {
+    let (mut chars, mut previous) = (text.chars(), '_');
+    while let Some(c) = chars.next() {
+        match (open.last().copied(), c) {
+            (Some('\''), '\'') | (Some('"'), '"') | (Some('('), ')') | (Some('#'), '\n') => {
+                drop(open.pop())
+            }
+            (Some('\'' | '#'), _) => {}
+            (_, '\\') => drop(chars.next()),
+            (Some('"'), '(') if previous == '$' => open.push(c),
+            (Some('"'), _) => {}
+            (_, '\'' | '"' | '(') => open.push(c),
+            (_, '#') if previous.is_whitespace() => open.push(c),
+            _ => {}
+        }
+        previous = c;
+    }
+}
+
+/// The allow-listed environment.
+pub(super) fn environment(
+    permissions: &Permissions,
+    toolchain: &Toolchain,
+    scratch: &Path,
+    project: &Path,
+    library: &Library,
+) -> BTreeMap<String, String> {
+    let open = permissions.unconfined || permissions.network == Network::Any;
+    let online = open || !permissions.network.is_closed();
+    let groups = [
+        (&INHERITED[..], true),
+        (&CERTIFICATES, online),
+        (&PROXIES, open),
+        (&DESKTOP, permissions.unconfined),
+    ];
+    let names = groups.into_iter().filter(|(_, applies)| *applies).flat_map(|(names, _)| names);
+    let mut env: BTreeMap<_, _> =
+        names.filter_map(|&name| Some((name.into(), std::env::var(name).ok()?))).collect();
+    env.entry("LANG".into()).or_insert_with(|| "C.UTF-8".into());
+
+    // A tool that was granted something under `~` must find it there.
+    let home = &library.places().home;
+    let mut granted = permissions.read.iter().chain(&permissions.write).map(Path::new);
+    let knows_home = granted.any(|path| {
+        path.starts_with(home) && library.project().is_none_or(|p| !path.starts_with(p))
+    });
+    let values = [
+        if permissions.unconfined || knows_home { home } else { scratch },
+        scratch,
+        scratch,
+        scratch,
+        project,
+    ];
+    env.extend(
+        PROVIDED[1..]
+            .iter()
+            .zip(values)
+            .map(|(&name, path)| (name.into(), path.to_string_lossy().into())),
+    );
+    if knows_home && !permissions.unconfined {
+        // Git gives up when it finds a settings file that it may not read.
+        let settings = Permissions {
+            read: [home.join(".gitconfig").to_string_lossy().into()].into(),
+            ..Default::default()
+        };
+        env.extend(
+            (!permissions.covers(&settings))
+                .then(|| ("GIT_CONFIG_GLOBAL".into(), "/dev/null".into())),
+        );
+        env.insert("XDG_CACHE_HOME".into(), scratch.to_string_lossy().into());
+    }
+    env.insert("PATH".into(), toolchain.search_path());
+    env.extend(toolchain.variables.clone());
+    env
+}

@@ -1,0 +1,198 @@
+//! From approved permissions to what the sandbox enforces.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+
+use lilux_sandbox::{Confinement, abilities};
+
+use super::{command::CERTIFICATES, interpreter::Toolchain};
+use crate::{Error, Library, Needs, Network, Permissions, Result, permissions::ENV_FILES};
+
+/// Installed software.
+const SYSTEM: [&str; 10] = [
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/nix/store",
+    "/gnu/store",
+    "/opt/homebrew",
+    "/snap",
+];
+
+/// The entries of `/etc` that programs need, by the start of their names. The rest stays closed:
+/// root's tools could otherwise read password hashes and private keys.
+const SYSTEM_SETTINGS: [&str; 22] = [
+    "alternatives",
+    "bash.bashrc",
+    "debian_version",
+    "fonts",
+    "gai.conf",
+    "gitattributes",
+    "gitconfig",
+    "host.conf",
+    "ImageMagick",
+    "java",
+    "ld.so.c",
+    "locale",
+    "localtime",
+    "magic",
+    "mime.types",
+    "nsswitch.conf",
+    "os-release",
+    "perl",
+    "protocols",
+    "python",
+    "services",
+    "timezone",
+];
+const SYSTEM_FILES: [&str; 10] = [
+    "/etc/passwd",
+    "/etc/group",
+    "/etc/ssl/certs",
+    "/etc/ssl/cert.pem",
+    "/etc/ssl/openssl.cnf",
+    "/etc/ca-certificates",
+    "/etc/crypto-policies",
+    "/etc/pki/ca-trust",
+    "/etc/pki/tls/certs",
+    "/etc/pki/tls/openssl.cnf",
+];
+
+/// Trust rule 10: where a limit cannot be enforced, the tool must ask for what it will really get.
+pub(super) fn admit_gaps(needs: &mut Needs, library: &Library) {
+    let (permissions, system) = (&mut needs.permissions, abilities());
+    if permissions.unconfined {
+        return;
+    }
+    if !system.confines {
+        permissions.unconfined = true;
+        return needs
+            .caveats
+            .push("This system has no working sandbox, so the tool cannot be confined.".into());
+    }
+    if !system.namespaces && permissions.network != Network::Any && !permissions.network.is_closed()
+    {
+        let hosts = serde_json::json!(std::mem::replace(&mut permissions.network, Network::Any));
+        needs.caveats.push(format!(
+            "It asks only for {hosts}, but this system cannot hold it to a list of hosts."
+        ));
+    }
+    // Without mounts, whoever can write a folder can rename the files in it.
+    if let Some(project) = library.project().filter(|_| system.landlock > 0 && !system.namespaces) {
+        let is_writable =
+            |folder: &PathBuf| permissions.write.iter().any(|root| folder.starts_with(root));
+        let open: Vec<_> =
+            [project.to_owned(), project.join(".ai")].into_iter().filter(is_writable).collect();
+        if !open.is_empty() {
+            permissions
+                .read
+                .extend(open.iter().map(|folder| folder.join(ENV_FILES).to_string_lossy().into()));
+            needs.caveats.push(
+                "This system cannot hide `.env` files in a folder that the tool may write.".into(),
+            );
+        }
+    }
+}
+
+pub(super) fn of(
+    permissions: &Permissions,
+    toolchain: &Toolchain,
+    snapshot: &Path,
+    scratch: &Path,
+    network: lilux_sandbox::Network,
+    library: &Library,
+) -> Confinement {
+    static BASE: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+        let is_needed = |name: &str| SYSTEM_SETTINGS.iter().any(|start| name.starts_with(start));
+        let settings = std::fs::read_dir("/etc").into_iter().flatten().flatten();
+        let settings = settings
+            .filter(|entry| entry.file_name().to_str().is_some_and(is_needed))
+            .map(|entry| entry.path());
+        let paths = SYSTEM.iter().chain(&SYSTEM_FILES).map(PathBuf::from).chain(settings);
+        paths.filter_map(|path| path.canonicalize().ok()).collect()
+    });
+    let home = &library.places().home;
+    let paths = |granted: &std::collections::BTreeSet<String>| {
+        granted.iter().map(PathBuf::from).collect::<Vec<_>>()
+    };
+    let (declared, write) = (paths(&permissions.read), paths(&permissions.write));
+
+    let guarded = library.guarded();
+    let is_granted = |file: &PathBuf| {
+        declared.contains(file) || declared.contains(&file.with_file_name(ENV_FILES))
+    };
+    let mut hidden: Vec<_> =
+        library.env_files().iter().filter(|file| !is_granted(file)).cloned().collect();
+    hidden.extend(guarded.iter().cloned());
+    // On some systems the home folder lies under `/usr`.
+    if !declared.iter().chain(&write).any(|granted| home.starts_with(granted)) {
+        hidden.push(home.clone());
+    }
+
+    let mut read: Vec<_> = BASE.iter().chain(&toolchain.read).cloned().collect();
+    if !permissions.network.is_closed() {
+        let named = CERTIFICATES.iter().filter_map(std::env::var_os).map(PathBuf::from);
+        let files = named.chain(["/etc/resolv.conf", "/etc/hosts"].map(PathBuf::from));
+        read.extend(files.filter_map(|path| path.canonicalize().ok()));
+    }
+    let sealed = library.sealed();
+    read.retain(|path| {
+        !home.starts_with(path) && !sealed.iter().any(|sealed| path.starts_with(sealed))
+    });
+    read.extend(
+        declared.into_iter().chain(library.project().map(Path::to_owned)).chain([snapshot.into()]),
+    );
+    // Each tree costs the kernel a rule, so drop those that another already covers.
+    read.sort();
+    read.dedup_by(|inner, outer| {
+        inner.starts_with(&outer)
+            && !hidden.iter().any(|path| inner.starts_with(path) && path.starts_with(&outer))
+    });
+    if !write.is_empty() {
+        // A tool must not be the one to create our folders.
+        let _ = std::fs::create_dir_all(&library.places().user);
+        let _ = crate::Places::private_folder(library.places().state.clone());
+    }
+    Confinement { read, write, hidden, scratch: scratch.into(), network }
+}
+
+/// The sandbox can grant only what exists, so a missing path is made first: a file if its name
+/// has an extension, else a folder. A file that a failed run leaves empty is removed again.
+#[derive(Default)]
+pub(super) struct Placeholders(Vec<PathBuf>);
+
+impl Placeholders {
+    pub(super) fn create(&mut self, permissions: &Permissions) -> Result<()> {
+        for path in permissions.write.iter().map(Path::new).filter(|path| !path.exists()) {
+            let created = match path.extension().and(path.parent()) {
+                Some(folder) => std::fs::create_dir_all(folder)
+                    .and_then(|()| std::fs::File::create_new(path))
+                    .map(drop),
+                None => std::fs::create_dir_all(path),
+            };
+            match created {
+                Ok(()) => self.0.extend(path.is_file().then(|| path.into())),
+                Err(_) if path.exists() => {}
+                Err(error) => return Err(Error::io("create", path, &error)),
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn keep(mut self) {
+        self.0.clear();
+    }
+}
+
+impl Drop for Placeholders {
+    fn drop(&mut self) {
+        for file in self.0.iter().filter(|file| file.metadata().is_ok_and(|file| file.len() == 0)) {
+            let _ = std::fs::remove_file(file);
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! The only way out for a tool with a list of hosts.
+//!
+//! The tool has a network of its own with nothing in it but our listeners. One is an HTTP proxy.
+//! Since not every program obeys proxy variables, each granted host also gets a loopback address,
+//! through `/etc/hosts`, on which we listen and forward.
+
+use std::{
+    collections::BTreeSet,
+    io,
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    path::Path,
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+    sync::Semaphore,
+    task::JoinSet,
+};
+use url::{Host, Position, Url};
+
+use crate::{Error, Network, Permissions, Result, permissions::host_and_port};
+
+const PROXY: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(127, 77, 0, 1)), 3128);
+const MAX_CONNECTIONS: usize = 128;
+const MAX_HEAD: usize = 64 << 10;
+
+#[derive(Clone)]
+pub(super) struct Relay {
+    granted: Arc<Network>,
+    /// Where to listen, and where that leads.
+    routes: Vec<(SocketAddr, Host, u16)>,
+    refused: Arc<Mutex<BTreeSet<String>>>,
+}
+
+impl Relay {
+    pub(super) fn new(permissions: &Permissions) -> Self {
+        let mut routes: Vec<(SocketAddr, Host, u16)> = Vec::new();
+        let entries =
+            if let Network::Hosts(hosts) = &permissions.network { Some(hosts) } else { None };
+        for (index, (host, port)) in
+            entries.into_iter().flatten().filter_map(|entry| host_and_port(entry)).enumerate()
+        {
+            let known = routes
+                .iter()
+                .find(|(_, other, _)| *other == host)
+                .map(|(address, ..)| address.ip());
+            let address = match &host {
+                Host::Domain(name) if name == "localhost" => Ipv4Addr::LOCALHOST.into(),
+                Host::Domain(_) => known.unwrap_or(
+                    Ipv4Addr::new(127, 77, 1 + (index / 250) as u8, 1 + (index % 250) as u8).into(),
+                ),
+                Host::Ipv4(address) if address.is_loopback() => (*address).into(),
+                Host::Ipv6(address) if address.is_loopback() => (*address).into(),
+                _ => continue,
+            };
+            for port in port.map_or(vec![80, 443], |port| vec![port]) {
+                let listen = SocketAddr::new(address, port);
+                if listen != PROXY && routes.iter().all(|(other, ..)| *other != listen) {
+                    routes.push((listen, host.clone(), port));
+                }
+            }
+        }
+        Self { granted: Arc::new(permissions.network.clone()), routes, refused: Arc::default() }
+    }
+
+    /// The sandbox's side of the network. For a list of hosts, also points the tool at the relay.
+    pub(super) fn prepare(
+        &self,
+        folder: &Path,
+        env: &mut Vec<(String, String)>,
+    ) -> Result<lilux_sandbox::Network> {
+        match &*self.granted {
+            Network::Any => return Ok(lilux_sandbox::Network::Open),
+            closed if closed.is_closed() => return Ok(lilux_sandbox::Network::Closed),
+            Network::Hosts(_) => {}
+        }
+        let mut hosts = BTreeSet::from(["127.0.0.1 localhost\n".to_owned()]);
+        let named = self.routes.iter().filter(|(_, host, _)| matches!(host, Host::Domain(_)));
+        hosts.extend(named.map(|(listen, host, _)| format!("{} {host}\n", listen.ip())));
+        let hosts_file = folder.join("hosts");
+        std::fs::write(&hosts_file, String::from_iter(hosts))
+            .map_err(|error| Error::io("write", &hosts_file, &error))?;
+        let variables = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"];
+        env.extend(variables.map(|name| (name.into(), format!("http://{PROXY}"))));
+        let listen =
+            [PROXY].into_iter().chain(self.routes.iter().map(|(listen, ..)| *listen)).collect();
+        Ok(lilux_sandbox::Network::Relayed { listen, hosts_file })
+    }
+
+    /// Serves the listeners, in the order that [`prepare`](Self::prepare) gave, until the set is dropped.
+    pub(super) fn serve(&self, listeners: Vec<std::net::TcpListener>) -> io::Result<JoinSet<()>> {
+        let (mut tasks, slots) = (JoinSet::new(), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+        let targets = [None]
+            .into_iter()
+            .chain(self.routes.iter().map(|(_, host, port)| Some((host.clone(), *port))));
+        for (listener, target) in listeners.into_iter().zip(targets) {
+            listener.set_nonblocking(true)?;
+            let (listener, relay, slots) =
+                (TcpListener::from_std(listener)?, self.clone(), slots.clone());
+            tasks.spawn(async move {
+                let mut connections = JoinSet::new();
+                while let Ok((mut tool, _)) = listener.accept().await {
+                    let (relay, target, slot) =
+                        (relay.clone(), target.clone(), slots.clone().acquire_owned().await);
+                    while connections.try_join_next().is_some() {}
+                    connections.spawn(async move {
+                        let _slot = slot;
+                        tool.set_nodelay(true)?;
+                        let mut remote = match target {
+                            Some((host, port)) => connect(&host, port).await?,
+                            None => relay.negotiate(&mut tool).await?,
+                        };
+                        tokio::io::copy_bidirectional(&mut tool, &mut remote).await
+                    });
+                }
+            });
+        }
+        Ok(tasks)
+    }
+
+    /// The hosts that the tool asked the proxy for in vain.
+    pub(super) fn refused(&self) -> Vec<String> {
+        self.refused.lock().iter().cloned().collect()
+    }
+
+    /// Reads one proxy request. Whatever the tool sends later goes to that same host.
+    async fn negotiate(&self, tool: &mut TcpStream) -> io::Result<TcpStream> {
+        let mut received = Vec::new();
+        let Head { url, forward, length } = loop {
+            if received.len() > MAX_HEAD || tool.read_buf(&mut received).await? == 0 {
+                return Err(io::ErrorKind::InvalidData.into());
+            }
+            if let Some(head) = Head::parse(&received).map_err(io::Error::other)? {
+                break head;
+            }
+        };
+        let target = url.host().map(|host| host.to_owned()).zip(url.port_or_known_default());
+        let (host, port) = target.ok_or(io::ErrorKind::InvalidData)?;
+        let remote = if self.granted.allows(&host, Some(port)) {
+            connect(&host, port).await.map_err(|_| "502 Bad Gateway")
+        } else {
+            let mut refused = self.refused.lock();
+            let has_room = refused.len() < 8;
+            refused.extend(has_room.then(|| format!("{host}:{port}")));
+            Err("403 Host not granted to this tool")
+        };
+        match (remote, forward) {
+            (Ok(mut remote), forward) => {
+                match forward {
+                    Some(head) => remote.write_all(&head).await?,
+                    None => tool.write_all(b"HTTP/1.1 200 Connected\r\n\r\n").await?,
+                }
+                remote.write_all(&received[length..]).await?;
+                Ok(remote)
+            }
+            (Err(status), _) => {
+                tool.write_all(
+                    format!("HTTP/1.1 {status}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+                        .as_bytes(),
+                )
+                .await?;
+                Err(io::Error::other(status))
+            }
+        }
+    }
+}
+
+async fn connect(host: &Host, port: u16) -> io::Result<TcpStream> {
+    let remote = TcpStream::connect(format!("{host}:{port}")).await?;
+    remote.set_nodelay(true)?;
+    Ok(remote)
+}
+
+struct Head {
+    url: Url,
+    /// The head to send on, or `None` for a tunnel.
+    forward: Option<Vec<u8>>,
+    length: usize,
+}
+
+impl Head {
+    fn parse(received: &[u8]) -> Result<Option<Self>, Box<dyn std::error::Error + Send + Sync>> {
+        let mut headers = [httparse::EMPTY_HEADER; 128];
+        let mut request = httparse::Request::new(&mut headers);
+        let httparse::Status::Complete(length) = request.parse(received)? else { return Ok(None) };
+        let (method, target) =
+            (request.method.unwrap_or_default(), request.path.unwrap_or_default());
+        if method == "CONNECT" {
+            return Ok(Some(Self {
+                url: format!("https://{target}").parse()?,
+                forward: None,
+                length,
+            }));
+        }
+        let url: Url = target.parse()?;
+        let path = &url[Position::BeforePath..Position::AfterQuery];
+        // The tool's next request may be for another host, so this connection must not be reused.
+        let mut head = format!(
+            "{method} {path} HTTP/1.{}\r\nConnection: close\r\n",
+            request.version.unwrap_or(1)
+        )
+        .into_bytes();
+        let is_ours = |name: &str| {
+            ["connection", "proxy-connection"].iter().any(|ours| name.eq_ignore_ascii_case(ours))
+        };
+        for header in request.headers.iter().filter(|header| !is_ours(header.name)) {
+            head.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
+        }
+        head.extend(b"\r\n");
+        Ok(Some(Self { url, forward: Some(head), length }))
+    }
+}

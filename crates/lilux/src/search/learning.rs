@@ -1,0 +1,333 @@
+//! Learning from use: a search that led to a successful execution pulls like queries to that item.
+//!
+//! With vectors, the item's vector is moved toward the queries that found it (Rocchio's method).
+//! By keyword, the item gains by how much the query overlaps one of them. What is learned is a
+//! file in the state folder, and never goes to a shared vector store.
+
+use std::{
+    collections::VecDeque,
+    io::Write,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use foldhash::HashMap;
+use parking_lot::{Mutex, MutexGuard};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    card::{self, Key},
+    postings::rarity,
+    query::Query,
+    shelf::Shelf,
+    text,
+    vectors::{Backend, Meaning, dot},
+};
+use crate::{Call, Error, ItemId, Library, Listed, Overwrite, Result, Space, error::shorten};
+
+const FORMAT_VERSION: u32 = 1;
+/// When there are more, the older half is dropped.
+const MAX_USES: usize = 4000;
+/// How long after a search an execution is still put down to it.
+const ATTENTION: Duration = Duration::from_secs(15 * 60);
+const SEARCHES_REMEMBERED: usize = 4;
+
+/// How far one use moves an item's vector, which has length 1; and how far all uses together may.
+const PULL: f32 = 0.4;
+const MAX_PULL: f32 = 1.0;
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Settings {
+    learn: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { learn: true }
+    }
+}
+
+pub(super) fn is_on(library: &Library) -> bool {
+    library.settings("search").is_ok_and(|settings: Settings| settings.learn)
+}
+
+#[derive(Serialize, Deserialize)]
+struct Use {
+    v: u32,
+    kind: String,
+    id: String,
+    /// For a project's item.
+    project: Option<PathBuf>,
+    query: String,
+}
+
+struct Lesson {
+    used: Use,
+    id: ItemId,
+    stems: Vec<String>,
+    key: Key,
+}
+
+#[derive(Default)]
+struct Memory {
+    /// The file's length and time when it was read.
+    version: Option<(u64, std::time::SystemTime)>,
+    lessons: Vec<Lesson>,
+    /// For each stem, the lessons that have it.
+    holders: HashMap<String, Vec<usize>>,
+    vectors: HashMap<Key, Vec<f32>>,
+    /// For each item, one of its lessons, and what to add to its vector. `None` until worked out.
+    pulls: Option<Vec<(usize, Vec<f32>)>>,
+}
+
+#[derive(Default)]
+pub(super) struct Learning {
+    memory: Mutex<Memory>,
+    searches: Mutex<VecDeque<(Instant, String, Vec<PathBuf>)>>,
+}
+
+/// What has been learned, as one search sees it.
+pub(super) struct Lessons<'a> {
+    memory: Option<MutexGuard<'a, Memory>>,
+    library: &'a Library,
+}
+
+fn path(library: &Library) -> PathBuf {
+    library.places().state.join("learned.jsonl")
+}
+
+impl Learning {
+    pub(super) fn note_search(&self, query: &str, hits: Vec<PathBuf>) {
+        let mut searches = self.searches.lock();
+        searches.push_front((Instant::now(), shorten(query, 1000), hits));
+        searches.truncate(SEARCHES_REMEMBERED);
+    }
+
+    /// Each search teaches at most once about each of its hits.
+    pub(super) fn note_success(&self, item: &Listed, library: &Library) {
+        let take = |(time, query, hits): &mut (Instant, String, Vec<PathBuf>)| {
+            let index = hits
+                .iter()
+                .position(|path| *path == item.path)
+                .filter(|_| time.elapsed() < ATTENTION)?;
+            hits.swap_remove(index);
+            Some(library.secrets().redact(query))
+        };
+        let mut searches = self.searches.lock();
+        let Some(query) = searches.iter_mut().find_map(take).filter(|_| is_on(library)) else {
+            return;
+        };
+        searches.iter_mut().for_each(|(.., hits)| hits.retain(|path| *path != item.path));
+        let project = library.project().filter(|_| item.space == Space::Project).map(Into::into);
+        let used = Use {
+            v: FORMAT_VERSION,
+            kind: item.kind.into(),
+            id: item.id.to_string(),
+            project,
+            query,
+        };
+        if let Err(error) = append(&used, self.memory.lock().lessons.len(), library) {
+            tracing::warn!("{error}");
+        }
+    }
+
+    pub(super) fn forget(&self, library: &Library) -> Result<()> {
+        self.searches.lock().clear();
+        std::fs::remove_file(path(library)).or_else(|error| {
+            if path(library).exists() {
+                Err(Error::io("remove", &path(library), &error))
+            } else {
+                Ok(())
+            }
+        })
+    }
+
+    pub(super) fn lessons<'a>(&'a self, backend: Option<&Backend>, call: &'a Call) -> Lessons<'a> {
+        let library = &call.library;
+        let version =
+            path(library).metadata().and_then(|file| Ok((file.len(), file.modified()?))).ok();
+        if version.is_none() || !is_on(library) {
+            return Lessons { memory: None, library };
+        }
+        let mut memory = self.memory.lock();
+        if memory.version != version {
+            memory.reload(library);
+            memory.version = version;
+        }
+        backend
+            .filter(|_| memory.pulls.is_none())
+            .into_iter()
+            .for_each(|backend| memory.work_out_pulls(backend, call));
+        Lessons { memory: Some(memory), library }
+    }
+}
+
+fn append(used: &Use, known: usize, library: &Library) -> Result<()> {
+    let (path, line) = (path(library), serde_json::to_string(used).unwrap_or_default() + "\n");
+    if known > MAX_USES {
+        let text = std::fs::read_to_string(&path).unwrap_or_default();
+        library.write(
+            &path,
+            text.split_inclusive('\n').skip(MAX_USES / 2).collect::<String>().as_bytes(),
+            Overwrite::Yes,
+        )?;
+    } else if !path.exists() {
+        library
+            .write(&path, b"", Overwrite::No)
+            .or_else(|error| path.exists().then_some(()).ok_or(error))?;
+    }
+    let appended = std::fs::File::options()
+        .append(true)
+        .open(&path)
+        .and_then(|mut file| file.write_all(line.as_bytes()));
+    appended.map_err(|error| Error::io("write", &path, &error))
+}
+
+impl Memory {
+    fn reload(&mut self, library: &Library) {
+        let bytes = std::fs::read(path(library)).unwrap_or_default();
+        let uses = bytes
+            .split(|&byte| byte == b'\n')
+            .filter_map(|line| serde_json::from_slice::<Use>(line).ok());
+        let lesson = |used: Use| {
+            let mut stems: Vec<_> =
+                text::words(&used.query).map(|word| text::stem(&word).into_owned()).collect();
+            stems.sort();
+            stems.dedup();
+            Some(Lesson {
+                id: ItemId::new(&used.id).ok()?,
+                key: card::key(&used.query),
+                stems,
+                used,
+            })
+        };
+        self.lessons = uses.filter(|used| used.v == FORMAT_VERSION).filter_map(lesson).collect();
+        self.holders.clear();
+        for (index, lesson) in self.lessons.iter().enumerate() {
+            lesson
+                .stems
+                .iter()
+                .for_each(|stem| self.holders.entry(stem.clone()).or_default().push(index));
+        }
+        self.pulls = None;
+    }
+
+    fn work_out_pulls(&mut self, backend: &Backend, call: &Call) {
+        let missing = self.lessons.iter().filter(|lesson| !self.vectors.contains_key(&lesson.key));
+        let Ok(found) = backend.of_past_queries(
+            missing.map(|lesson| (lesson.key, lesson.used.query.as_str())).collect(),
+            call,
+        ) else {
+            return;
+        };
+        self.vectors.extend(found);
+        let known = || {
+            self.lessons
+                .iter()
+                .enumerate()
+                .filter_map(|(index, lesson)| Some((index, lesson, self.vectors.get(&lesson.key)?)))
+        };
+        let add = |sum: &mut Vec<f32>, vector: &[f32], factor: f32| {
+            sum.resize(vector.len(), 0.0);
+            sum.iter_mut().zip(vector).for_each(|(sum, number)| *sum += factor * number);
+        };
+        // What all queries share ("can you help me…") must not pull. While there are few, their
+        // mean is mostly their subjects, so it is shrunk.
+        let mut mean = Vec::new();
+        known().for_each(|(.., vector)| {
+            add(&mut mean, vector, 1.0 / (self.lessons.len() + 20) as f32)
+        });
+        let mut pulls = HashMap::<_, (usize, Vec<f32>)>::default();
+        for (index, lesson, vector) in known() {
+            let (_, pull) = pulls
+                .entry((&lesson.used.kind, &lesson.id, &lesson.used.project))
+                .or_insert((index, Vec::new()));
+            add(pull, vector, PULL);
+            add(pull, &mean, -PULL);
+        }
+        let bounded = |(index, pull): (usize, Vec<f32>)| {
+            let excess = (dot(&pull, &pull).sqrt() / MAX_PULL).max(1.0);
+            (index, pull.iter().map(|number| number / excess).collect())
+        };
+        self.pulls = Some(pulls.into_values().map(bounded).collect());
+    }
+}
+
+impl Lessons<'_> {
+    pub(super) fn len(&self) -> usize {
+        self.memory.as_ref().map_or(0, |memory| memory.lessons.len())
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    fn slot(&self, lesson: &Lesson, shelf: &Shelf) -> Option<u32> {
+        let project = self.library.project().filter(|_| shelf.space == Space::Project);
+        let slot = (lesson.used.kind == shelf.kind && lesson.used.project.as_deref() == project)
+            .then(|| shelf.slots.get(&lesson.id))??;
+        Some(*slot)
+            .filter(|&slot| shelf.entry(slot).is_some_and(|entry| entry.card.problem.is_none()))
+    }
+
+    pub(super) fn adjust_cosines(&self, shelf: &Shelf, meaning: &Meaning, cosines: &mut [f32]) {
+        let Some(memory) = &self.memory else { return };
+        for (lesson, pull) in memory.pulls.iter().flatten() {
+            let Some(slot) = self.slot(&memory.lessons[*lesson], shelf) else { continue };
+            let Some(own) = shelf.matrix.summary(slot) else { continue };
+            let moved: Vec<_> = own.iter().zip(pull).map(|(own, pull)| own + pull).collect();
+            cosines[slot as usize] += dot(&meaning.vector, &moved) / dot(&moved, &moved).sqrt()
+                - dot(&meaning.vector, &own);
+        }
+    }
+
+    /// An overlap counts only beyond a fifth of the `best` score, so that it never unseats a clear match.
+    pub(super) fn adjust_keywords(
+        &self,
+        query: &Query<'_>,
+        shelves: &[&Shelf],
+        best: f32,
+        scores: &mut [Vec<f32>],
+    ) {
+        let Some(memory) = &self.memory else { return };
+        let weight = |stem: &str| {
+            let holders: usize =
+                shelves.iter().map(|shelf| shelf.postings.of_stem(stem).len()).sum();
+            rarity(
+                holders + memory.holders.get(stem).map_or(0, Vec::len),
+                query.items + memory.lessons.len(),
+            )
+            .powi(2)
+        };
+        let (mut shared, mut length) = (HashMap::<usize, f32>::default(), 0.0);
+        for term in &query.terms {
+            let weight = weight(&term.stem);
+            length += weight;
+            memory
+                .holders
+                .get(&term.stem)
+                .into_iter()
+                .flatten()
+                .for_each(|&lesson| *shared.entry(lesson).or_default() += weight);
+        }
+        let full = 3.0 * (2.0 + query.items as f32).ln();
+        let mut gains = HashMap::<_, f32>::default();
+        for (lesson, shared) in
+            shared.into_iter().filter(|(_, shared)| full * (shared / length).sqrt() > best / 5.0)
+        {
+            let lesson = &memory.lessons[lesson];
+            let overlap = shared
+                / (length * lesson.stems.iter().map(|stem| weight(stem)).sum::<f32>()).sqrt();
+            for place in shelves
+                .iter()
+                .enumerate()
+                .filter_map(|(index, shelf)| Some((index, self.slot(lesson, shelf)?)))
+            {
+                let gain = gains.entry(place).or_default();
+                *gain = gain.max(full * overlap - best / 5.0);
+            }
+        }
+        gains.into_iter().for_each(|((shelf, slot), gain)| scores[shelf][slot as usize] += gain);
+    }
+}

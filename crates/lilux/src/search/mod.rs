@@ -1,0 +1,241 @@
+//! Search: keywords always, and meaning once vectors are ready.
+
+mod card;
+mod hits;
+mod learning;
+mod passages;
+mod postings;
+mod query;
+mod rank;
+mod shelf;
+mod store;
+mod text;
+mod vectors;
+mod watch;
+
+use std::{collections::VecDeque, path::PathBuf, sync::Arc};
+
+use parking_lot::{Mutex, RwLock};
+use serde_json::{Value, json};
+
+use self::{
+    learning::Learning,
+    query::Query,
+    rank::Ranking,
+    shelf::Shelf,
+    vectors::{Meaning, Vectors},
+};
+use crate::{Call, Code, Context, Error, Listed, Result, Space, error::shorten};
+
+const MAX_HITS: usize = 100;
+/// Each project that a call names adds shelves. The least recently used are dropped.
+const MAX_SHELVES: usize = 48;
+
+type Shared = Arc<RwLock<Shelf>>;
+
+pub(crate) fn register(context: &mut Context) {
+    ["EMBEDDING_API_KEY", "VECTOR_DB_URL"]
+        .into_iter()
+        .for_each(|variable| context.reserve(variable));
+}
+
+/// What search keeps between calls.
+#[derive(Default)]
+pub(crate) struct State {
+    shelves: Mutex<VecDeque<((PathBuf, Space), Shared)>>,
+    vectors: Vectors,
+    learning: Learning,
+}
+
+impl State {
+    /// For a server, which lives long enough to finish what it starts.
+    pub(crate) fn work_in_background(&self) {
+        self.vectors.work_in_background();
+    }
+}
+
+/// The search index, as one call sees it.
+pub struct Index<'a> {
+    call: &'a Call,
+    state: &'a State,
+}
+
+/// What a search has worked out, while its shelves are held still.
+struct Findings<'a> {
+    query: &'a Query<'a>,
+    shelves: &'a [&'a Shelf],
+    meaning: Option<&'a Meaning>,
+    ranking: Ranking,
+}
+
+impl<'a> Index<'a> {
+    pub(crate) fn new(call: &'a Call) -> Self {
+        Self { call, state: &call.library.parts().search }
+    }
+
+    /// Up-to-date shelves, in the order of their spaces.
+    fn shelves(
+        &self,
+        kind: Option<&str>,
+        source: Option<Space>,
+        rebuild: bool,
+    ) -> Result<Vec<Shared>> {
+        let (library, mut found) = (&self.call.library, Vec::new());
+        for space in
+            Space::ALL.into_iter().filter(|space| source.is_none_or(|source| source == *space))
+        {
+            for kind in library.kinds_named(kind)? {
+                let Some(key) = library.kind_folder(kind, space).map(|folder| (folder, space))
+                else {
+                    continue;
+                };
+                let mut all = self.state.shelves.lock();
+                let known =
+                    all.iter().position(|(own, _)| *own == key).and_then(|index| all.remove(index));
+                let shelf = known.map_or_else(
+                    || Arc::new(RwLock::new(Shelf::new(kind.name(), space, key.0.clone()))),
+                    |(_, shelf)| shelf,
+                );
+                all.push_front((key, shelf.clone()));
+                all.truncate(MAX_SHELVES);
+                drop(all);
+                if rebuild || !shelf.read().is_current(kind, self.call) {
+                    let mut shelf = shelf.write();
+                    if rebuild || !shelf.is_current(kind, self.call) {
+                        shelf.refresh(kind, rebuild, self.call)?;
+                    }
+                }
+                found.push(shelf);
+            }
+        }
+        Ok(found)
+    }
+
+    /// Ranks, lets `present` make the result, and adds how the search was done.
+    fn consult(
+        &self,
+        text: &str,
+        kind: Option<&str>,
+        source: Option<Space>,
+        limit: usize,
+        present: impl FnOnce(Findings<'_>) -> Value,
+    ) -> Result<Value> {
+        if text.len() > query::MAX_BYTES {
+            let message = format!("The query is longer than {} KiB.", query::MAX_BYTES >> 10);
+            return Err(Error::new(Code::TooLarge, message, "Say in a sentence what you need."));
+        }
+        let (call, vectors) = (self.call, &self.state.vectors);
+        let started = vectors.warm_up(call);
+        let shared = self.shelves(kind, source, false)?;
+        let backend = vectors.prepare(&shared, started, call);
+        let held: Vec<_> = shared.iter().map(|shelf| shelf.read()).collect();
+        let shelves: Vec<&Shelf> = held.iter().map(|shelf| &**shelf).collect();
+        let query = Query::new(text.trim(), &shelves);
+        let meaning = backend
+            .as_ref()
+            .map_err(Clone::clone)
+            .and_then(|backend| vectors.meaning(backend, &query.meaning(), call));
+        let lessons =
+            self.state.learning.lessons(meaning.as_ref().ok().and(backend.as_deref().ok()), call);
+        let ranking = rank::rank(&query, &shelves, meaning.as_deref().ok(), &lessons, limit);
+        drop(lessons);
+
+        let mut result = present(Findings {
+            query: &query,
+            shelves: &shelves,
+            meaning: meaning.as_deref().ok(),
+            ranking,
+        });
+        result["search_type"] = if meaning.is_ok() { "hybrid" } else { "keyword" }.into();
+        meaning.err().into_iter().for_each(|reason| reason.explain(&mut result));
+        Ok(result)
+    }
+
+    pub(crate) fn search(
+        &self,
+        text: &str,
+        kind: Option<&str>,
+        source: Option<Space>,
+        limit: usize,
+    ) -> Result<Value> {
+        let library = &self.call.library;
+        if limit == 0 {
+            return Err(Error::parameters(
+                "`limit` is 0.",
+                format!("Ask for 1 to {MAX_HITS} hits."),
+            ));
+        }
+        let mut result = self.consult(text, kind, source, limit.min(MAX_HITS), |Findings { query, shelves, ranking, .. }| {
+            let Ranking { hits, total } = ranking;
+            let shown: Vec<_> = hits.iter().filter_map(|hit| hits::render(hit, shelves[hit.shelf], query, library)).collect();
+            let teachable = hits.iter().filter(|hit| hit.exactness == 0).filter_map(|hit| shelves[hit.shelf].entry(hit.slot));
+            self.state.learning.note_search(query.text, teachable.map(|entry| entry.listed.path.clone()).collect());
+
+            let mut result = json!({"results": shown, "total": total});
+            if hits.is_empty() {
+                result["hint"] = "Nothing in the library matches. Try other words, or fewer filters; or do the task another way.".into();
+            }
+            let mut problems = shelves.iter().flat_map(|shelf| &shelf.problems);
+            if let Some(first) = problems.next() {
+                let hint = format!("List them with: {}", library.spell_call("help", json!({"topic": "problems"})));
+                result["problems"] = json!({"count": 1 + problems.count(), "first": shorten(first, 240), "hint": hint});
+            }
+            result
+        })?;
+        hits::fit(&mut result);
+        Ok(result)
+    }
+
+    /// The passages of items of `kind` that best answer `question`, in at most `budget` characters
+    /// together: `{passages: [{id, source, signature, score, text}], search_type}`.
+    pub fn passages(&self, kind: &str, question: &str, budget: usize) -> Result<Value> {
+        self.consult(question, Some(kind), None, passages::ITEMS, |Findings { query, shelves, meaning, ranking }| {
+            json!({"passages": passages::gather(&ranking.hits, shelves, query, meaning, budget, &self.call.library)})
+        })
+    }
+
+    /// Brings the index and its vectors up to date, and waits for that. With `rebuild`, every
+    /// item is read again. Fails if the vectors' back end does; keywords are up to date even then.
+    pub fn update(&self, rebuild: bool) -> Result<()> {
+        self.state.vectors.complete(&self.shelves(None, None, rebuild)?, self.call)
+    }
+
+    /// How many items are indexed, and how they can be searched.
+    pub fn status(&self) -> Result<Value> {
+        let (call, vectors) = (self.call, &self.state.vectors);
+        let started = vectors.warm_up(call);
+        let shelves = self.shelves(None, None, false)?;
+        let backend = vectors.prepare(&shelves, started, call);
+        let sum = |count: fn(&Shelf) -> usize| {
+            shelves.iter().map(|shelf| count(&shelf.read())).sum::<usize>()
+        };
+        let mut status = json!({
+            "items": sum(|shelf| shelf.readable),
+            "problems": sum(|shelf| shelf.problems.len()),
+            "items_with_vectors": sum(|shelf| shelf.readable - shelf.unembedded.len()),
+            "search_type": if backend.is_ok() { "hybrid" } else { "keyword" },
+            "learning": learning::is_on(&call.library),
+            "learned_uses": self.state.learning.lessons(None, call).len(),
+        });
+        vectors.describe(&mut status, &call.library);
+        backend.err().into_iter().for_each(|reason| reason.explain(&mut status));
+        Ok(status)
+    }
+
+    /// Clears what search has learned from use.
+    pub fn forget(&self) -> Result<()> {
+        self.state.learning.forget(&self.call.library)
+    }
+
+    pub(crate) fn problems(&self) -> Result<Vec<String>> {
+        Ok(self
+            .shelves(None, None, false)?
+            .iter()
+            .flat_map(|shelf| shelf.read().problems.clone())
+            .collect())
+    }
+
+    pub(crate) fn note_success(&self, item: &Listed) {
+        self.state.learning.note_success(item, &self.call.library);
+    }
+}

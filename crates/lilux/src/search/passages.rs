@@ -1,0 +1,58 @@
+//! The best passages for a question, within a budget.
+
+use serde_json::{Value, json};
+
+use super::{card, hits, query::Query, rank::Hit, shelf::Shelf, vectors::Meaning};
+use crate::{Library, error::shorten};
+
+/// How many of the best items are opened.
+pub(super) const ITEMS: usize = 8;
+
+/// A passage is left out if it scores less than this share of the best.
+const RELEVANT: f32 = 0.5;
+
+pub(super) fn gather(
+    hits: &[Hit],
+    shelves: &[&Shelf],
+    query: &Query<'_>,
+    meaning: Option<&Meaning>,
+    mut budget: usize,
+    library: &Library,
+) -> Vec<Value> {
+    let all_words: f32 =
+        query.terms.iter().map(|term| term.weight).sum::<f32>().max(f32::MIN_POSITIVE);
+    let mut candidates = Vec::new();
+    for hit in hits {
+        let shelf = shelves[hit.shelf];
+        let Some(item) = shelf.entry(hit.slot).and_then(|entry| library.open(&entry.listed).ok())
+        else {
+            continue;
+        };
+        let Ok(definition) = library.define(&item) else { continue };
+        let origin =
+            json!({"id": item.id(), "source": item.space(), "signature": library.signature(&item)});
+        let cosines =
+            meaning.map(|meaning| shelf.matrix.cosines(hit.slot, meaning)).unwrap_or_default();
+        for (index, passage) in card::passages(&definition).enumerate() {
+            // The item's own rank breaks ties, and speaks for an entry that matched by its title.
+            let standing = 0.2 * hit.score / hits[0].score.max(f32::MIN_POSITIVE);
+            let score = cosines.get(index + 1).copied().unwrap_or(0.0)
+                + 0.5 * hits::weigh(passage, query) / all_words
+                + standing;
+            candidates.push((score, origin.clone(), passage.to_owned()));
+        }
+    }
+    candidates.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let floor = candidates.first().map_or(0.0, |best| best.0 * RELEVANT);
+    let mut chosen = Vec::new();
+    for (score, mut passage, text) in candidates.into_iter().filter(|(score, ..)| *score >= floor) {
+        let text = if chosen.is_empty() { shorten(&text, budget) } else { text };
+        if let Some(left) = budget.checked_sub(text.chars().count()) {
+            budget = left;
+            (passage["score"], passage["text"]) =
+                (((f64::from(score) * 1000.0).round() / 1000.0).into(), text.into());
+            chosen.push(passage);
+        }
+    }
+    chosen
+}

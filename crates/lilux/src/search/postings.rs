@@ -1,0 +1,121 @@
+//! The inverted index of one shelf, scored by BM25F.
+//!
+//! It is our own rather than a library's because hybrid ranking needs every document's score, not
+//! a top ten; and because several servers must update their copies without a shared writer.
+
+use foldhash::{HashMap, HashSet};
+
+use super::{
+    card::{FIELD_COUNT, Words},
+    text,
+};
+
+const WEIGHTS: [f32; FIELD_COUNT] = [2.0, 1.0, 0.5, 0.4];
+const SATURATION: f32 = 1.2;
+const LENGTH_BIAS: f32 = 0.5;
+/// A word in a long entry counts as if it stood in one part of it.
+const MAX_BODY_PENALTY: f32 = 2.0;
+
+#[derive(Clone, Copy)]
+pub(super) struct Posting {
+    pub(super) slot: u32,
+    counts: [u8; FIELD_COUNT],
+}
+
+impl Posting {
+    /// Whether the word is in the item's name or description.
+    pub(super) fn is_prominent(self) -> bool {
+        self.counts[0] > 0 || self.counts[1] > 0
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Postings {
+    /// Each word as it was written, and each stem, lead to the stem's list.
+    words: HashMap<Box<str>, u32>,
+    stems: HashMap<Box<str>, u32>,
+    lists: Vec<Vec<Posting>>,
+    lengths: Vec<[u32; FIELD_COUNT]>,
+    /// For each slot, what one occurrence in each field is worth.
+    worth: Vec<[f32; FIELD_COUNT]>,
+}
+
+impl Postings {
+    /// Call [`settle`](Self::settle) after the last change.
+    pub(super) fn insert(&mut self, slot: u32, words: &Words) {
+        for (word, &counts) in words.distinct.split(' ').zip(&words.counts) {
+            let list = self.words.get(word).copied().unwrap_or_else(|| self.learn(word));
+            let list = &mut self.lists[list as usize];
+            match list.last_mut().filter(|last| last.slot == slot) {
+                Some(last) => {
+                    last.counts = std::array::from_fn(|field| {
+                        last.counts[field].saturating_add(counts[field])
+                    })
+                }
+                None => list.push(Posting { slot, counts }),
+            }
+        }
+        self.lengths.resize(self.lengths.len().max(slot as usize + 1), [0; FIELD_COUNT]);
+        self.lengths[slot as usize] = words.lengths;
+    }
+
+    fn learn(&mut self, word: &str) -> u32 {
+        let next = self.lists.len() as u32;
+        let list = *self.stems.entry(text::stem(word).into()).or_insert(next);
+        self.lists.extend((list == next).then(Vec::new));
+        if !word.starts_with('=') {
+            self.words.insert(word.into(), list);
+        }
+        list
+    }
+
+    pub(super) fn remove(&mut self, slots: &HashSet<u32>) {
+        if !slots.is_empty() {
+            self.lists
+                .iter_mut()
+                .for_each(|list| list.retain(|posting| !slots.contains(&posting.slot)));
+            slots.iter().for_each(|&slot| self.lengths[slot as usize] = [0; FIELD_COUNT]);
+        }
+    }
+
+    pub(super) fn settle(&mut self) {
+        let mean: [f32; FIELD_COUNT] = std::array::from_fn(|field| {
+            let used = || {
+                self.lengths
+                    .iter()
+                    .map(|lengths| u64::from(lengths[field]))
+                    .filter(|&length| length > 0)
+            };
+            (used().sum::<u64>() as f32 / used().count().max(1) as f32).max(1.0)
+        });
+        let worth = |lengths: &[u32; FIELD_COUNT]| {
+            std::array::from_fn(|field| {
+                let penalty = 1.0 - LENGTH_BIAS + LENGTH_BIAS * lengths[field] as f32 / mean[field];
+                WEIGHTS[field]
+                    / if field == FIELD_COUNT - 1 { penalty.min(MAX_BODY_PENALTY) } else { penalty }
+            })
+        };
+        self.worth = self.lengths.iter().map(worth).collect();
+    }
+
+    pub(super) fn of_stem(&self, stem: &str) -> &[Posting] {
+        self.stems.get(stem).map_or(&[], |&list| &self.lists[list as usize])
+    }
+
+    pub(super) fn of_word(&self, word: &str) -> &[Posting] {
+        self.words.get(word).map_or(&[], |&list| &self.lists[list as usize])
+    }
+
+    /// A posting's share of its term's weight: 1 for one mention in an average description.
+    pub(super) fn impact(&self, posting: Posting) -> f32 {
+        let worth = &self.worth[posting.slot as usize];
+        let frequency: f32 =
+            posting.counts.iter().zip(worth).map(|(&count, worth)| f32::from(count) * worth).sum();
+        frequency * (SATURATION + 1.0) / (frequency + SATURATION)
+    }
+}
+
+/// The weight of a term that `holders` of `all` documents have.
+pub(super) fn rarity(holders: usize, all: usize) -> f32 {
+    (1.0 + (all.saturating_sub(holders) as f32 + 0.5) / (holders as f32 + 0.5)).ln()
+}

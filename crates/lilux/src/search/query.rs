@@ -1,0 +1,113 @@
+//! A query's terms, with slips of the keyboard mended.
+
+use super::{postings::rarity, shelf::Shelf, text};
+
+/// Only the start of a longer query is used. Past [`MAX_BYTES`] it is refused.
+const MAX_TERMS: usize = 256;
+pub(super) const MAX_BYTES: usize = 16 << 10;
+
+pub(super) struct Term {
+    pub(super) stem: String,
+    pub(super) weight: f32,
+    /// What was typed, and what it was taken for.
+    pub(super) mended: Option<(String, String)>,
+}
+
+pub(super) struct Query<'a> {
+    pub(super) text: &'a str,
+    pub(super) terms: Vec<Term>,
+    /// How many readable items the shelves hold.
+    pub(super) items: usize,
+}
+
+impl<'a> Query<'a> {
+    pub(super) fn new(text: &'a str, shelves: &[&Shelf]) -> Self {
+        let items = shelves.iter().map(|shelf| shelf.readable).sum();
+        let holders = |stem: &str| {
+            shelves.iter().map(|shelf| shelf.postings.of_stem(stem).len()).sum::<usize>()
+        };
+        let (mut terms, mut unknown) = (Vec::<Term>::new(), Vec::new());
+        for word in text::words(text).take(MAX_TERMS) {
+            let stem = text::stem(&word).into_owned();
+            if terms.iter().all(|term| term.stem != stem) {
+                let holders = holders(&stem);
+                unknown.extend((holders == 0).then(|| (terms.len(), word.to_string())));
+                terms.push(Term { stem, weight: rarity(holders, items), mended: None });
+            }
+        }
+        // Several strange words mean a strange subject, not slips: `bake` must not become `base`.
+        let mut excused = terms.len() / 5;
+        let mut mends = Vec::new();
+        for (index, word) in unknown {
+            match nearest_word(&word, shelves) {
+                Some(meant) => mends.push((index, word, meant)),
+                None if excused > 0 => excused -= 1,
+                None => return Self { text, terms, items },
+            }
+        }
+        for (index, typed, meant) in mends {
+            let stem = text::stem(&meant).into_owned();
+            terms[index] =
+                Term { weight: rarity(holders(&stem), items), stem, mended: Some((typed, meant)) };
+        }
+        Self { text, terms, items }
+    }
+
+    /// The text to embed. In a sentence the model reads through a slip by itself.
+    pub(super) fn meaning(&self) -> String {
+        let mends: Vec<_> = self.terms.iter().filter_map(|term| term.mended.as_ref()).collect();
+        if mends.is_empty() || self.terms.len() > 4 {
+            return if self.text.contains(' ') {
+                self.text.into()
+            } else {
+                text::phrase(self.text)
+            };
+        }
+        let mend = |word: &str| {
+            mends
+                .iter()
+                .find(|(typed, _)| typed == word)
+                .map_or(word, |(_, meant)| meant)
+                .to_owned()
+        };
+        text::phrase(self.text).split(' ').map(mend).collect::<Vec<_>>().join(" ")
+    }
+}
+
+/// The commonest known word that is one slip away. People seldom miss the first letter, and in a
+/// short word a wrong letter usually makes another word.
+fn nearest_word(word: &str, shelves: &[&Shelf]) -> Option<String> {
+    let letters = word.as_bytes();
+    if !(4..=24).contains(&letters.len()) || !letters.iter().all(u8::is_ascii_lowercase) {
+        return None;
+    }
+    let (mut best, mut candidate) = (None, Vec::new());
+    let mut consider = |likelihood: usize, parts: [&[u8]; 3]| {
+        candidate.clear();
+        parts.iter().for_each(|part| candidate.extend(*part));
+        let Ok(candidate) = std::str::from_utf8(&candidate) else { return };
+        let merit = likelihood
+            * shelves.iter().map(|shelf| shelf.postings.of_word(candidate).len()).sum::<usize>();
+        if merit > best.as_ref().map_or(0, |(merit, _)| *merit) {
+            best = Some((merit, candidate.to_owned()));
+        }
+    };
+    for at in 0..=letters.len() {
+        let (before, after) = letters.split_at(at);
+        if let [first, second, rest @ ..] = after {
+            consider(8, [before, &[*second, *first], rest]);
+        }
+        if let ([.., previous], [extra, rest @ ..]) = (before, after)
+            && (letters.len() > 5 || previous == extra)
+        {
+            consider(2, [before, &[], rest]);
+        }
+        for letter in (b'a'..=b'z').filter(|_| at > 0) {
+            consider(4, [before, &[letter], after]);
+            if letters.len() > 5 && !after.is_empty() {
+                consider(1, [before, &[letter], &after[1..]]);
+            }
+        }
+    }
+    best.map(|(_, word)| word)
+}

@@ -1,0 +1,188 @@
+//! Scores every item for a query, and picks the best.
+//!
+//! The hybrid score is the cosine plus a small multiple of the BM25 score. BM25 is left
+//! unnormalized on purpose: a weak best keyword match then stays weak, and the model decides.
+
+use std::collections::BinaryHeap;
+
+use super::{learning::Lessons, query::Query, shelf::Shelf, text, vectors::Meaning};
+
+/// What one point of BM25 is worth beside a cosine.
+const KEYWORD_WEIGHT: f32 = 0.02;
+/// An item that has every word of the query is a hit, whatever the model thinks.
+const ALL_WORDS_FACTOR: f32 = 1.5;
+const ALL_WORDS_BONUS: f32 = 0.2;
+/// A mended word is only a guess.
+const MENDED_WEIGHT: f32 = 0.7;
+/// Below this best hybrid score the query is off topic. Lesser hits count only beside a better one.
+const ON_TOPIC: f32 = 0.27;
+const WEAKEST_HIT: f32 = 0.17;
+
+pub(super) struct Hit {
+    pub(super) shelf: usize,
+    pub(super) slot: u32,
+    pub(super) score: f32,
+    /// 3 for the exact id, 2 for the exact name, 1 for the name in another spelling.
+    pub(super) exactness: u8,
+    /// Whether some word of the query is only in its body.
+    pub(super) matches_in_body: bool,
+    /// The part nearest in meaning: 0 for the summary, else a passage counted from 1.
+    pub(super) part: u16,
+}
+
+pub(super) struct Ranking {
+    pub(super) hits: Vec<Hit>,
+    pub(super) total: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    score: f32,
+    words: u16,
+    prominent: u16,
+}
+
+fn tally(shelf: &Shelf, query: &Query<'_>) -> Vec<Tally> {
+    let mut tallies = vec![Tally::default(); shelf.entries.len()];
+    for term in &query.terms {
+        let weight = term.weight * if term.mended.is_some() { MENDED_WEIGHT } else { 1.0 };
+        for &posting in shelf.postings.of_stem(&term.stem) {
+            let tally = &mut tallies[posting.slot as usize];
+            tally.score += weight * shelf.postings.impact(posting);
+            tally.words += 1;
+            tally.prominent += u16::from(posting.is_prominent());
+        }
+    }
+    // With nothing but guesses to go on, an item must bear them all out.
+    if query.terms.len() > 1 && query.terms.iter().all(|term| term.mended.is_some()) {
+        tallies
+            .iter_mut()
+            .filter(|tally| usize::from(tally.prominent) < query.terms.len())
+            .for_each(|tally| *tally = Tally::default());
+    }
+    tallies
+}
+
+/// `shelves` come in the order of their spaces, so that an earlier one shadows a later.
+pub(super) fn rank(
+    query: &Query<'_>,
+    shelves: &[&Shelf],
+    meaning: Option<&Meaning>,
+    lessons: &Lessons<'_>,
+    limit: usize,
+) -> Ranking {
+    let tallies: Vec<_> = shelves.iter().map(|shelf| tally(shelf, query)).collect();
+    let has_all = |tally: &Tally| usize::from(tally.words) == query.terms.len().max(1);
+    let mut parts = vec![Vec::new(); shelves.len()];
+    let mut scores: Vec<Vec<f32>> = Vec::new();
+    for (index, (shelf, tallies)) in shelves.iter().zip(&tallies).enumerate() {
+        scores.push(match meaning {
+            None => tallies
+                .iter()
+                .map(|tally| tally.score * if has_all(tally) { ALL_WORDS_FACTOR } else { 1.0 })
+                .collect(),
+            Some(meaning) => {
+                let mut cosines;
+                (cosines, parts[index]) = shelf.matrix.nearest(meaning, tallies.len());
+                lessons.adjust_cosines(shelf, meaning, &mut cosines);
+                let score = |(cosine, tally): (&f32, &Tally)| {
+                    let score = meaning.calibrate(*cosine) + KEYWORD_WEIGHT * tally.score;
+                    if has_all(tally) {
+                        (score + ALL_WORDS_BONUS).max(ON_TOPIC + KEYWORD_WEIGHT * tally.score)
+                    } else {
+                        score
+                    }
+                };
+                cosines.iter().zip(tallies).map(score).collect()
+            }
+        });
+    }
+    let best = |scores: &[Vec<f32>]| {
+        scores
+            .iter()
+            .flatten()
+            .fold(0.0, |best: f32, &score| if score > best { score } else { best })
+    };
+    if meaning.is_none() && !lessons.is_empty() {
+        let best = best(&scores);
+        lessons.adjust_keywords(query, shelves, best, &mut scores);
+    }
+    hide_shadowed(shelves, &mut scores);
+    let floor = match meaning {
+        None => f32::MIN_POSITIVE,
+        Some(_) if best(&scores) < ON_TOPIC => f32::INFINITY,
+        Some(_) => WEAKEST_HIT,
+    };
+
+    // Ordered so that the worst is on top. Ties go to the earlier space, then to the lesser id.
+    let mut heap = BinaryHeap::new();
+    let (mut total, mut bar) = (0, floor);
+    let name = text::name_term(query.text);
+    for (index, (shelf, scores)) in shelves.iter().zip(&mut scores).enumerate() {
+        let mut offer = |exactness: u8, score: f32, slot: u32| {
+            heap.extend(shelf.entry(slot).map(|entry| {
+                (3 - exactness, u32::MAX - score.to_bits(), index, &entry.listed.id, slot)
+            }));
+            if heap.len() > limit {
+                heap.pop();
+            }
+            let worst = heap.peek().filter(|_| heap.len() == limit);
+            worst.map_or(floor, |worst| {
+                if worst.0 < 3 { f32::INFINITY } else { f32::from_bits(u32::MAX - worst.1) }
+            })
+        };
+        for posting in shelf.postings.of_stem(&name).iter().filter(|_| name.len() > 1) {
+            let score = std::mem::replace(&mut scores[posting.slot as usize], f32::NAN);
+            let Some(entry) = shelf.entry(posting.slot).filter(|_| !score.is_nan()) else {
+                continue;
+            };
+            let is_name = [entry.listed.id.name(), &entry.card.name].contains(&query.text);
+            bar = offer(
+                if entry.listed.id.as_str() == query.text { 3 } else { 1 + u8::from(is_name) },
+                score.max(0.0),
+                posting.slot,
+            );
+            total += 1;
+        }
+        total += scores.iter().filter(|&&score| score >= floor).count();
+        for (slot, &score) in scores.iter().enumerate() {
+            if score >= bar {
+                bar = offer(0, score, slot as u32);
+            }
+        }
+    }
+    let hit = |(inexactness, order, shelf, _, slot): (u8, u32, usize, _, u32)| {
+        let tally = tallies[shelf][slot as usize];
+        let part = parts[shelf].get(slot as usize).copied().unwrap_or(0);
+        let score = f32::from_bits(u32::MAX - order);
+        Hit {
+            shelf,
+            slot,
+            score,
+            exactness: 3 - inexactness,
+            matches_in_body: tally.words > tally.prominent,
+            part,
+        }
+    };
+    let mut hits: Vec<_> = heap.into_sorted_vec().into_iter().map(hit).collect();
+    // An exact match is first whatever it scored, and its score must say so.
+    for index in (1..hits.len()).rev() {
+        hits[index - 1].score = hits[index - 1].score.max(hits[index].score);
+    }
+    Ranking { hits, total }
+}
+
+/// Marks them as not a number, which passes no comparison.
+fn hide_shadowed(shelves: &[&Shelf], scores: &mut [Vec<f32>]) {
+    for (index, later) in shelves.iter().enumerate() {
+        for earlier in shelves[..index].iter().filter(|earlier| earlier.kind == later.kind) {
+            let (few, many) = if earlier.slots.len() < later.slots.len() {
+                (earlier, later)
+            } else {
+                (later, earlier)
+            };
+            let shared = few.slots.keys().filter(|id| many.slots.contains_key(id));
+            shared.for_each(|id| scores[index][later.slots[id] as usize] = f32::NAN);
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! The index of one kind's folder in one space, kept in step with the disk.
+
+use std::{
+    collections::BTreeSet,
+    hash::{DefaultHasher, Hash, Hasher},
+    path::PathBuf,
+    sync::LazyLock,
+};
+
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+
+use super::{
+    card::{self, Card},
+    postings::Postings,
+    store::Store,
+    vectors::Matrix,
+    watch::Watch,
+};
+use crate::{
+    Call, ItemId, Kind, Listed, Result, Space,
+    library::{Stamp, Survey},
+};
+
+/// Files are read this many at a time, which bounds memory and lets progress be seen.
+const BATCH: usize = 2000;
+
+pub(super) struct Entry {
+    pub(super) listed: Listed,
+    pub(super) card: Card,
+}
+
+pub(super) struct Shelf {
+    pub(super) kind: &'static str,
+    pub(super) space: Space,
+    folder: PathBuf,
+    /// By slot. An item that cannot be read has a slot, but no words.
+    pub(super) entries: Vec<Option<Entry>>,
+    pub(super) slots: HashMap<ItemId, u32>,
+    pub(super) postings: Postings,
+    pub(super) matrix: Matrix,
+    /// The slots that have no vectors yet.
+    pub(super) unembedded: BTreeSet<u32>,
+    /// What is not searchable, and why.
+    pub(super) problems: Vec<String>,
+    pub(super) readable: usize,
+    watch: Watch,
+    /// The [`reader`] of the last whole pass.
+    read_by: Option<u64>,
+}
+
+/// Stands for all that decides what a file's card says, the file aside.
+fn reader(kind: &dyn Kind, call: &Call) -> u64 {
+    static PROGRAM: LazyLock<Option<(u64, std::time::SystemTime)>> = LazyLock::new(|| {
+        let program = std::env::current_exe().and_then(std::fs::metadata).ok()?;
+        Some((program.len(), program.modified().ok()?))
+    });
+    hash((*PROGRAM, call.library.layout(kind)))
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+impl Shelf {
+    pub(super) fn new(kind: &'static str, space: Space, folder: PathBuf) -> Self {
+        let (entries, slots, postings, matrix, unembedded, problems, readable, watch, read_by) =
+            Default::default();
+        Self {
+            kind,
+            space,
+            folder,
+            entries,
+            slots,
+            postings,
+            matrix,
+            unembedded,
+            problems,
+            readable,
+            watch,
+            read_by,
+        }
+    }
+
+    pub(super) fn entry(&self, slot: u32) -> Option<&Entry> {
+        self.entries.get(slot as usize)?.as_ref()
+    }
+
+    pub(super) fn is_current(&self, kind: &dyn Kind, call: &Call) -> bool {
+        self.read_by == Some(reader(kind, call))
+            && (self.space == Space::Bundled || self.watch.is_quiet(&self.folder))
+    }
+
+    /// Reads what changed, from the store where it can. With `rebuild`, reads every file.
+    pub(super) fn refresh(&mut self, kind: &dyn Kind, rebuild: bool, call: &Call) -> Result<()> {
+        let (library, reader) = (&call.library, reader(kind, call));
+        let is_first = self.read_by.take().is_none();
+        let on_disk = self.space != Space::Bundled;
+        self.watch.restart(&self.folder);
+        let Survey { items, ignored, mut faults } = library.survey(kind, self.space, &mut |path| {
+            if on_disk {
+                self.watch.add(path);
+            }
+        });
+        faults.extend(ignored.iter().map(|file| crate::library::protected_error(file).to_string()));
+
+        let stamp = |listed: &Listed| match on_disk {
+            true => Some(hash((reader, &listed.path, Stamp::of(&listed.path.metadata().ok()?)?))),
+            false => Some(reader),
+        };
+        let stamps: Vec<_> = items.par_iter().with_min_len(256).map(stamp).collect();
+        let (mut wanted, mut seen) = (HashMap::default(), HashSet::default());
+        let mut stale: HashSet<u32> = self.slots.values().copied().collect();
+        for (listed, stamp) in items.iter().zip(stamps) {
+            if !seen.insert(&listed.id) {
+                faults.push(format!(
+                    "{} has the same id as another file. Rename one.",
+                    listed.path.display()
+                ));
+                continue;
+            }
+            let is_same = |slot: &&u32| {
+                stamp.is_some() && self.entry(**slot).is_some_and(|entry| entry.card.stamp == stamp)
+            };
+            match self.slots.get(&listed.id).filter(is_same).filter(|_| !rebuild) {
+                Some(slot) => drop(stale.remove(slot)),
+                None => drop(wanted.insert(listed.id.as_str(), (listed, stamp))),
+            }
+        }
+        let mut gone: Vec<_> =
+            self.slots.keys().filter(|id| !seen.contains(id)).map(ToString::to_string).collect();
+        let has_changed = !stale.is_empty() || !wanted.is_empty();
+        self.remove(&stale);
+
+        let mut free: Vec<_> =
+            (0..self.entries.len() as u32).filter(|&slot| self.entry(slot).is_none()).collect();
+        let (store, name) = (
+            Store::of_cards(library),
+            format!("{}:{}", library.parts().name, self.folder.display()),
+        );
+        if is_first && !rebuild && !wanted.is_empty() {
+            let known: HashSet<_> = seen.iter().map(|id| id.as_str()).collect();
+            store.each_card(&name, |id, card, words| match wanted.get(id) {
+                Some(&(listed, stamp)) if stamp.is_some() && stamp == card.stamp => {
+                    wanted.remove(id);
+                    self.insert(free.pop(), listed, card, &words);
+                }
+                _ => gone.extend((!known.contains(id)).then(|| id.to_owned())),
+            });
+        }
+        let mut unread: Vec<_> = wanted.into_values().collect();
+        unread.sort_by_key(|(listed, _)| &listed.id);
+        let mut outcome = Ok(());
+        for (index, batch) in unread.chunks(BATCH).enumerate() {
+            call.client().progress("reading items", index * BATCH, unread.len());
+            let cards: Vec<_> = batch
+                .par_iter()
+                .map(|(listed, stamp)| (*listed, card::read(listed, *stamp, library)))
+                .collect();
+            store.put_cards(&name, cards.iter().map(|(listed, card)| (listed.id.as_str(), card)));
+            cards
+                .into_iter()
+                .for_each(|(listed, (card, words))| self.insert(free.pop(), listed, card, &words));
+            outcome = call.check_cancelled();
+            if outcome.is_err() {
+                break;
+            }
+        }
+        store.drop_cards(&name, &gone);
+        if has_changed {
+            self.postings.settle();
+        }
+        let unreadable =
+            || self.entries.iter().flatten().filter_map(|entry| entry.card.problem.as_deref());
+        self.readable = self.slots.len() - unreadable().count();
+        faults.extend(unreadable().map(String::from));
+        faults.sort();
+        self.problems = faults;
+        self.read_by = outcome.is_ok().then_some(reader);
+        outcome
+    }
+
+    fn insert(&mut self, slot: Option<u32>, listed: &Listed, card: Card, words: &card::Words) {
+        let slot = slot.unwrap_or_else(|| {
+            self.entries.push(None);
+            self.entries.len() as u32 - 1
+        });
+        self.postings.insert(slot, words);
+        self.slots.insert(listed.id.clone(), slot);
+        self.unembedded.extend((!card.parts.is_empty()).then_some(slot));
+        self.entries[slot as usize] = Some(Entry { listed: listed.clone(), card });
+    }
+
+    fn remove(&mut self, slots: &HashSet<u32>) {
+        self.postings.remove(slots);
+        self.matrix.remove(slots);
+        for slot in slots {
+            self.unembedded.remove(slot);
+            if let Some(entry) = self.entries[*slot as usize].take() {
+                self.slots.remove(&entry.listed.id);
+            }
+        }
+    }
+}

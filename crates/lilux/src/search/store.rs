@@ -1,0 +1,167 @@
+//! The index on disk: cards and vectors in SQLite, which several servers share.
+//!
+//! It is only a cache. A row that fails its checksum is a miss, a damaged file is made anew, and
+//! one that cannot be written costs only time. A connection lasts for one operation, so the files
+//! can be deleted at any moment.
+
+use std::{path::PathBuf, time::Duration};
+
+use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
+
+use super::card::{Card, Key, Words};
+use crate::{Library, Places};
+
+pub(super) struct Store {
+    path: PathBuf,
+    schema: &'static str,
+}
+
+fn sealed(mut bytes: Vec<u8>) -> Vec<u8> {
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    bytes
+}
+
+fn unsealed(bytes: &[u8]) -> Option<&[u8]> {
+    let (content, checksum) = bytes.split_last_chunk()?;
+    (crc32fast::hash(content).to_le_bytes() == *checksum).then_some(content)
+}
+
+impl Store {
+    pub(super) fn of_cards(library: &Library) -> Self {
+        let schema = "CREATE TABLE IF NOT EXISTS cards (shelf TEXT, id TEXT, card BLOB, PRIMARY KEY (shelf, id))";
+        Self { path: library.places().cache.join("index/v1.sqlite"), schema }
+    }
+
+    pub(super) fn of_vectors(library: &Library) -> Self {
+        let schema = "CREATE TABLE IF NOT EXISTS vectors (model TEXT, content BLOB, vector BLOB, PRIMARY KEY (model, content))";
+        Self { path: library.places().cache.join("vectors/v1.sqlite"), schema }
+    }
+
+    fn attempt(
+        &self,
+        behavior: TransactionBehavior,
+        work: &mut impl FnMut(&Transaction<'_>) -> rusqlite::Result<()>,
+    ) -> rusqlite::Result<()> {
+        self.path
+            .parent()
+            .into_iter()
+            .for_each(|folder| drop(Places::private_folder(folder.into())));
+        let mut connection = Connection::open(&self.path)?;
+        connection.busy_timeout(Duration::from_secs(5))?;
+        connection.execute_batch("PRAGMA synchronous = OFF; PRAGMA page_size = 16384")?;
+        // Two servers that make the file at once can collide here. Either's switch serves both.
+        let _ = connection.pragma_update(None, "journal_mode", "WAL");
+        connection.execute_batch(self.schema)?;
+        let transaction = connection.transaction_with_behavior(behavior)?;
+        work(&transaction)?;
+        transaction.commit()
+    }
+
+    fn run(
+        &self,
+        behavior: TransactionBehavior,
+        mut work: impl FnMut(&Transaction<'_>) -> rusqlite::Result<()>,
+    ) {
+        let mut outcome = self.attempt(behavior, &mut work);
+        let is_damage = |error: &rusqlite::Error| {
+            matches!(
+                error.sqlite_error_code(),
+                None | Some(
+                    ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown
+                )
+            )
+        };
+        if outcome.as_ref().is_err_and(is_damage) {
+            tracing::warn!("{} is damaged, and is being rebuilt.", self.path.display());
+            ["sqlite-wal", "sqlite-shm", "sqlite"]
+                .iter()
+                .for_each(|ending| drop(std::fs::remove_file(self.path.with_extension(ending))));
+            outcome = self.attempt(behavior, &mut work);
+        }
+        outcome.unwrap_or_else(|error| {
+            tracing::warn!("{} cannot be used: {error}", self.path.display())
+        });
+    }
+
+    pub(super) fn each_card(&self, shelf: &str, mut visit: impl FnMut(&str, Card, Words)) {
+        self.run(TransactionBehavior::Deferred, |database| {
+            let mut statement = database.prepare("SELECT id, card FROM cards WHERE shelf = ?")?;
+            let mut rows = statement.query([shelf])?;
+            while let Some(row) = rows.next()? {
+                if let Some((card, words)) = unsealed(row.get_ref(1)?.as_blob()?)
+                    .and_then(|bytes| postcard::from_bytes(bytes).ok())
+                {
+                    visit(row.get_ref(0)?.as_str()?, card, words);
+                }
+            }
+            Ok(())
+        });
+    }
+
+    pub(super) fn put_cards<'a>(
+        &self,
+        shelf: &str,
+        cards: impl Iterator<Item = (&'a str, &'a (Card, Words))> + Clone,
+    ) {
+        self.run(TransactionBehavior::Immediate, |database| {
+            let mut statement =
+                database.prepare("INSERT OR REPLACE INTO cards VALUES (?, ?, ?)")?;
+            cards.clone().try_for_each(|(id, card)| {
+                statement
+                    .execute((shelf, id, sealed(postcard::to_stdvec(card).unwrap_or_default())))
+                    .map(drop)
+            })
+        });
+    }
+
+    pub(super) fn drop_cards(&self, shelf: &str, ids: &[String]) {
+        if !ids.is_empty() {
+            self.run(TransactionBehavior::Immediate, |database| {
+                let mut statement =
+                    database.prepare("DELETE FROM cards WHERE shelf = ? AND id = ?")?;
+                ids.iter().try_for_each(|id| statement.execute((shelf, id)).map(drop))
+            });
+        }
+    }
+
+    /// Calls `found` for each of `keys` that has a vector.
+    pub(super) fn vectors(&self, model: &str, keys: &[Key], mut found: impl FnMut(Key, Vec<f32>)) {
+        self.run(TransactionBehavior::Deferred, |database| {
+            let mut statement =
+                database.prepare("SELECT vector FROM vectors WHERE model = ? AND content = ?")?;
+            for key in keys {
+                let mut rows = statement.query((model, key))?;
+                if let Some(bytes) = rows
+                    .next()?
+                    .map(|row| row.get_ref(0))
+                    .transpose()?
+                    .and_then(|value| unsealed(value.as_blob().ok()?))
+                {
+                    found(
+                        *key,
+                        bytes
+                            .as_chunks()
+                            .0
+                            .iter()
+                            .map(|&bytes| f32::from_le_bytes(bytes))
+                            .collect(),
+                    );
+                }
+            }
+            Ok(())
+        });
+    }
+
+    pub(super) fn put_vectors(&self, model: &str, vectors: &[(Key, Vec<f32>)]) {
+        self.run(TransactionBehavior::Immediate, |database| {
+            let mut statement =
+                database.prepare("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)")?;
+            let bytes = |vector: &[f32]| {
+                sealed(vector.iter().flat_map(|number| number.to_le_bytes()).collect())
+            };
+            vectors.iter().try_for_each(|(key, vector)| {
+                statement.execute((model, key, bytes(vector))).map(drop)
+            })
+        });
+    }
+}

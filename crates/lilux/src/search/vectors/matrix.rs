@@ -1,0 +1,132 @@
+//! One shelf's vectors in memory, at a byte for each number.
+
+use std::ops::Range;
+
+use foldhash::{HashMap, HashSet};
+
+/// The best of many passages beats one summary by chance alone, so a passage starts this far behind.
+const PASSAGE_HANDICAP: f32 = 0.04;
+
+/// A query's vector.
+pub(in super::super) struct Meaning {
+    /// Of length 1.
+    pub(in super::super) vector: Vec<f32>,
+    quantized: Vec<i16>,
+    scale: f32,
+    /// The model's cosine between unrelated texts.
+    baseline: f32,
+}
+
+pub(in super::super) fn dot(a: &[f32], b: &[f32]) -> f32 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+fn quantize(vector: &[f32]) -> (impl Iterator<Item = i8>, f32) {
+    let scale =
+        vector.iter().fold(f32::MIN_POSITIVE, |largest, number| largest.max(number.abs())) / 127.0;
+    (vector.iter().map(move |number| (number / scale).round() as i8), scale)
+}
+
+impl Meaning {
+    pub(super) fn new(vector: Vec<f32>, baseline: f32) -> Self {
+        let (quantized, scale) = quantize(&vector);
+        Self { quantized: quantized.map(i16::from).collect(), scale, baseline, vector }
+    }
+
+    /// Some models put all texts close together. This makes "unrelated" 0 for each of them.
+    pub(in super::super) fn calibrate(&self, cosine: f32) -> f32 {
+        (cosine - self.baseline) / (1.0 - self.baseline)
+    }
+
+    fn cosine(&self, row: &[i8], scale: f32) -> f32 {
+        let sum: i32 =
+            row.iter().zip(&self.quantized).map(|(&a, &b)| i32::from(a) * i32::from(b)).sum();
+        sum as f32 * scale * self.scale
+    }
+}
+
+struct Row {
+    slot: u32,
+    part: u16,
+    scale: f32,
+}
+
+#[derive(Default)]
+pub(in super::super) struct Matrix {
+    width: usize,
+    numbers: Vec<i8>,
+    rows: Vec<Row>,
+    of_slot: HashMap<u32, Range<usize>>,
+}
+
+impl Matrix {
+    /// All vectors come from one model, and so have one width.
+    pub(super) fn insert<'a>(&mut self, slot: u32, vectors: impl Iterator<Item = &'a Vec<f32>>) {
+        let first = self.rows.len();
+        for (part, vector) in vectors.enumerate() {
+            let (numbers, scale) = quantize(vector);
+            self.width = vector.len();
+            self.numbers.extend(numbers);
+            self.rows.push(Row { slot, part: part as u16, scale });
+        }
+        self.of_slot.insert(slot, first..self.rows.len());
+    }
+
+    pub(in super::super) fn remove(&mut self, slots: &HashSet<u32>) {
+        if !slots.iter().any(|slot| self.of_slot.contains_key(slot)) {
+            return;
+        }
+        self.of_slot.clear();
+        let mut kept = 0;
+        for (index, row) in
+            self.rows.iter().enumerate().filter(|(_, row)| !slots.contains(&row.slot))
+        {
+            self.numbers
+                .copy_within(index * self.width..(index + 1) * self.width, kept * self.width);
+            self.of_slot.entry(row.slot).or_insert(kept..kept).end += 1;
+            kept += 1;
+        }
+        self.numbers.truncate(kept * self.width);
+        self.rows.retain(|row| !slots.contains(&row.slot));
+    }
+
+    fn row(&self, index: usize) -> &[i8] {
+        &self.numbers[index * self.width..][..self.width]
+    }
+
+    /// For each slot, its best cosine and the part that has it.
+    pub(in super::super) fn nearest(
+        &self,
+        meaning: &Meaning,
+        slots: usize,
+    ) -> (Vec<f32>, Vec<u16>) {
+        let (mut cosines, mut parts) = (vec![-1.0; slots], vec![0; slots]);
+        let handicap = PASSAGE_HANDICAP * (1.0 - meaning.baseline);
+        for (index, row) in self.rows.iter().enumerate() {
+            let cosine = meaning.cosine(self.row(index), row.scale)
+                - if row.part > 0 { handicap } else { 0.0 };
+            if cosine > cosines[row.slot as usize] {
+                (cosines[row.slot as usize], parts[row.slot as usize]) = (cosine, row.part);
+            }
+        }
+        (cosines, parts)
+    }
+
+    /// The calibrated cosine of each of a slot's parts.
+    pub(in super::super) fn cosines(&self, slot: u32, meaning: &Meaning) -> Vec<f32> {
+        let rows = self.of_slot.get(&slot).cloned().unwrap_or_default();
+        rows.map(|index| meaning.calibrate(meaning.cosine(self.row(index), self.rows[index].scale)))
+            .collect()
+    }
+
+    /// The vector of a slot's summary.
+    pub(in super::super) fn summary(&self, slot: u32) -> Option<Vec<f32>> {
+        let index = self.of_slot.get(&slot)?.clone().next()?;
+        Some(
+            self.row(index)
+                .iter()
+                .map(|&number| f32::from(number) * self.rows[index].scale)
+                .collect(),
+        )
+    }
+}

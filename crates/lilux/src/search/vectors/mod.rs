@@ -1,0 +1,257 @@
+//! Gets vectors ready without making a search wait, and says why when they are not.
+
+mod backend;
+mod fill;
+mod local;
+mod matrix;
+mod postgres;
+mod remote;
+
+use std::{
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use parking_lot::{Condvar, Mutex};
+use serde_json::Value;
+
+use self::backend::Choice;
+pub(super) use self::{
+    backend::Backend,
+    matrix::{Matrix, Meaning, dot},
+};
+use super::Shared;
+use crate::{Call, Client, Code, Error, Library, Result, error::shorten};
+
+/// How long a search waits for a model and vectors that are on disk already.
+const WARM_UP: Duration = Duration::from_millis(200);
+/// How long a back end that failed is left alone.
+const RESPITE: Duration = Duration::from_secs(15);
+/// A search embeds this many texts itself, so that a few edits do not cost it its vectors. A
+/// command has no background, and takes on more.
+const INLINE_TEXTS: usize = 8;
+const COMMAND_TEXTS: usize = 256;
+
+/// Why a search is by keyword alone.
+#[derive(Clone)]
+pub(super) enum Lack {
+    TurnedOff,
+    NotYet(String),
+    Failure(String),
+}
+
+impl Lack {
+    pub(super) fn explain(&self, result: &mut Value) {
+        match self {
+            Self::TurnedOff => {}
+            Self::NotYet(why) => {
+                result["notice"] = shorten(&format!("Searched by keyword only: {why}."), 300).into()
+            }
+            Self::Failure(why) => {
+                result["warning"] = shorten(&format!("Searched by keyword only. {why}"), 300).into()
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Work {
+    backend: Option<Arc<Backend>>,
+    failure: Option<(Instant, Error)>,
+    /// Shelves for the background thread to fill, each with the library that can read it.
+    queue: Vec<(Shared, Library)>,
+    is_running: bool,
+    /// Set while the work is the slow sort: what, and how far along.
+    slow: Option<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Vectors {
+    choice: OnceLock<Option<Choice>>,
+    has_background: AtomicBool,
+    work: Mutex<Work>,
+    changed: Condvar,
+    /// Held while a back end starts, so that only one does.
+    starting: Mutex<()>,
+}
+
+/// The background thread's stand-in for a client: progress becomes the notice that searches give.
+struct Notices(crate::Kernel);
+
+impl Client for Notices {
+    fn name(&self) -> String {
+        "indexer".into()
+    }
+
+    fn progress(&self, task: &str, done: usize, total: usize) {
+        let vectors = &self.0.0.search.vectors;
+        vectors.work.lock().slow = Some(format!("{task} in the background ({done} of {total})"));
+        vectors.changed.notify_all();
+    }
+}
+
+impl Vectors {
+    pub(super) fn work_in_background(&self) {
+        self.has_background.store(true, Ordering::Relaxed);
+    }
+
+    fn choice(&self, library: &Library) -> Option<&Choice> {
+        self.choice.get_or_init(|| Choice::of(library)).as_ref()
+    }
+
+    pub(super) fn describe(&self, status: &mut Value, library: &Library) {
+        let choice = self.choice(library);
+        status["model"] = choice.map(Choice::model).into();
+        status["vector_store"] = choice.map(Choice::store).into();
+    }
+
+    fn backend(&self, choice: &Choice, call: &Call) -> Result<Arc<Backend>> {
+        let _alone = self.starting.lock();
+        let known = self.work.lock().backend.clone();
+        let backend = known.map_or_else(|| Backend::start(choice, call).map(Arc::new), Ok)?;
+        self.work.lock().backend = Some(backend.clone());
+        Ok(backend)
+    }
+
+    fn fail(&self, error: Error, call: &Call) -> Lack {
+        let why = call.library.secrets().redact(&format!("{error} {}", error.hint()));
+        if call.check_cancelled().is_ok() {
+            tracing::warn!("Search is by keyword only for now. {why}");
+            self.work.lock().failure = Some((Instant::now(), error));
+        }
+        Lack::Failure(why)
+    }
+
+    fn recent_failure(&self) -> Option<Lack> {
+        let work = self.work.lock();
+        let (_, error) = work.failure.as_ref().filter(|(time, _)| time.elapsed() < RESPITE)?;
+        Some(Lack::Failure(format!("{error} {}", error.hint())))
+    }
+
+    /// Starts loading the model while the keyword index is brought up to date. Returns the time.
+    pub(super) fn warm_up(&self, call: &Call) -> Instant {
+        let is_cold = self.choice(&call.library).is_some() && self.work.lock().backend.is_none();
+        if is_cold && self.has_background.load(Ordering::Relaxed) && self.recent_failure().is_none()
+        {
+            self.enqueue(&[], &call.library);
+        }
+        Instant::now()
+    }
+
+    /// The back end, if every item on `shelves` has its vectors.
+    pub(super) fn prepare(
+        &self,
+        shelves: &[Shared],
+        started: Instant,
+        call: &Call,
+    ) -> Result<Arc<Backend>, Lack> {
+        let choice = self.choice(&call.library).ok_or(Lack::TurnedOff)?;
+        self.recent_failure().map_or(Ok(()), Err)?;
+        let backlog = || shelves.iter().map(|shelf| shelf.read().unembedded.len()).sum::<usize>();
+        let fill = |backend: &Backend, most| {
+            shelves.iter().try_for_each(|shelf| fill::fill(shelf, backend, most, call))
+        };
+        if !self.has_background.load(Ordering::Relaxed) {
+            let advice = || {
+                Lack::NotYet(format!(
+                    "the vectors are not ready. To make them, run: {}",
+                    call.library.spell_command(&["index"])
+                ))
+            };
+            let backend = choice
+                .is_at_hand(&call.library)
+                .then(|| self.backend(choice, call))
+                .ok_or_else(advice)?;
+            let backend = backend
+                .and_then(|backend| fill(&backend, COMMAND_TEXTS).map(|()| backend))
+                .map_err(|error| self.fail(error, call))?;
+            return if backlog() == 0 { Ok(backend) } else { Err(advice()) };
+        }
+        let idle = Some(self.work.lock())
+            .filter(|work| !work.is_running)
+            .and_then(|work| work.backend.clone());
+        if let Some(backend) = idle.filter(|_| (1..=INLINE_TEXTS).contains(&backlog())) {
+            fill(&backend, INLINE_TEXTS).map_err(|error| self.fail(error, call))?;
+        }
+        let is_ready = || backlog() == 0 && self.work.lock().backend.is_some();
+        if !is_ready() {
+            self.enqueue(shelves, &call.library);
+            self.changed.wait_while_until(
+                &mut self.work.lock(),
+                |work| work.is_running && work.slow.is_none(),
+                started + WARM_UP,
+            );
+            self.recent_failure().map_or(Ok(()), Err)?;
+        }
+        let (is_ready, work) = (is_ready(), self.work.lock());
+        let not_yet = || {
+            Lack::NotYet(
+                work.slow
+                    .clone()
+                    .unwrap_or_else(|| "the embedding model and its vectors are loading".into()),
+            )
+        };
+        work.backend.clone().filter(|_| is_ready).ok_or_else(not_yet)
+    }
+
+    pub(super) fn meaning(
+        &self,
+        backend: &Backend,
+        query: &str,
+        call: &Call,
+    ) -> Result<Arc<Meaning>, Lack> {
+        backend.of_query(query, call).map_err(|error| self.fail(error, call))
+    }
+
+    /// Does all that is left, on the caller's time.
+    pub(super) fn complete(&self, shelves: &[Shared], call: &Call) -> Result<()> {
+        let Some(choice) = self.choice(&call.library) else { return Ok(()) };
+        let filled = self.backend(choice, call).and_then(|backend| {
+            shelves.iter().try_for_each(|shelf| fill::fill(shelf, &backend, usize::MAX, call))
+        });
+        self.work.lock().failure = None;
+        filled.map_err(|error| {
+            let message = call
+                .library
+                .secrets()
+                .redact(&format!("Keyword search is up to date, but the vectors are not. {error}"));
+            Error::new(Code::Failed, message, error.hint())
+        })
+    }
+
+    fn enqueue(&self, shelves: &[Shared], library: &Library) {
+        let mut work = self.work.lock();
+        for shelf in shelves {
+            if !work.queue.iter().any(|(queued, _)| Arc::ptr_eq(queued, shelf)) {
+                work.queue.push((shelf.clone(), library.clone()));
+            }
+        }
+        if !std::mem::replace(&mut work.is_running, true) {
+            let call = Call::new(library.clone(), Arc::new(Notices(library.kernel.clone())));
+            std::thread::spawn(move || call.library.parts().search.vectors.run(&call));
+        }
+    }
+
+    fn run(&self, call: &Call) {
+        let Some(choice) = self.choice(&call.library) else { return };
+        let mut outcome = self.backend(choice, call);
+        loop {
+            if let Err(error) = &outcome {
+                self.fail(error.clone(), call);
+            }
+            let mut work = self.work.lock();
+            let (Ok(backend), Some((shelf, library))) = (outcome, work.queue.pop()) else {
+                (work.queue, work.is_running, work.slow) = (Vec::new(), false, None);
+                self.changed.notify_all();
+                return;
+            };
+            drop(work);
+            let mut call = call.clone();
+            call.library = library;
+            outcome = fill::fill(&shelf, &backend, usize::MAX, &call).map(|()| backend);
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! An OpenAI-compatible embeddings endpoint.
+
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::{
+    Code, Error, Result, Secrets,
+    error::shorten,
+    primitives::{http_client, retry},
+};
+
+const MAX_REPLY: usize = 64 << 20;
+
+#[derive(Clone)]
+pub(super) struct Endpoint {
+    url: String,
+    header: Option<(String, String)>,
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    data: Vec<Embedding>,
+}
+
+#[derive(Deserialize)]
+struct Embedding {
+    #[serde(default)]
+    index: usize,
+    embedding: Vec<f32>,
+}
+
+fn trouble(cause: impl std::fmt::Display) -> Error {
+    Error::new(
+        Code::Failed,
+        format!("The embedding endpoint failed: {cause}."),
+        "Check the EMBEDDING_* variables.",
+    )
+}
+
+impl Endpoint {
+    /// `url` is the endpoint, or the API's base.
+    pub(super) fn new(url: &str, secrets: &Secrets) -> Self {
+        let (path, query) = url.split_at(url.find('?').unwrap_or(url.len()));
+        let url = format!(
+            "{}/embeddings{query}",
+            path.trim_end_matches('/').trim_end_matches("/embeddings")
+        );
+        let header = secrets.variable("EMBEDDING_API_KEY").map(|key| {
+            secrets.conceal("EMBEDDING_API_KEY", &key);
+            let name =
+                secrets.variable("EMBEDDING_AUTH_HEADER").unwrap_or_else(|| "Authorization".into());
+            (
+                name,
+                secrets
+                    .variable("EMBEDDING_AUTH_FORMAT")
+                    .unwrap_or_else(|| "Bearer {key}".into())
+                    .replace("{key}", &key),
+            )
+        });
+        Self { url, header }
+    }
+
+    /// A search waits on an urgent request, so that one gives up soon.
+    pub(super) async fn embed(
+        &self,
+        model: &str,
+        texts: &[&str],
+        is_urgent: bool,
+    ) -> Result<Vec<Vec<f32>>> {
+        let (attempts, patience) =
+            if is_urgent { (2, Duration::from_secs(3)) } else { (7, Duration::from_secs(120)) };
+        let (mut vectors, mut size) = (Vec::new(), texts.len());
+        while vectors.len() < texts.len() {
+            let batch = &texts[vectors.len()..texts.len().min(vectors.len() + size)];
+            let request =
+                http_client()?.post(&self.url).json(&json!({"model": model, "input": batch}));
+            let request = self
+                .header
+                .iter()
+                .fold(request, |request, (name, value)| request.header(name, value));
+            let sending = retry::Retry::harmless(attempts).send(
+                request.build().map_err(|error| trouble(retry::cause(error)))?,
+                Instant::now() + patience,
+                MAX_REPLY,
+            );
+            let reply = tokio::time::timeout(patience, sending)
+                .await
+                .map_err(|_| trouble("it does not answer in time"))?
+                .map_err(trouble)?;
+            // Servers differ in how many texts they take at once, and say so only by refusing.
+            if matches!(reply.status.as_u16(), 400 | 413 | 422) && batch.len() > 1 {
+                size = batch.len() / 2;
+                continue;
+            } else if !reply.status.is_success() {
+                return Err(trouble(format_args!(
+                    "it answered {} {}",
+                    reply.status,
+                    shorten(&String::from_utf8_lossy(&reply.body), 2000)
+                )));
+            }
+            let Reply { mut data } = serde_json::from_slice(&reply.body)
+                .map_err(|error| trouble(format_args!("its answer is not embeddings ({error})")))?;
+            if data.len() != batch.len() {
+                return Err(trouble(format_args!(
+                    "it gave {} vectors for {} texts",
+                    data.len(),
+                    batch.len()
+                )));
+            }
+            data.sort_by_key(|entry| entry.index);
+            vectors.extend(data.into_iter().map(|entry| entry.embedding));
+        }
+        Ok(vectors)
+    }
+}

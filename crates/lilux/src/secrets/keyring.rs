@@ -1,0 +1,40 @@
+//! The OS keyring.
+
+use std::{
+    sync::{
+        atomic::{AtomicBool, Ordering},
+        mpsc,
+    },
+    time::Duration,
+};
+
+const SERVICE: &str = "rye";
+
+/// A locked keyring waits for a password, which nobody may be there to type.
+const READ_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Set while a read that we gave up on is still waiting.
+static STUCK: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn get(name: &str) -> Option<String> {
+    if STUCK.load(Ordering::Relaxed) {
+        return None;
+    }
+    let (sender, answer) = mpsc::channel();
+    let name = name.to_owned();
+    std::thread::spawn(move || {
+        let _ = sender
+            .send(keyring::Entry::new(SERVICE, &name).and_then(|entry| entry.get_password()).ok());
+        STUCK.store(false, Ordering::Relaxed);
+    });
+    answer.recv_timeout(READ_PATIENCE).unwrap_or_else(|_| {
+        tracing::warn!("The keyring does not answer. Unlock it to use the secrets in it.");
+        STUCK.store(true, Ordering::Relaxed);
+        None
+    })
+}
+
+/// Whether the keyring took the value. A person is at the terminal, so this waits for them.
+pub(super) fn set(name: &str, value: &str) -> bool {
+    keyring::Entry::new(SERVICE, name).and_then(|entry| entry.set_password(value)).is_ok()
+}

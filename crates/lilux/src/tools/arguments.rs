@@ -1,0 +1,246 @@
+//! The one definition of the five tools, from which come both their schemas and the checks.
+
+use serde_json::{Value, json};
+
+use crate::{
+    Code, Error, Kind, Object, Result, Space,
+    error::{nearest, shorten},
+    kernel::Parts,
+};
+
+pub(crate) struct Tool {
+    pub(crate) name: &'static str,
+    pub(crate) description: &'static str,
+    pub(crate) read_only: bool,
+    /// Name, JSON type and description. A name that ends in `*` is required.
+    arguments: &'static [(&'static str, &'static str, &'static str)],
+}
+
+const ITEM_TYPE: (&str, &str, &str) = ("item_type", "string", "");
+
+/// The list must stay under 3,000 bytes: every client pays for it in every conversation.
+pub(crate) const TOOLS: [Tool; 5] = [
+    Tool {
+        name: "search",
+        description: "Find workflows, tools and knowledge in the library. Start any task here, in plain words. \
+                      A hit's `inputs` are usually enough to execute it.",
+        read_only: true,
+        arguments: &[
+            ("query*", "string", ""),
+            ITEM_TYPE,
+            ("source", "string", "project, user, bundled or registry"),
+            ("limit", "integer", "Default 10"),
+        ],
+    },
+    Tool {
+        name: "load",
+        description: "Read an item's text, metadata and input schema without running it, or copy it to another space.",
+        read_only: false,
+        arguments: &[
+            ("item_id*", "string", ""),
+            ITEM_TYPE,
+            ("source", "string", "project, user or bundled"),
+            ("destination", "string", "Copy to project or user"),
+            ("version", "string", ""),
+            ("file", "string", "Another file in the item's folder"),
+            ("offset", "integer", "A result's next_offset"),
+        ],
+    },
+    Tool {
+        name: "execute",
+        description: "Run a tool, get a directive's steps to follow, or read knowledge. Only signed items run.",
+        read_only: false,
+        arguments: &[
+            ("item_id*", "string", "From search, e.g. ops/deploy"),
+            ITEM_TYPE,
+            ("parameters", "object", "The item's inputs"),
+            ("dry_run", "boolean", "Check only"),
+            ("resume", "string", "A result's resume token"),
+        ],
+    },
+    Tool {
+        name: "sign",
+        description: "Validate new or edited items and sign them, so that they can run.",
+        read_only: false,
+        arguments: &[
+            ("item_id*", "string", "* matches many"),
+            ITEM_TYPE,
+            ("source", "string", "project or user"),
+        ],
+    },
+    Tool {
+        name: "help",
+        description: "The manual. With no topic: an overview and this project's instructions.",
+        read_only: true,
+        arguments: &[("topic", "string", "")],
+    },
+];
+
+pub(crate) fn instructions(parts: &Parts) -> String {
+    let own = "Five tools stand in front of a library. Before you do a task by hand, `search` for it; then `execute` \
+               the best hit with its `inputs` in `parameters`. `load` shows an item whole. Every error has a `hint` \
+               with the next step. `project_path` is the project's folder; leave it out for the launch folder.";
+    [own].iter().chain(&parts.context.instructions).copied().collect::<Vec<_>>().join("\n\n")
+}
+
+impl Tool {
+    fn arguments(&self) -> impl Iterator<Item = (&'static str, bool, &'static str, &'static str)> {
+        let all = self.arguments.iter().chain([&("project_path", "string", "")]);
+        all.map(|&(name, kind, about)| {
+            (name.trim_end_matches('*'), name.ends_with('*'), kind, about)
+        })
+    }
+
+    /// Flat, with a plain `type` on each property: older clients drop the whole list otherwise.
+    pub(crate) fn schema(&self, kinds: &[Box<dyn Kind>]) -> Object {
+        let mut properties = Object::new();
+        for (name, _, kind, about) in self.arguments() {
+            let mut property = json!({"type": kind});
+            if name == ITEM_TYPE.0 && !kinds.is_empty() {
+                property["enum"] = kinds.iter().map(|kind| kind.name()).collect();
+            } else if !about.is_empty() {
+                property["description"] = about.into();
+            }
+            properties.insert(name.into(), property);
+        }
+        let required: Vec<_> =
+            self.arguments().filter(|(_, required, ..)| *required).map(|(name, ..)| name).collect();
+        let mut schema = Object::from_iter([
+            ("type".into(), "object".into()),
+            ("properties".into(), properties.into()),
+        ]);
+        schema.extend((!required.is_empty()).then(|| ("required".into(), required.into())));
+        schema
+    }
+}
+
+/// A call's arguments, each of the right type.
+pub(super) struct Arguments(Object);
+
+impl Arguments {
+    pub(super) fn check(tool: &str, mut given: Object) -> Result<Self> {
+        let Some(tool) = TOOLS.iter().find(|known| known.name == tool) else {
+            let hint = "The tools are search, load, execute, sign and help. A library tool is run by `execute`.";
+            return Err(Error::new(
+                Code::NotFound,
+                format!("There is no tool `{}`.", shorten(tool, 60)),
+                hint,
+            ));
+        };
+        let wrong = |message: String| {
+            let name = |(name, required, kind, _)| {
+                format!("{name}{}: {kind}", if required { "" } else { "?" })
+            };
+            let usage: Vec<_> = tool.arguments().map(name).collect();
+            Error::parameters(message, format!("`{}` takes {{{}}}.", tool.name, usage.join(", ")))
+        };
+        // Models fill in arguments that they mean to leave out.
+        given.retain(|_, value| {
+            !value.is_null() && value.as_str().is_none_or(|text| !text.trim().is_empty())
+        });
+        // Earlier clients name the space to sign in as `parameters.location`.
+        if tool.name == "sign"
+            && let Some(parameters) = given.shift_remove("parameters")
+        {
+            let location =
+                convert(parameters, "object").map(|mut parameters| parameters["location"].take());
+            given.extend(
+                location
+                    .filter(|location| !location.is_null())
+                    .map(|location| ("source".into(), location)),
+            );
+        }
+        let mut checked = Object::new();
+        for (name, value) in given {
+            let Some((_, _, kind, _)) = tool.arguments().find(|(known, ..)| *known == name) else {
+                let advice = match nearest(&name, tool.arguments().map(|(name, ..)| name)).first() {
+                    Some(meant) => format!(" Did you mean `{meant}`?"),
+                    None if tool.name == "execute" => {
+                        " An item's own inputs go inside `parameters`.".into()
+                    }
+                    None => String::new(),
+                };
+                return Err(wrong(format!(
+                    "`{}` has no argument `{}`.{advice}",
+                    tool.name,
+                    shorten(&name, 60)
+                )));
+            };
+            let value = convert(value, kind)
+                .ok_or_else(|| wrong(format!("`{name}` must be {}.", described(kind))))?;
+            checked.insert(name, value);
+        }
+        match tool
+            .arguments()
+            .find(|(name, required, ..)| *required && !checked.contains_key(*name))
+        {
+            Some((name, ..)) => Err(wrong(format!("`{name}` is missing or empty."))),
+            None => Ok(Self(checked)),
+        }
+    }
+
+    pub(super) fn text(&self, name: &str) -> Option<&str> {
+        self.0.get(name)?.as_str()
+    }
+
+    pub(super) fn required(&self, name: &str) -> &str {
+        self.text(name).unwrap_or_default()
+    }
+
+    pub(super) fn number(&self, name: &str) -> Option<usize> {
+        self.0.get(name)?.as_u64()?.try_into().ok()
+    }
+
+    pub(super) fn flag(&self, name: &str) -> bool {
+        self.0.get(name).is_some_and(|flag| flag == true)
+    }
+
+    pub(super) fn parameters(&self) -> Object {
+        self.0.get("parameters").and_then(Value::as_object).cloned().unwrap_or_default()
+    }
+
+    /// `system`, `local` and `all` are earlier clients' words.
+    pub(super) fn space(&self, name: &str) -> Result<Option<Space>> {
+        match self.text(name).map(str::to_lowercase).as_deref() {
+            None | Some("local" | "all") => Ok(None),
+            Some("project") => Ok(Some(Space::Project)),
+            Some("user") => Ok(Some(Space::User)),
+            Some("bundled" | "system") => Ok(Some(Space::Bundled)),
+            Some("registry") => Err(Error::new(
+                Code::Failed,
+                "This server has no registry client.",
+                format!("Leave `{name}` out."),
+            )),
+            Some(other) => {
+                let message = format!("`{name}` cannot be `{}`.", shorten(other, 60));
+                Err(Error::parameters(message, "Use project, user or bundled."))
+            }
+        }
+    }
+}
+
+/// Some clients send every argument as a string, so a string that holds the right JSON will do.
+fn convert(value: Value, kind: &str) -> Option<Value> {
+    let value = match value {
+        Value::String(text) if kind != "string" => serde_json::from_str(&text).ok()?,
+        value => value,
+    };
+    match (kind, &value) {
+        ("string", Value::String(_))
+        | ("boolean", Value::Bool(_))
+        | ("object", Value::Object(_)) => Some(value),
+        ("integer", _) => {
+            value.as_f64().filter(|n| *n >= 0.0 && n.fract() == 0.0).map(|n| (n as u64).into())
+        }
+        _ => None,
+    }
+}
+
+fn described(kind: &str) -> &'static str {
+    match kind {
+        "string" => "a string",
+        "boolean" => "true or false",
+        "integer" => "a whole number, 0 or more",
+        _ => "a JSON object",
+    }
+}

@@ -1,0 +1,86 @@
+//! The five tools: their arguments, and the one exit through which results leave.
+
+mod arguments;
+mod load;
+mod sign;
+mod store;
+
+use std::{panic::AssertUnwindSafe, path::Path};
+
+use serde_json::{Value, json};
+
+use self::arguments::Arguments;
+pub(crate) use self::arguments::{TOOLS, instructions};
+use crate::{
+    Call, Code, Error, Library, Object, Result,
+    execution::{self, Order, output},
+};
+
+const OVERVIEW: &str = "This is Lilux, the kernel alone. `search` finds the files in `.ai/` folders and `load` reads \
+    them. `execute`, `sign` and further help need a content layer: have the client start `rye-lilux` instead.";
+
+/// Serves a client's call. Redaction and the cap happen here and nowhere else.
+pub(crate) fn answer(tool: &str, arguments: Object, call: &Call) -> Value {
+    let result = std::panic::catch_unwind(AssertUnwindSafe(|| dispatch(tool, arguments, call)));
+    let crashed = || {
+        Error::new(
+            Code::Failed,
+            "The server hit a bug in this call.",
+            "Report it, with the server's log.",
+        )
+    };
+    let mut result =
+        result.unwrap_or_else(|_| Err(crashed())).unwrap_or_else(|error| error.to_json());
+    call.library.secrets().redact_json(&mut result);
+    output::cap(result, &call.library)
+}
+
+pub(crate) fn dispatch(tool: &str, arguments: Object, call: &Call) -> Result<Value> {
+    let arguments = Arguments::check(tool, arguments)?;
+    let mut call = call.clone();
+    if let Some(path) = arguments.text("project_path") {
+        let project = call.library.places().project(Path::new(path))?;
+        call.library = Library::new(call.library.kernel.clone(), project);
+    }
+    let kind = arguments.text("item_type");
+    match tool {
+        "search" => {
+            let limit = arguments.number("limit").unwrap_or(10);
+            call.index().search(
+                arguments.required("query"),
+                kind,
+                arguments.space("source")?,
+                limit,
+            )
+        }
+        "load" => load::load(&arguments, &call),
+        "sign" => sign::sign(&arguments, &call),
+        "help" => help(arguments.text("topic"), &call),
+        _ if arguments.text("resume").is_some() => Err(Error::new(
+            Code::NotFound,
+            "No run is waiting on this `resume` token.",
+            "Call again without `resume`.",
+        )),
+        _ => {
+            let (id, dry_run) = (arguments.required("item_id"), arguments.flag("dry_run"));
+            execution::execute(
+                Order { kind, id, parameters: arguments.parameters(), dry_run },
+                &call,
+            )
+        }
+    }
+}
+
+fn help(topic: Option<&str>, call: &Call) -> Result<Value> {
+    let content = match (topic, &call.library.parts().context.help) {
+        (Some("problems"), _) => match &call.index().problems()?[..] {
+            [] => "Every item can be read.".into(),
+            problems => {
+                format!("# Files that cannot be read as items\n\n- {}\n", problems.join("\n- "))
+            }
+        },
+        (_, Some(help)) => help(topic, call)?,
+        (_, None) => OVERVIEW.into(),
+    };
+    Ok(json!({"content": content}))
+}

@@ -1,0 +1,175 @@
+//! The program: the kernel with RYE, and the commands that only a person may use.
+#![allow(clippy::print_stdout, clippy::print_stderr, reason = "commands talk to a terminal")]
+
+mod terminal;
+mod tour;
+
+use std::{
+    io::{IsTerminal, Read},
+    path::PathBuf,
+    process::ExitCode,
+    sync::Arc,
+};
+
+use clap::{Parser, Subcommand};
+use lilux::{Builder, Call, Code, Error, Kernel, Result};
+use rye::operator;
+
+use crate::terminal::{Answering, Terminal};
+
+/// An MCP server for a signed, searchable library of directives, tools and knowledge.
+///
+/// With no command, it serves MCP on standard input and output.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    /// The project's folder; repeat it to let the server's tools read more [default: the working folder]
+    #[arg(long, global = true, value_name = "DIR")]
+    project: Vec<PathBuf>,
+    /// Take the server's own variables from the project's .ai/.env too
+    #[arg(long, global = true)]
+    project_env: bool,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Drive a real server in a temporary project, and show each call
+    Tour,
+    /// Make one call of one of the five tools, and print its result
+    Call {
+        /// search, load, execute, sign or help
+        tool: String,
+        /// The arguments, as a JSON object
+        #[arg(default_value = "{}")]
+        json: String,
+    },
+    /// Show what an item asks for and what changed, then record your answer
+    Approve {
+        /// An item's id, or a folder's absolute path [default: all that is waiting]
+        id: Option<String>,
+        /// Approve without asking
+        #[arg(long)]
+        yes: bool,
+        /// With --yes: approve any version with these permissions, for a tool under development
+        #[arg(long, requires = "yes")]
+        any_version: bool,
+    },
+    /// Withdraw an approval
+    Revoke {
+        /// An item's id, or a folder's absolute path
+        id: String,
+    },
+    /// Trust an author's key, or show your own
+    Trust {
+        /// A public key, or a file that holds one
+        key: Option<String>,
+    },
+    /// Keep secrets for tools
+    #[command(subcommand)]
+    Secret(SecretCommand),
+    /// Bring the search index and its vectors up to date
+    Index {
+        /// Read every item again
+        #[arg(long)]
+        rebuild: bool,
+    },
+}
+
+#[derive(Subcommand)]
+enum SecretCommand {
+    /// Store a secret read from standard input
+    Set {
+        /// The name by which tools ask for it
+        name: String,
+    },
+}
+
+fn main() -> ExitCode {
+    let builder = Builder::new("rye-lilux").extend(rye::register).policy(rye::Trust::default());
+    let Arguments { project, project_env, command } = Arguments::parse();
+    builder
+        .projects(project)
+        .project_env(project_env)
+        .build()
+        .and_then(|kernel| run(command, kernel))
+        .unwrap_or_else(|error| {
+            eprintln!("error: {error}\nhint: {}", error.hint());
+            ExitCode::FAILURE
+        })
+}
+
+fn run(command: Option<Command>, kernel: Kernel) -> Result<ExitCode> {
+    let Some(command) = command else {
+        if std::io::stdin().is_terminal() {
+            eprintln!(
+                "Serving MCP on standard input. For the commands, see --help; to leave, press Ctrl-D."
+            );
+        }
+        return kernel.serve_stdio().map(|()| ExitCode::SUCCESS);
+    };
+    let answering = match command {
+        Command::Approve { yes: true, any_version, .. } => Answering::Yes { any_version },
+        Command::Approve { .. } => Answering::Interactively,
+        _ => Answering::Never,
+    };
+    let terminal = Arc::new(Terminal::new(answering));
+    let call = kernel.begin(terminal.clone());
+    let lines = match command {
+        Command::Tour => tour::run().map(|()| Vec::new()),
+        Command::Call { tool, json } => {
+            let wrong = |error| {
+                Error::new(
+                    Code::InvalidParameters,
+                    format!("The arguments are not a JSON object: {error}"),
+                    r#"Quote them, as in '{"query": "deploy"}'."#,
+                )
+            };
+            let result = serde_json::from_str(&json).map_or_else(
+                |error| wrong(error).to_json(),
+                |json| kernel.call(&tool, json, terminal.clone()),
+            );
+            terminal.print(&format!("{result:#}"));
+            return Ok(if result["status"] == "error" {
+                ExitCode::FAILURE
+            } else {
+                ExitCode::SUCCESS
+            });
+        }
+        Command::Approve { id, .. } => operator::approve(id.as_deref(), &call),
+        Command::Revoke { id } => operator::revoke(&id, &call),
+        Command::Trust { key } => operator::trust(key.as_deref(), &call),
+        Command::Secret(SecretCommand::Set { name }) => set_secret(&name, &call),
+        Command::Index { rebuild } => call
+            .index()
+            .update(rebuild)
+            .and_then(|()| Ok(vec![format!("{:#}", call.index().status()?)])),
+    };
+    lines?.iter().for_each(|line| terminal.print(line));
+    Ok(ExitCode::SUCCESS)
+}
+
+fn set_secret(name: &str, call: &Call) -> Result<Vec<String>> {
+    let value = if std::io::stdin().is_terminal() {
+        rpassword::prompt_password(format!("Value of {name}: "))
+    } else {
+        std::io::read_to_string(std::io::stdin().take(1 << 16))
+    };
+    let value = value.map_err(|error| Error::io("read", "standard input".as_ref(), &error))?;
+    let mut lines = vec![match call
+        .library()
+        .store_secret(name, value.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']))?
+    {
+        None => format!("Stored {name} in the OS keyring."),
+        Some(file) => format!(
+            "No keyring is available, so {name} is in {}, which only you can read.",
+            file.display()
+        ),
+    }];
+    lines.extend(
+        std::env::var_os(name)
+            .map(|_| format!("{name} is also set in the environment, which comes first.")),
+    );
+    Ok(lines)
+}

@@ -1,0 +1,110 @@
+//! The bundled library is valid, and says only what is so.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const LIBRARY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../rye/library");
+
+fn texts(folder: &str) -> Vec<String> {
+    World::new("")
+        .files(&format!("{LIBRARY}/{folder}"))
+        .iter()
+        .map(|file| std::fs::read_to_string(file).unwrap())
+        .collect()
+}
+
+#[test]
+fn every_bundled_directive_and_entry_is_ready_and_is_help() {
+    let world = World::new("");
+    let mut client = world.serve();
+    let ids = data(client.run("core/protection"));
+    for id in ids["shadowable"]["directive"].as_array().unwrap() {
+        let result = client.execute(id.as_str().unwrap(), json!({"request": "x"}));
+        assert!(
+            result["process"].as_array().unwrap().len() >= 3
+                && !result.to_string().contains("{input:"),
+            "{result:#}"
+        );
+    }
+    for id in
+        ids["protected"]["knowledge"].as_array().unwrap().iter().map(|id| id.as_str().unwrap())
+    {
+        assert_eq!(
+            client.call("help", json!({"topic": id.rsplit('/').next()}))["content"],
+            client.run(id)["content"],
+            "{id}"
+        );
+    }
+    assert!(
+        client.call("help", json!({"topic": "secrets"}))["content"]
+            .as_str()
+            .unwrap()
+            .starts_with("# Permissions")
+    );
+    assert!(client.search("tool")["problems"].is_null());
+}
+
+#[test]
+fn each_call_that_a_bundled_directive_spells_out_is_valid() {
+    let world = World::new("");
+    let (mut client, mut checked) = (world.serve(), 0);
+    for text in texts("directives") {
+        for tool in ["execute", "help", "search"] {
+            for (at, _) in text.match_indices(&format!("{tool} {{\"")) {
+                let mut arguments: Value =
+                    serde_json::Deserializer::from_str(&text[at + tool.len()..])
+                        .into_iter()
+                        .next()
+                        .unwrap()
+                        .unwrap();
+                if tool == "execute" {
+                    arguments["dry_run"] = true.into();
+                }
+                assert_ne!(client.call(tool, arguments.clone())["status"], "error", "{arguments}");
+                checked += 1;
+            }
+        }
+    }
+    assert!(checked >= 12);
+}
+
+#[test]
+fn the_manuals_examples_work() {
+    let world = World::new(">>> project/two.txt\na\nb");
+    let example = |topic: &str, language: &str| {
+        let text = std::fs::read_to_string(format!("{LIBRARY}/knowledge/{topic}.md")).unwrap();
+        text.split(&format!("```{language}\n"))
+            .nth(1)
+            .unwrap()
+            .split("```")
+            .next()
+            .unwrap()
+            .to_owned()
+    };
+    world.write("home/.ai/config.yaml", example("concepts/settings", "yaml"));
+    for (path, topic, language) in [
+        ("tools/py.py", "rye/tools", "python"),
+        ("tools/js.js", "rye/tools", "javascript"),
+        ("tools/sh.sh", "rye/tools", "sh"),
+        ("tools/api.yaml", "rye/tools", "yaml"),
+        ("directives/notes.md", "rye/directives", "xml"),
+        ("knowledge/retry.md", "rye/knowledge", "markdown"),
+    ] {
+        world.write(&format!("project/.ai/{path}"), example(topic, language));
+    }
+    let mut client = world.signed();
+    assert_eq!(
+        ["py", "sh"].map(|id| data(client.execute(id, json!({"path": "two.txt"})))["lines"].take()),
+        [2, 2]
+    );
+    assert_eq!(
+        client.execute("notes", json!({"since": "v1"}))["process"][0]["action"],
+        "List the commits since v1."
+    );
+    assert_eq!(
+        client.execute("api", json!({"project": "x"}))["permissions"],
+        json!({"network": ["tracker.example.com:443"], "secrets": ["TRACKER_TOKEN"]})
+    );
+    assert_eq!(client.run("retry")["title"], "Retry policy");
+}

@@ -1,0 +1,43 @@
+//! The program's own commands.
+
+use serde_json::Value;
+
+use crate::support::*;
+
+#[test]
+fn the_tour_shows_the_whole_cycle_and_leaves_the_home_alone() {
+    let world = World::new("");
+    let tour = world.operate(&["tour"]);
+    let codes: Vec<_> = tour.lines().filter_map(|line| line.strip_prefix("    code: ")).collect();
+    assert_eq!(codes, ["unsigned", "failed", "modified"]);
+    assert!(tour.contains(r#"data: {"words":5}"#) && world.files("").is_empty(), "{tour}");
+}
+
+#[test]
+fn call_prints_the_result_and_fails_with_it() {
+    let world = World::new(">>> project/.ai/tools/one.sh\n# One\necho 1");
+    let call = |tool, arguments| {
+        let output = world.run(&["call", tool, arguments], "");
+        (output.status.success(), serde_json::from_slice::<Value>(&output.stdout).unwrap())
+    };
+    let one = r#"{"item_id": "one"}"#;
+    let outcomes =
+        [call("execute", one), call("sign", one), call("execute", one), call("execute", "{")];
+    let outcomes = outcomes.map(|(succeeded, result)| {
+        (succeeded, result["code"].as_str().or(result["status"].as_str()).unwrap().to_owned())
+    });
+    assert_eq!(
+        outcomes,
+        [(false, "unsigned"), (true, "signed"), (true, "success"), (false, "invalid_parameters")]
+            .map(|(a, b)| (a, b.to_owned()))
+    );
+    assert!(
+        !world.run(&["trust", "not a key"], "").status.success()
+            && !world.run(&["revoke", "one"], "").status.success()
+    );
+}
+
+#[test]
+fn the_command_reference_does_not_drift() {
+    insta::assert_snapshot!(World::new("").operate(&["--help"]));
+}

@@ -1,0 +1,23 @@
+//! The built program, driven over stdio. Tests marked `ignore` need outside programs or root;
+//! `.ci/run` provides them.
+#![cfg(unix)]
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod approvals;
+mod bad_input;
+mod bundled;
+mod commands;
+mod core_tools;
+mod embeddings;
+mod formats;
+mod http;
+mod limits;
+mod protocol;
+mod records;
+mod runtimes;
+mod sandbox;
+mod search;
+mod secrets;
+mod signatures;
+mod spaces;
+mod support;

@@ -1,0 +1,182 @@
+//! Each way of calling a script, and ordinary work inside the sandbox.
+
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn python_is_called_in_each_of_its_conventions() {
+    let world = World::new(
+        ">>> project/.ai/tools/function/tool.py
+'Async, noisy, with a helper'
+import helper
+async def execute(params, project_path):
+    print('noise')
+    return {'sum': helper.add(params['n']), 'project': project_path}
+>>> project/.ai/tools/function/helper.py\ndef add(n): return n + 1
+>>> project/.ai/tools/script.py\n'Script'\nimport json, sys\nprint(json.dumps([json.load(sys.stdin), sys.argv[1]]))
+>>> project/.ai/tools/flags.py\n'Flags'\n__executor_id__ = 'python_runtime'\nimport json, sys\nprint(json.dumps(sys.argv[1:-1]))
+>>> project/.ai/tools/sad.py\n'Sad'\ndef execute(params): return {'success': False, 'error': 'no luck'}
+>>> project/.ai/tools/raises.py\n'Raises'\ndef execute(params, project_path):\n    raise ValueError('bad value')",
+    );
+    let mut client = world.signed();
+    assert_eq!(
+        data(client.execute("function", json!({"n": 1}))),
+        json!({"sum": 2, "project": world.path("project")})
+    );
+    assert_eq!(
+        data(client.execute("script", json!({"é": 1}))),
+        json!([{"é": 1}, "--project-path"])
+    );
+    let flags = data(client.execute(
+        "flags",
+        json!({"a": "x y", "b": true, "c": false, "d": null, "e": [1], "f": "-g"}),
+    ));
+    assert_eq!(flags, json!(["--a", "x y", "--b", "--e", "[1]", "--f=-g", "--project-path"]));
+    assert!(refusal(client.run("sad"), "failed").contains("no luck"));
+    let traceback = refusal(client.run("raises"), "failed");
+    assert!(
+        traceback.contains("raises.py\", line 4") && traceback.contains("ValueError: bad value"),
+        "{traceback}"
+    );
+}
+
+#[test]
+fn a_value_stays_text_wherever_it_goes() {
+    let world = World::new(
+        r#">>> project/.ai/tools/variable.sh
+# Variable
+printf '%s|' "$RYE_PARAM_v"
+>>> project/.ai/tools/argument.yaml
+description: Argument
+parameters: [{name: v, type: string}, {name: absent, type: string}]
+config: {command: printf, args: ['%s|', '{v}', '{absent}']}
+>>> project/.ai/tools/script.yaml
+description: Script
+executor_id: bash_runtime
+parameters: [{name: v, type: string}]
+config:
+  command: |
+    true # it's a comment
+    x=own; printf '%s|' {v} "{v}" '{v}' "$(printf %s {v})" ${v} ${x}"#,
+    );
+    let (mut client, value) = (world.signed(), "a  b; $(echo x) `y` ' \" * {v} ${HOME}");
+    let mut printed = |id| {
+        data(client.execute(id, json!({"v": value, "command": "false", "tool_path": "x"})))["stdout"].clone()
+    };
+    assert_eq!(
+        [printed("variable"), printed("argument")],
+        [format!("{value}|"), format!("{value}|")]
+    );
+    assert_eq!(printed("script"), format!("{value}|").repeat(5) + "own|");
+}
+
+#[test]
+#[ignore = "needs node"]
+fn javascript_is_called_as_a_module_as_commonjs_and_as_a_script() {
+    let module = "/** Module */\r\nimport { n } from 'dep';\r\nexport const CONFIG_SCHEMA = { properties: { a: { default: 1 } } };\r\n\
+                  export async function execute(params) { console.log('noise'); return params.a + n; }\r\n";
+    let world = World::new(
+        ">>> project/node_modules/dep/index.js\nexports.n = 10;
+>>> project/.ai/tools/common.js\n// Common\nmodule.exports = { __version__: '2.0.0', execute: (params) => require('dep').n };
+>>> project/.ai/tools/script.js\n// Script\nif (require.main === module) process.stdin.pipe(process.stdout);
+>>> home/.ai/tools/mine.js\n// Mine\nexports.execute = () => require('dep').n;",
+    );
+    world.write("project/.ai/tools/module.JS", format!("\u{feff}\r\n// A title\r\n{module}"));
+    let mut client = world.signed();
+    client.sign_user();
+    assert_eq!(
+        ["module", "common", "script"].map(|id| data(client.run(id))),
+        [json!(11), json!(10), json!({})]
+    );
+    assert_eq!(
+        [
+            &client.load("common")["metadata"]["version"],
+            &client.load("module")["metadata"]["description"]
+        ],
+        ["2.0.0", "Module"]
+    );
+    assert!(refusal(client.run("mine"), "failed").contains("Cannot find module"));
+}
+
+#[test]
+#[ignore = "needs perl"]
+fn perl_is_added_with_the_manuals_two_data_files() {
+    let manual = include_str!("../../../rye/library/knowledge/rye/runtimes.md");
+    let files: Vec<_> =
+        manual.split("```yaml\n").skip(1).map(|block| block.split("```").next().unwrap()).collect();
+    let world = World::new(
+        ">>> project/.ai/tools/camel.pl\n# ---\n# description: Shout a zeppelin\n# ---\nprint uc <STDIN>;",
+    );
+    let mut client = world.serve();
+    assert!(client.find("zeppelin").is_empty());
+    world.write("home/.ai/tools/runtimes/perl.yaml", files[0]);
+    world.write("home/.ai/tools/extractors/perl.yaml", files[1]);
+    client.sign_user();
+    assert_eq!(client.find("zeppelin"), ["camel"]);
+    client.sign("camel");
+    assert_eq!(data(client.execute("camel", json!({"a": "b"}))), json!({"A": "B"}));
+}
+
+#[test]
+#[ignore = "needs git, and Python's venv"]
+fn ordinary_work_succeeds_in_the_sandbox() {
+    let tool = ">>> project/.ai/tools/work.py
+'Work'
+import multiprocessing, os, shutil, sqlite3, subprocess, sys, tempfile
+import installed
+def execute(params, project_path):
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copy('README', folder)
+        git = 'git -c user.name=t -c user.email=t@example.com'
+        subprocess.run(f'{git} init -q && {git} add . && {git} commit -qm x && python3 -m venv --without-pip v', shell=True, cwd=folder, check=True)
+        sqlite3.connect(folder + '/db').execute('create table t (a)')
+    if params['namespaces']:
+        with multiprocessing.Pool(2) as pool:
+            assert pool.map(abs, [-1]) == [1]
+    status = subprocess.run(['git', 'status', '--short', 'README'], capture_output=True, text=True, check=True)
+    return [installed.NAME, status.stdout]
+>>> project/README\nhello\n>>> project/.env\nA=b\n>>> home/.gitconfig\n[user]\nname = private";
+    for (abi, namespaces) in [(99, true), (2, false), (1, false)] {
+        let world = World::new(tool)
+            .env("LILUX_LANDLOCK_ABI", abi)
+            .env("LILUX_NAMESPACES", u8::from(namespaces));
+        let setup = "git init -q && python3 -m venv --without-pip .venv && cd .venv/lib/*/site-packages && echo \"NAME = 'venv'\" > installed.py";
+        assert!(
+            std::process::Command::new("sh")
+                .args(["-c", setup])
+                .current_dir(world.path("project"))
+                .status()
+                .unwrap()
+                .success()
+        );
+        let mut client = world.signed();
+        let namespaces = data(client.run("core/system"))["sandbox"]["namespaces"].take();
+        assert_eq!(
+            data(client.execute("work", json!({"namespaces": namespaces}))),
+            json!(["venv", "?? README\n"])
+        );
+    }
+}
+
+#[test]
+fn a_program_installed_under_the_home_folder_runs_but_its_neighbours_stay_closed() {
+    let world = World::new(
+        ">>> home/.local/bin/greet\n#!/bin/sh\ncat {root}/home/.local/lib/greeting\n>>> home/.local/lib/greeting\n1
+>>> home/.local/share/keyrings/login\ncanary
+>>> project/.ai/tools/call.sh\n# Call\ngreet\n>>> project/.ai/tools/pry.sh\n# Pry\ncat {root}/home/.local/share/keyrings/login",
+    );
+    std::fs::set_permissions(
+        world.path("home/.local/bin/greet"),
+        std::os::unix::fs::PermissionsExt::from_mode(0o755),
+    )
+    .unwrap();
+    let path = format!("{}:/usr/bin:/bin", world.path("home/.local/bin").display());
+    let world = world.env("PATH", path);
+    let mut client = world.signed();
+    assert_eq!(data(client.run("call")), 1);
+    assert!(
+        refusal(client.run("pry"), "failed")
+            .contains(r#"{"read":["~/.local/share/keyrings/login"]}"#)
+    );
+}

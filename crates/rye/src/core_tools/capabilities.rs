@@ -1,0 +1,91 @@
+//! `capabilities/list` and `capabilities/check`. Neither asks anyone, or grants anything.
+
+use lilux::{Call, Code, Error, Object, Permissions, Result};
+use serde_json::{Value, json};
+
+use super::text;
+use crate::trust::{
+    approvals::{Approval, Subject},
+    waiting,
+};
+
+pub(super) fn list(_: &Object, call: &Call) -> Result<Value> {
+    let library = call.library();
+    let entry = |approval: &Approval| match &approval.subject {
+        Subject::EnterFolder => json!({"folder": approval.project}),
+        Subject::ActOnce { .. } => json!({"id": approval.id, "once": true}),
+        Subject::Run { kind, .. } => {
+            json!({"id": approval.id, "type": kind, "permissions": approval.permissions, "any_version": approval.any_version})
+        }
+    };
+    Ok(json!({
+        "default": "Read its own files, its interpreter and the project (less .env files); write to $TMPDIR.",
+        "permissions": {
+            "read": "More paths to read",
+            "write": "Paths to read and write",
+            "network": "true, or a list of host or host:port",
+            "secrets": "Names of secrets, given as environment variables",
+            "calls": "For directives: calls of the five tools, as tool:item_type:id",
+            "unconfined": "No sandbox",
+        },
+        "sandbox": library.sandbox(),
+        "approved": Value::from_iter(Approval::all(library).iter().map(entry)),
+        "waiting": Value::from_iter(waiting::all(library).iter().map(|waiting| entry(&waiting.approval))),
+    }))
+}
+
+pub(super) fn check(parameters: &Object, call: &Call) -> Result<Value> {
+    let library = call.library();
+    let item = library.find(
+        text(parameters, "item_type"),
+        text(parameters, "item_id").unwrap_or_default(),
+        None,
+    )?;
+    let (chain, needs) = call.examine(&item)?;
+    let folder = library
+        .project()
+        .filter(|_| needs.reads_project && library.is_foreign())
+        .map(|folder| Approval::folder(folder, ""));
+    let own = (!needs.permissions.is_empty()).then(|| Approval::run(&chain, &needs, library));
+    let required: Vec<_> = folder.into_iter().chain(own).collect();
+    let missing = required.iter().find(|approval| !approval.is_granted(library));
+    let approval = if missing.is_some() {
+        "needed"
+    } else if required.is_empty() {
+        "not_needed"
+    } else {
+        "granted"
+    };
+
+    let declared = &chain.head().definition.permissions;
+    let held = if chain.is_program() {
+        needs.permissions.clone()
+    } else {
+        declared.resolve(library).unwrap_or_else(|_| declared.clone())
+    };
+    let mut report = json!({"id": item.id(), "type": item.kind(), "source": item.space(), "permissions": held, "approval": approval});
+    report["allowed"] = missing.is_none().into();
+    if let Some(asked) = parameters.get("permissions") {
+        let wrong = |cause| {
+            Error::new(
+                Code::InvalidParameters,
+                cause,
+                r#"Give them as a tool declares them: {"write": ["out"]}."#,
+            )
+        };
+        let is_covered = Permissions::parse(asked)
+            .map_err(wrong)?
+            .resolve(library)
+            .is_ok_and(|asked| held.covers(&asked));
+        (report["declared"], report["allowed"]) =
+            (is_covered.into(), (is_covered && missing.is_none()).into());
+    }
+    if !needs.caveats.is_empty() {
+        report["caveats"] = needs.caveats.into();
+    }
+    if let Some(missing) = missing {
+        let id = if missing.subject == Subject::EnterFolder { "." } else { item.id().as_str() };
+        report["command"] = library.spell_command(&["approve", id]).into();
+    }
+    Ok(report)
+}

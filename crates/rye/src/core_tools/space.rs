@@ -1,0 +1,154 @@
+//! `core/create_space` and `core/save`, for clients that have no file tools.
+
+use lilux::{Call, Code, Error, ItemId, Object, Overwrite, Result, Space};
+use serde_json::{Value, json};
+
+use super::text;
+use crate::formats::file_types::{FileTypes, Syntax};
+
+const AGENTS: &str = "# Agent instructions\n\n\
+    This library is served through `search`, `load`, `execute`, `sign` and `help`. Search it before you do a task by hand.\n";
+const TABLE: &str = "| When the request is to | Execute |\n|---|---|\n";
+const STARTER_ROWS: [(&str, &str); 4] = [
+    ("study this project and record what it is", "core/bootstrap"),
+    ("keep a workflow for later", "core/create_directive"),
+    ("keep a script or an API call for later", "core/create_tool"),
+    ("remember a fact or a decision", "core/create_knowledge"),
+];
+
+/// Without a project, what would go there goes to the user space.
+fn default_space(call: &Call) -> Space {
+    if call.library().root(Space::Project).is_some() { Space::Project } else { Space::User }
+}
+
+pub(super) fn create(parameters: &Object, call: &Call) -> Result<Value> {
+    call.enter_project("core/create_space")?;
+    let (library, space) = (call.library(), default_space(call));
+    let root = library.root(space).unwrap_or_default();
+    let mut created = Vec::new();
+    for name in library.kinds().map(|kind| kind.folder()).filter(|name| !root.join(name).exists()) {
+        let folder = if space == Space::Project {
+            library.readable(&root.join(name))?
+        } else {
+            root.join(name)
+        };
+        std::fs::create_dir_all(&folder).map_err(|error| Error::io("create", &folder, &error))?;
+        created.push(format!("{name}/"));
+    }
+    if !root.join(".gitignore").exists() {
+        library.write(&root.join(".gitignore"), b".env*\n__pycache__/\n", Overwrite::No)?;
+        created.push(".gitignore".into());
+    }
+
+    let path = root.join("AGENTS.md");
+    let not_text = |_| {
+        Error::new(
+            Code::InvalidItem,
+            format!("{} is not UTF-8 text.", path.display()),
+            "Save it as UTF-8.",
+        )
+    };
+    let old = path
+        .exists()
+        .then(|| String::from_utf8(library.read(&path, 1 << 20)?).map_err(not_text))
+        .transpose()?;
+    let asked = parameters["dispatch"].as_array().into_iter().flatten();
+    let asked = asked.filter_map(|row| row["when"].as_str().zip(row["item_id"].as_str()));
+    let rows: Vec<_> = STARTER_ROWS.into_iter().filter(|_| old.is_none()).chain(asked).collect();
+    let new = with_rows(old.as_deref().unwrap_or(AGENTS), &rows)?;
+    if old.as_ref() != Some(&new) {
+        library.write(&path, new.as_bytes(), Overwrite::Yes)?;
+        created.extend(old.is_none().then(|| "AGENTS.md".into()));
+    }
+    Ok(
+        json!({"path": root.to_string_lossy(), "source": space, "created": created, "agents_md": new}),
+    )
+}
+
+/// Adds to the dispatch table the rows for items that the text does not name yet.
+fn with_rows(text: &str, rows: &[(&str, &str)]) -> Result<String> {
+    let mut added = String::new();
+    for (when, id) in rows {
+        let cell =
+            |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ").replace('|', "\\|");
+        let id = format!("`{}`", ItemId::new(id)?.as_str().replace('`', ""));
+        if !text.contains(&id) && !added.contains(&id) {
+            added += &format!("| {} | {id} |\n", cell(when));
+        }
+    }
+    let header = TABLE.lines().next().unwrap_or_default();
+    let table = crate::formats::lines(text).skip_while(|(_, line)| line.trim_end() != header);
+    let end = table
+        .take_while(|(_, line)| line.starts_with('|'))
+        .last()
+        .map(|(at, line)| at + line.len());
+    let (before, after) = text.split_at(end.unwrap_or(text.len()));
+    let gap = if before.ends_with('\n') { "" } else { "\n" };
+    let insertion =
+        if end.is_some() { format!("{gap}{added}") } else { format!("{gap}\n{TABLE}{added}") };
+    let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    Ok(if added.is_empty() {
+        text.into()
+    } else {
+        [before, &insertion.replace('\n', line_end), after].concat()
+    })
+}
+
+pub(super) fn save(parameters: &Object, call: &Call) -> Result<Value> {
+    let field = |name| text(parameters, name).unwrap_or_default();
+    let (library, kind, id) = (call.library(), field("item_type"), ItemId::new(field("item_id"))?);
+    let space = if field("destination") == "user" { Space::User } else { default_space(call) };
+    if space == Space::Project {
+        call.enter_project("core/save")?;
+    }
+    let existing =
+        library.find(Some(kind), id.as_str(), Some(space)).ok().filter(|item| *item.id() == id);
+    let extension = match (text(parameters, "file_type"), existing) {
+        (Some(named), _) => extension(named, call),
+        (None, Some(existing)) => existing.extension(),
+        (None, None) if kind == "tool" => guess(field("content"))?.into(),
+        (None, None) => "md".into(),
+    };
+    let overwrite = if parameters["overwrite"] == true { Overwrite::Yes } else { Overwrite::No };
+    let item = call.save(kind, &id, &extension, space, field("content"), overwrite)?;
+    let mut saved = json!({"id": id, "type": item.kind(), "source": item.space(), "path": item.path().to_string_lossy(), "signature": "valid"});
+    let warnings = library.define(&item)?.warnings;
+    if !warnings.is_empty() {
+        saved["warnings"] = warnings.into();
+    }
+    Ok(saved)
+}
+
+/// An extension, or a language's name.
+fn extension(named: &str, call: &Call) -> String {
+    let named = named.trim_start_matches('.').to_lowercase();
+    let names = [("python", "py"), ("javascript", "js"), ("node", "js"), ("shell", "sh")];
+    let is_markdown =
+        FileTypes::of(call.library()).get(&named).is_some_and(|own| own.syntax == Syntax::Markdown);
+    names
+        .iter()
+        .find(|(name, _)| *name == named)
+        .map_or(if is_markdown { "md" } else { &named }, |(_, own)| own)
+        .into()
+}
+
+/// Only what is unmistakable.
+fn guess(content: &str) -> Result<&'static str> {
+    let has = |starts: &[&str]| {
+        content.lines().any(|line| starts.iter().any(|start| line.starts_with(start)))
+    };
+    let signs = [
+        ("py", has(&["def execute(", "async def execute("])),
+        ("js", has(&["export function execute", "export async function execute"])),
+        ("sh", has(&["#!/bin/sh", "#!/bin/bash", "#!/usr/bin/env bash"])),
+        ("yaml", has(&["executor_id:"])),
+    ];
+    match signs.iter().filter(|(_, seen)| *seen).collect::<Vec<_>>()[..] {
+        [(extension, _)] => Ok(extension),
+        _ => Err(Error::new(
+            Code::InvalidParameters,
+            "The tool's language is not plain from its content.",
+            "Add `file_type`: py, js, sh or yaml.",
+        )),
+    }
+}

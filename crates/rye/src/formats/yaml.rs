@@ -1,0 +1,101 @@
+//! YAML as people write it.
+
+use lilux::{Object, Problem};
+use serde_json::Value;
+
+/// Keys whose values are sentences, in which a colon or a `#` is only punctuation.
+const PROSE: [&str; 2] = ["description", "title"];
+
+/// Reads a mapping that starts on `first_line` of its file. Top-level keys come in lower case.
+pub(crate) fn mapping(text: &str, first_line: usize) -> Result<Object, Problem> {
+    let value = parse(text).or_else(|error| parse(&quote_prose(text)).map_err(|_| error)).map_err(|error| {
+        let line = first_line + error.location().map_or(0, |at| at.line().saturating_sub(1) as usize);
+        let cause = error.without_snippet().to_string();
+        let cause = cause.split(" at line ").next().unwrap_or(&cause);
+        let remedy = "Mend the YAML: indent with spaces, quote values with special characters, and nest at most 64 deep.";
+        Problem::new(line, format!("the YAML cannot be read: {cause}"), remedy)
+    })?;
+    let mut fields: Object = match value {
+        Value::Object(fields) => {
+            fields.into_iter().map(|(key, value)| (key.to_lowercase(), value)).collect()
+        }
+        Value::Null => Object::new(),
+        _ => {
+            return Err(Problem::new(
+                first_line,
+                "the YAML is not a mapping",
+                "Write it as `key: value` lines.",
+            ));
+        }
+    };
+    // YAML reads `1.10` as 1.1, and `Fixes #12` as "Fixes".
+    for (key, written) in text.lines().filter_map(|line| line.split_once(": ")) {
+        let (key, written) = (key.to_lowercase(), written.trim());
+        match fields.get_mut(&key) {
+            Some(value @ Value::Number(_)) if key == "version" => {
+                *value = written.split(' ').next().into()
+            }
+            Some(Value::String(read)) if PROSE.contains(&key.as_str()) => {
+                let rest =
+                    written.strip_prefix(read.as_str()).and_then(|rest| rest.strip_prefix(" #"));
+                if rest.is_some_and(|rest| rest.starts_with(char::is_alphanumeric)) {
+                    *read = written.into();
+                }
+            }
+            Some(value @ (Value::Array(_) | Value::Bool(_))) if PROSE.contains(&key.as_str()) => {
+                *value = written.into()
+            }
+            _ => {}
+        }
+    }
+    Ok(fields)
+}
+
+fn parse(text: &str) -> Result<Value, serde_saphyr::Error> {
+    // Otherwise a parameter called `y` or `on` would be read as true.
+    serde_saphyr::from_str_with_options(text, serde_saphyr::options! { strict_booleans: true })
+}
+
+/// Puts each unquoted sentence in quotes.
+fn quote_prose(text: &str) -> String {
+    let mut mended = String::new();
+    let mut lines = text.lines().peekable();
+    let depth = |line: &str| line.len() - line.trim_start().len();
+    while let Some(line) = lines.next() {
+        let prose = line
+            .split_once(": ")
+            .filter(|(key, _)| PROSE.iter().any(|prose| key.trim().eq_ignore_ascii_case(prose)));
+        let Some((key, value)) =
+            prose.filter(|(_, value)| !value.trim_start().starts_with(['|', '>', '{']))
+        else {
+            mended.extend([line, "\n"]);
+            continue;
+        };
+        let more = std::iter::from_fn(|| {
+            lines.next_if(|next| depth(next) > depth(line) && !next.trim().is_empty())
+        });
+        let sentence = [value].into_iter().chain(more).map(str::trim).collect::<Vec<_>>().join(" ");
+        let is_quoted = ['"', '\'']
+            .iter()
+            .any(|&quote| sentence.starts_with(quote) && sentence.ends_with(quote));
+        let scalar = if is_quoted { sentence } else { Value::from(sentence).to_string() };
+        mended.extend([key, ": ", &scalar, "\n"]);
+    }
+    mended
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn a_description_is_read_whole(sentence in r"(Check|`x`|@x|\[x\] y|\*x)( [a-z]{1,5}(:|,| #1|'s)?){1,4}") {
+            let fields = mapping(&format!("name: n\nDescription: {sentence}\nversion: 1.10\n"), 1).unwrap();
+            prop_assert_eq!(Value::from(fields), serde_json::json!({"name": "n", "description": sentence, "version": "1.10"}));
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! `help` serves the bundled knowledge.
+
+use lilux::{Call, Code, Error, Library, Result, Space};
+use serde_json::json;
+
+const MAX_AGENTS_BYTES: u64 = 256 << 10;
+
+pub(crate) fn answer(topic: Option<&str>, call: &Call) -> Result<String> {
+    let library = call.library();
+    let entry =
+        |id: &str| library.define(&library.find(Some("knowledge"), id, Some(Space::Bundled))?);
+    let topics = library.list("knowledge", Space::Bundled)?;
+    let names = || topics.iter().map(|topic| topic.id.name()).collect::<Vec<_>>().join(", ");
+    let Some(topic) = topic else {
+        let overview =
+            format!("{}\n\nTopics for `help`: {}, problems.\n", entry("overview")?.body, names());
+        return Ok([Space::User, Space::Project]
+            .iter()
+            .fold(overview, |text, &space| text + &instructions(space, library)));
+    };
+    let word = topic.trim().to_lowercase().replace([' ', '-'], "_");
+    if let Some(found) = [word.clone(), format!("{word}s")].iter().find_map(|id| entry(id).ok()) {
+        return Ok(found.body);
+    }
+    let query = json!({"query": topic, "item_type": "knowledge", "source": "bundled", "limit": 1});
+    let hits = call.tool("search", query.as_object().cloned().unwrap_or_default())?;
+    match hits["results"][0]["id"].as_str() {
+        Some(id) => Ok(entry(id)?.body),
+        None => Err(Error::new(
+            Code::NotFound,
+            "There is no help on that topic.",
+            format!("The topics are: {}.", names()),
+        )),
+    }
+}
+
+fn instructions(space: Space, library: &Library) -> String {
+    let Some(path) =
+        library.root(space).map(|root| root.join("AGENTS.md")).filter(|path| path.exists())
+    else {
+        return String::new();
+    };
+    let text = library
+        .read(&path, MAX_AGENTS_BYTES)
+        .map_or_else(|error| error.to_string(), |bytes| String::from_utf8_lossy(&bytes).into());
+    format!(
+        "\n---\n\n# AGENTS.md from the {space} space ({})\n\n{}\n",
+        path.display(),
+        text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n")
+    )
+}

@@ -1,0 +1,64 @@
+//! RYE is the content layer of Lilux: the directive, tool and knowledge formats, signatures and
+//! approvals, and a bundled library.
+//!
+//! ```no_run
+//! fn main() -> lilux::Result<()> {
+//!     lilux::Builder::new("mine").extend(rye::register).policy(rye::Trust::default()).build()?.serve_stdio()
+//! }
+//! ```
+
+mod core_tools;
+mod directive;
+mod formats;
+mod help;
+mod knowledge;
+mod signature;
+mod tool;
+mod trust;
+
+use include_dir::{Dir, DirEntry, include_dir};
+use lilux::Context;
+
+pub use self::trust::{Trust, operator};
+
+static LIBRARY: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/library");
+
+const INSTRUCTIONS: &str = "Items are directives (workflows for you to follow), tools (they run in a sandbox) and \
+    knowledge. Call `help` once for this project's own instructions. To keep a script, workflow or fact for later, \
+    execute `core/create_tool`, `core/create_directive` or `core/create_knowledge`. Items are files in `.ai/`: after \
+    you edit one, `sign` it. Only a person can approve; if a result says `needs_approval`, show them its `hint`.";
+
+/// Adds RYE's kinds, native tools and bundled files.
+pub fn register(context: &mut Context) {
+    context.kind(directive::Directives);
+    context.kind(tool::Tools);
+    context.kind(knowledge::Knowledge);
+    context.instructions(INSTRUCTIONS);
+    context.help(help::answer);
+    for variable in [
+        "SIGNING_KEY",
+        "SIGNING_KEY_FILE",
+        "RYE_HTTP_TOKEN",
+        "RYE_REGISTRY_TOKEN",
+        "REGISTRY_TOKEN",
+    ] {
+        context.reserve(variable);
+    }
+    core_tools::register(context);
+    bundle(&LIBRARY, context);
+}
+
+fn bundle(folder: &'static Dir<'_>, context: &mut Context) {
+    for entry in folder.entries() {
+        match entry {
+            DirEntry::Dir(inner) => bundle(inner, context),
+            DirEntry::File(file) => context.bundle(&file.path().to_string_lossy(), file.contents()),
+        }
+    }
+}
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -1,0 +1,133 @@
+//! Ed25519 signatures. One means "validated here, and unchanged since". It grants nothing.
+
+pub(crate) mod keys;
+mod line;
+
+use std::{borrow::Cow, collections::HashSet, path::PathBuf, time::SystemTime};
+
+use ed25519_dalek::{Signer, VerifyingKey};
+use lilux::{Code, Digest, Error, Item, Library, Overwrite, Result, Signature};
+use parking_lot::Mutex;
+
+use self::line::{Found, Seal};
+use crate::formats::file_types::FileTypes;
+
+/// Signatures that this process has found sound. Search checks ten for each query.
+#[derive(Default)]
+pub(crate) struct Proofs(Mutex<HashSet<Digest>>);
+
+const MAX_PROOFS: usize = 50_000;
+
+/// The item's text with its signature lines emptied, so that line numbers still hold.
+pub(crate) fn blanked<'a>(item: &'a Item, library: &Library) -> Cow<'a, str> {
+    let types = FileTypes::of(library);
+    let spans = types
+        .get(&item.extension())
+        .map(|file_type| line::spans(item.text(), file_type))
+        .unwrap_or_default();
+    let mut text = Cow::from(item.text());
+    spans.into_iter().rev().for_each(|(span, _)| text.to_mut().replace_range(span, "\n"));
+    text
+}
+
+/// The entry file without its signature, and what that said.
+fn split(item: &Item, library: &Library) -> (String, Found) {
+    let types = FileTypes::of(library);
+    types
+        .get(&item.extension())
+        .map_or_else(|| (item.text().into(), Found::Nothing), |own| line::split(item.text(), own))
+}
+
+pub(crate) fn unsigned_text(item: &Item, library: &Library) -> String {
+    split(item, library).0
+}
+
+/// The digest of all of an item's content, less the signature line.
+pub(crate) fn digest(item: &Item, library: &Library) -> String {
+    digest_of(item, &unsigned_text(item, library))
+}
+
+fn digest_of(item: &Item, content: &str) -> String {
+    let entry = [item.extension().into_bytes().into(), Cow::from(content.as_bytes())];
+    let helpers = item.helpers().flat_map(|(name, bytes)| [name.as_bytes().into(), bytes]);
+    Digest::of(entry.into_iter().chain(helpers)).to_string()
+}
+
+fn message(item: &Item, time: &str, digest: &str) -> String {
+    [line::PREFIX, time, item.kind(), item.id().as_str(), digest].join("\n")
+}
+
+/// Its presence says that this content was validated on this machine.
+fn acceptance(item: &Item, digest: &str, library: &Library) -> PathBuf {
+    library
+        .places()
+        .state
+        .join("accepted-v1")
+        .join(Digest::of([item.kind(), item.id().as_str(), digest]).to_string())
+}
+
+impl Proofs {
+    pub(crate) fn status(&self, item: &Item, library: &Library) -> Signature {
+        let (content, seal) = match split(item, library) {
+            (_, Found::Nothing) => return Signature::Unsigned,
+            (_, Found::Legacy) => return Signature::Legacy,
+            (_, Found::Broken) => return Signature::Modified,
+            (content, Found::Sealed(seal)) => (content, seal),
+        };
+        if digest_of(item, &content) != seal.digest
+            || !self.is_sound(&seal, &message(item, &seal.time, &seal.digest))
+        {
+            Signature::Modified
+        } else if keys::is_trusted(&seal.key, library)
+            || acceptance(item, &seal.digest, library).exists()
+        {
+            Signature::Valid
+        } else {
+            Signature::Untrusted
+        }
+    }
+
+    fn is_sound(&self, seal: &Seal, message: &str) -> bool {
+        let proof = Digest::of([message.as_bytes(), &seal.signature, &seal.key]);
+        if self.0.lock().contains(&proof) {
+            return true;
+        }
+        let signature = ed25519_dalek::Signature::from_bytes(&seal.signature);
+        let is_sound = VerifyingKey::from_bytes(&seal.key)
+            .is_ok_and(|key| key.verify_strict(message.as_bytes(), &signature).is_ok());
+        let mut proofs = self.0.lock();
+        if proofs.len() == MAX_PROOFS {
+            proofs.clear();
+        }
+        proofs.extend(is_sound.then_some(proof));
+        is_sound
+    }
+
+    /// The entry file, signed; or `None` if it already bears a sound signature. A teammate's is
+    /// kept, so that two people never rewrite each other's lines.
+    pub(crate) fn sign(&self, item: &Item, library: &Library) -> Result<Option<String>> {
+        let digest = digest(item, library);
+        match self.status(item, library) {
+            Signature::Valid => return Ok(None),
+            Signature::Untrusted => {
+                return library
+                    .write(&acceptance(item, &digest, library), b"", Overwrite::Yes)
+                    .map(|()| None);
+            }
+            _ => {}
+        }
+        let types = FileTypes::of(library);
+        let file_type = types.get(&item.extension()).ok_or_else(|| {
+            let message =
+                format!("No extractor says how a .{} file carries a signature.", item.extension());
+            Error::new(Code::InvalidItem, message, r#"Add one; see help {"topic":"runtimes"}."#)
+        })?;
+        let (key, time) = (
+            keys::signing_key(library)?,
+            humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+        );
+        let signature = key.sign(message(item, &time, &digest).as_bytes()).to_bytes();
+        let seal = Seal { time, digest, signature, key: key.verifying_key().to_bytes() };
+        Ok(Some(line::insert(&line::split(item.stored(), file_type).0, &seal, file_type)))
+    }
+}

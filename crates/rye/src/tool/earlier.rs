@@ -1,0 +1,37 @@
+//! The spellings of kiwi-mcp and ryeos, in today's terms.
+
+use lilux::Definition;
+use serde_json::json;
+
+pub(super) fn executor(named: &str) -> String {
+    match named.strip_prefix("rye/core/").unwrap_or(named) {
+        "python_runtime" => "runtimes/python_flags",
+        "runtimes/python/script" => "runtimes/python_script",
+        "runtimes/python/function" | "runtimes/python_function_runtime" => "runtimes/python",
+        "node_runtime" | "runtimes/node/node" => "runtimes/node",
+        "bash_runtime" | "runtimes/bash/bash" => "runtimes/shell",
+        "subprocess" | "primitives/subprocess" => "primitives/subprocess",
+        "http_client" | "primitives/http_client" => "primitives/http_client",
+        _ => named,
+    }
+    .into()
+}
+
+pub(super) fn config(definition: &mut Definition) {
+    let config = &mut definition.config;
+    for (earlier, key) in [("url_template", "url"), ("body_template", "body")] {
+        if let Some(value) = config.shift_remove(earlier) {
+            config.entry(key).or_insert(value);
+        }
+    }
+    // For the shell runtime, `command` is a script rather than a program.
+    if definition.executor.as_deref() == Some("runtimes/shell")
+        && let Some(script) = config.shift_remove("command")
+    {
+        let mut args = vec![json!("-c"), script, json!("{tool_path}")];
+        args.extend(
+            config.get("args").and_then(|args| args.as_array()).into_iter().flatten().cloned(),
+        );
+        config.insert("args".into(), args.into());
+    }
+}

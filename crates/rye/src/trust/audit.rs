@@ -1,0 +1,93 @@
+//! The audit log: one line of JSON for each execution, refusal and approval, without parameters.
+
+use std::{
+    fs::File,
+    io::{self, Write},
+    path::PathBuf,
+    time::SystemTime,
+};
+
+use lilux::{Call, Library, Overwrite, Record};
+use serde_json::{Value, json};
+
+use super::approvals::{Approval, Subject};
+use crate::signature;
+
+const FORMAT_VERSION: u32 = 1;
+
+/// When the log passes this size it becomes the older of two files, and the one before is dropped.
+const MAX_BYTES: u64 = 4 << 20;
+
+/// The current file, then the older one.
+fn files(library: &Library) -> [PathBuf; 2] {
+    ["audit.jsonl", "audit.1.jsonl"].map(|name| library.places().state.join(name))
+}
+
+/// Holds off the other servers that share the state folder.
+pub(super) fn lock(name: &str, library: &Library) -> io::Result<File> {
+    let path = library.places().state.join(format!("{name}.lock"));
+    let file = File::open(&path).or_else(|_| {
+        let created = library.write(&path, b"", Overwrite::No);
+        File::open(&path).map_err(|error| created.map_or_else(io::Error::other, |()| error))
+    })?;
+    file.lock().map(|()| file)
+}
+
+pub(super) fn attempt(record: &Record<'_>, call: &Call) {
+    let mut entry = json!({"action": record.action, "id": record.asked, "outcome": record.failure.map_or(json!("success"), |code| json!(code))});
+    if let Some(item) = record.item {
+        (entry["id"], entry["type"], entry["source"]) =
+            (json!(item.id()), item.kind().into(), json!(item.space()));
+        entry["digest"] = signature::digest(item, call.library()).into();
+    }
+    entry["duration_ms"] = (record.duration.as_millis() as u64).into();
+    append(entry, call);
+}
+
+pub(super) fn decision(approval: &Approval, outcome: &str, call: &Call) {
+    let (action, digest) = match &approval.subject {
+        Subject::Run { .. } => {
+            ("approval", approval.chain.first().and_then(|pin| pin.digest.as_ref()))
+        }
+        Subject::EnterFolder => ("folder_approval", None),
+        Subject::ActOnce { digest } => ("one_time_approval", Some(digest)),
+    };
+    append(
+        json!({"action": action, "id": approval.id, "digest": digest, "permissions": approval.permissions, "outcome": outcome}),
+        call,
+    );
+}
+
+pub(super) fn append(mut entry: Value, call: &Call) {
+    let library = call.library();
+    entry["v"] = FORMAT_VERSION.into();
+    entry["time"] = humantime::format_rfc3339_millis(SystemTime::now()).to_string().into();
+    entry["who"] = call.client().name().chars().take(100).collect::<String>().into();
+    entry["id"] = entry["id"].as_str().map(|id| id.chars().take(512).collect::<String>()).into();
+    entry["project"] = library.project().map(|project| project.to_string_lossy()).into();
+    let line = library.secrets().redact(&format!("{entry}\n"));
+    let [current, older] = files(library);
+    let write = || {
+        let _held = lock("audit", library)?;
+        if current.metadata().is_ok_and(|file| file.len() + line.len() as u64 > MAX_BYTES) {
+            std::fs::rename(&current, older)?;
+        }
+        File::options().create(true).append(true).open(&current)?.write_all(line.as_bytes())
+    };
+    if let Err(error) = write() {
+        tracing::warn!("The audit log {} cannot be written: {error}", current.display());
+    }
+}
+
+/// The newest entries that `keep` accepts, newest first.
+pub(crate) fn read(library: &Library, limit: usize, keep: impl Fn(&Value) -> bool) -> Vec<Value> {
+    let mut found = Vec::new();
+    for file in files(library) {
+        let bytes = std::fs::read(file).unwrap_or_default();
+        let entries = bytes
+            .rsplit(|&byte| byte == b'\n')
+            .filter_map(|line| serde_json::from_slice(line).ok());
+        found.extend(entries.filter(&keep).take(limit - found.len()));
+    }
+    found
+}

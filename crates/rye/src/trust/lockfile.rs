@@ -1,0 +1,103 @@
+//! Lockfiles pin a project tool's chain. They hold nothing of the machine, so they can be committed.
+//! They can only stop a tool: a repository never supplies authority.
+
+use std::path::PathBuf;
+
+use lilux::{Chain, Code, Error, Library, Overwrite, Result, Space};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::approvals::{Pin, pins};
+
+const FORMAT_VERSION: u64 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Lockfile {
+    lockfile_version: u64,
+    chain: Vec<Pin>,
+}
+
+fn path(chain: &Chain, library: &Library) -> Option<PathBuf> {
+    let item = &chain.head().item;
+    let root = library
+        .root(Space::Project)
+        .filter(|_| chain.is_program() && item.space() == Space::Project)?;
+    Some(root.join("lockfiles").join(item.kind()).join(format!("{}.json", item.id())))
+}
+
+fn sign_call(chain: &Chain, library: &Library) -> String {
+    library.spell_call(
+        "sign",
+        json!({"item_type": chain.head().item.kind(), "item_id": chain.head().item.id()}),
+    )
+}
+
+/// `Ok(None)` if there is none. One of a newer format is `Code::Failed`, and must be left alone.
+fn read(chain: &Chain, library: &Library) -> Result<Option<Vec<Pin>>> {
+    let Some(path) = path(chain, library).filter(|path| path.exists()) else { return Ok(None) };
+    let bytes = library.read(&path, 1 << 20)?;
+    let broken = |error: serde_json::Error| {
+        Error::new(
+            Code::InvalidItem,
+            format!("{} cannot be read: {error}", path.display()),
+            format!("Write it afresh with: {}", sign_call(chain, library)),
+        )
+    };
+    let value: serde_json::Value =
+        serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
+            .map_err(broken)?;
+    if value["lockfile_version"].as_u64().is_some_and(|version| version > FORMAT_VERSION) {
+        return Err(Error::new(
+            Code::Failed,
+            format!("{} is of a newer format.", path.display()),
+            "Upgrade this program.",
+        ));
+    }
+    Ok(Some(Lockfile::deserialize(value).map_err(broken)?.chain))
+}
+
+/// Brings the lockfile up to date. An item that kept its signature gets a new lockfile only if
+/// there is an executor to pin, so that signing a teammate's work leaves the repository clean.
+pub(super) fn pin(chain: &Chain, is_newly_signed: bool, library: &Library) -> Result<()> {
+    let Some(path) = path(chain, library) else { return Ok(()) };
+    let pins = pins(chain, library);
+    let is_current = match read(chain, library) {
+        Ok(Some(pinned)) => pinned == pins,
+        Ok(None) => !is_newly_signed && pins[1..].iter().all(|pin| pin.digest.is_none()),
+        Err(error) if error.code() == Code::InvalidItem => false,
+        Err(error) => return Err(error),
+    };
+    if is_current {
+        return Ok(());
+    }
+    let text = format!("{:#}\n", json!(Lockfile { lockfile_version: FORMAT_VERSION, chain: pins }));
+    library.write(&path, text.as_bytes(), Overwrite::Yes)
+}
+
+pub(super) fn check(chain: &Chain, library: &Library) -> Result<()> {
+    let Some(pinned) = read(chain, library)? else { return Ok(()) };
+    let actual = pins(chain, library);
+    let Some((index, (was, now))) =
+        pinned.iter().zip(&actual).enumerate().find(|(_, (was, now))| was != now)
+    else {
+        return Ok(());
+    };
+    let spell = |pin: &Pin| {
+        let digest: String = pin.digest.iter().flat_map(|digest| digest.chars().take(12)).collect();
+        let facts =
+            [&pin.source.to_string(), pin.version.as_deref().unwrap_or(""), &digest].join(" ");
+        format!("`{}` ({})", pin.id, facts.split_whitespace().collect::<Vec<_>>().join(", "))
+    };
+    let what =
+        if index == 0 { "The tool".into() } else { format!("The runtime of `{}`", actual[0].id) };
+    let message = format!(
+        "{what} differs from its lockfile: it was {}, and is now {}.",
+        spell(was),
+        spell(now)
+    );
+    Err(Error::new(
+        Code::Modified,
+        message,
+        format!("Review `{}` with `load`. To accept it: {}", now.id, sign_call(chain, library)),
+    ))
+}

@@ -1,0 +1,159 @@
+//! The policy: signatures record, people grant, and the sandbox enforces.
+
+pub(crate) mod approvals;
+pub(crate) mod audit;
+mod lockfile;
+pub mod operator;
+mod prompt;
+pub(crate) mod telemetry;
+pub(crate) mod waiting;
+
+use lilux::{
+    Call, Chain, Code, Error, Item, Library, Needs, Policy, Record, Request, Result, Signature,
+    Space,
+};
+use serde::Deserialize;
+
+use self::{approvals::Approval, prompt::Prompt};
+use crate::signature::Proofs;
+
+/// RYE's policy. Install it with [`lilux::Builder::policy`].
+#[derive(Default)]
+pub struct Trust {
+    proofs: Proofs,
+}
+
+/// The `approvals` section of the user's settings.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Settings {
+    /// Never ask through the client's dialog.
+    terminal_only: bool,
+    /// Ask before `sign`, and before `core/save`, which signs.
+    sign: bool,
+    /// Ask before an item is written.
+    save: bool,
+}
+
+impl Policy for Trust {
+    fn signature(&self, item: &Item, library: &Library) -> Signature {
+        self.proofs.status(item, library)
+    }
+
+    fn sign(&self, chain: &Chain, call: &Call) -> Result<Option<String>> {
+        let text = self.proofs.sign(&chain.head().item, call.library())?;
+        lockfile::pin(chain, text.is_some(), call.library())?;
+        Ok(text)
+    }
+
+    fn authorize(&self, request: Request<'_>, call: &Call) -> Result<()> {
+        let library = call.library();
+        let settings = || library.settings::<Settings>("approvals");
+        match request {
+            Request::Run { chain, needs, .. } => run(chain, needs, call),
+            Request::EnterProject { tool, .. } => enter_project(tool, call),
+            Request::Sign { pattern, items, .. } => {
+                let changed = || {
+                    items
+                        .iter()
+                        .copied()
+                        .filter(|item| library.signature(item) != Signature::Valid)
+                        .collect()
+                };
+                let changed: Vec<_> = if settings()?.sign { changed() } else { Vec::new() };
+                if changed.is_empty() {
+                    return Ok(());
+                }
+                require(
+                    &Approval::once("sign", pattern, &changed, library),
+                    || prompt::sign(&changed, library),
+                    call,
+                )
+            }
+            Request::Store { item, replaces, is_replacement, .. } => {
+                // What the user space says to models holds in every project. Tools need no such
+                // care: an edit voids their approvals.
+                let reaches_out = is_replacement
+                    && item.space() == Space::User
+                    && item.kind() != "tool"
+                    && library.project().is_some();
+                if !reaches_out && !settings().map(|settings| settings.save || settings.sign)? {
+                    return Ok(());
+                }
+                let approval = Approval::once(
+                    &format!("store in {}", item.space()),
+                    item.id().as_str(),
+                    &[item],
+                    library,
+                );
+                require(&approval, || prompt::store(item, replaces, library), call)
+            }
+            _ => Err(Error::new(
+                Code::Denied,
+                "This policy does not know the request.",
+                "Upgrade RYE along with Lilux.",
+            )),
+        }
+    }
+
+    fn record(&self, record: &Record<'_>, call: &Call) {
+        audit::attempt(record, call);
+        telemetry::count(record, call.library());
+    }
+}
+
+fn run(chain: &Chain, needs: &Needs, call: &Call) -> Result<()> {
+    let library = call.library();
+    if needs.reads_project {
+        enter_project(chain.head().item.id().as_str(), call)?;
+    }
+    if !needs.permissions.is_empty() {
+        let wanted = Approval::run(chain, needs, library);
+        require(&wanted, || prompt::run(chain, needs, &wanted, library), call)?;
+        // A person has approved these very digests, which outranks what a repository pins.
+        if wanted.stored(library).is_some_and(|approval| approval.chain == wanted.chain) {
+            return Ok(());
+        }
+    }
+    lockfile::check(chain, library)
+}
+
+fn enter_project(tool: &str, call: &Call) -> Result<()> {
+    match call.library().project().filter(|_| call.library().is_foreign()) {
+        Some(folder) => {
+            require(&Approval::folder(folder, tool), || prompt::folder(folder, tool), call)
+        }
+        None => Ok(()),
+    }
+}
+
+/// Passes if a person has approved, or does so now.
+fn require(wanted: &Approval, prompt: impl FnOnce() -> Prompt, call: &Call) -> Result<()> {
+    let library = call.library();
+    if wanted.redeem(library) {
+        return Ok(());
+    }
+    let (prompt, command) = (prompt(), library.spell_command(&["approve", &wanted.id]));
+    let may_ask = !library.settings::<Settings>("approvals")?.terminal_only;
+    let question = prompt.abridged(&command);
+    match may_ask.then(|| call.client().ask(&question)).flatten() {
+        Some(answer) => {
+            wanted.settle(answer, call)?;
+            wanted.redeem(library);
+            Ok(())
+        }
+        None => {
+            waiting::add(wanted, &prompt, library);
+            let hint = format!(
+                "Only the person can approve this. Ask them to run this in a terminal, then call again: {command}"
+            );
+            let error =
+                Error::new(Code::NeedsApproval, prompt.summary, hint).with("command", command);
+            Err(if wanted.permissions.is_null() {
+                error
+            } else {
+                error.with("permissions", &wanted.permissions)
+            })
+        }
+    }
+}

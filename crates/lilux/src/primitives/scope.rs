@@ -8,8 +8,8 @@ use super::template::{Piece, pieces};
 use crate::{Chain, Library, Object, Result};
 
 /// Placeholders that the server fills. No parameter can override them.
-const BUILT_IN: [&str; 5] =
-    ["tool_path", "tool_dir", "project_path", "params_json", "params_flags"];
+const BUILT_IN: [&str; 6] =
+    ["tool_path", "tool_dir", "runtime_dir", "project_path", "params_json", "params_flags"];
 
 /// What a placeholder came to.
 pub(super) enum Filled<'a> {

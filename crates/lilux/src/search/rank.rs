@@ -6,6 +6,7 @@
 use std::collections::BinaryHeap;
 
 use super::{learning::Lessons, query::Query, shelf::Shelf, text, vectors::Meaning};
+use crate::Space;
 
 /// What one point of BM25 is worth beside a cosine.
 const KEYWORD_WEIGHT: f32 = 0.02;
@@ -14,6 +15,9 @@ const ALL_WORDS_FACTOR: f32 = 1.5;
 const ALL_WORDS_BONUS: f32 = 0.2;
 /// A mended word is only a guess.
 const MENDED_WEIGHT: f32 = 0.7;
+/// The manual mentions a little of everything, so a match in its text counts for less than one in
+/// the person's own.
+const BUNDLED_MENTION: f32 = 0.85;
 /// Below this best hybrid score the query is off topic. Lesser hits count only beside a better one.
 const ON_TOPIC: f32 = 0.27;
 const WEAKEST_HIT: f32 = 0.17;
@@ -106,6 +110,13 @@ pub(super) fn rank(
     if meaning.is_none() && !lessons.is_empty() {
         let best = best(&scores);
         lessons.adjust_keywords(query, shelves, best, &mut scores);
+    }
+    for index in (0..shelves.len()).filter(|&index| shelves[index].space == Space::Bundled) {
+        let in_passing = scores[index]
+            .iter_mut()
+            .zip(&tallies[index])
+            .filter(|(_, tally)| tally.prominent < tally.words.max(1));
+        in_passing.for_each(|(score, _)| *score *= BUNDLED_MENTION);
     }
     hide_shadowed(shelves, &mut scores);
     let floor = match meaning {

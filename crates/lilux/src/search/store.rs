@@ -1,12 +1,12 @@
 //! The index on disk: cards and vectors in SQLite, which several servers share.
 //!
-//! It is only a cache. A row that fails its checksum is a miss, a damaged file is made anew, and
+//! It is only a cache. A file that is damaged, or has a row that fails its checksum, is made anew, and
 //! one that cannot be written costs only time. A connection lasts for one operation, so the files
 //! can be deleted at any moment.
 
 use std::{path::PathBuf, time::Duration};
 
-use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior, types::FromSqlError};
 
 use super::card::{Card, Key, Words};
 use crate::{Library, Places};
@@ -21,9 +21,11 @@ fn sealed(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes
 }
 
-fn unsealed(bytes: &[u8]) -> Option<&[u8]> {
-    let (content, checksum) = bytes.split_last_chunk()?;
-    (crc32fast::hash(content).to_le_bytes() == *checksum).then_some(content)
+fn unsealed(bytes: &[u8]) -> Result<&[u8], FromSqlError> {
+    let sound = bytes
+        .split_last_chunk()
+        .filter(|(content, checksum)| crc32fast::hash(content).to_le_bytes() == **checksum);
+    sound.map(|(content, _)| content).ok_or(FromSqlError::InvalidType)
 }
 
 impl Store {
@@ -88,8 +90,9 @@ impl Store {
             let mut statement = database.prepare("SELECT id, card FROM cards WHERE shelf = ?")?;
             let mut rows = statement.query([shelf])?;
             while let Some(row) = rows.next()? {
-                if let Some((card, words)) = unsealed(row.get_ref(1)?.as_blob()?)
-                    .and_then(|bytes| postcard::from_bytes(bytes).ok())
+                // A card that another version wrote may not parse. It is only a miss.
+                if let Ok((card, words)) =
+                    postcard::from_bytes(unsealed(row.get_ref(1)?.as_blob()?)?)
                 {
                     visit(row.get_ref(0)?.as_str()?, card, words);
                 }
@@ -131,12 +134,8 @@ impl Store {
                 database.prepare("SELECT vector FROM vectors WHERE model = ? AND content = ?")?;
             for key in keys {
                 let mut rows = statement.query((model, key))?;
-                if let Some(bytes) = rows
-                    .next()?
-                    .map(|row| row.get_ref(0))
-                    .transpose()?
-                    .and_then(|value| unsealed(value.as_blob().ok()?))
-                {
+                if let Some(row) = rows.next()? {
+                    let bytes = unsealed(row.get_ref(0)?.as_blob()?)?;
                     found(
                         *key,
                         bytes

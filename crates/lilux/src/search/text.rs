@@ -10,6 +10,8 @@ const MAX_WORD: usize = 64;
 
 /// A part fits the model's window, with the item's name in front.
 const PART_BYTES: usize = 800;
+/// A shorter section joins the next.
+const MIN_SECTION_BYTES: usize = 40;
 
 /// English function words. Those that tell tools apart, such as `up`, `off` and `out`, are not here.
 static STOP_WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| {
@@ -92,14 +94,18 @@ pub(super) fn stem(word: &str) -> Cow<'_, str> {
     if word.starts_with('=') { word.into() } else { Stemmer::create(Algorithm::English).stem(word) }
 }
 
-/// Cuts at paragraphs where it can, else at lines, else at spaces.
+/// Cuts at headings, since two subjects in one vector blur both; else at paragraphs, lines or spaces.
 pub(super) fn parts(text: &str) -> impl Iterator<Item = &str> {
     let mut rest = text.trim();
     std::iter::from_fn(move || {
         let window = &rest[..rest.floor_char_boundary(PART_BYTES)];
         let cut =
             |gap| window.rfind(gap).filter(|&at| at > PART_BYTES / 3 && window.len() < rest.len());
-        let end = ["\n#", "\n\n", "\n", " "].into_iter().find_map(cut).unwrap_or(window.len());
+        let heading =
+            window.match_indices("\n#").map(|(at, _)| at).find(|&at| at > MIN_SECTION_BYTES);
+        let end = heading
+            .or_else(|| ["\n\n", "\n", " "].into_iter().find_map(cut))
+            .unwrap_or(window.len());
         let part = rest[..end].trim_end();
         rest = rest[end..].trim_start();
         Some(part).filter(|part| !part.is_empty())

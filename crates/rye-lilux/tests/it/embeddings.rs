@@ -113,7 +113,7 @@ fn a_back_end_that_fails_degrades_to_keywords_with_a_warning() {
     let mut client = world.serve();
     hybrid(&mut client, "airship");
     is_down.store(true, Ordering::SeqCst);
-    let result = client.search("schooner");
+    let result = client.call("search", json!({"query": "schooner", "source": "project"}));
     assert_eq!([&result["search_type"], &result["results"][0]["id"]], ["keyword", "sail"]);
     assert!(
         result["warning"].as_str().unwrap().contains("401")

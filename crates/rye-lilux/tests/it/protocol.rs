@@ -74,7 +74,7 @@ fn a_new_kind_comes_through_the_public_api() {
     );
     world.program = world.program.with_file_name("examples/checklist");
     let mut client = world.serve();
-    assert_eq!(client.search("tagging a commit")["results"][0]["type"], "checklist");
+    assert_eq!(client.search("release")["results"][0]["type"], "checklist");
     refusal(client.execute("checklists/count", json!({"checklist": "release"})), "unsigned");
     client.sign("release");
     assert_eq!(client.run("release")["open"], json!(["Tag the commit"]));

@@ -53,15 +53,11 @@ impl Kind for Directives {
 
     fn read(&self, item: &Item, library: &Library) -> Result<Definition, Problem> {
         let Directive { mut definition, inputs, steps, instructions } = parse(item, library)?;
-        let input = |input: &Parameter| {
-            let mut entry =
-                json!({"name": input.name, "type": input.kind, "required": input.required});
-            input.keywords.iter().for_each(|(key, value)| entry[key] = value.clone());
-            entry
-        };
+        let input = |input: &Parameter| json!({"name": input.name, "type": input.kind, "required": input.required});
         definition.metadata.insert("inputs".into(), inputs.iter().map(input).collect());
         definition.metadata.entry("steps").or_insert_with(|| json!([]));
         definition.input_schema = Some(crate::tool::schema(&inputs));
+        definition.metadata.insert("input_schema".into(), json!(definition.input_schema));
         let step_texts = steps.iter().flat_map(Object::values).filter_map(Value::as_str);
         definition.body =
             step_texts.chain([instructions.as_str()]).collect::<Vec<_>>().join("\n\n");

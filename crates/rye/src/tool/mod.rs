@@ -70,6 +70,8 @@ impl Kind for Tools {
             script
         };
         describe(item, file_type, script, &mut definition);
+        // A script must not outrank a YAML tool by having its description counted twice.
+        definition.body = definition.body.replacen(&definition.description, "", 1);
         Ok(definition)
     }
 }

@@ -209,7 +209,7 @@ fn track_quotes(text: &str, open: &mut Vec<char>) {
     while let Some(c) = chars.next() {
         match (open.last().copied(), c) {
             (Some('\''), '\'') | (Some('"'), '"') | (Some('('), ')') | (Some('#'), '\n') => {
-                drop(open.pop())
+                _ = open.pop()
             }
             (Some('\'' | '#'), _) => {}
             (_, '\\') => drop(chars.next()),

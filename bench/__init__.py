@@ -1,0 +1,1 @@
+"""Benchmarks, and the harness that they share with the suites."""

@@ -1,0 +1,49 @@
+"""Build the release program, measure it, and print Markdown tables."""
+
+import argparse
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench import quality, speed
+from bench.harness import REPOSITORY
+
+PARTS = ("start", "execute", "quality", "scale")
+
+
+def quality_rows(data: Path, folder: Path) -> Iterator[speed.Row]:
+    """Each test set, by keyword and hybrid."""
+    for name in ("toole", "bfcl"):
+        for mode in ("keyword", "hybrid"):
+            found = quality.measure(data / name, folder / name / mode, hybrid=mode == "hybrid")
+            learned = f"{found.gain:+.1f} after learning; {found.gain_for_unused_tools:+.1f} for tools never executed"
+            yield f"nDCG@5, {name}, {mode}", f"{found.ndcg:.1f}", learned
+
+
+def main() -> None:
+    """Run the parts that were asked for."""
+    parser = argparse.ArgumentParser(prog="python3 -m bench", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default, all that can run")
+    parser.add_argument("--data", type=Path, help="a folder with the test sets toole/ and bfcl/")
+    arguments = parser.parse_args()
+    parts = arguments.parts or (PARTS if arguments.data else PARTS[:2])
+    if not set(parts) <= set(PARTS if arguments.data else PARTS[:2]):
+        parser.error(f"the parts are {', '.join(PARTS)}, and the last two need --data")
+
+    subprocess.run(["cargo", "build", "--release", "--quiet"], cwd=REPOSITORY, check=True)
+    for part in parts:
+        print(f"\n## {part}\n\n| Measure | Result | Compared |\n|---|---|---|")
+        with tempfile.TemporaryDirectory() as name:
+            if part in ("start", "execute"):
+                rows = (speed.start if part == "start" else speed.execute)(Path(name))
+            elif part == "quality":
+                rows = quality_rows(arguments.data, Path(name))
+            else:
+                rows = speed.scale(arguments.data / "bfcl", Path(name))
+            for row in rows:
+                print("|", " | ".join(row), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,99 @@
+"""A throwaway home and project, and a bare MCP client over stdio."""
+
+import json
+import os
+import subprocess
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+Json = dict[str, Any]
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+TARGET = Path(os.environ.get("CARGO_TARGET_DIR", REPOSITORY / "target"))
+PROGRAM = TARGET / "release" / "rye-lilux"
+# One download serves every run.
+MODELS = TARGET / "models"
+PASSED_ON = ("PATH", "PYENV_ROOT", "SSL_CERT_FILE", "SSL_CERT_DIR", "HF_ENDPOINT", "HTTPS_PROXY")
+
+
+class World:
+    """A project and a home folder, cut off from the real ones. Search is by keyword unless `hybrid`."""
+
+    def __init__(self, root: Path, *, hybrid: bool = False) -> None:
+        self.project = root / "project"
+        self.home = root / "home"
+        self.cache = self.home / ".cache" / "lilux"
+        for folder in (self.project, self.cache, MODELS):
+            folder.mkdir(parents=True, exist_ok=True)
+        if not (self.cache / "models").exists():
+            (self.cache / "models").symlink_to(MODELS)
+        self.env = {name: os.environ[name] for name in PASSED_ON if name in os.environ}
+        self.env |= {"HOME": str(self.home), "DBUS_SESSION_BUS_ADDRESS": f"unix:path={root}/no-bus"}
+        if not hybrid:
+            self.env["EMBEDDING_MODEL"] = "none"
+
+    def write(self, path: str, text: str) -> Path:
+        """Write a file of the project's library."""
+        file = self.project / ".ai" / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+        return file
+
+    def command(self, *arguments: str) -> str:
+        """Run one of the program's commands, which must succeed."""
+        done = subprocess.run(
+            [PROGRAM, *arguments], cwd=self.project, env=self.env, capture_output=True, text=True, check=False
+        )
+        if done.returncode:
+            raise RuntimeError(done.stderr + done.stdout)
+        return done.stdout
+
+
+class Server:
+    """A running server. `first_reply` is the time in seconds from its start to its first answer."""
+
+    def __init__(self, world: World) -> None:
+        started = time.perf_counter()
+        self.process = subprocess.Popen(
+            [PROGRAM], cwd=world.project, env=world.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
+        client = {"name": "bench", "version": "0"}
+        self.request("initialize", {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client})
+        self.first_reply = time.perf_counter() - started
+        self._send({"method": "notifications/initialized"})
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.communicate()
+
+    def _send(self, message: Json) -> None:
+        assert self.process.stdin
+        self.process.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+        self.process.stdin.flush()
+
+    def request(self, method: str, params: Json) -> Json:
+        """Send a request and wait for its result."""
+        assert self.process.stdout
+        self._send({"id": 1, "method": method, "params": params})
+        result: Json = json.loads(self.process.stdout.readline())["result"]
+        return result
+
+    def call(self, tool: str, arguments: Mapping[str, object]) -> Json:
+        """Call one of the five tools."""
+        reply = self.request("tools/call", {"name": tool, "arguments": arguments})
+        result: Json = json.loads(reply["content"][0]["text"])
+        return result
+
+    def megabytes(self, field: str = "VmRSS") -> float:
+        """Resident memory now, or its peak with `VmHWM`."""
+        lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
+        return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
+
+
+def read_lines(path: Path) -> list[Json]:
+    """Read a file of JSON lines."""
+    return [json.loads(line) for line in path.read_text().splitlines()]

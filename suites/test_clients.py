@@ -1,0 +1,95 @@
+"""The official Python client and Inspector drive the built server."""
+
+import asyncio
+import json
+import subprocess
+
+import pytest
+from mcp import Client, StdioServerParameters
+from mcp.types import ElicitResult
+
+from bench.harness import PROGRAM
+
+TOOL = '"""Double a number."""\n\n\ndef execute(params, project_path):\n    return {"twice": params["n"] * 2}\n'
+RUN = {"item_id": "math/double", "parameters": {"n": 21}}
+ERAS = {"legacy": "2025-11-25", "auto": "2026-07-28"}
+
+
+def drive(world, mode, calls, cwd=None, **options):
+    async def session():
+        server = StdioServerParameters(command=str(PROGRAM), cwd=cwd or world.project, env=world.env)
+        async with Client(server, mode=mode, **options) as client:
+            assert client.protocol_version == ERAS[mode]
+            assert [t.name for t in (await client.list_tools()).tools] == ["search", "load", "execute", "sign", "help"]
+            results = [await client.call_tool(tool, arguments) for tool, arguments in calls]
+        unpacked = [json.loads(result.content[0].text) for result in results]
+        assert [bool(result.is_error) for result in results] == ["code" in result for result in unpacked]
+        return unpacked
+
+    return asyncio.run(session())
+
+
+CYCLE = [
+    ("search", {"query": "doubling numbers"}),
+    ("load", {"item_id": "double"}),
+    ("execute", RUN),
+    ("sign", {"item_id": "math/double"}),
+    ("execute", RUN),
+]
+
+
+def check_cycle(results):
+    found, loaded, refused, signed, ran = results
+    assert found["results"][0]["id"] == "math/double"
+    assert loaded["content"] == TOOL
+    assert (refused["code"], signed["signed"], ran["data"]) == ("unsigned", ["math/double"], {"twice": 42})
+
+
+@pytest.mark.parametrize("mode", ERAS)
+def test_python_client_searches_loads_signs_and_executes(world, mode):
+    world.write("tools/math/double.py", TOOL)
+    check_cycle(drive(world, mode, CYCLE))
+
+
+@pytest.mark.parametrize("mode", ERAS)
+def test_started_in_the_root_folder_a_tool_takes_two_calls(world, mode):
+    save = {"item_type": "tool", "item_id": "math/double", "content": TOOL, "file_type": "py"}
+    saved, ran = drive(world, mode, [("execute", {"item_id": "core/save", "parameters": save}), ("execute", RUN)], "/")
+    assert (saved["data"]["source"], ran["data"]) == ("user", {"twice": 42})
+
+
+@pytest.mark.parametrize("mode", ERAS)
+def test_a_person_approves_in_the_clients_dialog(world, mode):
+    world.write("tools/math/double.py", TOOL + 'PERMISSIONS = {"write": ["out"]}\n')
+    assert drive(world, mode, CYCLE[3:])[1]["code"] == "needs_approval"
+    prompts = []
+
+    async def person(_, form):
+        prompts.append(form.message)
+        if len(prompts) == 1:
+            return ElicitResult(action="decline")
+        return ElicitResult(action="accept", content={"answer": form.requested_schema["properties"]["answer"]["default"]})
+
+    declined, ran, again = drive(world, mode, [("execute", RUN)] * 3, elicitation_callback=person)
+    assert (declined["code"], ran["data"], again["data"]) == ("denied", {"twice": 42}, {"twice": 42})
+    assert len(prompts) == 2
+    assert f'delete files at "{world.project}/out"' in prompts[1]
+
+
+@pytest.mark.parametrize("era", ["legacy", "modern"])
+def test_inspector_in_strict_mode(world, era):
+    def inspect(*arguments):
+        variables = [part for pair in world.env.items() for part in ("-e", "=".join(pair))]
+        command = ["mcp-inspector", "--cli", PROGRAM, *variables, "--protocol-era", era, *arguments]
+        return subprocess.run(command, cwd=world.project, env=world.env, capture_output=True, text=True, check=False)
+
+    listed = inspect("--strict", "--method", "tools/list")
+    assert (listed.returncode, listed.stderr, len(json.loads(listed.stdout)["tools"])) == (0, "", 5)
+
+    def call(tool, arguments):
+        pairs = [f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in arguments.items()]
+        output = inspect("--method", "tools/call", "--tool-name", tool, "--tool-arg", *pairs).stdout
+        return json.loads(json.loads(output)["content"][0]["text"])
+
+    world.write("tools/math/double.py", TOOL)
+    check_cycle([call(tool, arguments) for tool, arguments in CYCLE])

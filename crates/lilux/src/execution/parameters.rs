@@ -26,7 +26,8 @@ pub(super) fn check(link: &Link, parameters: Object, library: &Library) -> Resul
     let validator = compile(schema, &link.item)
         .map_err(|problem| Error::invalid(link.item.path(), &[problem]))?;
     let mut parameters = Value::Object(parameters);
-    fill_defaults(schema, &mut parameters);
+    // Real schemas have defaults that break their own rules, and that is not the caller's fault.
+    fill_defaults(schema, &mut parameters, Fill::Required);
     let describe = |error: jsonschema::ValidationError<'_>| match error
         .instance_path()
         .as_str()
@@ -37,6 +38,7 @@ pub(super) fn check(link: &Link, parameters: Object, library: &Library) -> Resul
     };
     let mut faults: Vec<_> =
         validator.iter_errors(&parameters).take(FAULTS_SHOWN).map(describe).collect();
+    fill_defaults(schema, &mut parameters, Fill::All);
     let Value::Object(parameters) = parameters else { return Ok(Object::new()) };
     if faults.is_empty() {
         return Ok(parameters);
@@ -68,9 +70,15 @@ fn is_required(schema: &Value, name: &str) -> bool {
     schema["required"].as_array().is_some_and(|names| names.iter().any(|required| required == name))
 }
 
-fn fill_defaults(schema: &Value, value: &mut Value) {
+#[derive(Clone, Copy, PartialEq)]
+enum Fill {
+    Required,
+    All,
+}
+
+fn fill_defaults(schema: &Value, value: &mut Value, fill: Fill) {
     if let Value::Array(values) = value {
-        return values.iter_mut().for_each(|value| fill_defaults(&schema["items"], value));
+        return values.iter_mut().for_each(|value| fill_defaults(&schema["items"], value, fill));
     }
     let (Some(properties), Value::Object(fields)) = (schema["properties"].as_object(), value)
     else {
@@ -88,7 +96,8 @@ fn fill_defaults(schema: &Value, value: &mut Value) {
             fields.shift_remove(name);
         }
         match (fields.get_mut(name), property.get("default")) {
-            (Some(given), _) => fill_defaults(property, given),
+            (Some(given), _) => fill_defaults(property, given, fill),
+            (None, _) if fill == Fill::Required && !is_required(schema, name) => {}
             (None, Some(default)) if takes_null || !default.is_null() => {
                 drop(fields.insert(name.clone(), default.clone()))
             }

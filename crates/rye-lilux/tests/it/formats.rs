@@ -139,13 +139,13 @@ fn parameters_are_checked_and_defaults_filled() {
 #   properties:
 #     path: {type: string}
 #     y: {type: integer, default: 3}
-#     options: {type: object, properties: {mode: {enum: [on, off], default: off}}}
+#     options: {type: object, properties: {mode: {enum: [on, off], default: unset}}}
 # ---
 cat",
     );
     let mut client = world.signed();
     let filled = data(client.execute("echo", json!({"path": "a", "y": null, "options": {}})));
-    assert_eq!(filled, json!({"path": "a", "y": 3, "options": {"mode": "off"}}));
+    assert_eq!(filled, json!({"path": "a", "y": 3, "options": {"mode": "unset"}}));
     insta::assert_snapshot!(refusal(
         client.execute("echo", json!({"pathh": "a", "y": "x"})),
         "invalid_parameters"

@@ -2,17 +2,34 @@
 
 use lilux::{Object, Problem};
 use serde_json::Value;
+use serde_saphyr::DuplicateKeyPolicy;
 
 /// Keys whose values are sentences, in which a colon or a `#` is only punctuation.
 const PROSE: [&str; 2] = ["description", "title"];
 
 /// Reads a mapping that starts on `first_line` of its file. Top-level keys come in lower case.
 pub(crate) fn mapping(text: &str, first_line: usize) -> Result<Object, Problem> {
-    let value = parse(text).or_else(|error| parse(&quote_prose(text)).map_err(|_| error)).map_err(|error| {
+    read(text, first_line, DuplicateKeyPolicy::Error)
+}
+
+/// The same, but a key that is given twice takes its last value, as earlier programs had it. The
+/// item can then be found and loaded, and the problem stops it from being signed.
+pub(crate) fn lenient_mapping(text: &str) -> Result<(Object, Option<Problem>), Problem> {
+    match mapping(text, 1) {
+        Ok(fields) => Ok((fields, None)),
+        Err(problem) => {
+            read(text, 1, DuplicateKeyPolicy::LastWins).map(|fields| (fields, Some(problem)))
+        }
+    }
+}
+
+fn read(text: &str, first_line: usize, duplicates: DuplicateKeyPolicy) -> Result<Object, Problem> {
+    let value = parse(text, duplicates).or_else(|error| parse(&quote_prose(text), duplicates).map_err(|_| error)).map_err(|error| {
         let line = first_line + error.location().map_or(0, |at| at.line().saturating_sub(1) as usize);
         let cause = error.without_snippet().to_string();
-        let cause = cause.split(" at line ").next().unwrap_or(&cause);
-        let remedy = "Mend the YAML: indent with spaces, quote values with special characters, and nest at most 64 deep.";
+        // The parser's advice to its programmer is of no use to an author.
+let cause = [" at line ", ", set Duplicate"].iter().fold(cause.as_str(), |cause, end| cause.split(end).next().unwrap_or(cause));
+        let remedy = "Mend the YAML: indent with spaces, quote special characters, give each key once, and nest at most 64 deep.";
         Problem::new(line, format!("the YAML cannot be read: {cause}"), remedy)
     })?;
     let mut fields: Object = match value {
@@ -51,9 +68,12 @@ pub(crate) fn mapping(text: &str, first_line: usize) -> Result<Object, Problem> 
     Ok(fields)
 }
 
-fn parse(text: &str) -> Result<Value, serde_saphyr::Error> {
+fn parse(text: &str, duplicates: DuplicateKeyPolicy) -> Result<Value, serde_saphyr::Error> {
     // Otherwise a parameter called `y` or `on` would be read as true.
-    serde_saphyr::from_str_with_options(text, serde_saphyr::options! { strict_booleans: true })
+    serde_saphyr::from_str_with_options(
+        text,
+        serde_saphyr::options! { strict_booleans: true, duplicate_keys: duplicates },
+    )
 }
 
 /// Puts each unquoted sentence in quotes.

@@ -48,7 +48,7 @@ impl Kind for Tools {
             .ok_or_else(|| Problem::new(1, "no extractor knows this type of file", "Add one."))?;
         let mut definition = Definition::default();
         let script = if file_type.syntax == Syntax::Yaml {
-            let fields = yaml::mapping(&text, 1)?;
+            let (fields, problem) = yaml::lenient_mapping(&text)?;
             let indexed_apart = [
                 "name",
                 "description",
@@ -63,7 +63,7 @@ impl Kind for Tools {
                 !indexed_apart.contains(&key.as_str()) && item.space() != Space::Bundled
             });
             others.for_each(|(_, value)| words_of(value, &mut definition.body));
-            Script { fields, ..Script::default() }
+            Script { fields, problems: problem.into_iter().collect(), ..Script::default() }
         } else {
             let script = script::read(&text, file_type)?;
             definition.body = text.into_owned();

@@ -130,7 +130,11 @@ def scale(data: Path, folder: Path) -> Iterator[Row]:
         if smaller:
             yield against("Keyword query, 100,000 items", keyword, smaller[0], "that at 10,000")
             yield against("First search with no index, 100,000 items", cold, smaller[1], "that at 10,000")
-            yield "Peak memory, keywords, 100,000 items", f"{memory:.0f} MB", f"{memory / smaller[2]:.1f} × that at 10,000"
+            yield (
+                "Peak memory, keywords, 100,000 items",
+                f"{memory:.0f} MB",
+                f"{memory / smaller[2]:.1f} × that at 10,000",
+            )
             return
         smaller = [keyword, cold, memory]
         yield against("Keyword query, 10,000 items", keyword, grep, "`grep -rl`")

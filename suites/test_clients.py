@@ -68,7 +68,9 @@ def test_a_person_approves_in_the_clients_dialog(world, mode):
         prompts.append(form.message)
         if len(prompts) == 1:
             return ElicitResult(action="decline")
-        return ElicitResult(action="accept", content={"answer": form.requested_schema["properties"]["answer"]["default"]})
+        return ElicitResult(
+            action="accept", content={"answer": form.requested_schema["properties"]["answer"]["default"]}
+        )
 
     declined, ran, again = drive(world, mode, [("execute", RUN)] * 3, elicitation_callback=person)
     assert (declined["code"], ran["data"], again["data"]) == ("denied", {"twice": 42}, {"twice": 42})

@@ -31,7 +31,9 @@ class Database:
         self.run("initdb", "-D", "data", "-U", "team", "--pwfile", "password", "-A", "scram-sha-256", "--no-sync")
 
     def run(self, *command):
-        return subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.PIPE, text=True, **self.user).stdout
+        return subprocess.run(
+            command, cwd=self.folder, check=True, stdout=subprocess.PIPE, text=True, **self.user
+        ).stdout
 
     def control(self, action):
         options = f"-p {self.port} -k '' -h 127.0.0.1"

@@ -59,9 +59,7 @@ impl Encoder {
     pub(crate) fn load(config: &Path, weights: &Path) -> Result<Self, Error> {
         let config: serde_json::Value = serde_json::from_slice(&std::fs::read(config)?)?;
         if config["model_type"] != "bert" || config["hidden_act"] != "gelu" {
-            return Err(
-                format!("only BERT models run here, and this is {}", config["model_type"]).into()
-            );
+            return Err(format!("only BERT models run here, and this is {}", config["model_type"]).into());
         }
         let (config, weights) = (Config::deserialize(config)?, Weights::open(weights)?);
         let (hidden, inner) = (config.hidden_size, config.intermediate_size);
@@ -70,11 +68,7 @@ impl Encoder {
         }
         let norm = |name: &str| {
             let tensor = |part| weights.tensor(&format!("{name}.LayerNorm.{part}"), &[hidden]);
-            Ok::<_, Error>(Norm {
-                scale: tensor("weight")?,
-                bias: tensor("bias")?,
-                epsilon: config.layer_norm_eps,
-            })
+            Ok::<_, Error>(Norm { scale: tensor("weight")?, bias: tensor("bias")?, epsilon: config.layer_norm_eps })
         };
         let layer = |index: usize| {
             let name = |part: &str| format!("encoder.layer.{index}.{part}");
@@ -87,24 +81,15 @@ impl Encoder {
                     hidden,
                     hidden,
                 )?,
-                attended: (
-                    linear(&["attention.output.dense"], hidden, hidden)?,
-                    norm(&name("attention.output"))?,
-                ),
+                attended: (linear(&["attention.output.dense"], hidden, hidden)?, norm(&name("attention.output"))?),
                 expand: linear(&["intermediate.dense"], hidden, inner)?,
                 contract: (linear(&["output.dense"], inner, hidden)?, norm(&name("output"))?),
             })
         };
         let layers = (0..config.num_hidden_layers).map(layer).collect::<Result<_, Error>>()?;
-        let mut positions = weights.tensor(
-            "embeddings.position_embeddings.weight",
-            &[config.max_position_embeddings, hidden],
-        )?;
-        let token_type = weights.row(
-            "embeddings.token_type_embeddings.weight",
-            [config.type_vocab_size, hidden],
-            0,
-        )?;
+        let mut positions =
+            weights.tensor("embeddings.position_embeddings.weight", &[config.max_position_embeddings, hidden])?;
+        let token_type = weights.row("embeddings.token_type_embeddings.weight", [config.type_vocab_size, hidden], 0)?;
         positions.chunks_mut(hidden).for_each(|position| add(position, &token_type));
         Ok(Self { norm: norm("embeddings")?, config, weights, positions, layers })
     }
@@ -114,40 +99,25 @@ impl Encoder {
     }
 
     /// One vector for each sequence: the sum of its tokens' states, or the first one's.
-    pub(crate) fn encode(
-        &self,
-        sequences: &[Vec<u32>],
-        first_only: bool,
-    ) -> Result<Vec<Vec<f32>>, Error> {
+    pub(crate) fn encode(&self, sequences: &[Vec<u32>], first_only: bool) -> Result<Vec<Vec<f32>>, Error> {
         let (hidden, gemm) = (self.config.hidden_size, GemmExecutor::new());
         let mut states = Vec::new();
-        for (&token, position) in
-            sequences.iter().flat_map(|tokens| tokens.iter().zip(self.positions.chunks(hidden)))
-        {
+        for (&token, position) in sequences.iter().flat_map(|tokens| tokens.iter().zip(self.positions.chunks(hidden))) {
             let shape = [self.config.vocab_size, hidden];
-            let mut state =
-                self.weights.row("embeddings.word_embeddings.weight", shape, token as usize)?;
+            let mut state = self.weights.row("embeddings.word_embeddings.weight", shape, token as usize)?;
             add(&mut state, position);
             states.extend(state);
         }
         self.norm.apply(&mut states);
 
-        let spans = || {
-            sequences
-                .iter()
-                .scan(0, |end, tokens| Some(std::mem::replace(end, *end + tokens.len())..*end))
-        };
+        let spans = || sequences.iter().scan(0, |end, tokens| Some(std::mem::replace(end, *end + tokens.len())..*end));
         let (mut projected, mut expanded) = (Vec::new(), Vec::new());
         let mut context = vec![0.0; states.len()];
         for layer in &self.layers {
             layer.projections.apply(&gemm, &states, &mut projected, 0.0)?;
             for span in spans() {
                 let projected = &projected[span.start * 3 * hidden..span.end * 3 * hidden];
-                self.attend(
-                    &gemm,
-                    projected,
-                    &mut context[span.start * hidden..span.end * hidden],
-                )?;
+                self.attend(&gemm, projected, &mut context[span.start * hidden..span.end * hidden])?;
             }
             layer.attended.0.apply(&gemm, &context, &mut states, 1.0)?;
             layer.attended.1.apply(&mut states);
@@ -158,11 +128,7 @@ impl Encoder {
         }
         let pool = |span: std::ops::Range<usize>| {
             let mut sum = vec![0.0; hidden];
-            let tokens = states.chunks(hidden).skip(span.start).take(if first_only {
-                1
-            } else {
-                span.len()
-            });
+            let tokens = states.chunks(hidden).skip(span.start).take(if first_only { 1 } else { span.len() });
             tokens.for_each(|state| add(&mut sum, state));
             sum
         };
@@ -170,41 +136,22 @@ impl Encoder {
     }
 
     /// Self-attention over one sequence.
-    fn attend(
-        &self,
-        gemm: &GemmExecutor,
-        projected: &[f32],
-        context: &mut [f32],
-    ) -> Result<(), Error> {
+    fn attend(&self, gemm: &GemmExecutor, projected: &[f32], context: &mut [f32]) -> Result<(), Error> {
         let hidden = self.config.hidden_size;
         let (length, width) = (context.len() / hidden, hidden / self.config.num_attention_heads);
         let (mut scores, mut mixed) = (vec![0.0; length * length], vec![0.0; length * width]);
         for head in (0..hidden).step_by(width) {
             let part = |index: usize| {
-                Matrix::from_slice_with_strides(
-                    [length, width],
-                    &projected[index * hidden + head..],
-                    [3 * hidden, 1],
-                )
+                Matrix::from_slice_with_strides([length, width], &projected[index * hidden + head..], [3 * hidden, 1])
             };
             let (queries, keys, values) = (part(0)?, part(1)?, part(2)?);
             let scaled = GemmOptions { alpha: (width as f32).sqrt().recip(), ..Default::default() };
-            gemm.gemm(
-                &mut scores,
-                GemmInputA::Unpacked(queries),
-                GemmInputB::Unpacked(keys.transposed()),
-                scaled,
-            )?;
+            gemm.gemm(&mut scores, GemmInputA::Unpacked(queries), GemmInputB::Unpacked(keys.transposed()), scaled)?;
             for row in scores.chunks_mut(length) {
                 Softmax::new_mut(row).dispatch();
             }
             let scores = Matrix::from_data([length, length], scores.as_slice());
-            gemm.gemm(
-                &mut mixed,
-                GemmInputA::Unpacked(scores),
-                GemmInputB::Unpacked(values),
-                GemmOptions::default(),
-            )?;
+            gemm.gemm(&mut mixed, GemmInputA::Unpacked(scores), GemmInputB::Unpacked(values), GemmOptions::default())?;
             for (row, mixed) in context.chunks_mut(hidden).zip(mixed.chunks(width)) {
                 row[head..head + width].copy_from_slice(mixed);
             }
@@ -227,29 +174,15 @@ impl Linear {
             bias.extend(weights.tensor(&format!("{name}.bias"), &[outputs])?);
         }
         let matrix = Matrix::from_data([bias.len(), inputs], matrix.as_slice());
-        Ok(Self {
-            weights: GemmExecutor::<f32, f32, f32>::new().prepack_b(matrix.transposed()),
-            bias,
-            inputs,
-        })
+        Ok(Self { weights: GemmExecutor::<f32, f32, f32>::new().prepack_b(matrix.transposed()), bias, inputs })
     }
 
     /// `output = input × weights + bias + keep × output`
-    fn apply(
-        &self,
-        gemm: &GemmExecutor,
-        input: &[f32],
-        output: &mut Vec<f32>,
-        keep: f32,
-    ) -> Result<(), Error> {
+    fn apply(&self, gemm: &GemmExecutor, input: &[f32], output: &mut Vec<f32>, keep: f32) -> Result<(), Error> {
         let rows = input.len() / self.inputs;
         output.resize(rows * self.bias.len(), 0.0);
         let input = GemmInputA::Unpacked(Matrix::from_data([rows, self.inputs], input));
-        let options = GemmOptions {
-            beta: keep,
-            bias: Some(BiasVector::Row(&self.bias)),
-            ..Default::default()
-        };
+        let options = GemmOptions { beta: keep, bias: Some(BiasVector::Row(&self.bias)), ..Default::default() };
         Ok(gemm.gemm(output, input, GemmInputB::Packed(&self.weights), options)?)
     }
 }

@@ -44,18 +44,13 @@ impl Model {
     /// Loads the model in `folder`.
     pub fn load(folder: &Path) -> Result<Self, Error> {
         let [config, tokenizer, weights] = REQUIRED_FILES.map(|name| folder.join(name));
-        if let Some(missing) =
-            [&config, &tokenizer, &weights].into_iter().find(|file| !file.is_file())
-        {
+        if let Some(missing) = [&config, &tokenizer, &weights].into_iter().find(|file| !file.is_file()) {
             return Err(format!("{} is missing", missing.display()).into());
         }
-        let (encoder, tokenizer) =
-            rayon::join(|| Encoder::load(&config, &weights), || Tokenizer::from_file(tokenizer));
+        let (encoder, tokenizer) = rayon::join(|| Encoder::load(&config, &weights), || Tokenizer::from_file(tokenizer));
         let (encoder, mut tokenizer) = (encoder?, tokenizer?);
         let max_length = MAX_TOKENS.min(encoder.positions());
-        tokenizer
-            .with_padding(None)
-            .with_truncation(Some(TruncationParams { max_length, ..Default::default() }))?;
+        tokenizer.with_padding(None).with_truncation(Some(TruncationParams { max_length, ..Default::default() }))?;
         let pooling = std::fs::read(folder.join(POOLING_FILE))
             .map_or(Ok(Pooling::default()), |json| serde_json::from_slice(&json))?;
         Ok(Self { tokenizer, encoder, pooling })
@@ -67,9 +62,7 @@ impl Model {
         for text in texts {
             let tokens = self.tokenizer.encode_fast(*text, true)?.get_ids().to_vec();
             match batches.last_mut() {
-                Some(batch)
-                    if batch.iter().map(Vec::len).sum::<usize>() + tokens.len() <= BATCH_TOKENS =>
-                {
+                Some(batch) if batch.iter().map(Vec::len).sum::<usize>() + tokens.len() <= BATCH_TOKENS => {
                     batch.push(tokens)
                 }
                 _ => batches.push(vec![tokens]),
@@ -78,10 +71,7 @@ impl Model {
         let first_only = self.pooling.pooling_mode_cls_token;
         // From inside the pool, handing work to its other threads is cheap.
         let vectors = rayon::scope(|_| {
-            batches
-                .par_iter()
-                .map(|batch| self.encoder.encode(batch, first_only))
-                .collect::<Result<Vec<_>, _>>()
+            batches.par_iter().map(|batch| self.encoder.encode(batch, first_only)).collect::<Result<Vec<_>, _>>()
         });
         Ok(vectors?.into_iter().flatten().collect())
     }

@@ -7,8 +7,7 @@ use std::{
 };
 
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
 };
 
 /// The most that Linux passes in one message.
@@ -34,9 +33,7 @@ pub(crate) fn receive_files(socket: impl AsFd) -> io::Result<Vec<OwnedFd>> {
 
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FILES))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
-    if rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)?.bytes
-        == 0
-    {
+    if rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)?.bytes == 0 {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
     let mut files = Vec::new();

@@ -46,21 +46,14 @@ impl Warden {
         if !confined {
             return Self::start(root, Abilities::default());
         }
-        let spare = SPARE
-            .lock()
-            .take()
-            .filter(|spare| spare.folder.starts_with(root) && spare.folder.is_dir());
+        let spare = SPARE.lock().take().filter(|spare| spare.folder.starts_with(root) && spare.folder.is_dir());
         spare.map_or_else(|| Self::start(root, abilities()), Ok)
     }
 
     fn start(root: &Path, abilities: Abilities) -> io::Result<Self> {
         use std::os::unix::fs::PermissionsExt;
         let private = std::fs::Permissions::from_mode(0o700);
-        let folder = tempfile::Builder::new()
-            .prefix("")
-            .rand_bytes(12)
-            .permissions(private)
-            .tempdir_in(root)?;
+        let folder = tempfile::Builder::new().prefix("").rand_bytes(12).permissions(private).tempdir_in(root)?;
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let child = Command::from(warden::command(abilities)?)
@@ -82,9 +75,7 @@ impl Warden {
     /// Starts the job.
     pub async fn run(mut self, job: &Job) -> io::Result<(Running, Streams)> {
         let (input, stdin) = io::pipe()?;
-        self.control
-            .async_io(Interest::WRITABLE, || channel::send_files(&self.control, &[input.as_fd()]))
-            .await?;
+        self.control.async_io(Interest::WRITABLE, || channel::send_files(&self.control, &[input.as_fd()])).await?;
         let mut line = serde_json::to_vec(job)?;
         line.push(b'\n');
         self.control.write_all(&line).await?;
@@ -93,34 +84,26 @@ impl Warden {
         if let Some(confinement) = &job.confinement {
             self.prepare_spare();
             if matches!(confinement.network, Network::Relayed { .. }) {
-                let files = self
-                    .control
-                    .async_io(Interest::READABLE, || channel::receive_files(&self.control))
-                    .await?;
+                let files = self.control.async_io(Interest::READABLE, || channel::receive_files(&self.control)).await?;
                 listeners.extend(files.into_iter().map(std::net::TcpListener::from));
             }
         }
-        let (Some(stdout), Some(stderr)) = (self.child.stdout.take(), self.child.stderr.take())
-        else {
+        let (Some(stdout), Some(stderr)) = (self.child.stdout.take(), self.child.stderr.take()) else {
             return Err(io::Error::other("the warden has no output streams"));
         };
         let stdin = Box::new(pipe::Sender::from_owned_fd(stdin.into())?);
         let (reports, lifeline) = self.control.into_split();
-        let running =
-            Running { reports: BufReader::new(reports).lines(), lifeline: Some(lifeline) };
+        let running = Running { reports: BufReader::new(reports).lines(), lifeline: Some(lifeline) };
         Ok((running, Streams { stdin, stdout, stderr, listeners }))
     }
 
     fn prepare_spare(&self) {
-        let in_burst =
-            LAST_TAKEN.lock().replace(Instant::now()).is_some_and(|last| last.elapsed() < BURST);
+        let in_burst = LAST_TAKEN.lock().replace(Instant::now()).is_some_and(|last| last.elapsed() < BURST);
         let Some(root) = self.folder.parent().filter(|_| in_burst).map(Path::to_owned) else {
             return;
         };
         tokio::spawn(async move {
-            let Ok(Ok(spare)) =
-                tokio::task::spawn_blocking(move || Self::start(&root, abilities())).await
-            else {
+            let Ok(Ok(spare)) = tokio::task::spawn_blocking(move || Self::start(&root, abilities())).await else {
                 return;
             };
             let folder = spare.folder.clone();
@@ -140,11 +123,7 @@ pub struct Running {
 impl Running {
     /// Waits for the job to end. Safe to cancel.
     pub async fn wait(&mut self) -> io::Result<Outcome> {
-        let line = self
-            .reports
-            .next_line()
-            .await?
-            .ok_or_else(|| io::Error::other("its warden was killed"))?;
+        let line = self.reports.next_line().await?.ok_or_else(|| io::Error::other("its warden was killed"))?;
         Ok(serde_json::from_str(&line)?)
     }
 

@@ -53,9 +53,7 @@ fn profile(confinement: &Confinement) -> (String, Vec<&Path>) {
         for path in hidden.iter().filter(|path| *path != root && path.starts_with(root)) {
             let _ = write!(text, " (require-not (subpath {}))", parameter(path));
             // Rules go by name, so the folders above a hidden path must keep theirs.
-            for folder in
-                path.ancestors().skip(1).take_while(|folder| writable && folder.starts_with(root))
-            {
+            for folder in path.ancestors().skip(1).take_while(|folder| writable && folder.starts_with(root)) {
                 let _ = writeln!(pins, "(deny file-write-unlink (literal {}))", parameter(folder));
             }
         }
@@ -102,8 +100,7 @@ pub(crate) fn prove(_: Abilities) -> io::Result<()> {
         scratch: root.join("scratch"),
         ..Confinement::default()
     };
-    let script =
-        "(: >scratch/ok) && ! (: <canary) && ! (: >outside) && ! (: </dev/tcp/127.0.0.1/$0)";
+    let script = "(: >scratch/ok) && ! (: <canary) && ! (: >outside) && ! (: </dev/tcp/127.0.0.1/$0)";
     let status = command(Path::new("/bin/bash"), &confinement)
         .args(["-c", script, &listener.local_addr()?.port().to_string()])
         .current_dir(&root)
@@ -160,8 +157,6 @@ mod tests {
 (allow file-read* file-map-executable file-write* (require-all (subpath (param "P3"))))
 "#
         );
-        assert!(
-            profile(&Confinement { network: Network::Open, ..confinement }).0.ends_with(NETWORK)
-        );
+        assert!(profile(&Confinement { network: Network::Open, ..confinement }).0.ends_with(NETWORK));
     }
 }

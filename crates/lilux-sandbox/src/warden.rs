@@ -20,18 +20,12 @@ use crate::{Abilities, Job, Limits, Outcome, channel, system};
 const FLAG: &str = "--lilux-warden";
 
 /// How often a process tree is measured against its limits.
-const CENSUS_INTERVAL: Duration =
-    Duration::from_millis(if cfg!(target_os = "linux") { 25 } else { 250 });
+const CENSUS_INTERVAL: Duration = Duration::from_millis(if cfg!(target_os = "linux") { 25 } else { 250 });
 
 /// The command that starts a warden. With no further argument it runs the self-test.
 pub(crate) fn command(abilities: Abilities) -> io::Result<Command> {
     let mut command = Command::new(system::own_executable()?);
-    command
-        .arg0("lilux")
-        .arg(FLAG)
-        .arg(serde_json::to_string(&abilities)?)
-        .env_clear()
-        .current_dir("/");
+    command.arg0("lilux").arg(FLAG).arg(serde_json::to_string(&abilities)?).env_clear().current_dir("/");
     Ok(command)
 }
 
@@ -42,8 +36,7 @@ pub fn take_over_if_warden() {
     if args.next().is_none_or(|flag| flag != FLAG) {
         return;
     }
-    let abilities =
-        args.next().and_then(|text| serde_json::from_slice(text.as_encoded_bytes()).ok());
+    let abilities = args.next().and_then(|text| serde_json::from_slice(text.as_encoded_bytes()).ok());
     let result = match (abilities, args.next().map(PathBuf::from)) {
         (Some(abilities), Some(folder)) => attend(abilities, &folder),
         (Some(abilities), None) => system::prove(abilities),
@@ -71,8 +64,7 @@ fn serve(abilities: Abilities) -> io::Result<()> {
 
     let outcome = match start(&job, abilities, stdin, &control) {
         Ok(leader) => {
-            let outcome =
-                release_streams().and_then(|()| watch(leader, job.limits, control.try_clone()?));
+            let outcome = release_streams().and_then(|()| watch(leader, job.limits, control.try_clone()?));
             end_tree(leader);
             outcome?
         }
@@ -93,17 +85,10 @@ pub(crate) fn release_streams() -> io::Result<()> {
 
 fn start(job: &Job, abilities: Abilities, stdin: OwnedFd, control: &UnixStream) -> io::Result<Pid> {
     let mut command = match &job.confinement {
-        Some(confinement) => {
-            system::confined_command(&job.program, confinement, abilities, control)?
-        }
+        Some(confinement) => system::confined_command(&job.program, confinement, abilities, control)?,
         None => Command::new(&job.program),
     };
-    command
-        .args(&job.args)
-        .env_clear()
-        .envs(job.env.iter().cloned())
-        .current_dir(&job.cwd)
-        .stdin(stdin);
+    command.args(&job.args).env_clear().envs(job.env.iter().cloned()).current_dir(&job.cwd).stdin(stdin);
     let file_size = job.limits.file_size;
     // SAFETY: the warden has one thread here, so the child may do anything before `exec`.
     unsafe {
@@ -118,9 +103,7 @@ fn start(job: &Job, abilities: Abilities, stdin: OwnedFd, control: &UnixStream) 
 
 /// Lowers a resource limit for good, unless it is lower already.
 pub(crate) fn lower(resource: Resource, limit: u64) -> io::Result<()> {
-    let limit = Some(
-        rustix::process::getrlimit(resource).maximum.map_or(limit, |maximum| maximum.min(limit)),
-    );
+    let limit = Some(rustix::process::getrlimit(resource).maximum.map_or(limit, |maximum| maximum.min(limit)));
     Ok(rustix::process::setrlimit(resource, Rlimit { current: limit, maximum: limit })?)
 }
 
@@ -136,17 +119,14 @@ fn watch(leader: Pid, limits: Limits, mut control: UnixStream) -> io::Result<Out
         // Orphans of the tree are handed to us, and reaped here too.
         while let Ok(Some((pid, status))) = rustix::process::wait(WaitOptions::empty()) {
             if pid == leader {
-                let signalled =
-                    || Outcome::Signalled(status.terminating_signal().unwrap_or_default());
+                let signalled = || Outcome::Signalled(status.terminating_signal().unwrap_or_default());
                 let _ = ended.send(status.exit_status().map_or_else(signalled, Outcome::Exited));
                 return;
             }
         }
     })?;
     loop {
-        if let Some(outcome) =
-            events.recv_timeout(CENSUS_INTERVAL).ok().or_else(|| system::breach(leader, limits))
-        {
+        if let Some(outcome) = events.recv_timeout(CENSUS_INTERVAL).ok().or_else(|| system::breach(leader, limits)) {
             return Ok(outcome);
         }
     }

@@ -62,21 +62,14 @@ struct Parts {
 impl Error {
     /// `message` names the cause; `hint` spells out the next call or command.
     pub fn new(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self(Box::new(Parts {
-            code,
-            message: message.into(),
-            hint: hint.into(),
-            details: Object::new(),
-        }))
+        Self(Box::new(Parts { code, message: message.into(), hint: hint.into(), details: Object::new() }))
     }
 
     /// A failure to `verb` the file at `path`.
     pub fn io(verb: &str, path: &Path, cause: &io::Error) -> Self {
         let (code, hint) = match cause.kind() {
             io::ErrorKind::NotFound => (Code::NotFound, "Check the path."),
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                (Code::Failed, "Free some disk space.")
-            }
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => (Code::Failed, "Free some disk space."),
             _ => (Code::Failed, "Check the path and its permissions, then try again."),
         };
         Self::new(code, format!("Cannot {verb} {}: {cause}", path.display()), hint)
@@ -114,9 +107,7 @@ impl Error {
         const SHOWN: usize = 25;
         let shown = &problems[..problems.len().min(SHOWN)];
         let mut causes: Vec<_> = shown.iter().map(|problem| problem.at(path)).collect();
-        causes.extend(
-            (problems.len() > SHOWN).then(|| format!("and {} more", problems.len() - SHOWN)),
-        );
+        causes.extend((problems.len() > SHOWN).then(|| format!("and {} more", problems.len() - SHOWN)));
         let mut remedies: Vec<_> = shown.iter().map(|problem| problem.remedy.as_str()).collect();
         remedies.dedup();
         let detail = |problem: &Problem| json!({"file": path.to_string_lossy(), "line": problem.line, "problem": problem.cause, "remedy": problem.remedy});
@@ -161,22 +152,15 @@ pub(crate) fn shorten(text: &str, limit: usize) -> String {
     if text.len() <= limit {
         return text.into();
     }
-    format!(
-        "{}…",
-        text[..text.floor_char_boundary(limit.saturating_sub('…'.len_utf8()))].trim_end()
-    )
+    format!("{}…", text[..text.floor_char_boundary(limit.saturating_sub('…'.len_utf8()))].trim_end())
 }
 
 /// The candidates that `word` is most likely a slip for, best first.
-pub(crate) fn nearest<'a>(
-    word: &str,
-    candidates: impl IntoIterator<Item = &'a str>,
-) -> Vec<&'a str> {
+pub(crate) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
     let last = |text: &str| text.rsplit('/').next().unwrap_or(text).to_lowercase();
     let word = last(&shorten(word, 200));
     let likeness = |candidate| (strsim::jaro_winkler(&word, &last(candidate)), candidate);
-    let mut scored: Vec<_> =
-        candidates.into_iter().map(likeness).filter(|(score, _)| *score > 0.86).collect();
+    let mut scored: Vec<_> = candidates.into_iter().map(likeness).filter(|(score, _)| *score > 0.86).collect();
     scored.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
     scored.dedup();
     scored.into_iter().take(3).map(|(_, candidate)| candidate).collect()

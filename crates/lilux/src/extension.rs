@@ -42,10 +42,7 @@ impl Context {
 
     /// Adds a kind of item.
     pub fn kind(&mut self, kind: impl Kind + 'static) {
-        let taken = self
-            .kinds
-            .iter()
-            .any(|other| other.name() == kind.name() || other.folder() == kind.folder());
+        let taken = self.kinds.iter().any(|other| other.name() == kind.name() || other.folder() == kind.folder());
         self.claim(taken, kind.name());
         self.kinds.push(Box::new(kind));
     }
@@ -86,10 +83,7 @@ impl Context {
     }
 
     /// Answers `help`, given the topic if there is one.
-    pub fn help(
-        &mut self,
-        answer: impl Fn(Option<&str>, &Call) -> Result<String> + Send + Sync + 'static,
-    ) {
+    pub fn help(&mut self, answer: impl Fn(Option<&str>, &Call) -> Result<String> + Send + Sync + 'static) {
         let taken = self.help.replace(Box::new(answer)).is_some();
         self.claim(taken, "help");
     }

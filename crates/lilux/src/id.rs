@@ -22,8 +22,7 @@ impl ItemId {
             format!("is longer than {MAX_BYTES} bytes or deeper than {MAX_DEPTH} segments")
         } else if let Some(c) = text.chars().find(|&c| forbidden(c)) {
             format!("holds the character {c:?}")
-        } else if text.split('/').any(|segment| segment.is_empty() || segment.starts_with('.'))
-            || text.starts_with('-')
+        } else if text.split('/').any(|segment| segment.is_empty() || segment.starts_with('.')) || text.starts_with('-')
         {
             "has a segment that is empty or starts with `.`, or starts with `-`".into()
         } else {
@@ -55,6 +54,7 @@ impl fmt::Display for ItemId {
 /// Where an item lives. An earlier space shadows a later one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Space {
     /// `<project>/.ai/`
     Project,

@@ -22,18 +22,13 @@ pub struct Item {
 }
 
 impl Item {
-    pub(crate) fn new(
-        listed: Listed,
-        bytes: Vec<u8>,
-        helpers: BTreeMap<String, Vec<u8>>,
-    ) -> Result<Self> {
+    pub(crate) fn new(listed: Listed, bytes: Vec<u8>, helpers: BTreeMap<String, Vec<u8>>) -> Result<Self> {
         if bytes.len() as u64 > MAX_ENTRY_BYTES {
             return Err(too_large(&listed.path, MAX_ENTRY_BYTES));
         }
         let not_text = |before: &[u8]| {
             let line = 1 + before.iter().filter(|&&byte| byte == b'\n').count();
-            let problem =
-                Problem::new(line, "the file is not UTF-8 text", "Save the file as UTF-8.");
+            let problem = Problem::new(line, "the file is not UTF-8 text", "Save the file as UTF-8.");
             Error::invalid(&listed.path, &[problem])
         };
         let stored = String::from_utf8(bytes)
@@ -88,11 +83,7 @@ impl Item {
     /// A folder's other files by relative path, in order. Text is cleaned as in [`Self::text`].
     pub fn helpers(&self) -> impl Iterator<Item = (&str, Cow<'_, [u8]>)> {
         self.helpers.iter().map(|(name, bytes)| {
-            let bytes = match std::str::from_utf8(bytes)
-                .ok()
-                .filter(|text| !text.contains('\0'))
-                .map(normalize)
-            {
+            let bytes = match std::str::from_utf8(bytes).ok().filter(|text| !text.contains('\0')).map(normalize) {
                 Some(Cow::Owned(text)) => Cow::Owned(text.into_bytes()),
                 Some(Cow::Borrowed(text)) => Cow::Borrowed(text.as_bytes()),
                 None => Cow::Borrowed(bytes.as_slice()),
@@ -102,8 +93,7 @@ impl Item {
     }
 
     pub(crate) fn entry_name(&self) -> PathBuf {
-        PathBuf::from(self.listed.path.file_name().unwrap_or_default())
-            .with_extension(self.extension())
+        PathBuf::from(self.listed.path.file_name().unwrap_or_default()).with_extension(self.extension())
     }
 
     /// The line on which `needle` first occurs, or 1: near enough to point a person at a key.

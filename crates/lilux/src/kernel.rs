@@ -9,19 +9,14 @@ use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use crate::{
-    Call, Client, Code, Context, Error, Library, Object, Places, Policy, Result, Secrets,
-    library::Listings, mcp, primitives, search, tools,
+    Call, Client, Code, Context, Error, Library, Object, Places, Policy, Result, Secrets, library::Listings, mcp,
+    primitives, search, tools,
 };
 
 /// Drives sockets, pipes and timers. The work of calls happens on other threads.
 pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    runtime
-        .worker_threads(1)
-        .thread_stack_size(8 << 20)
-        .enable_all()
-        .build()
-        .expect("a runtime can be started")
+    runtime.worker_threads(1).thread_stack_size(8 << 20).enable_all().build().expect("a runtime can be started")
 });
 
 /// Collects extensions and options for a [`Kernel`].
@@ -40,13 +35,7 @@ impl Builder {
     /// supervises each tool with a fresh copy of the program, and such a copy never returns from here.
     pub fn new(name: &'static str) -> Self {
         lilux_sandbox::take_over_if_warden();
-        let builder = Self {
-            name,
-            context: Context::new(),
-            policy: None,
-            projects: Vec::new(),
-            project_env: false,
-        };
+        let builder = Self { name, context: Context::new(), policy: None, projects: Vec::new(), project_env: false };
         builder.extend(primitives::register).extend(search::register)
     }
 
@@ -79,27 +68,16 @@ impl Builder {
     pub fn build(self) -> Result<Kernel> {
         let Self { name, context, policy, projects, project_env } = self;
         if let Some(clash) = context.clashes.first() {
-            return Err(Error::new(
-                Code::Failed,
-                format!("`{clash}` is registered twice."),
-                "Rename one of them.",
-            ));
+            return Err(Error::new(Code::Failed, format!("`{clash}` is registered twice."), "Rename one of them."));
         }
-        let log = tracing_subscriber::fmt()
-            .with_writer(std::io::stderr)
-            .without_time()
-            .with_target(false);
+        let log = tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().with_target(false);
         let _ = log.with_max_level(tracing::Level::WARN).try_init();
 
         let places = Places::from_environment()?;
-        let mut projects =
-            projects.iter().map(|folder| places.project(folder)).collect::<Result<Vec<_>>>()?;
+        let mut projects = projects.iter().map(|folder| places.project(folder)).collect::<Result<Vec<_>>>()?;
         projects.push(places.project(Path::new(".")).unwrap_or_default());
         let default_project = projects[0].clone();
-        let own_env = default_project
-            .as_ref()
-            .filter(|_| project_env)
-            .map(|project| project.join(".ai/.env"));
+        let own_env = default_project.as_ref().filter(|_| project_env).map(|project| project.join(".ai/.env"));
         Ok(Kernel(Arc::new(Parts {
             name,
             secrets: Secrets::new(places.user.join(".env"), own_env),

@@ -27,8 +27,7 @@ pub trait Kind: Send + Sync {
 
     /// The fields that `execute` returns for a verified item that names no executor.
     fn present(&self, item: &Item, _parameters: &Object, _call: &Call) -> Result<Object> {
-        let message =
-            format!("The {} `{}` is not something that runs by itself.", item.kind(), item.id());
+        let message = format!("The {} `{}` is not something that runs by itself.", item.kind(), item.id());
         Err(Error::new(Code::InvalidItem, message, "Read it with `load`."))
     }
 }
@@ -44,8 +43,7 @@ pub struct Layout {
 impl Layout {
     /// Each file with one of these extensions is an item. With none, every file is.
     pub fn files<T: Into<String>>(extensions: impl IntoIterator<Item = T>) -> Self {
-        let extensions =
-            extensions.into_iter().map(|extension| extension.into().to_lowercase()).collect();
+        let extensions = extensions.into_iter().map(|extension| extension.into().to_lowercase()).collect();
         Self { extensions, ..Self::default() }
     }
 
@@ -67,16 +65,14 @@ impl Layout {
     }
 
     pub(crate) fn is_entry(&self, file_name: &str) -> bool {
-        self.entry
-            .as_ref()
-            .zip(self.stem(file_name))
-            .is_some_and(|(entry, stem)| entry.eq_ignore_ascii_case(stem))
+        self.entry.as_ref().zip(self.stem(file_name)).is_some_and(|(entry, stem)| entry.eq_ignore_ascii_case(stem))
     }
 }
 
 /// Whether running an item changes anything.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Effects {
     /// It only looks.
     Read,

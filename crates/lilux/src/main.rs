@@ -37,11 +37,7 @@ impl Kind for PlainText {
     }
 
     fn read(&self, item: &Item, _: &Library) -> Result<Definition, Problem> {
-        let first_line = item
-            .text()
-            .lines()
-            .find(|line| line.contains(char::is_alphanumeric))
-            .unwrap_or_default();
+        let first_line = item.text().lines().find(|line| line.contains(char::is_alphanumeric)).unwrap_or_default();
         let mut definition = Definition::default();
         definition.description = first_line.trim().chars().take(200).collect();
         definition.body = item.text().into();
@@ -51,9 +47,7 @@ impl Kind for PlainText {
 }
 
 fn register(context: &mut Context) {
-    for (name, folder) in
-        [("directive", "directives"), ("tool", "tools"), ("knowledge", "knowledge")]
-    {
+    for (name, folder) in [("directive", "directives"), ("tool", "tools"), ("knowledge", "knowledge")] {
         context.kind(PlainText { name, folder });
     }
 }

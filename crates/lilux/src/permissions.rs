@@ -89,9 +89,7 @@ pub(crate) fn host_and_port(entry: &str) -> Option<(Host, Option<u16>)> {
         None => (entry, None),
     };
     let host = Host::parse(host).ok()?;
-    let plain = |name: &str| {
-        name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
-    };
+    let plain = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte));
     (!matches!(&host, Host::Domain(name) if !plain(name))).then_some((host, port))
 }
 
@@ -118,9 +116,7 @@ impl Permissions {
                 ("read", _) => permissions.read = list("a path", path)?,
                 ("write", _) => permissions.write = list("a path", path)?,
                 ("secrets", _) => {
-                    permissions.secrets = list("a variable name", |name| {
-                        is_variable_name(name).then(|| name.into())
-                    })?;
+                    permissions.secrets = list("a variable name", |name| is_variable_name(name).then(|| name.into()))?;
                 }
                 ("calls", _) => {
                     let call = |call: &str| (call.split(':').count() == 3).then(|| call.into());
@@ -151,14 +147,13 @@ impl Permissions {
     /// Whether everything in `wanted` is allowed by these. Paths are compared as written, so
     /// [`resolve`](Self::resolve) both first.
     pub fn covers(&self, wanted: &Self) -> bool {
-        let within = |path: &String, roots: &BTreeSet<String>| {
-            roots.iter().any(|root| Path::new(path).starts_with(root))
-        };
+        let within =
+            |path: &String, roots: &BTreeSet<String>| roots.iter().any(|root| Path::new(path).starts_with(root));
         let network = match &wanted.network {
             Network::Any => self.network == Network::Any,
-            Network::Hosts(hosts) => hosts.iter().all(|entry| {
-                host_and_port(entry).is_some_and(|(host, port)| self.network.allows(&host, port))
-            }),
+            Network::Hosts(hosts) => hosts
+                .iter()
+                .all(|entry| host_and_port(entry).is_some_and(|(host, port)| self.network.allows(&host, port))),
         };
         let confined = !wanted.unconfined
             && network
@@ -166,33 +161,22 @@ impl Permissions {
             && wanted.read.iter().all(|path| within(path, &self.read) || within(path, &self.write));
         (self.unconfined || confined)
             && wanted.secrets.is_subset(&self.secrets)
-            && wanted
-                .calls
-                .iter()
-                .all(|call| self.calls.iter().any(|pattern| WildMatch::new(pattern).matches(call)))
+            && wanted.calls.iter().all(|call| self.calls.iter().any(|pattern| WildMatch::new(pattern).matches(call)))
     }
 
     /// The same, with each path absolute and free of links and patterns. Reads that every tool
     /// has are dropped. Fails for what can never be granted.
     pub fn resolve(&self, library: &Library) -> Result<Self> {
-        let refuse = |message: String| {
-            Error::new(Code::Denied, message, "Take it out of the item's permissions.")
-        };
+        let refuse = |message: String| Error::new(Code::Denied, message, "Take it out of the item's permissions.");
         let parts = library.parts();
-        if let Some(name) =
-            self.secrets.iter().find(|name| parts.context.reserved.contains(&name.as_str()))
-        {
-            return Err(refuse(format!(
-                "{name} is the server's own, and is never given to an item."
-            )));
+        if let Some(name) = self.secrets.iter().find(|name| parts.context.reserved.contains(&name.as_str())) {
+            return Err(refuse(format!("{name} is the server's own, and is never given to an item.")));
         }
         let mut resolved = Self { read: BTreeSet::new(), write: BTreeSet::new(), ..self.clone() };
         for declared in &self.read {
             let path = locate(declared, library)?;
             if library.sealed().iter().any(|sealed| path.starts_with(sealed)) {
-                return Err(refuse(format!(
-                    "Reading `{declared}` would reach the server's keys, state or cache."
-                )));
+                return Err(refuse(format!("Reading `{declared}` would reach the server's keys, state or cache.")));
             }
             if library.readable(&path).is_err() {
                 resolved.read.insert(path.to_string_lossy().into());
@@ -203,16 +187,12 @@ impl Permissions {
             // Replacing a link on the way to one of our folders would replace the folder.
             let on_the_way = |named: &PathBuf| {
                 let mut links = named.ancestors().filter(|step| step.is_symlink());
-                links.any(|link| {
-                    link.parent().is_some_and(|folder| real_path(folder).starts_with(&path))
-                })
+                links.any(|link| link.parent().is_some_and(|folder| real_path(folder).starts_with(&path)))
             };
             if library.guarded().iter().any(|guarded| path.starts_with(guarded))
                 || parts.places.named.iter().any(on_the_way)
             {
-                return Err(refuse(format!(
-                    "Writing `{declared}` would reach the user space, state or cache."
-                )));
+                return Err(refuse(format!("Writing `{declared}` would reach the user space, state or cache.")));
             }
             resolved.write.insert(path.to_string_lossy().into());
         }
@@ -232,10 +212,7 @@ impl Permissions {
     }
 
     pub(crate) fn names_project_path(&self) -> bool {
-        self.read
-            .iter()
-            .chain(&self.write)
-            .any(|path| !Path::new(path).has_root() && !Path::new(path).starts_with("~"))
+        self.read.iter().chain(&self.write).any(|path| !Path::new(path).has_root() && !Path::new(path).starts_with("~"))
     }
 }
 
@@ -255,34 +232,26 @@ fn entries(
     }
     let entry = |value: &Value| {
         let cleaned = value.as_str().filter(|text| text.len() <= 1024).and_then(clean);
-        cleaned
-            .ok_or_else(|| format!("{} in `{key}` is not {what}", shorten(&value.to_string(), 80)))
+        cleaned.ok_or_else(|| format!("{} in `{key}` is not {what}", shorten(&value.to_string(), 80)))
     };
     values.iter().map(entry).collect()
 }
 
 /// The sandbox grants whole trees, so a pattern stands for the folder in which it starts.
 fn locate(declared: &str, library: &Library) -> Result<PathBuf> {
-    let literal = |part: &&std::ffi::OsStr| {
-        *part == ENV_FILES || !part.to_string_lossy().contains(['*', '?'])
-    };
+    let literal = |part: &&std::ffi::OsStr| *part == ENV_FILES || !part.to_string_lossy().contains(['*', '?']);
     let path: PathBuf = Path::new(declared).iter().take_while(literal).collect();
     let path = expand_home(&path, &library.places().home);
     if path.has_root() {
         return Ok(real_path(&path));
     }
     let Some(project) = library.project() else {
-        let message =
-            format!("The permission for `{declared}` is relative to a project, and there is none.");
+        let message = format!("The permission for `{declared}` is relative to a project, and there is none.");
         return Err(Error::parameters(message, "Call again with `project_path`."));
     };
     Some(real_path(&project.join(path))).filter(|path| path.starts_with(project)).ok_or_else(|| {
         let message = format!("The permission for `{declared}` leads out of the project.");
-        Error::new(
-            Code::Denied,
-            message,
-            "Name a path outside the project in full, starting with `~` or `/`.",
-        )
+        Error::new(Code::Denied, message, "Name a path outside the project in full, starting with `~` or `/`.")
     })
 }
 
@@ -296,8 +265,7 @@ mod tests {
     fn permissions() -> impl Strategy<Value = Permissions> {
         let some = |all: &'static [&'static str]| subsequence(all, 0..3);
         let paths = || some(&["/a", "/a/b", "/ab", "/c"]);
-        let hosts =
-            some(&["a.test", "a.test:80", "a.test:81", "[::1]:80"]).prop_map(|hosts| json!(hosts));
+        let hosts = some(&["a.test", "a.test:80", "a.test:81", "[::1]:80"]).prop_map(|hosts| json!(hosts));
         let calls = some(&["*:*:*", "execute:tool:a/*", "execute:tool:a/b", "load:*:*"]);
         let network = prop_oneof![5 => hosts, 1 => Just(json!(true))];
         (paths(), paths(), network, some(&["A", "B"]), calls, prop::bool::weighted(0.1)).prop_map(|all| {
@@ -335,8 +303,7 @@ mod tests {
         let granted = Permissions::parse(&json!({"read": "/a", "network": ["A.test:80"]})).unwrap();
         let covers = |wanted| granted.covers(&Permissions::parse(&wanted).unwrap());
         assert!(covers(json!({"read": "/a/b", "network": "a.test:80"})));
-        for wanted in [json!({"read": "/ab"}), json!({"write": "/a"}), json!({"network": "a.test"})]
-        {
+        for wanted in [json!({"read": "/ab"}), json!({"write": "/a"}), json!({"network": "a.test"})] {
             assert!(!covers(wanted));
         }
         for host in ["https://a.test", "*.a.test", "a.test/x", "a.test:0", "a b"] {

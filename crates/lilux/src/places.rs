@@ -25,11 +25,10 @@ pub struct Places {
 
 impl Places {
     pub(crate) fn from_environment() -> Result<Self> {
-        let home = env::home_dir().filter(|home| home.is_absolute()).ok_or_else(|| {
-            Error::new(Code::Failed, "There is no home folder.", "Set HOME to an absolute path.")
-        })?;
-        let absolute =
-            |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let home = env::home_dir()
+            .filter(|home| home.is_absolute())
+            .ok_or_else(|| Error::new(Code::Failed, "There is no home folder.", "Set HOME to an absolute path."))?;
+        let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
         let (state, cache) = if cfg!(target_os = "macos") {
             (home.join("Library/Application Support/rye"), home.join("Library/Caches/lilux"))
         } else if cfg!(windows) {
@@ -40,9 +39,7 @@ impl Places {
         };
         let state = absolute("XDG_STATE_HOME").map_or(state, |folder| folder.join("rye"));
         let cache = absolute("XDG_CACHE_HOME").map_or(cache, |folder| folder.join("lilux"));
-        let user = env::var_os("USER_SPACE")
-            .filter(|path| !path.is_empty())
-            .unwrap_or_else(|| "~/.ai".into());
+        let user = env::var_os("USER_SPACE").filter(|path| !path.is_empty()).unwrap_or_else(|| "~/.ai".into());
         let user = expand_home(Path::new(&user), &home);
         Ok(Self {
             home: real_path(&home),
@@ -58,15 +55,11 @@ impl Places {
         let folder = real_path(&expand_home(path, &self.home));
         if !folder.is_dir() {
             return Err(Error::parameters(
-                format!(
-                    "The project {} is not a folder.",
-                    crate::error::shorten(&path.to_string_lossy(), 300)
-                ),
+                format!("The project {} is not a folder.", crate::error::shorten(&path.to_string_lossy(), 300)),
                 "Give the absolute path of an existing folder, or leave the project out.",
             ));
         }
-        let ours =
-            [&self.user, &self.state, &self.cache].iter().any(|place| folder.starts_with(place));
+        let ours = [&self.user, &self.state, &self.cache].iter().any(|place| folder.starts_with(place));
         Ok((!ours && !self.home.starts_with(&folder)).then_some(folder))
     }
 
@@ -75,10 +68,7 @@ impl Places {
         let mut builder = std::fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder
-            .recursive(true)
-            .create(&folder)
-            .map_err(|error| Error::io("create", &folder, &error))?;
+        builder.recursive(true).create(&folder).map_err(|error| Error::io("create", &folder, &error))?;
         Ok(folder)
     }
 }

@@ -20,13 +20,7 @@ pub(crate) struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self {
-            result_characters: 24_000,
-            output_mb: 16,
-            memory_mb: 2048,
-            file_mb: 1024,
-            processes: 256,
-        }
+        Self { result_characters: 24_000, output_mb: 16, memory_mb: 2048, file_mb: 1024, processes: 256 }
     }
 }
 
@@ -50,22 +44,17 @@ impl Library {
         let path = self.places().user.join("config.yaml");
         let sections = self.memo(|| Sections(read(&path)));
         let wrong = |cause: &str| {
-            let hint =
-                r#"A person must mend the file; help {"topic":"settings"} lists what it may hold."#;
+            let hint = r#"A person must mend the file; help {"topic":"settings"} lists what it may hold."#;
             Error::new(Code::Failed, format!("{}: {cause}", path.display()), hint)
         };
         let sections = sections.0.as_ref().map_err(|cause| wrong(cause))?;
-        let misspelt = |key: &&String| {
-            *key != section && strsim::osa_distance(&key.to_lowercase(), section) <= 2
-        };
+        let misspelt = |key: &&String| *key != section && strsim::osa_distance(&key.to_lowercase(), section) <= 2;
         if let Some(key) = sections.keys().find(misspelt) {
             return Err(wrong(&format!("unknown section `{key}`; did you mean `{section}`?")));
         }
         match sections.get(section) {
             None | Some(Value::Null) => Ok(T::default()),
-            Some(value) => {
-                T::deserialize(value).map_err(|error| wrong(&format!("in `{section}`: {error}")))
-            }
+            Some(value) => T::deserialize(value).map_err(|error| wrong(&format!("in `{section}`: {error}"))),
         }
     }
 
@@ -83,9 +72,7 @@ fn read(path: &std::path::Path) -> Result<Object, String> {
         serde_saphyr::from_str(&text).map_err(|error| error.without_snippet().to_string())?;
     let sections = sections.unwrap_or_default();
     match sections.get("version").and_then(Value::as_u64) {
-        Some(version) if version > FORMAT_VERSION => {
-            Err(format!("version {version} needs a newer program"))
-        }
+        Some(version) if version > FORMAT_VERSION => Err(format!("version {version} needs a newer program")),
         _ => Ok(sections),
     }
 }

@@ -11,9 +11,7 @@
 //! `cargo run --example checklist` serves the five tools. They find, load and sign checklists like
 //! any other item, and `execute` returns the tasks that are still open.
 
-use lilux::{
-    Builder, Call, Context, Definition, Item, Kind, Layout, Library, Object, Problem, Result,
-};
+use lilux::{Builder, Call, Context, Definition, Item, Kind, Layout, Library, Object, Problem, Result};
 use serde_json::{Value, json};
 
 /// Tells RYE how a `.todo` file carries its signature.
@@ -35,9 +33,7 @@ struct Checklists;
 
 /// The lines that are neither blank nor comments, with their numbers.
 fn lines(item: &Item) -> impl Iterator<Item = (usize, &str)> {
-    (1..)
-        .zip(item.text().lines().map(str::trim))
-        .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
+    (1..).zip(item.text().lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
 }
 
 impl Kind for Checklists {
@@ -55,19 +51,13 @@ impl Kind for Checklists {
 
     fn read(&self, item: &Item, _: &Library) -> Result<Definition, Problem> {
         let mut lines = lines(item);
-        let (_, title) = lines
-            .next()
-            .ok_or_else(|| Problem::new(1, "the file is empty", "Start with a title."))?;
+        let (_, title) = lines.next().ok_or_else(|| Problem::new(1, "the file is empty", "Start with a title."))?;
         let mut definition = Definition::default();
         definition.description = title.into();
         for (number, line) in lines {
             match line.strip_prefix("[ ]").or(line.strip_prefix("[x]")) {
                 Some(task) => definition.body += task,
-                None => definition.problems.push(Problem::new(
-                    number,
-                    "this is not a task",
-                    "Start it with [ ].",
-                )),
+                None => definition.problems.push(Problem::new(number, "this is not a task", "Start it with [ ].")),
             }
         }
         Ok(definition)
@@ -82,10 +72,7 @@ impl Kind for Checklists {
 
 /// A native tool reaches other items through its call, so it gets no shortcut past the signature.
 fn count(parameters: &Object, call: &Call) -> Result<Value> {
-    let arguments = [
-        ("item_type".into(), json!("checklist")),
-        ("item_id".into(), parameters["checklist"].clone()),
-    ];
+    let arguments = [("item_type".into(), json!("checklist")), ("item_id".into(), parameters["checklist"].clone())];
     let checklist = call.tool("execute", Object::from_iter(arguments))?;
     Ok(json!({"open": checklist["open"].as_array().map_or(0, Vec::len)}))
 }

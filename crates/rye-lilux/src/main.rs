@@ -89,23 +89,18 @@ enum SecretCommand {
 fn main() -> ExitCode {
     let builder = Builder::new("rye-lilux").extend(rye::register).policy(rye::Trust::default());
     let Arguments { project, project_env, command } = Arguments::parse();
-    builder
-        .projects(project)
-        .project_env(project_env)
-        .build()
-        .and_then(|kernel| run(command, kernel))
-        .unwrap_or_else(|error| {
+    builder.projects(project).project_env(project_env).build().and_then(|kernel| run(command, kernel)).unwrap_or_else(
+        |error| {
             eprintln!("error: {error}\nhint: {}", error.hint());
             ExitCode::FAILURE
-        })
+        },
+    )
 }
 
 fn run(command: Option<Command>, kernel: Kernel) -> Result<ExitCode> {
     let Some(command) = command else {
         if std::io::stdin().is_terminal() {
-            eprintln!(
-                "Serving MCP on standard input. For the commands, see --help; to leave, press Ctrl-D."
-            );
+            eprintln!("Serving MCP on standard input. For the commands, see --help; to leave, press Ctrl-D.");
         }
         return kernel.serve_stdio().map(|()| ExitCode::SUCCESS);
     };
@@ -126,25 +121,18 @@ fn run(command: Option<Command>, kernel: Kernel) -> Result<ExitCode> {
                     r#"Quote them, as in '{"query": "deploy"}'."#,
                 )
             };
-            let result = serde_json::from_str(&json).map_or_else(
-                |error| wrong(error).to_json(),
-                |json| kernel.call(&tool, json, terminal.clone()),
-            );
+            let result = serde_json::from_str(&json)
+                .map_or_else(|error| wrong(error).to_json(), |json| kernel.call(&tool, json, terminal.clone()));
             terminal.print(&format!("{result:#}"));
-            return Ok(if result["status"] == "error" {
-                ExitCode::FAILURE
-            } else {
-                ExitCode::SUCCESS
-            });
+            return Ok(if result["status"] == "error" { ExitCode::FAILURE } else { ExitCode::SUCCESS });
         }
         Command::Approve { id, .. } => operator::approve(id.as_deref(), &call),
         Command::Revoke { id } => operator::revoke(&id, &call),
         Command::Trust { key } => operator::trust(key.as_deref(), &call),
         Command::Secret(SecretCommand::Set { name }) => set_secret(&name, &call),
-        Command::Index { rebuild } => call
-            .index()
-            .update(rebuild)
-            .and_then(|()| Ok(vec![format!("{:#}", call.index().status()?)])),
+        Command::Index { rebuild } => {
+            call.index().update(rebuild).and_then(|()| Ok(vec![format!("{:#}", call.index().status()?)]))
+        }
     };
     lines?.iter().for_each(|line| terminal.print(line));
     Ok(ExitCode::SUCCESS)
@@ -162,14 +150,8 @@ fn set_secret(name: &str, call: &Call) -> Result<Vec<String>> {
         .store_secret(name, value.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']))?
     {
         None => format!("Stored {name} in the OS keyring."),
-        Some(file) => format!(
-            "No keyring is available, so {name} is in {}, which only you can read.",
-            file.display()
-        ),
+        Some(file) => format!("No keyring is available, so {name} is in {}, which only you can read.", file.display()),
     }];
-    lines.extend(
-        std::env::var_os(name)
-            .map(|_| format!("{name} is also set in the environment, which comes first.")),
-    );
+    lines.extend(std::env::var_os(name).map(|_| format!("{name} is also set in the environment, which comes first.")));
     Ok(lines)
 }

@@ -22,12 +22,8 @@ pub(crate) struct Terminal {
 
 impl Terminal {
     pub(crate) fn new(answering: Answering) -> Self {
-        let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len} {eta}")
-            .expect("the template is valid");
-        Self {
-            answering,
-            bar: ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear),
-        }
+        let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len} {eta}").expect("the template is valid");
+        Self { answering, bar: ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear) }
     }
 
     pub(crate) fn print(&self, line: &str) {
@@ -50,16 +46,11 @@ impl Client for Terminal {
         }
         self.print(&format!("{}\n", question.message));
         if let Answering::Yes { any_version } = self.answering {
-            let may =
-                has_person || std::env::var_os("RYE_UNATTENDED").is_some_and(|value| value == "1");
+            let may = has_person || std::env::var_os("RYE_UNATTENDED").is_some_and(|value| value == "1");
             return may.then_some(1 + usize::from(any_version && offers_any_version));
         }
         has_person.then_some(())?;
-        let more = if offers_any_version {
-            format!(", a = {}", question.answers[2])
-        } else {
-            String::new()
-        };
+        let more = if offers_any_version { format!(", a = {}", question.answers[2]) } else { String::new() };
         eprint!("Approve? [y = yes, N = no{more}] ");
         Some(match std::io::stdin().lines().next()?.ok()?.trim().to_lowercase().as_str() {
             "y" | "yes" => 1,

@@ -24,18 +24,13 @@ struct Session {
 
 pub(crate) fn run() -> Result<()> {
     tour().map_err(|error| {
-        Error::new(
-            Code::Failed,
-            format!("The tour stopped: {error}"),
-            "The last result above says why.",
-        )
+        Error::new(Code::Failed, format!("The tour stopped: {error}"), "The last result above says why.")
     })
 }
 
 fn tour() -> io::Result<()> {
     let root = tempfile::tempdir()?;
-    let (project, tool) =
-        (root.path().join("project"), root.path().join("project/.ai/tools/text/count.sh"));
+    let (project, tool) = (root.path().join("project"), root.path().join("project/.ai/tools/text/count.sh"));
     std::fs::create_dir_all(project.join(".ai/tools/text"))?;
     std::fs::write(project.join("notes.txt"), "five tools, one whole library\n")?;
     std::fs::write(project.join(".env"), "TOKEN=not for tools\n")?;
@@ -51,22 +46,10 @@ fn tour() -> io::Result<()> {
         "",
     )?;
     session.show("Nothing runs unsigned.", "execute", count("notes.txt"), "unsigned")?;
-    session.show(
-        "`sign` validates the file and signs it.",
-        "sign",
-        json!({"item_id": "text/count"}),
-        "",
-    )?;
-    if session.call("execute", json!({"item_id": "core/system"}))?["data"]["sandbox"]["confines"]
-        == true
-    {
+    session.show("`sign` validates the file and signs it.", "sign", json!({"item_id": "text/count"}), "")?;
+    if session.call("execute", json!({"item_id": "core/system"}))?["data"]["sandbox"]["confines"] == true {
         session.show("Now it runs, in a sandbox.", "execute", count("notes.txt"), "")?;
-        session.show(
-            "The sandbox keeps it from the project's secrets.",
-            "execute",
-            count(".env"),
-            "failed",
-        )?;
+        session.show("The sandbox keeps it from the project's secrets.", "execute", count(".env"), "failed")?;
     } else {
         session.show(
             "This system has no sandbox, so a person must approve first.",
@@ -92,8 +75,7 @@ fn tour() -> io::Result<()> {
 
 impl Session {
     fn start(root: &Path, project: &Path) -> io::Result<Self> {
-        let folders =
-            [("USER_SPACE", "user"), ("XDG_STATE_HOME", "state"), ("XDG_CACHE_HOME", "cache")];
+        let folders = [("USER_SPACE", "user"), ("XDG_STATE_HOME", "state"), ("XDG_CACHE_HOME", "cache")];
         let mut server = Command::new(std::env::current_exe()?)
             .current_dir(project)
             .envs(folders.map(|(variable, name)| (variable, root.join(name))))
@@ -101,8 +83,7 @@ impl Session {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()?;
-        let replies =
-            BufReader::new(server.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?).lines();
+        let replies = BufReader::new(server.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?).lines();
         Ok(Self { server, replies })
     }
 
@@ -115,29 +96,17 @@ impl Session {
         let params = json!({"name": tool, "arguments": arguments, "_meta": meta});
         let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
         writeln!(self.server.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?, "{request}")?;
-        let reply: Value =
-            serde_json::from_str(&self.replies.next().ok_or(io::ErrorKind::UnexpectedEof)??)?;
-        let text = reply["result"]["content"][0]["text"]
-            .as_str()
-            .ok_or_else(|| io::Error::other(reply.to_string()))?;
+        let reply: Value = serde_json::from_str(&self.replies.next().ok_or(io::ErrorKind::UnexpectedEof)??)?;
+        let text = reply["result"]["content"][0]["text"].as_str().ok_or_else(|| io::Error::other(reply.to_string()))?;
         Ok(serde_json::from_str(text)?)
     }
 
     /// `expected` is the error code that the step is meant to show, or empty for a success.
-    fn show(
-        &mut self,
-        story: &str,
-        tool: &str,
-        arguments: Value,
-        expected: &str,
-    ) -> io::Result<()> {
+    fn show(&mut self, story: &str, tool: &str, arguments: Value, expected: &str) -> io::Result<()> {
         println!("{story}\n  > {tool} {arguments}");
         let result = self.call(tool, arguments)?;
         for (field, value) in result.as_object().into_iter().flatten() {
-            println!(
-                "    {field}: {}",
-                value.as_str().map_or_else(|| value.to_string(), String::from)
-            );
+            println!("    {field}: {}", value.as_str().map_or_else(|| value.to_string(), String::from));
         }
         println!();
         (result["code"].as_str().unwrap_or("") == expected)

@@ -7,13 +7,11 @@ const MAX_AGENTS_BYTES: u64 = 256 << 10;
 
 pub(crate) fn answer(topic: Option<&str>, call: &Call) -> Result<String> {
     let library = call.library();
-    let entry =
-        |id: &str| library.define(&library.find(Some("knowledge"), id, Some(Space::Bundled))?);
+    let entry = |id: &str| library.define(&library.find(Some("knowledge"), id, Some(Space::Bundled))?);
     let topics = library.list("knowledge", Space::Bundled)?;
     let names = || topics.iter().map(|topic| topic.id.name()).collect::<Vec<_>>().join(", ");
     let Some(topic) = topic else {
-        let overview =
-            format!("{}\n\nTopics for `help`: {}, problems.\n", entry("overview")?.body, names());
+        let overview = format!("{}\n\nTopics for `help`: {}, problems.\n", entry("overview")?.body, names());
         return Ok([Space::User, Space::Project]
             .iter()
             .fold(overview, |text, &space| text + &instructions(space, library)));
@@ -26,18 +24,14 @@ pub(crate) fn answer(topic: Option<&str>, call: &Call) -> Result<String> {
     let hits = call.tool("search", query.as_object().cloned().unwrap_or_default())?;
     match hits["results"][0]["id"].as_str() {
         Some(id) => Ok(entry(id)?.body),
-        None => Err(Error::new(
-            Code::NotFound,
-            "There is no help on that topic.",
-            format!("The topics are: {}.", names()),
-        )),
+        None => {
+            Err(Error::new(Code::NotFound, "There is no help on that topic.", format!("The topics are: {}.", names())))
+        }
     }
 }
 
 fn instructions(space: Space, library: &Library) -> String {
-    let Some(path) =
-        library.root(space).map(|root| root.join("AGENTS.md")).filter(|path| path.exists())
-    else {
+    let Some(path) = library.root(space).map(|root| root.join("AGENTS.md")).filter(|path| path.exists()) else {
         return String::new();
     };
     let text = library

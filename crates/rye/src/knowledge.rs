@@ -25,23 +25,17 @@ impl Kind for Knowledge {
     fn read(&self, item: &Item, library: &Library) -> Result<Definition, Problem> {
         let document = markdown::split(&signature::blanked(item, library))?;
         let fields = document.fields.unwrap_or_default();
-        let title =
-            text_of(&fields, &["title"]).or_else(|| markdown::first_heading(&document.body));
+        let title = text_of(&fields, &["title"]).or_else(|| markdown::first_heading(&document.body));
 
         let mut definition = Definition::default();
         definition.name = text_of(&fields, &["name", "id", "zettel_id"]).unwrap_or_default();
         definition.version = text_of(&fields, &["version"]);
-        definition.description =
-            text_of(&fields, &["description"]).or(title.clone()).unwrap_or_default();
+        definition.description = text_of(&fields, &["description"]).or(title.clone()).unwrap_or_default();
         definition.keywords = title.clone().map(|title| title + " ").unwrap_or_default();
         fields.get("tags").into_iter().for_each(|tags| words_of(tags, &mut definition.keywords));
-        definition
-            .metadata
-            .insert("title".into(), title.unwrap_or_else(|| item.id().name().into()).into());
+        definition.metadata.insert("title".into(), title.unwrap_or_else(|| item.id().name().into()).into());
         let kept = ["tags", "entry_type", "category", "references"];
-        definition
-            .metadata
-            .extend(fields.into_iter().filter(|(key, _)| kept.contains(&key.as_str())));
+        definition.metadata.extend(fields.into_iter().filter(|(key, _)| kept.contains(&key.as_str())));
         definition.body = document.body;
         definition.is_prose = true;
         Ok(definition)

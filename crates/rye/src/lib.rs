@@ -35,13 +35,7 @@ pub fn register(context: &mut Context) {
     context.kind(knowledge::Knowledge);
     context.instructions(INSTRUCTIONS);
     context.help(help::answer);
-    for variable in [
-        "SIGNING_KEY",
-        "SIGNING_KEY_FILE",
-        "RYE_HTTP_TOKEN",
-        "RYE_REGISTRY_TOKEN",
-        "REGISTRY_TOKEN",
-    ] {
+    for variable in ["SIGNING_KEY", "SIGNING_KEY_FILE", "RYE_HTTP_TOKEN", "RYE_REGISTRY_TOKEN", "REGISTRY_TOKEN"] {
         context.reserve(variable);
     }
     core_tools::register(context);

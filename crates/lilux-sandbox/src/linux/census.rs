@@ -12,13 +12,10 @@ pub(crate) fn breach(_leader: Pid, limits: Limits) -> Option<Outcome> {
     if processes.len() > limits.processes {
         return Some(Outcome::TooManyProcesses);
     }
-    let exceeds = |file, fields| {
-        processes.iter().map(|&pid| bytes(pid, file, fields)).sum::<u64>() > limits.memory
-    };
+    let exceeds = |file, fields| processes.iter().map(|&pid| bytes(pid, file, fields)).sum::<u64>() > limits.memory;
     // The first sum is cheap, but counts a page once for each process that shares it.
-    (exceeds("status", ["RssAnon:", "RssShmem:"])
-        && exceeds("smaps_rollup", ["Pss_Anon:", "Pss_Shmem:"]))
-    .then_some(Outcome::OutOfMemory)
+    (exceeds("status", ["RssAnon:", "RssShmem:"]) && exceeds("smaps_rollup", ["Pss_Anon:", "Pss_Shmem:"]))
+        .then_some(Outcome::OutOfMemory)
 }
 
 pub(crate) fn kill_descendants() {

@@ -3,8 +3,8 @@
 use std::{io, os::fd::OwnedFd, path::PathBuf};
 
 use landlock::{
-    ABI, Access as _, AccessFs, BitFlags, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
-    RulesetCreatedAttr, RulesetStatus, Scope,
+    ABI, Access as _, AccessFs, BitFlags, PathBeneath, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr,
+    RulesetStatus, Scope,
 };
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
 
@@ -36,9 +36,7 @@ const MACHINE_FACTS: [&str; 10] = [
 pub(super) fn kernel_abi() -> u8 {
     const VERSION: u32 = 1;
     // SAFETY: with a null attribute and this flag, the call only returns a number.
-    let abi = unsafe {
-        libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0usize, VERSION)
-    };
+    let abi = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0usize, VERSION) };
     u8::try_from(abi).unwrap_or(0)
 }
 
@@ -49,8 +47,7 @@ fn known(abi: u8) -> ABI {
 
 pub(super) fn ruleset(rules: &[(PathBuf, Access)], abi: u8) -> io::Result<RulesetCreated> {
     let abi = known(abi);
-    let mut ruleset =
-        Ruleset::default().handle_access(AccessFs::from_all(abi)).map_err(io::Error::other)?;
+    let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(abi)).map_err(io::Error::other)?;
     if !Scope::from_all(abi).is_empty() {
         ruleset = ruleset.scope(Scope::from_all(abi)).map_err(io::Error::other)?;
     }
@@ -58,9 +55,7 @@ pub(super) fn ruleset(rules: &[(PathBuf, Access)], abi: u8) -> io::Result<Rulese
     for (path, access) in rules {
         // A link here was put in place after the path was checked, so it grants nothing.
         let flags = OFlags::PATH | OFlags::CLOEXEC;
-        if let Ok(file) =
-            rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
-        {
+        if let Ok(file) = rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
             allow(&mut ruleset, file, rights(*access, abi), abi)?;
         }
     }
@@ -82,8 +77,7 @@ pub(super) fn enforce(mut ruleset: RulesetCreated, abilities: Abilities) -> io::
 }
 
 fn rights(access: Access, abi: ABI) -> BitFlags<AccessFs> {
-    let never =
-        AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::IoctlDev | AccessFs::ResolveUnix;
+    let never = AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::IoctlDev | AccessFs::ResolveUnix;
     match access {
         Access::List => AccessFs::ReadDir.into(),
         Access::Read => AccessFs::from_read(abi) & !never,
@@ -92,23 +86,12 @@ fn rights(access: Access, abi: ABI) -> BitFlags<AccessFs> {
     }
 }
 
-fn allow_fixed(
-    ruleset: &mut RulesetCreated,
-    paths: &[&str],
-    rights: BitFlags<AccessFs>,
-    abi: ABI,
-) -> io::Result<()> {
-    let open =
-        |path: &&str| rustix::fs::open(*path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok();
+fn allow_fixed(ruleset: &mut RulesetCreated, paths: &[&str], rights: BitFlags<AccessFs>, abi: ABI) -> io::Result<()> {
+    let open = |path: &&str| rustix::fs::open(*path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok();
     paths.iter().filter_map(open).try_for_each(|file| allow(ruleset, file, rights, abi))
 }
 
-fn allow(
-    ruleset: &mut RulesetCreated,
-    file: OwnedFd,
-    mut rights: BitFlags<AccessFs>,
-    abi: ABI,
-) -> io::Result<()> {
+fn allow(ruleset: &mut RulesetCreated, file: OwnedFd, mut rights: BitFlags<AccessFs>, abi: ABI) -> io::Result<()> {
     if FileType::from_raw_mode(rustix::fs::fstat(&file)?.st_mode) != FileType::Directory {
         rights &= AccessFs::from_file(abi);
     }

@@ -66,18 +66,13 @@ impl Layout {
                     unreadable.retain(|other| !other.starts_with(path));
                 }
             }
-            let covered: Vec<_> =
-                layout.mounts.iter().filter(|(_, how)| *how == Mount::Covered).cloned().collect();
-            layout
-                .mounts
-                .retain(|(path, _)| !covered.iter().any(|(cover, _)| is_below(path, cover)));
+            let covered: Vec<_> = layout.mounts.iter().filter(|(_, how)| *how == Mount::Covered).cloned().collect();
+            layout.mounts.retain(|(path, _)| !covered.iter().any(|(cover, _)| is_below(path, cover)));
             // POSIX semaphores, and so Python's `multiprocessing`, live here.
             let shared_memory = Path::new("/dev/shm");
             if shared_memory.is_dir() && !granted().any(|root| root.starts_with(shared_memory)) {
                 layout.mounts.push((shared_memory.into(), Mount::Private));
-                layout.rules.extend(
-                    [Access::Read, Access::Write].map(|access| (shared_memory.into(), access)),
-                );
+                layout.rules.extend([Access::Read, Access::Write].map(|access| (shared_memory.into(), access)));
             }
             layout.mounts.sort();
             layout.mounts.dedup();
@@ -95,9 +90,7 @@ impl Layout {
         self.rules.push((root.to_owned(), Access::List));
         for entry in std::fs::read_dir(root).into_iter().flatten().flatten() {
             let path = entry.path();
-            if entry.file_type().is_ok_and(|kind| !kind.is_symlink())
-                && !except.contains(&path.as_path())
-            {
+            if entry.file_type().is_ok_and(|kind| !kind.is_symlink()) && !except.contains(&path.as_path()) {
                 self.allow(&path, access, except);
             }
         }
@@ -110,28 +103,18 @@ mod tests {
 
     use super::*;
 
-    const FOLDERS: [&str; 7] =
-        ["top", "top/a", "top/b", "top/a/a", "top/a/b", "top/b/a", "top/a/a/a"];
+    const FOLDERS: [&str; 7] = ["top", "top/a", "top/b", "top/a/a", "top/a/b", "top/b/a", "top/a/a/a"];
 
     /// What the kernel would answer, given the layout.
     fn permits(layout: &Layout, file: &Path, access: Access) -> bool {
-        let mounts = || {
-            layout
-                .mounts
-                .iter()
-                .filter(|(path, how)| file.starts_with(path) && *how != Mount::Pinned)
-        };
+        let mounts = || layout.mounts.iter().filter(|(path, how)| file.starts_with(path) && *how != Mount::Pinned);
         let on_top = mounts().next_back().map(|(_, how)| how);
         let mounted = match access {
             _ if on_top == Some(&Mount::Covered) => false,
             Access::Write => layout.mounts.is_empty() || on_top == Some(&Mount::Writable),
             _ => true,
         };
-        mounted
-            && layout
-                .rules
-                .iter()
-                .any(|(path, allowed)| *allowed == access && file.starts_with(path))
+        mounted && layout.rules.iter().any(|(path, allowed)| *allowed == access && file.starts_with(path))
     }
 
     proptest! {

@@ -35,15 +35,11 @@ pub(crate) fn own_executable() -> io::Result<PathBuf> {
 /// Finds the strongest confinement that a throwaway process can really put on itself.
 /// `LILUX_LANDLOCK_ABI` and `LILUX_NAMESPACES=0` lower it, to imitate an older system.
 pub(crate) fn self_test() -> Abilities {
-    let ceiling = std::env::var("LILUX_LANDLOCK_ABI")
-        .ok()
-        .and_then(|abi| abi.parse().ok())
-        .unwrap_or(u8::MAX);
+    let ceiling = std::env::var("LILUX_LANDLOCK_ABI").ok().and_then(|abi| abi.parse().ok()).unwrap_or(u8::MAX);
     let landlock = landlock::kernel_abi().min(ceiling);
     let may_unshare = std::env::var_os("LILUX_NAMESPACES").is_none_or(|value| value != "0");
     let holds = |abilities: &Abilities| {
-        let test =
-            |mut command: Command| command.stdin(Stdio::null()).stdout(Stdio::null()).status();
+        let test = |mut command: Command| command.stdin(Stdio::null()).stdout(Stdio::null()).status();
         warden::command(*abilities).and_then(test).is_ok_and(|status| status.success())
     };
     [true, false]
@@ -62,8 +58,7 @@ pub(crate) fn prove(abilities: Abilities) -> io::Result<()> {
             namespaces::arrange(&[])?;
         }
         restriction(&[], &Network::Closed, abilities)?()?;
-        let denied =
-            std::fs::read_dir("/").is_err() && std::net::UdpSocket::bind("127.0.0.1:0").is_err();
+        let denied = std::fs::read_dir("/").is_err() && std::net::UdpSocket::bind("127.0.0.1:0").is_err();
         denied.then_some(()).ok_or_else(|| io::Error::other("the sandbox denied nothing"))
     })
 }
@@ -81,18 +76,15 @@ pub(crate) fn confined_command(
             return Err(io::Error::other("a host list needs a network namespace"));
         }
         namespaces::hand_over(&namespaces::private_network(listen)?, control)?;
-        layout.mounts.push((
-            std::fs::canonicalize("/etc/hosts")?,
-            layout::Mount::Replaced(hosts_file.clone()),
-        ));
+        layout.mounts.push((std::fs::canonicalize("/etc/hosts")?, layout::Mount::Replaced(hosts_file.clone())));
     }
     if abilities.namespaces {
         namespaces::arrange(&layout.mounts)?;
     }
-    let mut restrict = restriction(&layout.rules, &confinement.network, abilities)?;
+    let restrict = restriction(&layout.rules, &confinement.network, abilities)?;
     let mut command = Command::new(program);
     // SAFETY: the warden has one thread here, so the child may do anything before `exec`.
-    unsafe { command.pre_exec(move || restrict()) };
+    unsafe { command.pre_exec(restrict) };
     Ok(command)
 }
 
@@ -111,10 +103,7 @@ fn restriction(
         landlock::enforce(ruleset.take().ok_or(io::ErrorKind::AlreadyExists)?, abilities)?;
         // Landlock has set `no_new_privs`, so not even root gets these back from `exec`.
         let none = CapabilitySet::empty();
-        rustix::thread::set_capabilities(
-            None,
-            CapabilitySets { effective: none, permitted: none, inheritable: none },
-        )?;
+        rustix::thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
         seccompiler::apply_filter(&filter).map_err(io::Error::other)
     })
 }

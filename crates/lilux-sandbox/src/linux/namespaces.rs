@@ -24,10 +24,7 @@ const INERT: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV).union(Moun
 
 /// Runs `work` as the process that inherits a job's orphans: with namespaces, as process 1 of a
 /// new one, whose end takes every other process with it.
-pub(crate) fn isolated(
-    abilities: Abilities,
-    work: impl FnOnce() -> io::Result<()>,
-) -> io::Result<()> {
+pub(crate) fn isolated(abilities: Abilities, work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
     if !abilities.namespaces {
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         return work();
@@ -65,9 +62,7 @@ fn private_mounts() -> io::Result<()> {
 /// Makes every mount read-only, which also stops `chmod` and its like, then applies `mounts`.
 pub(super) fn arrange(mounts: &[(PathBuf, Mount)]) -> io::Result<()> {
     // Copies taken now stay writable.
-    let copy = |(path, how): &(PathBuf, Mount)| {
-        (*how == Mount::Writable).then(|| copy_of(path)).transpose()
-    };
+    let copy = |(path, how): &(PathBuf, Mount)| (*how == Mount::Writable).then(|| copy_of(path)).transpose();
     let writable = mounts.iter().map(copy).collect::<io::Result<Vec<_>>>()?;
     restrict(&locate(Path::new("/"))?, libc::MOUNT_ATTR_RDONLY)?;
     for ((path, how), writable) in mounts.iter().zip(writable) {
@@ -95,13 +90,7 @@ fn apply(path: &Path, how: &Mount, writable: Option<OwnedFd>) -> io::Result<()> 
 }
 
 fn locate(path: &Path) -> io::Result<OwnedFd> {
-    Ok(rustix::fs::openat2(
-        CWD,
-        path,
-        OFlags::PATH | OFlags::CLOEXEC,
-        Mode::empty(),
-        ResolveFlags::NO_SYMLINKS,
-    )?)
+    Ok(rustix::fs::openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
 }
 
 fn copy_of(path: &Path) -> io::Result<OwnedFd> {
@@ -114,19 +103,11 @@ fn copy_of(path: &Path) -> io::Result<OwnedFd> {
 
 /// Sets `attributes` on a mount and on all below it.
 fn restrict(tree: &OwnedFd, attributes: u64) -> io::Result<()> {
-    let request =
-        libc::mount_attr { attr_set: attributes, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let request = libc::mount_attr { attr_set: attributes, attr_clr: 0, propagation: 0, userns_fd: 0 };
     let flags = libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
     // SAFETY: the path and the request outlive the call, and the size is the request's.
     let result = unsafe {
-        libc::syscall(
-            libc::SYS_mount_setattr,
-            tree.as_raw_fd(),
-            c"".as_ptr(),
-            flags,
-            &request,
-            size_of_val(&request),
-        )
+        libc::syscall(libc::SYS_mount_setattr, tree.as_raw_fd(), c"".as_ptr(), flags, &request, size_of_val(&request))
     };
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use seccompiler::{
-    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp as Op,
-    SeccompCondition, SeccompFilter, SeccompRule, sock_filter,
+    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp as Op, SeccompCondition, SeccompFilter,
+    SeccompRule, sock_filter,
 };
 
 use super::landlock::{GOVERNS_TRUNCATION, GOVERNS_UNIX_SOCKETS};
@@ -64,12 +64,8 @@ pub(super) fn filter(network: &Network, abilities: Abilities) -> Result<BpfProgr
         SeccompRule::new(conditions.iter().map(condition).collect::<Result<_, _>>()?)
     };
     let masked = |mask: i32| Op::MaskedEq(mask as u64);
-    let mut denied: BTreeMap<i64, Vec<SeccompRule>> =
-        ALWAYS_DENIED.map(|call| (call, Vec::new())).into();
-    denied.insert(
-        libc::SYS_clone,
-        vec![rule(&[(0, masked(libc::CLONE_NEWUSER), libc::CLONE_NEWUSER)])?],
-    );
+    let mut denied: BTreeMap<i64, Vec<SeccompRule>> = ALWAYS_DENIED.map(|call| (call, Vec::new())).into();
+    denied.insert(libc::SYS_clone, vec![rule(&[(0, masked(libc::CLONE_NEWUSER), libc::CLONE_NEWUSER)])?]);
 
     let mut families = Vec::new();
     if !matches!(network, Network::Closed) {
@@ -80,16 +76,12 @@ pub(super) fn filter(network: &Network, abilities: Abilities) -> Result<BpfProgr
         families.push(libc::AF_UNIX);
     } else {
         // One end of a datagram pair can be pointed at any socket. Linux reads "raw" as "datagram".
-        pairs.extend([
-            rule(&[(1, masked(0xf), libc::SOCK_DGRAM)])?,
-            rule(&[(1, masked(0xf), libc::SOCK_RAW)])?,
-        ]);
+        pairs.extend([rule(&[(1, masked(0xf), libc::SOCK_DGRAM)])?, rule(&[(1, masked(0xf), libc::SOCK_RAW)])?]);
     }
     denied.insert(libc::SYS_socketpair, pairs);
     let other_family: Vec<_> = families.into_iter().map(|family| (0, Op::Ne, family)).collect();
     let not_routing = rule(&[(0, Op::Eq, libc::AF_NETLINK), (2, Op::Ne, libc::NETLINK_ROUTE)])?;
-    let sockets =
-        if other_family.is_empty() { Vec::new() } else { vec![rule(&other_family)?, not_routing] };
+    let sockets = if other_family.is_empty() { Vec::new() } else { vec![rule(&other_family)?, not_routing] };
     denied.insert(libc::SYS_socket, sockets);
 
     if !abilities.namespaces {
@@ -99,9 +91,7 @@ pub(super) fn filter(network: &Network, abilities: Abilities) -> Result<BpfProgr
     if !abilities.namespaces && abilities.landlock < GOVERNS_TRUNCATION {
         // Opening for reading, or in the no-access mode 3, truncates without Landlock's write right.
         let truncating = |flags: u8| {
-            let mode = |mode| {
-                rule(&[(flags, masked(libc::O_ACCMODE | libc::O_TRUNC), mode | libc::O_TRUNC)])
-            };
+            let mode = |mode| rule(&[(flags, masked(libc::O_ACCMODE | libc::O_TRUNC), mode | libc::O_TRUNC)]);
             [libc::O_RDONLY, libc::O_ACCMODE].into_iter().map(mode).collect::<Result<Vec<_>, _>>()
         };
         denied.insert(libc::SYS_truncate, Vec::new());
@@ -111,12 +101,7 @@ pub(super) fn filter(network: &Network, abilities: Abilities) -> Result<BpfProgr
     }
 
     let refuse = SeccompAction::Errno(libc::EPERM as u32);
-    let filter = SeccompFilter::new(
-        denied,
-        SeccompAction::Allow,
-        refuse,
-        std::env::consts::ARCH.try_into()?,
-    )?;
+    let filter = SeccompFilter::new(denied, SeccompAction::Allow, refuse, std::env::consts::ARCH.try_into()?)?;
     Ok([not_implemented(), filter.try_into()?].concat())
 }
 
@@ -126,15 +111,9 @@ fn not_implemented() -> BpfProgram {
     const X32: u32 = 0x4000_0000;
     let step = |code: u32, jf, k| sock_filter { code: code as u16, jt: 0, jf, k };
     let mut program = vec![step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0)];
-    for (test, number) in
-        OPAQUE.map(|call| (libc::BPF_JEQ, call as u32)).into_iter().chain([(libc::BPF_JGE, X32)])
-    {
+    for (test, number) in OPAQUE.map(|call| (libc::BPF_JEQ, call as u32)).into_iter().chain([(libc::BPF_JGE, X32)]) {
         program.push(step(libc::BPF_JMP | test | libc::BPF_K, 1, number));
-        program.push(step(
-            libc::BPF_RET | libc::BPF_K,
-            0,
-            libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32,
-        ));
+        program.push(step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32));
     }
     program
 }

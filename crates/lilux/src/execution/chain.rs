@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::{Needs, parameters};
 use crate::{
-    Call, Code, Definition, Error, Item, Library, Object, Permissions, Primitive, Problem, Result,
-    Space, error::shorten, extension::Native,
+    Call, Code, Definition, Error, Item, Library, Object, Permissions, Primitive, Problem, Result, Space,
+    error::shorten, extension::Native,
 };
 
 const MAX_LINKS: usize = 10;
@@ -61,19 +61,11 @@ impl Chain {
     }
 
     pub(crate) fn declares(&self, parameter: &str) -> bool {
-        self.head()
-            .definition
-            .input_schema
-            .as_ref()
-            .is_some_and(|schema| schema["properties"].get(parameter).is_some())
+        self.head().definition.input_schema.as_ref().is_some_and(|schema| schema["properties"].get(parameter).is_some())
     }
 
     /// Follows the executors from `head`. Each link passes `admit` before it is parsed.
-    pub(crate) fn resolve(
-        head: &Item,
-        library: &Library,
-        admit: &dyn Fn(&Item) -> Result<()>,
-    ) -> Result<Self> {
+    pub(crate) fn resolve(head: &Item, library: &Library, admit: &dyn Fn(&Item) -> Result<()>) -> Result<Self> {
         let (chain, problems) = Self::follow(head, library, admit)?;
         if problems.is_empty() { Ok(chain) } else { Err(Error::invalid(head.path(), &problems)) }
     }
@@ -86,21 +78,12 @@ impl Chain {
             let remedy = "Say in a sentence what it is for: a `description`, a docstring, or a first heading.";
             problems.push(Problem::new(1, "there is no description", remedy));
         }
-        problems.extend(
-            definition
-                .input_schema
-                .as_ref()
-                .and_then(|schema| parameters::compile(schema, head).err()),
-        );
+        problems.extend(definition.input_schema.as_ref().and_then(|schema| parameters::compile(schema, head).err()));
         problems.sort_by_key(|problem| problem.line);
         if problems.is_empty() { Ok(chain) } else { Err(Error::invalid(head.path(), &problems)) }
     }
 
-    fn follow(
-        head: &Item,
-        library: &Library,
-        admit: &dyn Fn(&Item) -> Result<()>,
-    ) -> Result<(Self, Vec<Problem>)> {
+    fn follow(head: &Item, library: &Library, admit: &dyn Fn(&Item) -> Result<()>) -> Result<(Self, Vec<Problem>)> {
         let context = &library.parts().context;
         admit(head)?;
         let definition = library.define(head)?;
@@ -109,10 +92,8 @@ impl Chain {
         let end = loop {
             let Link { item, definition } = &links[links.len() - 1];
             let is_head = links.len() == 1;
-            let native = context
-                .natives
-                .iter()
-                .find(|((kind, id), _)| *kind == item.kind() && *id == item.id().as_str());
+            let native =
+                context.natives.iter().find(|((kind, id), _)| *kind == item.kind() && *id == item.id().as_str());
             let primitive = context.primitives.get(item.id().as_str());
             let executor = match (item.space(), native, primitive, &definition.executor) {
                 (Space::Bundled, Some((_, native)), ..) if is_head => {
@@ -123,33 +104,22 @@ impl Chain {
                 }
                 (.., None) if is_head => break Ok(End::Presented),
                 (.., None) => {
-                    break Err(format!(
-                        "`{}` cannot be an executor: it leads to no primitive",
-                        item.id()
-                    ));
+                    break Err(format!("`{}` cannot be an executor: it leads to no primitive", item.id()));
                 }
                 (.., Some(executor)) => executor,
             };
             let primitive = context.primitives.get(executor.as_str());
             let spaces = if primitive.is_some() { Space::Bundled } else { item.space() }.onward();
-            let next = match (
-                library.resolve(&[library.kind(item.kind())?], executor, spaces),
-                primitive,
-            ) {
+            let next = match (library.resolve(&[library.kind(item.kind())?], executor, spaces), primitive) {
                 (Ok(found), _) => found.listed,
                 (Err(_), Some(primitive)) => break Ok(End::Primitive(primitive.clone())),
-                (Err(error), _)
-                    if matches!(error.code(), Code::NotFound | Code::InvalidParameters) =>
-                {
+                (Err(error), _) if matches!(error.code(), Code::NotFound | Code::InvalidParameters) => {
                     let (executor, space) = (shorten(executor, 100), item.space());
-                    break Err(format!(
-                        "the executor `{executor}` does not exist in the {space} space or a later one"
-                    ));
+                    break Err(format!("the executor `{executor}` does not exist in the {space} space or a later one"));
                 }
                 (Err(error), _) => return Err(error),
             };
-            let route =
-                || links.iter().map(|link| format!("{} → ", link.item.id())).collect::<String>();
+            let route = || links.iter().map(|link| format!("{} → ", link.item.id())).collect::<String>();
             if links.iter().any(|link| link.item.path() == next.path) {
                 break Err(format!("the executors form a cycle: {}{}", route(), next.id));
             } else if links.len() == MAX_LINKS {
@@ -164,8 +134,7 @@ impl Chain {
             links.push(Link { item, definition });
         };
         let end = end.unwrap_or_else(|cause| {
-            let remedy =
-                r#"Name an executor that leads to a primitive; help {"topic":"tools"} lists them."#;
+            let remedy = r#"Name an executor that leads to a primitive; help {"topic":"tools"} lists them."#;
             problems.push(Problem::new(head.line_of("executor"), cause, remedy));
             End::Presented
         });
@@ -182,13 +151,11 @@ impl Chain {
         let End::Primitive(primitive) = &self.end else { return Ok(Needs::default()) };
         let mut declared = Permissions::default();
         self.links.iter().for_each(|link| declared.add(&link.definition.permissions));
-        let mut needs =
-            Needs { names_project_path: declared.names_project_path(), ..Needs::default() };
+        let mut needs = Needs { names_project_path: declared.names_project_path(), ..Needs::default() };
         needs.permissions = declared.resolve(&call.library)?;
         primitive.imply(self, &mut needs, call)?;
         // What was implied must be as grantable as what was declared.
-        Permissions { secrets: needs.permissions.secrets.clone(), ..Permissions::default() }
-            .resolve(&call.library)?;
+        Permissions { secrets: needs.permissions.secrets.clone(), ..Permissions::default() }.resolve(&call.library)?;
         Ok(needs)
     }
 }
@@ -197,9 +164,7 @@ impl Chain {
 fn merge(base: &mut Object, over: &Object) {
     for (key, value) in over {
         match (base.get_mut(key), value) {
-            (Some(Value::Object(base)), Value::Object(over)) if key != "auth" => {
-                base.extend(over.clone())
-            }
+            (Some(Value::Object(base)), Value::Object(over)) if key != "auth" => base.extend(over.clone()),
             _ => drop(base.insert(key.clone(), value.clone())),
         }
     }

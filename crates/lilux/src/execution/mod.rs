@@ -14,10 +14,7 @@ use serde_json::{Value, json};
 
 pub use self::chain::{Chain, Link};
 pub(crate) use self::{chain::End, parameters::summary};
-use crate::{
-    Call, Code, Error, Item, Library, Object, Permissions, Record, Request, Result, Signature,
-    Space,
-};
+use crate::{Call, Code, Error, Item, Library, Object, Permissions, Record, Request, Result, Signature, Space};
 
 /// What a chain would really be able to do on this system: what it declares, what it implies, and
 /// what cannot be kept from it here.
@@ -90,29 +87,15 @@ fn verify(link: &Item, head: &Item, library: &Library) -> Result<()> {
     let (code, state) = match library.signature(link) {
         Signature::Valid | Signature::Bundled => return Ok(()),
         Signature::Unsigned => (Code::Unsigned, "is not signed"),
-        Signature::Legacy => {
-            (Code::Unsigned, "has a signature in an earlier format, which proves nothing")
-        }
+        Signature::Legacy => (Code::Unsigned, "has a signature in an earlier format, which proves nothing"),
         Signature::Modified => (Code::Modified, "has been changed or moved since it was signed"),
-        Signature::Untrusted => {
-            (Code::Untrusted, "is signed by a key that is not trusted on this machine")
-        }
+        Signature::Untrusted => (Code::Untrusted, "is signed by a key that is not trusted on this machine"),
     };
-    let role = if link.path() == head.path() {
-        String::new()
-    } else {
-        format!(", which runs `{}`,", head.id())
-    };
-    let sign = library.spell_call(
-        "sign",
-        json!({"item_type": link.kind(), "item_id": link.id(), "source": link.space()}),
-    );
+    let role = if link.path() == head.path() { String::new() } else { format!(", which runs `{}`,", head.id()) };
+    let sign =
+        library.spell_call("sign", json!({"item_type": link.kind(), "item_id": link.id(), "source": link.space()}));
     let hint = format!("Review it with `load`. If it is as it should be: {sign}");
-    Err(Error::new(
-        code,
-        format!("The {} `{}` ({}){role} {state}.", link.kind(), link.id(), link.space()),
-        hint,
-    ))
+    Err(Error::new(code, format!("The {} `{}` ({}){role} {state}.", link.kind(), link.id(), link.space()), hint))
 }
 
 /// What `execute` was asked to do.
@@ -127,8 +110,7 @@ pub(crate) fn execute(mut order: Order<'_>, call: &Call) -> Result<Value> {
     let (started, library) = (Instant::now(), &call.library);
     let found = library.resolve(&library.kinds_named(order.kind)?, order.id, &Space::ALL)?;
     let item = library.open(&found.listed);
-    let result =
-        item.as_ref().map_err(Error::clone).and_then(|item| perform(item, &mut order, call));
+    let result = item.as_ref().map_err(Error::clone).and_then(|item| perform(item, &mut order, call));
     let record = Record {
         action: if order.dry_run { "dry_run" } else { "execute" },
         asked: order.id,
@@ -142,8 +124,7 @@ pub(crate) fn execute(mut order: Order<'_>, call: &Call) -> Result<Value> {
     fields.extend(found.identity());
     fields.extend(result?);
     if fields["status"] == "success" {
-        fields
-            .insert("metadata".into(), json!({"duration_ms": record.duration.as_millis() as u64}));
+        fields.insert("metadata".into(), json!({"duration_ms": record.duration.as_millis() as u64}));
     }
     if !order.dry_run {
         call.index().note_success(&found.listed);
@@ -157,35 +138,22 @@ fn perform(item: &Item, order: &mut Order<'_>, call: &Call) -> Result<Object> {
     let mut parameters = std::mem::take(&mut order.parameters);
     // Earlier clients put the flag among the parameters.
     if !chain.declares("dry_run") {
-        order.dry_run |=
-            parameters.shift_remove("dry_run").is_some_and(|flag| flag == true || flag == "true");
+        order.dry_run |= parameters.shift_remove("dry_run").is_some_and(|flag| flag == true || flag == "true");
     }
     let parameters = parameters::check(chain.head(), parameters, &call.library)?;
-    let fields = |status: &str, rest: Object| {
-        [("status".into(), status.into())].into_iter().chain(rest).collect()
-    };
+    let fields = |status: &str, rest: Object| [("status".into(), status.into())].into_iter().chain(rest).collect();
     if order.dry_run {
         let links: Vec<_> = chain.links().iter().map(|link| link.item.id()).collect();
         let permissions = chain.needs(call)?.permissions;
-        let plan = [
-            ("chain", json!(links)),
-            ("parameters", parameters.into()),
-            ("permissions", json!(permissions)),
-        ];
-        return Ok(fields(
-            "validation_passed",
-            plan.into_iter().map(|(key, value)| (key.into(), value)).collect(),
-        ));
+        let plan = [("chain", json!(links)), ("parameters", parameters.into()), ("permissions", json!(permissions))];
+        return Ok(fields("validation_passed", plan.into_iter().map(|(key, value)| (key.into(), value)).collect()));
     }
     let run = verified.authorize(parameters, call)?;
     let data = match &chain.end {
         End::Native(native) => native(&run.parameters, call)?,
         End::Primitive(primitive) => primitive.run(&run, call)?,
         End::Presented => {
-            return Ok(fields(
-                "ready",
-                call.library.kind(item.kind())?.present(item, &run.parameters, call)?,
-            ));
+            return Ok(fields("ready", call.library.kind(item.kind())?.present(item, &run.parameters, call)?));
         }
     };
     Ok(fields("success", Object::from_iter([("data".into(), data)])))

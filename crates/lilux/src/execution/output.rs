@@ -55,24 +55,20 @@ pub(crate) fn cap(mut result: Value, library: &Library) -> Value {
         None => {
             let whole = Value::from(fields.clone()).to_string();
             let mut room = limit / 2;
-            fields.retain(|name, value| {
-                room.checked_sub(name.len() + size(value) + 4).map(|left| room = left).is_some()
-            });
+            fields
+                .retain(|name, value| room.checked_sub(name.len() + size(value) + 4).map(|left| room = left).is_some());
             ("data".into(), whole)
         }
     };
     result[&field] = Value::Null;
-    let (part, next) =
-        page(&text, 0, limit.saturating_sub(size(&result) + NOTICE)).unwrap_or_default();
+    let (part, next) = page(&text, 0, limit.saturating_sub(size(&result) + NOTICE)).unwrap_or_default();
     result[&field] = part.into();
     result["truncated"] = true.into();
     result["total_characters"] = text.chars().count().into();
     match keep(&text, library) {
         Ok(id) => {
-            let rest =
-                json!({"item_id": "core/output", "parameters": {"output_id": id, "offset": next}});
-            result["more"] =
-                format!("`{field}` holds the first part. For the rest: execute {rest}").into();
+            let rest = json!({"item_id": "core/output", "parameters": {"output_id": id, "offset": next}});
+            result["more"] = format!("`{field}` holds the first part. For the rest: execute {rest}").into();
             result["output_id"] = id.into();
             result["next_offset"] = next.into();
         }
@@ -95,8 +91,7 @@ pub(crate) fn sweep(folder: &Path, age: Duration, bytes: u64) {
         let metadata = entry.metadata().ok()?;
         Some((age_of(metadata.modified().ok()?), metadata.len(), entry.path()))
     };
-    let mut files: Vec<_> =
-        std::fs::read_dir(folder).into_iter().flatten().flatten().filter_map(facts).collect();
+    let mut files: Vec<_> = std::fs::read_dir(folder).into_iter().flatten().flatten().filter_map(facts).collect();
     files.sort();
     let mut total = 0;
     for (file_age, length, path) in files {
@@ -121,10 +116,7 @@ impl Call {
     /// The whole of a result that was returned in part.
     pub fn kept_output(&self, id: &str) -> Result<String> {
         let path = self.library.places().cache.join("outputs").join(id);
-        let text = id
-            .bytes()
-            .all(|byte| byte.is_ascii_hexdigit())
-            .then(|| std::fs::read_to_string(path).ok());
+        let text = id.bytes().all(|byte| byte.is_ascii_hexdigit()).then(|| std::fs::read_to_string(path).ok());
         text.flatten().ok_or_else(|| {
             Error::new(
                 Code::NotFound,

@@ -23,47 +23,28 @@ pub(super) fn compile(schema: &Value, item: &Item) -> Result<Validator, Problem>
 
 pub(super) fn check(link: &Link, parameters: Object, library: &Library) -> Result<Object> {
     let Some(schema) = &link.definition.input_schema else { return Ok(parameters) };
-    let validator = compile(schema, &link.item)
-        .map_err(|problem| Error::invalid(link.item.path(), &[problem]))?;
+    let validator = compile(schema, &link.item).map_err(|problem| Error::invalid(link.item.path(), &[problem]))?;
     let mut parameters = Value::Object(parameters);
     // Real schemas have defaults that break their own rules, and that is not the caller's fault.
     fill_defaults(schema, &mut parameters, Fill::Required);
-    let describe = |error: jsonschema::ValidationError<'_>| match error
-        .instance_path()
-        .as_str()
-        .strip_prefix('/')
-    {
+    let describe = |error: jsonschema::ValidationError<'_>| match error.instance_path().as_str().strip_prefix('/') {
         Some(path) => format!("`{}`: {}", shorten(path, 80), shorten(&error.to_string(), 200)),
         None => shorten(&error.to_string(), 200),
     };
-    let mut faults: Vec<_> =
-        validator.iter_errors(&parameters).take(FAULTS_SHOWN).map(describe).collect();
+    let mut faults: Vec<_> = validator.iter_errors(&parameters).take(FAULTS_SHOWN).map(describe).collect();
     fill_defaults(schema, &mut parameters, Fill::All);
     let Value::Object(parameters) = parameters else { return Ok(Object::new()) };
     if faults.is_empty() {
         return Ok(parameters);
     }
-    let declared = || {
-        schema["properties"].as_object().into_iter().flat_map(|all| all.keys().map(String::as_str))
-    };
-    for unknown in
-        parameters.keys().filter(|key| schema["properties"].get(key).is_none()).take(FAULTS_SHOWN)
-    {
+    let declared = || schema["properties"].as_object().into_iter().flat_map(|all| all.keys().map(String::as_str));
+    for unknown in parameters.keys().filter(|key| schema["properties"].get(key).is_none()).take(FAULTS_SHOWN) {
         let meant = nearest(unknown, declared()).first().copied();
-        faults.extend(
-            meant.map(|meant| format!("`{}` may be a slip for `{meant}`", shorten(unknown, 80))),
-        );
+        faults.extend(meant.map(|meant| format!("`{}` may be a slip for `{meant}`", shorten(unknown, 80))));
     }
-    let load = library
-        .spell_call("load", json!({"item_type": link.item.kind(), "item_id": link.item.id()}));
-    let hint = format!(
-        "`parameters` takes {{{}}}. For the details: {load}",
-        shorten(&summary(schema), 1000)
-    );
-    Err(Error::parameters(
-        format!("Wrong parameters for `{}`: {}.", link.item.id(), faults.join("; ")),
-        hint,
-    ))
+    let load = library.spell_call("load", json!({"item_type": link.item.kind(), "item_id": link.item.id()}));
+    let hint = format!("`parameters` takes {{{}}}. For the details: {load}", shorten(&summary(schema), 1000));
+    Err(Error::parameters(format!("Wrong parameters for `{}`: {}.", link.item.id(), faults.join("; ")), hint))
 }
 
 fn is_required(schema: &Value, name: &str) -> bool {
@@ -80,8 +61,7 @@ fn fill_defaults(schema: &Value, value: &mut Value, fill: Fill) {
     if let Value::Array(values) = value {
         return values.iter_mut().for_each(|value| fill_defaults(&schema["items"], value, fill));
     }
-    let (Some(properties), Value::Object(fields)) = (schema["properties"].as_object(), value)
-    else {
+    let (Some(properties), Value::Object(fields)) = (schema["properties"].as_object(), value) else {
         return;
     };
     for (name, property) in properties {
@@ -91,8 +71,7 @@ fn fill_defaults(schema: &Value, value: &mut Value, fill: Fill) {
             _ => true,
         };
         // Models often send null for a parameter that they mean to leave out.
-        if !takes_null && !is_required(schema, name) && fields.get(name).is_some_and(Value::is_null)
-        {
+        if !takes_null && !is_required(schema, name) && fields.get(name).is_some_and(Value::is_null) {
             fields.shift_remove(name);
         }
         match (fields.get_mut(name), property.get("default")) {
@@ -109,34 +88,24 @@ fn fill_defaults(schema: &Value, value: &mut Value, fill: Fill) {
 /// One line such as `path: string, depth?: integer`, with the required parameters first.
 pub(crate) fn summary(schema: &Value) -> String {
     let mut properties: Vec<_> = schema["properties"].as_object().into_iter().flatten().collect();
-    let is_needed = |name: &str, property: &Value| {
-        is_required(schema, name) && property.get("default").is_none()
-    };
+    let is_needed = |name: &str, property: &Value| is_required(schema, name) && property.get("default").is_none();
     properties.sort_by_key(|(name, property)| !is_needed(name, property));
     let entry = |(name, property): (&String, &Value)| {
-        format!(
-            "{name}{}: {}",
-            if is_needed(name, property) { "" } else { "?" },
-            type_name(property)
-        )
+        format!("{name}{}: {}", if is_needed(name, property) { "" } else { "?" }, type_name(property))
     };
     properties.into_iter().map(entry).collect::<Vec<_>>().join(", ")
 }
 
 fn type_name(property: &Value) -> String {
     let either = |names: Vec<String>| names.join("|");
-    let choices = property["enum"]
-        .as_array()
-        .map(|values| either(values.iter().map(Value::to_string).collect()));
+    let choices = property["enum"].as_array().map(|values| either(values.iter().map(Value::to_string).collect()));
     match (choices.filter(|choices| choices.len() <= 80), &property["type"]) {
         (Some(choices), _) => choices.replace('"', "'"),
         (_, Value::String(kind)) if kind == "array" && property["items"]["type"].is_string() => {
             format!("{}[]", property["items"]["type"].as_str().unwrap_or_default())
         }
         (_, Value::String(kind)) => kind.clone(),
-        (_, Value::Array(kinds)) => {
-            either(kinds.iter().filter_map(Value::as_str).map(String::from).collect())
-        }
+        (_, Value::Array(kinds)) => either(kinds.iter().filter_map(Value::as_str).map(String::from).collect()),
         _ => "any".into(),
     }
 }

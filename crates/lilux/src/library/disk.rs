@@ -26,9 +26,7 @@ struct Paths {
 struct EnvFiles(Arc<[PathBuf]>);
 
 fn is_env_file(path: &Path) -> bool {
-    path.file_name()
-        .and_then(|name| name.as_encoded_bytes().get(..4))
-        .is_some_and(|s| s.eq_ignore_ascii_case(b".env"))
+    path.file_name().and_then(|name| name.as_encoded_bytes().get(..4)).is_some_and(|s| s.eq_ignore_ascii_case(b".env"))
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = std::fs::DirEntry> + use<> {
@@ -41,14 +39,9 @@ impl Library {
             let Places { user, state, cache, .. } = self.places();
             let mut sealed = vec![state.clone(), cache.clone(), real_path(&user.join(".env"))];
             let files = self.parts().context.reserved.iter().filter(|name| name.ends_with("_FILE"));
-            sealed.extend(
-                files
-                    .filter_map(|name| self.secrets().variable(name))
-                    .map(|file| real_path(file.as_ref())),
-            );
+            sealed.extend(files.filter_map(|name| self.secrets().variable(name)).map(|file| real_path(file.as_ref())));
             // People keep parts of the user space in a dotfiles repository, behind links.
-            let links =
-                entries(user).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+            let links = entries(user).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
             let mut guarded: Vec<_> = links.map(|link| real_path(&link.path())).collect();
             guarded.extend(sealed.iter().chain([user]).cloned());
             Paths { sealed: sealed.into(), guarded: guarded.into() }
@@ -68,19 +61,12 @@ impl Library {
     /// Where the project's `.env*` files really are.
     pub(crate) fn env_files(&self) -> Arc<[PathBuf]> {
         let files = self.memo(|| {
-            let folders = self
-                .project()
-                .into_iter()
-                .flat_map(|project| [project.to_owned(), project.join(".ai")]);
+            let folders = self.project().into_iter().flat_map(|project| [project.to_owned(), project.join(".ai")]);
             let files = folders.flat_map(|folder| entries(&folder)).map(|entry| entry.path());
             let files = files.filter(|path| is_env_file(path)).map(|path| real_path(&path));
             // A link must not be able to hide anything outside the project, or the project itself.
             EnvFiles(
-                files
-                    .filter(|file| {
-                        file.parent().zip(self.project()).is_some_and(|(a, b)| a.starts_with(b))
-                    })
-                    .collect(),
+                files.filter(|file| file.parent().zip(self.project()).is_some_and(|(a, b)| a.starts_with(b))).collect(),
             )
         });
         files.0.clone()
@@ -90,38 +76,18 @@ impl Library {
     /// `path` starts at the project.
     pub fn readable(&self, path: &Path) -> Result<PathBuf> {
         let project = self.project().ok_or_else(|| {
-            Error::parameters(
-                "There is no project here.",
-                "Call again with `project_path`, the project's folder.",
-            )
+            Error::parameters("There is no project here.", "Call again with `project_path`, the project's folder.")
         })?;
         let real = real_path(&project.join(path));
-        let denied = |why: &str, hint| {
-            Err(Error::new(Code::Denied, format!("{} {why}.", path.display()), hint))
-        };
+        let denied = |why: &str, hint| Err(Error::new(Code::Denied, format!("{} {why}.", path.display()), hint));
         if !real.starts_with(project) {
-            return denied(
-                "leads out of the project",
-                "Links are followed only within the project: copy it in.",
-            );
+            return denied("leads out of the project", "Links are followed only within the project: copy it in.");
         }
         let in_env_file = real.ancestors().any(|step| {
-            is_env_file(step)
-                && step
-                    .parent()
-                    .is_some_and(|folder| folder == project || folder == project.join(".ai"))
+            is_env_file(step) && step.parent().is_some_and(|folder| folder == project || folder == project.join(".ai"))
         });
-        if in_env_file
-            || self
-                .env_files()
-                .iter()
-                .chain(&*self.guarded())
-                .any(|hidden| real.starts_with(hidden))
-        {
-            return denied(
-                "may hold secrets, and is hidden from tools",
-                "Name the secret in a tool's permissions.",
-            );
+        if in_env_file || self.env_files().iter().chain(&*self.guarded()).any(|hidden| real.starts_with(hidden)) {
+            return denied("may hold secrets, and is hidden from tools", "Name the secret in a tool's permissions.");
         }
         Ok(real)
     }
@@ -169,11 +135,7 @@ impl Library {
             std::fs::create_dir_all(folder)?;
             let mut builder = tempfile::Builder::new();
             #[cfg(unix)]
-            builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(if private {
-                0o600
-            } else {
-                0o666
-            }));
+            builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(if private { 0o600 } else { 0o666 }));
             let mut file = builder.prefix(".lilux-").suffix(".tmp").tempfile_in(folder)?;
             file.write_all(content)?;
             if let Ok(existing) = real.metadata() {

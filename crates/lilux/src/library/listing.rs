@@ -28,12 +28,7 @@ impl Stamp {
         let (changed, identity) = (modified, 0);
         let tick = Duration::from_millis(if changed.subsec_nanos() == 0 { 2000 } else { 20 });
         let settled = SystemTime::now().duration_since(UNIX_EPOCH).ok()?.abs_diff(changed) > tick;
-        settled.then_some(Self([
-            modified.as_nanos() as u64,
-            changed.as_nanos() as u64,
-            metadata.len(),
-            identity,
-        ]))
+        settled.then_some(Self([modified.as_nanos() as u64, changed.as_nanos() as u64, metadata.len(), identity]))
     }
 }
 
@@ -62,10 +57,7 @@ impl Listings {
                 (path, shape) = (folder, Shape::Folder);
             }
         }
-        let bundled = folders
-            .into_iter()
-            .map(|(folder, entries)| (folder, entries.into_iter().collect()))
-            .collect();
+        let bundled = folders.into_iter().map(|(folder, entries)| (folder, entries.into_iter().collect())).collect();
         Self { bundled, disk: Mutex::default() }
     }
 
@@ -75,9 +67,7 @@ impl Listings {
             return self.bundled.get(folder).cloned().ok_or_else(|| io::ErrorKind::NotFound.into());
         }
         let stamp = Stamp::of(&folder.metadata()?);
-        if let Some((_, listing)) =
-            self.disk.lock().get(folder).filter(|(known, _)| Some(*known) == stamp)
-        {
+        if let Some((_, listing)) = self.disk.lock().get(folder).filter(|(known, _)| Some(*known) == stamp) {
             return Ok(listing.clone());
         }
         let mut entries = Vec::new();

@@ -23,8 +23,8 @@ pub(crate) use self::{
     walk::Survey,
 };
 use crate::{
-    Definition, Error, Item, Kernel, Kind, Layout, Places, Result, Secrets, Signature, Space,
-    error::shorten, kernel::Parts,
+    Definition, Error, Item, Kernel, Kind, Layout, Places, Result, Secrets, Signature, Space, error::shorten,
+    kernel::Parts,
 };
 
 /// The three spaces as one call sees them: one project, the user's, and the bundle.
@@ -67,10 +67,9 @@ impl Library {
     /// The folder of a space on disk. `None` for the bundle, and for the project if there is none.
     pub fn root(&self, space: Space) -> Option<PathBuf> {
         match space {
-            Space::Project => self
-                .project()
-                .map(|project| project.join(".ai"))
-                .filter(|root| *root != self.places().user),
+            Space::Project => {
+                self.project().map(|project| project.join(".ai")).filter(|root| *root != self.places().user)
+            }
             Space::User => Some(self.places().user.clone()),
             Space::Bundled => None,
         }
@@ -84,9 +83,7 @@ impl Library {
     /// The content of each bundled file below `folder`, in order.
     pub fn bundled(&self, folder: &str) -> impl Iterator<Item = &'static [u8]> {
         let files = self.parts().context.bundle.iter();
-        files
-            .filter(move |(path, _)| Path::new(path).starts_with(folder))
-            .map(|(_, content)| *content)
+        files.filter(move |(path, _)| Path::new(path).starts_with(folder)).map(|(_, content)| *content)
     }
 
     /// What the sandbox can enforce on this system, as a self-test showed.
@@ -113,8 +110,7 @@ impl Library {
     /// What an item says about itself.
     pub fn define(&self, item: &Item) -> Result<Definition> {
         let definition = self.kind(item.kind())?.read(item, self);
-        let mut definition =
-            definition.map_err(|problem| Error::invalid(item.path(), &[problem]))?;
+        let mut definition = definition.map_err(|problem| Error::invalid(item.path(), &[problem]))?;
         if definition.name.is_empty() {
             definition.name = item.id().name().into();
         }
@@ -133,8 +129,7 @@ impl Library {
     /// A call of one of the five tools as a hint spells it, with the project unless it is the default.
     pub fn spell_call(&self, tool: &str, mut arguments: Value) -> String {
         if self.project != self.parts().default_project {
-            arguments["project_path"] =
-                self.project().unwrap_or(&self.places().home).to_string_lossy().into();
+            arguments["project_path"] = self.project().unwrap_or(&self.places().home).to_string_lossy().into();
         }
         format!("{tool} {arguments}")
     }
@@ -146,15 +141,12 @@ impl Library {
         // Linux marks the path once an upgrade has replaced the file.
         let program = program.strip_suffix(" (deleted)").unwrap_or(&program);
         let project = self.project().unwrap_or(&self.places().home).to_string_lossy();
-        let words =
-            [program].into_iter().chain(arguments.iter().copied()).chain(["--project", &project]);
+        let words = [program].into_iter().chain(arguments.iter().copied()).chain(["--project", &project]);
         shlex::try_join(words).unwrap_or_default()
     }
 
     pub(crate) fn kind(&self, name: &str) -> Result<&dyn Kind> {
-        let named = |kind: &&dyn Kind| {
-            [kind.name(), kind.folder()].iter().any(|own| own.eq_ignore_ascii_case(name))
-        };
+        let named = |kind: &&dyn Kind| [kind.name(), kind.folder()].iter().any(|own| own.eq_ignore_ascii_case(name));
         self.kinds().find(named).ok_or_else(|| {
             let names: Vec<_> = self.kinds().map(Kind::name).collect();
             let message = format!("There is no item_type `{}`.", shorten(name, 60));

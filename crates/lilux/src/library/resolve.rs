@@ -2,9 +2,7 @@
 
 use serde_json::json;
 
-use crate::{
-    Code, Error, Item, ItemId, Kind, Library, Listed, Object, Result, Space, error::nearest,
-};
+use crate::{Code, Error, Item, ItemId, Kind, Library, Listed, Object, Result, Space, error::nearest};
 
 /// An item, and the files that it hides.
 pub(crate) struct Found {
@@ -17,17 +15,13 @@ impl Found {
     /// The fields that say in a result which item this is.
     pub(crate) fn identity(&self) -> Object {
         let Listed { id, kind, space, .. } = &self.listed;
-        let mut fields =
-            Object::from_iter([("id".into(), json!(id)), ("type".into(), json!(kind))]);
+        let mut fields = Object::from_iter([("id".into(), json!(id)), ("type".into(), json!(kind))]);
         fields.insert("source".into(), json!(space));
         if !self.shadows.is_empty() {
             fields.insert("shadows".into(), json!(self.shadows));
         }
         if !self.ignored.is_empty() {
-            fields.insert(
-                "ignored".into(),
-                self.ignored.iter().map(|file| file.path.to_string_lossy()).collect(),
-            );
+            fields.insert("ignored".into(), self.ignored.iter().map(|file| file.path.to_string_lossy()).collect());
         }
         fields
     }
@@ -59,16 +53,10 @@ impl Library {
     }
 
     pub(crate) fn is_protected(&self, kind: &dyn Kind, id: &ItemId) -> bool {
-        kind.protects(id)
-            && self.lookup(kind, Space::Bundled, id).is_ok_and(|found| !found.is_empty())
+        kind.protects(id) && self.lookup(kind, Space::Bundled, id).is_ok_and(|found| !found.is_empty())
     }
 
-    pub(crate) fn exact(
-        &self,
-        kind: &dyn Kind,
-        id: &ItemId,
-        spaces: &[Space],
-    ) -> Result<Option<Found>> {
+    pub(crate) fn exact(&self, kind: &dyn Kind, id: &ItemId, spaces: &[Space]) -> Result<Option<Found>> {
         let protected = self.is_protected(kind, id);
         let mut ignored = Vec::new();
         for &space in spaces {
@@ -81,9 +69,7 @@ impl Library {
                 return Err(ambiguous(id, &here));
             }
             if let Some(listed) = here.pop() {
-                let holds = |later: &Space| {
-                    self.lookup(kind, *later, id).is_ok_and(|found| !found.is_empty())
-                };
+                let holds = |later: &Space| self.lookup(kind, *later, id).is_ok_and(|found| !found.is_empty());
                 let shadows = space.onward()[1..].iter().copied().filter(holds).collect();
                 return Ok(Some(Found { listed, shadows, ignored }));
             }
@@ -96,11 +82,7 @@ impl Library {
         for &space in spaces {
             let from = all.len();
             all.extend(kinds.iter().flat_map(|&kind| self.survey(kind, space, &mut |_| {}).items));
-            match all[from..]
-                .iter()
-                .filter(|item| item.id.name() == id.as_str())
-                .collect::<Vec<_>>()[..]
-            {
+            match all[from..].iter().filter(|item| item.id.name() == id.as_str()).collect::<Vec<_>>()[..] {
                 [] => {}
                 [only] => {
                     return self.resolve(&[self.kind(only.kind)?], only.id.as_str(), &[space]);
@@ -109,8 +91,7 @@ impl Library {
             }
         }
         let what = if let [kind] = kinds { kind.name() } else { "item" };
-        let place =
-            if let [space] = spaces { format!(" in the {space} space") } else { String::new() };
+        let place = if let [space] = spaces { format!(" in the {space} space") } else { String::new() };
         let search = self.spell_call("search", json!({"query": id.name()}));
         let mut hint = match nearest(id.as_str(), all.iter().map(|item| item.id.as_str()))[..] {
             [] => format!("Look for it with {search}."),
@@ -125,22 +106,16 @@ impl Library {
     /// Why a file that looks like the item is not it.
     fn near_miss(&self, kinds: &[&dyn Kind], id: &ItemId, spaces: &[Space]) -> Option<String> {
         let places = || self.kinds().flat_map(|kind| Space::ALL.map(|space| (kind, space)));
-        if let Some(other) =
-            places().find_map(|(kind, space)| self.lookup(kind, space, id).ok()?.pop())
-        {
-            return Some(format!(
-                "There is a {} of that id in the {} space.",
-                other.kind, other.space
-            ));
+        if let Some(other) = places().find_map(|(kind, space)| self.lookup(kind, space, id).ok()?.pop()) {
+            return Some(format!("There is a {} of that id in the {} space.", other.kind, other.space));
         }
         let asked = kinds.iter().flat_map(|&kind| spaces.iter().map(move |&space| (kind, space)));
         asked.into_iter().find_map(|(kind, space)| {
             let path = self.kind_folder(kind, space)?.join(id.as_str());
             self.check_link(path.parent()?, space).ok()?;
             let listing = self.listing(path.parent()?).ok()?;
-            let (name, _) = listing
-                .iter()
-                .find(|(name, _)| name.rsplit_once('.').is_some_and(|(s, _)| s == id.name()))?;
+            let (name, _) =
+                listing.iter().find(|(name, _)| name.rsplit_once('.').is_some_and(|(s, _)| s == id.name()))?;
             let known = self.layout(kind).extensions.join(", ");
             Some(format!("{name} exists, but a {} must end in one of: {known}.", kind.name()))
         })
@@ -148,28 +123,19 @@ impl Library {
 }
 
 pub(crate) fn protected_error(file: &Listed) -> Error {
-    let message = format!(
-        "The {} `{}` is bundled and protected, so {} is ignored.",
-        file.kind,
-        file.id,
-        file.path.display()
-    );
+    let message =
+        format!("The {} `{}` is bundled and protected, so {} is ignored.", file.kind, file.id, file.path.display());
     Error::new(Code::Protected, message, "Give yours another id.")
 }
 
 fn ambiguous<'a>(id: &ItemId, matches: impl IntoIterator<Item = &'a Listed>) -> Error {
     let matches: Vec<_> = matches.into_iter().take(10).collect();
-    let same =
-        matches.windows(2).all(|pair| (pair[0].kind, &pair[0].id) == (pair[1].kind, &pair[1].id));
+    let same = matches.windows(2).all(|pair| (pair[0].kind, &pair[0].id) == (pair[1].kind, &pair[1].id));
     let name = |item: &&Listed| match same {
         true => item.path.display().to_string(),
         false => format!("the {} `{}` ({})", item.kind, item.id, item.space),
     };
     let names: Vec<_> = matches.iter().map(name).collect();
-    let hint = if same {
-        "Rename or remove one of the files."
-    } else {
-        "Give the full `item_id` and the `item_type`."
-    };
+    let hint = if same { "Rename or remove one of the files." } else { "Give the full `item_id` and the `item_type`." };
     Error::new(Code::Ambiguous, format!("`{id}` could be {}.", names.join(" or ")), hint)
 }

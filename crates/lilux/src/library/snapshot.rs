@@ -6,9 +6,7 @@ use super::{
     listing::Shape,
     walk::{is_folder, is_litter},
 };
-use crate::{
-    Code, Error, Item, Library, Listed, Result, Space, id::MAX_DEPTH, item::MAX_ENTRY_BYTES,
-};
+use crate::{Code, Error, Item, Library, Listed, Result, Space, id::MAX_DEPTH, item::MAX_ENTRY_BYTES};
 
 const MAX_FOLDER_BYTES: u64 = 32 << 20;
 const MAX_FOLDER_ENTRIES: usize = 2000;
@@ -25,11 +23,7 @@ impl Library {
 
     /// Reads only the entry file, which is all that search needs.
     pub(crate) fn open_entry(&self, listed: &Listed) -> Result<Item> {
-        Item::new(
-            listed.clone(),
-            self.file(&listed.path, listed.space, MAX_ENTRY_BYTES)?,
-            BTreeMap::new(),
-        )
+        Item::new(listed.clone(), self.file(&listed.path, listed.space, MAX_ENTRY_BYTES)?, BTreeMap::new())
     }
 
     fn file(&self, path: &Path, space: Space, limit: u64) -> Result<Vec<u8>> {
@@ -37,30 +31,19 @@ impl Library {
             return self.read(path, limit);
         }
         let bytes = self.parts().context.bundle.get(&path.to_string_lossy().replace('\\', "/"));
-        bytes
-            .map(|bytes| bytes.to_vec())
-            .ok_or_else(|| Error::io("read", path, &std::io::ErrorKind::NotFound.into()))
+        bytes.map(|bytes| bytes.to_vec()).ok_or_else(|| Error::io("read", path, &std::io::ErrorKind::NotFound.into()))
     }
 
     fn helpers(&self, listed: &Listed, root: &Path) -> Result<BTreeMap<String, Vec<u8>>> {
         let too_large = || {
-            let limits = format!(
-                "{MAX_FOLDER_ENTRIES} files, {} MiB or {MAX_DEPTH} levels",
-                MAX_FOLDER_BYTES >> 20
-            );
-            let hint =
-                "Keep installed packages and bulky data in the project, outside the item's folder.";
-            Error::new(
-                Code::TooLarge,
-                format!("{} holds more than {limits}.", root.display()),
-                hint,
-            )
+            let limits = format!("{MAX_FOLDER_ENTRIES} files, {} MiB or {MAX_DEPTH} levels", MAX_FOLDER_BYTES >> 20);
+            let hint = "Keep installed packages and bulky data in the project, outside the item's folder.";
+            Error::new(Code::TooLarge, format!("{} holds more than {limits}.", root.display()), hint)
         };
         let (mut helpers, mut room, mut seen) = (BTreeMap::new(), MAX_FOLDER_BYTES, 0);
         let mut pending = vec![(root.to_owned(), String::new())];
         while let Some((folder, prefix)) = pending.pop() {
-            for (name, shape) in self.listing(&folder)?.iter().filter(|(name, _)| !is_litter(name))
-            {
+            for (name, shape) in self.listing(&folder)?.iter().filter(|(name, _)| !is_litter(name)) {
                 let path = folder.join(&**name);
                 seen += 1;
                 if seen > MAX_FOLDER_ENTRIES || prefix.matches('/').count() >= MAX_DEPTH {
@@ -73,9 +56,8 @@ impl Library {
                     pending.push((path, format!("{prefix}{name}/")));
                 } else if path != listed.path {
                     let bytes = self.file(&path, listed.space, room);
-                    let bytes = bytes.map_err(|error| {
-                        if error.code() == Code::TooLarge { too_large() } else { error }
-                    })?;
+                    let bytes =
+                        bytes.map_err(|error| if error.code() == Code::TooLarge { too_large() } else { error })?;
                     room = room.saturating_sub(bytes.len() as u64);
                     helpers.insert(format!("{prefix}{name}"), bytes);
                 }

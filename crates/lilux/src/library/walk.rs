@@ -7,9 +7,7 @@ use std::{
 };
 
 use super::listing::{Listing, Shape};
-use crate::{
-    Error, ItemId, Kind, Layout, Library, Result, Space, id::MAX_DEPTH, places::real_path,
-};
+use crate::{Error, ItemId, Kind, Layout, Library, Result, Space, id::MAX_DEPTH, places::real_path};
 
 /// Where an item is. Nothing of it has been read.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -55,9 +53,7 @@ impl Library {
 
     /// The files that are ignored because a protected item has their id.
     pub fn ignored(&self) -> Vec<Listed> {
-        let surveys = self
-            .kinds()
-            .flat_map(|kind| Space::ALL.map(|space| self.survey(kind, space, &mut |_| {})));
+        let surveys = self.kinds().flat_map(|kind| Space::ALL.map(|space| self.survey(kind, space, &mut |_| {})));
         surveys.flat_map(|survey| survey.ignored).collect()
     }
 
@@ -68,17 +64,11 @@ impl Library {
         }
     }
 
-    pub(crate) fn survey(
-        &self,
-        kind: &dyn Kind,
-        space: Space,
-        visit: &mut dyn FnMut(&Path),
-    ) -> Survey {
+    pub(crate) fn survey(&self, kind: &dyn Kind, space: Space, visit: &mut dyn FnMut(&Path)) -> Survey {
         let Some(root) = self.kind_folder(kind, space) else { return Survey::default() };
         let layout = self.layout(kind);
         let (followed, survey) = Default::default();
-        let mut walk =
-            Walk { library: self, kind, layout: &layout, space, visit, followed, survey };
+        let mut walk = Walk { library: self, kind, layout: &layout, space, visit, followed, survey };
         match self.check_link(&root, space) {
             Ok(()) => walk.folder(&root, ""),
             Err(error) => walk.survey.faults.push(error.to_string()),
@@ -86,10 +76,8 @@ impl Library {
         let mut survey = walk.survey;
         if space != Space::Bundled {
             let bundled = self.survey(kind, Space::Bundled, &mut |_| {}).items;
-            let protected: HashSet<_> =
-                bundled.iter().map(|item| &item.id).filter(|id| kind.protects(id)).collect();
-            survey.ignored =
-                survey.items.extract_if(.., |item| protected.contains(&item.id)).collect();
+            let protected: HashSet<_> = bundled.iter().map(|item| &item.id).filter(|id| kind.protects(id)).collect();
+            survey.ignored = survey.items.extract_if(.., |item| protected.contains(&item.id)).collect();
         }
         survey
     }
@@ -99,17 +87,14 @@ impl Library {
         let mut found = Vec::new();
         let Some(mut folder) = self.kind_folder(kind, space) else { return Ok(found) };
         let (layout, mut links) = (self.layout(kind), vec![folder.clone()]);
-        let listed =
-            |path, is_folder| Listed { kind: kind.name(), id: id.clone(), space, path, is_folder };
+        let listed = |path, is_folder| Listed { kind: kind.name(), id: id.clone(), space, path, is_folder };
         let mut segments = id.as_str().split('/').peekable();
         let mut listing = self.listing(&folder)?;
         while let Some(segment) = segments.next() {
             let is_last = segments.peek().is_none();
             let from = listing.partition_point(|(name, _)| &**name < segment);
             let mut inner = Listing::default();
-            for (name, shape) in
-                listing[from..].iter().take_while(|(name, _)| name.starts_with(segment))
-            {
+            for (name, shape) in listing[from..].iter().take_while(|(name, _)| name.starts_with(segment)) {
                 let is_file = is_last && layout.stem(name) == Some(segment);
                 if !is_file && &**name != segment {
                     continue;
@@ -123,8 +108,7 @@ impl Library {
                 }
             }
             folder.push(segment);
-            let entries: Vec<_> =
-                entry_files(&layout, &inner).map(|name| listed(folder.join(name), true)).collect();
+            let entries: Vec<_> = entry_files(&layout, &inner).map(|name| listed(folder.join(name), true)).collect();
             if !entries.is_empty() {
                 // What lies inside a folder item is a helper, not an item.
                 found.extend(entries.into_iter().filter(|_| is_last));
@@ -140,12 +124,7 @@ impl Library {
 
     pub(super) fn listing(&self, folder: &Path) -> Result<Listing> {
         match self.parts().listings.of(folder) {
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-                ) =>
-            {
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
                 Ok(Listing::default())
             }
             listing => listing.map_err(|error| Error::io("list", folder, &error)),
@@ -153,11 +132,7 @@ impl Library {
     }
 
     pub(super) fn check_link(&self, path: &Path, space: Space) -> Result<()> {
-        if space == Space::Project && real_path(path) != path {
-            self.readable(path).map(drop)
-        } else {
-            Ok(())
-        }
+        if space == Space::Project && real_path(path) != path { self.readable(path).map(drop) } else { Ok(()) }
     }
 }
 
@@ -166,24 +141,13 @@ pub(super) fn is_folder(path: &Path, shape: Shape) -> bool {
 }
 
 fn entry_files<'a>(layout: &'a Layout, listing: &'a Listing) -> impl Iterator<Item = &'a str> {
-    listing
-        .iter()
-        .filter(|(name, shape)| *shape != Shape::Folder && layout.is_entry(name))
-        .map(|(name, _)| &**name)
+    listing.iter().filter(|(name, shape)| *shape != Shape::Folder && layout.is_entry(name)).map(|(name, _)| &**name)
 }
 
 /// What editors, systems and interpreters leave behind. It is neither hashed nor run.
 pub(super) fn is_litter(name: &str) -> bool {
-    const NAMES: [&str; 8] = [
-        "__pycache__",
-        ".DS_Store",
-        "Thumbs.db",
-        "desktop.ini",
-        ".git",
-        ".mypy_cache",
-        ".pytest_cache",
-        ".ruff_cache",
-    ];
+    const NAMES: [&str; 8] =
+        ["__pycache__", ".DS_Store", "Thumbs.db", "desktop.ini", ".git", ".mypy_cache", ".pytest_cache", ".ruff_cache"];
     NAMES.contains(&name)
         || ["._", ".#", ".lilux-"].iter().any(|start| name.starts_with(start))
         || [".pyc", ".swp", "~"].iter().any(|end| name.ends_with(end))
@@ -197,15 +161,12 @@ impl Walk<'_> {
             Err(error) => return self.survey.faults.push(error.to_string()),
         };
         let is_item = !id.is_empty() && entry_files(self.layout, &listing).next().is_some();
-        for (name, shape) in
-            listing.iter().filter(|(name, _)| !name.starts_with('.') && !is_litter(name))
-        {
+        for (name, shape) in listing.iter().filter(|(name, _)| !name.starts_with('.') && !is_litter(name)) {
             if is_item && !self.layout.is_entry(name) {
                 continue;
             }
             let path = folder.join(&**name);
-            let below =
-                |name: &str| if id.is_empty() { name.to_owned() } else { format!("{id}/{name}") };
+            let below = |name: &str| if id.is_empty() { name.to_owned() } else { format!("{id}/{name}") };
             if *shape == Shape::Link && !self.may_follow(&path) {
                 continue;
             }
@@ -218,9 +179,7 @@ impl Walk<'_> {
             } else if id.split('/').count() < MAX_DEPTH {
                 self.folder(&path, &below(name));
             } else {
-                self.survey
-                    .faults
-                    .push(format!("{} lies more than {MAX_DEPTH} folders deep.", path.display()));
+                self.survey.faults.push(format!("{} lies more than {MAX_DEPTH} folders deep.", path.display()));
             }
         }
     }
@@ -237,16 +196,8 @@ impl Walk<'_> {
 
     fn item(&mut self, path: PathBuf, id: &str, is_folder: bool) {
         match ItemId::new(id) {
-            Ok(id) => self.survey.items.push(Listed {
-                kind: self.kind.name(),
-                id,
-                space: self.space,
-                path,
-                is_folder,
-            }),
-            Err(error) => {
-                self.survey.faults.push(format!("{}: {error} Rename the file.", path.display()))
-            }
+            Ok(id) => self.survey.items.push(Listed { kind: self.kind.name(), id, space: self.space, path, is_folder }),
+            Err(error) => self.survey.faults.push(format!("{}: {error} Rename the file.", path.display())),
         }
     }
 }

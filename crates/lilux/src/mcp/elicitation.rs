@@ -5,8 +5,8 @@ use std::time::Duration;
 use rmcp::{
     RoleServer,
     model::{
-        CallToolRequestParams, CallToolResponse, ElicitRequest, ElicitRequestParams, ElicitResult,
-        ElicitationAction, InputRequest, InputRequiredResult,
+        CallToolRequestParams, CallToolResponse, ElicitRequest, ElicitRequestParams, ElicitResult, ElicitationAction,
+        InputRequest, InputRequiredResult,
     },
     service::RequestContext,
 };
@@ -19,8 +19,7 @@ const KEY: &str = "approval";
 
 /// An empty capability means forms, from before there were modes.
 pub(super) fn is_supported(context: &RequestContext<RoleServer>) -> bool {
-    let capability =
-        context.client_capabilities().and_then(|capabilities| capabilities.elicitation);
+    let capability = context.client_capabilities().and_then(|capabilities| capabilities.elicitation);
     capability.is_some_and(|modes| modes.form.is_some() || modes.url.is_none())
 }
 
@@ -28,15 +27,9 @@ pub(super) fn is_supported(context: &RequestContext<RoleServer>) -> bool {
 fn form(question: &Question) -> ElicitRequestParams {
     let approvals = &question.answers[1..];
     let choice = json!({"type": "string", "title": "Your answer", "enum": approvals, "default": approvals.first()});
-    let schema =
-        json!({"type": "object", "properties": {"answer": choice}, "required": ["answer"]});
-    let requested_schema =
-        serde_json::from_value(schema).expect("the form is a valid elicitation schema");
-    ElicitRequestParams::FormElicitationParams {
-        meta: None,
-        message: question.message.clone(),
-        requested_schema,
-    }
+    let schema = json!({"type": "object", "properties": {"answer": choice}, "required": ["answer"]});
+    let requested_schema = serde_json::from_value(schema).expect("the form is a valid elicitation schema");
+    ElicitRequestParams::FormElicitationParams { meta: None, message: question.message.clone(), requested_schema }
 }
 
 /// A dismissed dialog is no answer: the person can still use the terminal.
@@ -56,10 +49,7 @@ pub(super) async fn ask(
     context: &RequestContext<RoleServer>,
     patience: Duration,
 ) -> Option<usize> {
-    chosen(
-        question,
-        &context.peer.create_elicitation_with_timeout(form(question), Some(patience)).await.ok()?,
-    )
+    chosen(question, &context.peer.create_elicitation_with_timeout(form(question), Some(patience)).await.ok()?)
 }
 
 pub(super) fn input_required(question: &Question, token: &str) -> CallToolResponse {
@@ -67,9 +57,6 @@ pub(super) fn input_required(question: &Question, token: &str) -> CallToolRespon
     InputRequiredResult::new(Some([(KEY.into(), request)].into()), Some(token.into())).into()
 }
 
-pub(super) fn repeated_answer(
-    question: &Question,
-    request: &CallToolRequestParams,
-) -> Option<usize> {
+pub(super) fn repeated_answer(question: &Question, request: &CallToolRequestParams) -> Option<usize> {
     chosen(question, &ElicitResult::deserialize(request.input_responses.as_ref()?.get(KEY)?).ok()?)
 }

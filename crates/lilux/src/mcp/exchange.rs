@@ -14,8 +14,8 @@ use parking_lot::Mutex;
 use rmcp::{
     RoleServer,
     model::{
-        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock,
-        ProgressNotificationParam, ProtocolVersion,
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ProgressNotificationParam,
+        ProtocolVersion,
     },
     service::RequestContext,
 };
@@ -77,8 +77,7 @@ pub(super) struct Parked(Mutex<HashMap<String, (Exchange, Asked)>>);
 impl Parked {
     /// An answer that was never asked for finds nothing here, and so counts for nothing.
     pub(super) fn resume(&self, request: &CallToolRequestParams) -> Option<Exchange> {
-        let (exchange, (question, reply)) =
-            self.0.lock().remove(request.request_state.as_ref()?)?;
+        let (exchange, (question, reply)) = self.0.lock().remove(request.request_state.as_ref()?)?;
         let (tool, arguments) = &exchange.request;
         if *tool != request.name || *arguments != request.arguments.clone().unwrap_or_default() {
             return None;
@@ -101,16 +100,10 @@ impl Parked {
 }
 
 impl Exchange {
-    pub(super) fn start(
-        kernel: &Kernel,
-        request: CallToolRequestParams,
-        context: &RequestContext<RoleServer>,
-    ) -> Self {
+    pub(super) fn start(kernel: &Kernel, request: CallToolRequestParams, context: &RequestContext<RoleServer>) -> Self {
         let (sender, questions) = mpsc::unbounded_channel();
         let remote = Arc::new(Remote {
-            name: context
-                .client_info()
-                .map_or_else(|| "unnamed client".into(), |client| client.name),
+            name: context.client_info().map_or_else(|| "unnamed client".into(), |client| client.name),
             questions: elicitation::is_supported(context).then_some(sender),
             status: Mutex::default(),
         });
@@ -128,9 +121,8 @@ impl Exchange {
         parked: &Arc<Parked>,
     ) -> CallToolResponse {
         let token = context.meta.get_progress_token();
-        let repeats_calls = context
-            .protocol_version()
-            .is_some_and(|v| v.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
+        let repeats_calls =
+            context.protocol_version().is_some_and(|v| v.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
         let result = loop {
             tokio::select! {
                 result = &mut self.work => break result.unwrap_or_else(|_| cancelled().to_json()),
@@ -154,11 +146,7 @@ impl Exchange {
         };
         // No `structuredContent`: some clients then hide the text, and others count both.
         let content = vec![ContentBlock::text(result.to_string())];
-        if result["status"] == "error" {
-            CallToolResult::error(content)
-        } else {
-            CallToolResult::success(content)
-        }
-        .into()
+        if result["status"] == "error" { CallToolResult::error(content) } else { CallToolResult::success(content) }
+            .into()
     }
 }

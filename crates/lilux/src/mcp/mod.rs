@@ -8,8 +8,8 @@ use std::sync::Arc;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
-        CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
-        PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+        CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, PaginatedRequestParams,
+        ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
     },
     service::{RequestContext, ServerInitializeError},
 };
@@ -27,10 +27,7 @@ pub(crate) async fn serve_stdio(kernel: Kernel) -> Result<()> {
         let hint = "This program is an MCP server, to be started by an MCP client. See --help.";
         Error::new(Code::Failed, format!("The connection failed: {cause}"), hint)
     };
-    match (Server { kernel, parked: Arc::default() })
-        .serve(rmcp::transport::io::stdio_pipes())
-        .await
-    {
+    match (Server { kernel, parked: Arc::default() }).serve(rmcp::transport::io::stdio_pipes()).await {
         Ok(service) => service.waiting().await.map(drop).map_err(|error| broken(&error)),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(broken(&error)),
@@ -50,13 +47,8 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let tools = tools::TOOLS.iter().map(|tool| {
-            let listed =
-                Tool::new(tool.name, tool.description, tool.schema(&self.kernel.0.context.kinds));
-            if tool.read_only {
-                listed.annotate(ToolAnnotations::new().read_only(true))
-            } else {
-                listed
-            }
+            let listed = Tool::new(tool.name, tool.description, tool.schema(&self.kernel.0.context.kinds));
+            if tool.read_only { listed.annotate(ToolAnnotations::new().read_only(true)) } else { listed }
         });
         Ok(ListToolsResult::with_all_items(tools.collect()))
     }

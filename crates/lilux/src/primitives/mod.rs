@@ -41,8 +41,7 @@ pub(crate) fn register(context: &mut Context) {
 
 /// Makes `text` one segment of a path, or one value of a query.
 pub(crate) fn percent_encode(text: &str) -> String {
-    const RESERVED: &AsciiSet =
-        &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
@@ -61,11 +60,7 @@ fn setting<T: DeserializeOwned>(chain: &Chain, key: &str) -> Result<Option<T>, P
 fn time_limit(chain: &Chain, default_seconds: f64) -> Result<Duration, Problem> {
     match setting(chain, "timeout")?.unwrap_or(default_seconds) {
         seconds if seconds > 0.0 && seconds <= MAX_SECONDS => Ok(Duration::from_secs_f64(seconds)),
-        _ => Err(config_problem(
-            chain,
-            "timeout",
-            format_args!("must be between 0 and {MAX_SECONDS} seconds"),
-        )),
+        _ => Err(config_problem(chain, "timeout", format_args!("must be between 0 and {MAX_SECONDS} seconds"))),
     }
 }
 

@@ -8,8 +8,7 @@ use super::template::{Piece, pieces};
 use crate::{Chain, Library, Object, Result};
 
 /// Placeholders that the server fills. No parameter can override them.
-const BUILT_IN: [&str; 6] =
-    ["tool_path", "tool_dir", "runtime_dir", "project_path", "params_json", "params_flags"];
+const BUILT_IN: [&str; 6] = ["tool_path", "tool_dir", "runtime_dir", "project_path", "params_json", "params_flags"];
 
 /// What a placeholder came to.
 pub(super) enum Filled<'a> {
@@ -90,11 +89,7 @@ impl<'a> Scope<'a> {
     }
 
     /// Looks up secrets, of which those marked `true` must exist, then resolves the chain's `env`.
-    pub(super) fn resolve(
-        &mut self,
-        secrets: BTreeMap<String, bool>,
-        library: &Library,
-    ) -> Result<()> {
+    pub(super) fn resolve(&mut self, secrets: BTreeMap<String, bool>, library: &Library) -> Result<()> {
         for (name, required) in secrets {
             match library.secret(&name, self.chain.head().item.space()) {
                 Some(value) => drop(self.secrets.insert(name, value)),
@@ -125,13 +120,8 @@ impl<'a> Scope<'a> {
                     let variable = self.variables.get(name).map(|value| Filled::Trusted(value));
                     let is_parameter = self.chain.declares(name) || BUILT_IN.contains(&name);
                     let secret = self.secrets.get(name).map(|value| Filled::Secret(value));
-                    match variable
-                        .or_else(|| is_parameter.then(|| parameter(name)).flatten())
-                        .or(secret)
-                    {
-                        None | Some(Filled::Absent) if default.is_some() => {
-                            default.map(Filled::Trusted)
-                        }
+                    match variable.or_else(|| is_parameter.then(|| parameter(name)).flatten()).or(secret) {
+                        None | Some(Filled::Absent) if default.is_some() => default.map(Filled::Trusted),
                         filled => filled,
                     }
                 }
@@ -165,9 +155,7 @@ impl<'a> Scope<'a> {
                 _ => self.text(text).into(),
             },
             Value::Array(values) => values.iter().filter_map(|value| self.value(value)).collect(),
-            Value::Object(fields) => {
-                fields.iter().filter_map(|(key, value)| Some((key, self.value(value)?))).collect()
-            }
+            Value::Object(fields) => fields.iter().filter_map(|(key, value)| Some((key, self.value(value)?))).collect(),
             other => other.clone(),
         })
     }

@@ -19,9 +19,7 @@ pub(super) enum Piece<'a> {
 /// Each piece, with the text that it came from.
 pub(super) fn pieces(mut text: &str) -> impl Iterator<Item = (Piece<'_>, &str)> {
     std::iter::from_fn(move || {
-        let next = text
-            .match_indices(['{', '$'])
-            .find_map(|(at, _)| Some((at, placeholder(&text[at..])?)));
+        let next = text.match_indices(['{', '$']).find_map(|(at, _)| Some((at, placeholder(&text[at..])?)));
         let (piece, length) = match next {
             Some((0, found)) => found,
             Some((at, _)) => (Piece::Text(&text[..at]), at),
@@ -37,8 +35,7 @@ pub(super) fn pieces(mut text: &str) -> impl Iterator<Item = (Piece<'_>, &str)> 
 fn placeholder(text: &str) -> Option<(Piece<'_>, usize)> {
     let end = text.bytes().take(MAX_PLACEHOLDER).position(|byte| byte == b'}')?;
     let piece = if let Some(inner) = text[..end].strip_prefix("${") {
-        let (name, default) =
-            inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
+        let (name, default) = inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
         is_variable_name(name).then_some(Piece::Variable(name, default))?
     } else {
         let name = text[..end].strip_prefix('{')?;
@@ -57,18 +54,11 @@ mod tests {
 
     #[test]
     fn placeholders_are_told_from_other_braces() {
-        let found: Vec<_> =
-            pieces(r#"{"a": {id}}${KEY:-x y}$5{}"#).map(|(piece, _)| piece).collect();
+        let found: Vec<_> = pieces(r#"{"a": {id}}${KEY:-x y}$5{}"#).map(|(piece, _)| piece).collect();
         let key = Piece::Variable("KEY", Some("x y"));
         assert_eq!(
             found,
-            [
-                Piece::Text(r#"{"a": "#),
-                Piece::Parameter("id"),
-                Piece::Text("}"),
-                key,
-                Piece::Text("$5{}")
-            ]
+            [Piece::Text(r#"{"a": "#), Piece::Parameter("id"), Piece::Text("}"), key, Piece::Text("$5{}")]
         );
     }
 

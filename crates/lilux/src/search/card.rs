@@ -5,9 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::text;
-use crate::{
-    Code, Definition, Digest, Effects, ItemId, Library, Listed, error::shorten, execution,
-};
+use crate::{Code, Definition, Digest, Effects, ItemId, Library, Listed, error::shorten, execution};
 
 /// Name, description, parameters and body.
 pub(super) const FIELD_COUNT: usize = 4;
@@ -51,25 +49,16 @@ pub(super) fn read(listed: &Listed, stamp: Option<u64>, library: &Library) -> (C
         Ok(definition) => definition,
         Err(error) => {
             // A failure to read may pass, so it is not remembered.
-            let (stamp, problem) = (
-                stamp.filter(|_| error.code() != Code::Failed),
-                format!("{error} ({})", error.hint()),
-            );
-            return (
-                Card { stamp, problem: Some(problem.into()), ..Card::default() },
-                Words::default(),
-            );
+            let (stamp, problem) =
+                (stamp.filter(|_| error.code() != Code::Failed), format!("{error} ({})", error.hint()));
+            return (Card { stamp, problem: Some(problem.into()), ..Card::default() }, Words::default());
         }
     };
     let card = Card {
         stamp,
         name: shorten(&definition.name, 200).into(),
         description: text::flatten(&shorten(&definition.description, 600)).into(),
-        inputs: shorten(
-            &definition.input_schema.as_ref().map(execution::summary).unwrap_or_default(),
-            600,
-        )
-        .into(),
+        inputs: shorten(&definition.input_schema.as_ref().map(execution::summary).unwrap_or_default(), 600).into(),
         effects: definition.effects,
         parts: texts(&listed.id, &definition).map(|text| key(&text)).collect(),
         problem: None,
@@ -79,11 +68,7 @@ pub(super) fn read(listed: &Listed, stamp: Option<u64>, library: &Library) -> (C
 
 fn words(id: &ItemId, definition: &Definition) -> Words {
     let folders = id.as_str().strip_suffix(id.name()).unwrap_or_default();
-    let own_name = if text::name_term(&definition.name) == text::name_term(id.name()) {
-        ""
-    } else {
-        id.name()
-    };
+    let own_name = if text::name_term(&definition.name) == text::name_term(id.name()) { "" } else { id.name() };
     let parameters = parameter_text(definition);
     let fields: [&[&str]; FIELD_COUNT] = [
         &[&definition.name, own_name],
@@ -113,8 +98,7 @@ fn words(id: &ItemId, definition: &Definition) -> Words {
 fn parameter_text(definition: &Definition) -> String {
     fn add(schema: &Value, text: &mut String) {
         for (name, property) in schema["properties"].as_object().into_iter().flatten() {
-            let choices =
-                property["enum"].as_array().into_iter().flatten().filter_map(Value::as_str);
+            let choices = property["enum"].as_array().into_iter().flatten().filter_map(Value::as_str);
             [name.as_str()]
                 .into_iter()
                 .chain(property["description"].as_str())
@@ -135,21 +119,10 @@ pub(super) fn passages(definition: &Definition) -> impl Iterator<Item = &str> {
 }
 
 /// What is embedded: a summary, then each passage.
-pub(super) fn texts<'a>(
-    id: &ItemId,
-    definition: &'a Definition,
-) -> impl Iterator<Item = String> + use<'a> {
+pub(super) fn texts<'a>(id: &ItemId, definition: &'a Definition) -> impl Iterator<Item = String> + use<'a> {
     let is_spelled_out = text::name_term(&definition.name) == text::name_term(id.name());
-    let name =
-        text::phrase(&shorten(if is_spelled_out { &definition.name } else { id.name() }, 200));
-    let summary = format!(
-        "{name}: {} {}{}",
-        definition.description,
-        definition.keywords,
-        parameter_text(definition)
-    );
-    let passages = passages(definition)
-        .take(MAX_PARTS)
-        .map(move |part| format!("{name}: {}", text::flatten(part)));
+    let name = text::phrase(&shorten(if is_spelled_out { &definition.name } else { id.name() }, 200));
+    let summary = format!("{name}: {} {}{}", definition.description, definition.keywords, parameter_text(definition));
+    let passages = passages(definition).take(MAX_PARTS).map(move |part| format!("{name}: {}", text::flatten(part)));
     [text::flatten(&shorten(&summary, 1200))].into_iter().chain(passages)
 }

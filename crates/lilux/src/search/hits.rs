@@ -12,12 +12,7 @@ const BYTES_PER_HIT: usize = 400;
 const FLEXIBLE: [&str; 3] = ["description", "inputs", "passage"];
 
 /// The signature is read from the file each time: it depends on keys and helpers, too.
-pub(super) fn render(
-    hit: &Hit,
-    shelf: &Shelf,
-    query: &Query<'_>,
-    library: &Library,
-) -> Option<Value> {
+pub(super) fn render(hit: &Hit, shelf: &Shelf, query: &Query<'_>, library: &Library) -> Option<Value> {
     let entry = shelf.entry(hit.slot)?;
     let (listed, card) = (&entry.listed, &entry.card);
     let item = library.open(listed).ok();
@@ -32,27 +27,18 @@ pub(super) fn render(
     });
     card.effects.into_iter().for_each(|effects| shown["effects"] = json!(effects));
     let kind = library.kind(listed.kind).ok()?;
-    let holds = |space: &&Space| {
-        library.lookup(kind, **space, &listed.id).is_ok_and(|found| !found.is_empty())
-    };
+    let holds = |space: &&Space| library.lookup(kind, **space, &listed.id).is_ok_and(|found| !found.is_empty());
     let shadows: Vec<_> = listed.space.onward()[1..].iter().filter(holds).collect();
     if !shadows.is_empty() {
         shown["shadows"] = json!(shadows);
     }
     let is_quotable = card.parts.len() > 1 && (hit.matches_in_body || hit.part > 0);
-    if let Some(definition) =
-        item.filter(|_| is_quotable).and_then(|item| library.define(&item).ok())
-    {
+    if let Some(definition) = item.filter(|_| is_quotable).and_then(|item| library.define(&item).ok()) {
         let passages: Vec<_> = card::passages(&definition).collect();
-        let best = passages
-            .iter()
-            .map(|passage| weigh(passage, query))
-            .enumerate()
-            .rev()
-            .max_by(|a, b| a.1.total_cmp(&b.1));
+        let best =
+            passages.iter().map(|passage| weigh(passage, query)).enumerate().rev().max_by(|a, b| a.1.total_cmp(&b.1));
         let by_words = best.filter(|_| hit.matches_in_body).map(|(index, _)| index);
-        let passage =
-            by_words.or(usize::from(hit.part).checked_sub(1)).and_then(|index| passages.get(index));
+        let passage = by_words.or(usize::from(hit.part).checked_sub(1)).and_then(|index| passages.get(index));
         passage.into_iter().for_each(|passage| shown["passage"] = excerpt(passage, query).into());
     }
     Some(shown)
@@ -65,11 +51,7 @@ pub(super) fn weigh(text: &str, query: &Query<'_>) -> f32 {
         // Stemming is the costly part, and never changes how a word starts.
         if query.terms.iter().any(|term| term.stem.as_bytes().first() == word.as_bytes().first()) {
             let stem = text::stem(&word);
-            query
-                .terms
-                .iter()
-                .zip(&mut found)
-                .for_each(|(term, found)| *found |= term.stem == stem);
+            query.terms.iter().zip(&mut found).for_each(|(term, found)| *found |= term.stem == stem);
         }
     }
     query.terms.iter().zip(found).filter(|(_, found)| *found).map(|(term, _)| term.weight).sum()
@@ -78,11 +60,9 @@ pub(super) fn weigh(text: &str, query: &Query<'_>) -> f32 {
 /// The passage from its best sentence on, since the end of a hit may be cut. In a long sentence,
 /// from just before the first word that matches.
 fn excerpt(passage: &str, query: &Query<'_>) -> String {
-    let sentences: Vec<_> =
-        passage.split_inclusive('\n').flat_map(|line| line.split_inclusive(". ")).collect();
-    let best = (0..sentences.len())
-        .rev()
-        .max_by(|&a, &b| weigh(sentences[a], query).total_cmp(&weigh(sentences[b], query)));
+    let sentences: Vec<_> = passage.split_inclusive('\n').flat_map(|line| line.split_inclusive(". ")).collect();
+    let best =
+        (0..sentences.len()).rev().max_by(|&a, &b| weigh(sentences[a], query).total_cmp(&weigh(sentences[b], query)));
     let rest = sentences[best.unwrap_or(0)..].concat();
     let words: Vec<_> = rest.split_whitespace().collect();
     let first = words.iter().position(|word| weigh(word, query) > 0.0).unwrap_or(0);
@@ -90,7 +70,7 @@ fn excerpt(passage: &str, query: &Query<'_>) -> String {
 }
 
 /// Shortens the hits until the result fits. The first keeps the most, as it is the likeliest to be called.
-pub(super) fn fit(result: &mut Value) {
+pub(super) fn fit(result: &mut Value, cap: usize) {
     let count = result["results"].as_array().map_or(0, Vec::len);
     let mut room = 300;
     loop {
@@ -98,20 +78,18 @@ pub(super) fn fit(result: &mut Value) {
         for (rank, hit) in hits {
             let room = if rank == 0 { room * 3 } else { room };
             for field in FLEXIBLE {
-                if let Some(Value::String(text)) = hit
-                    .get_mut(field)
-                    .filter(|text| text.as_str().is_some_and(|text| text.len() > room))
+                if let Some(Value::String(text)) =
+                    hit.get_mut(field).filter(|text| text.as_str().is_some_and(|text| text.len() > room))
                 {
                     // A parameter is shown whole or not at all.
                     let whole = text[..text.floor_char_boundary(room.saturating_sub(3))]
                         .rfind(", ")
                         .filter(|_| field == "inputs");
-                    *text = whole
-                        .map_or_else(|| shorten(text, room), |end| format!("{}, …", &text[..end]));
+                    *text = whole.map_or_else(|| shorten(text, room), |end| format!("{}, …", &text[..end]));
                 }
             }
         }
-        if room == 0 || result.to_string().len() <= BYTES_PER_HIT * count.max(10) {
+        if room == 0 || result.to_string().len() <= cap.min(BYTES_PER_HIT * count.max(10)) {
             return;
         }
         room = room * 3 / 4;

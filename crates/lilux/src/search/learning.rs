@@ -1,7 +1,7 @@
 //! Learning from use: a search that led to a successful execution pulls like queries to that item.
 //!
 //! With vectors, the item's vector is moved toward the queries that found it (Rocchio's method).
-//! By keyword, the item gains by how much the query overlaps one of them. What is learned is a
+//! By keyword, it gains their words. What is learned is a
 //! file in the state folder, and never goes to a shared vector store.
 
 use std::{
@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     card::{self, Key},
-    postings::rarity,
+    postings::{rarity, saturate},
     query::Query,
     shelf::Shelf,
     text,
@@ -35,6 +35,12 @@ const SEARCHES_REMEMBERED: usize = 4;
 /// How far one use moves an item's vector, which has length 1; and how far all uses together may.
 const PULL: f32 = 0.4;
 const MAX_PULL: f32 = 1.0;
+
+/// What one use is worth, as mentions in a description.
+const NEW_WORD: f32 = 0.6;
+const KNOWN_WORD: f32 = 0.3;
+/// A gain counts only beyond this share of the best score, so that a chance overlap unseats nothing.
+const CHANCE: f32 = 0.15;
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -107,10 +113,7 @@ impl Learning {
     /// Each search teaches at most once about each of its hits.
     pub(super) fn note_success(&self, item: &Listed, library: &Library) {
         let take = |(time, query, hits): &mut (Instant, String, Vec<PathBuf>)| {
-            let index = hits
-                .iter()
-                .position(|path| *path == item.path)
-                .filter(|_| time.elapsed() < ATTENTION)?;
+            let index = hits.iter().position(|path| *path == item.path).filter(|_| time.elapsed() < ATTENTION)?;
             hits.swap_remove(index);
             Some(library.secrets().redact(query))
         };
@@ -120,13 +123,7 @@ impl Learning {
         };
         searches.iter_mut().for_each(|(.., hits)| hits.retain(|path| *path != item.path));
         let project = library.project().filter(|_| item.space == Space::Project).map(Into::into);
-        let used = Use {
-            v: FORMAT_VERSION,
-            kind: item.kind.into(),
-            id: item.id.to_string(),
-            project,
-            query,
-        };
+        let used = Use { v: FORMAT_VERSION, kind: item.kind.into(), id: item.id.to_string(), project, query };
         if let Err(error) = append(&used, self.memory.lock().lessons.len(), library) {
             tracing::warn!("{error}");
         }
@@ -135,18 +132,13 @@ impl Learning {
     pub(super) fn forget(&self, library: &Library) -> Result<()> {
         self.searches.lock().clear();
         std::fs::remove_file(path(library)).or_else(|error| {
-            if path(library).exists() {
-                Err(Error::io("remove", &path(library), &error))
-            } else {
-                Ok(())
-            }
+            if path(library).exists() { Err(Error::io("remove", &path(library), &error)) } else { Ok(()) }
         })
     }
 
     pub(super) fn lessons<'a>(&'a self, backend: Option<&Backend>, call: &'a Call) -> Lessons<'a> {
         let library = &call.library;
-        let version =
-            path(library).metadata().and_then(|file| Ok((file.len(), file.modified()?))).ok();
+        let version = path(library).metadata().and_then(|file| Ok((file.len(), file.modified()?))).ok();
         if version.is_none() || !is_on(library) {
             return Lessons { memory: None, library };
         }
@@ -155,10 +147,7 @@ impl Learning {
             memory.reload(library);
             memory.version = version;
         }
-        backend
-            .filter(|_| memory.pulls.is_none())
-            .into_iter()
-            .for_each(|backend| memory.work_out_pulls(backend, call));
+        backend.filter(|_| memory.pulls.is_none()).into_iter().for_each(|backend| memory.work_out_pulls(backend, call));
         Lessons { memory: Some(memory), library }
     }
 }
@@ -173,52 +162,36 @@ fn append(used: &Use, known: usize, library: &Library) -> Result<()> {
             Overwrite::Yes,
         )?;
     } else if !path.exists() {
-        library
-            .write(&path, b"", Overwrite::No)
-            .or_else(|error| path.exists().then_some(()).ok_or(error))?;
+        library.write(&path, b"", Overwrite::No).or_else(|error| path.exists().then_some(()).ok_or(error))?;
     }
-    let appended = std::fs::File::options()
-        .append(true)
-        .open(&path)
-        .and_then(|mut file| file.write_all(line.as_bytes()));
+    let appended =
+        std::fs::File::options().append(true).open(&path).and_then(|mut file| file.write_all(line.as_bytes()));
     appended.map_err(|error| Error::io("write", &path, &error))
 }
 
 impl Memory {
     fn reload(&mut self, library: &Library) {
         let bytes = std::fs::read(path(library)).unwrap_or_default();
-        let uses = bytes
-            .split(|&byte| byte == b'\n')
-            .filter_map(|line| serde_json::from_slice::<Use>(line).ok());
+        let uses = bytes.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice::<Use>(line).ok());
         let lesson = |used: Use| {
-            let mut stems: Vec<_> =
-                text::words(&used.query).map(|word| text::stem(&word).into_owned()).collect();
+            let mut stems: Vec<_> = text::words(&used.query).map(|word| text::stem(&word).into_owned()).collect();
             stems.sort();
             stems.dedup();
-            Some(Lesson {
-                id: ItemId::new(&used.id).ok()?,
-                key: card::key(&used.query),
-                stems,
-                used,
-            })
+            Some(Lesson { id: ItemId::new(&used.id).ok()?, key: card::key(&used.query), stems, used })
         };
         self.lessons = uses.filter(|used| used.v == FORMAT_VERSION).filter_map(lesson).collect();
         self.holders.clear();
         for (index, lesson) in self.lessons.iter().enumerate() {
-            lesson
-                .stems
-                .iter()
-                .for_each(|stem| self.holders.entry(stem.clone()).or_default().push(index));
+            lesson.stems.iter().for_each(|stem| self.holders.entry(stem.clone()).or_default().push(index));
         }
         self.pulls = None;
     }
 
     fn work_out_pulls(&mut self, backend: &Backend, call: &Call) {
         let missing = self.lessons.iter().filter(|lesson| !self.vectors.contains_key(&lesson.key));
-        let Ok(found) = backend.of_past_queries(
-            missing.map(|lesson| (lesson.key, lesson.used.query.as_str())).collect(),
-            call,
-        ) else {
+        let Ok(found) =
+            backend.of_past_queries(missing.map(|lesson| (lesson.key, lesson.used.query.as_str())).collect(), call)
+        else {
             return;
         };
         self.vectors.extend(found);
@@ -235,14 +208,11 @@ impl Memory {
         // What all queries share ("can you help me…") must not pull. While there are few, their
         // mean is mostly their subjects, so it is shrunk.
         let mut mean = Vec::new();
-        known().for_each(|(.., vector)| {
-            add(&mut mean, vector, 1.0 / (self.lessons.len() + 20) as f32)
-        });
+        known().for_each(|(.., vector)| add(&mut mean, vector, 1.0 / (self.lessons.len() + 20) as f32));
         let mut pulls = HashMap::<_, (usize, Vec<f32>)>::default();
         for (index, lesson, vector) in known() {
-            let (_, pull) = pulls
-                .entry((&lesson.used.kind, &lesson.id, &lesson.used.project))
-                .or_insert((index, Vec::new()));
+            let (_, pull) =
+                pulls.entry((&lesson.used.kind, &lesson.id, &lesson.used.project)).or_insert((index, Vec::new()));
             add(pull, vector, PULL);
             add(pull, &mean, -PULL);
         }
@@ -267,8 +237,7 @@ impl Lessons<'_> {
         let project = self.library.project().filter(|_| shelf.space == Space::Project);
         let slot = (lesson.used.kind == shelf.kind && lesson.used.project.as_deref() == project)
             .then(|| shelf.slots.get(&lesson.id))??;
-        Some(*slot)
-            .filter(|&slot| shelf.entry(slot).is_some_and(|entry| entry.card.problem.is_none()))
+        Some(*slot).filter(|&slot| shelf.entry(slot).is_some_and(|entry| entry.card.problem.is_none()))
     }
 
     pub(super) fn adjust_cosines(&self, shelf: &Shelf, meaning: &Meaning, cosines: &mut [f32]) {
@@ -277,57 +246,37 @@ impl Lessons<'_> {
             let Some(slot) = self.slot(&memory.lessons[*lesson], shelf) else { continue };
             let Some(own) = shelf.matrix.summary(slot) else { continue };
             let moved: Vec<_> = own.iter().zip(pull).map(|(own, pull)| own + pull).collect();
-            cosines[slot as usize] += dot(&meaning.vector, &moved) / dot(&moved, &moved).sqrt()
-                - dot(&meaning.vector, &own);
+            cosines[slot as usize] +=
+                dot(&meaning.vector, &moved) / dot(&moved, &moved).sqrt() - dot(&meaning.vector, &own);
         }
     }
 
-    /// An overlap counts only beyond a fifth of the `best` score, so that it never unseats a clear match.
-    pub(super) fn adjust_keywords(
-        &self,
-        query: &Query<'_>,
-        shelves: &[&Shelf],
-        best: f32,
-        scores: &mut [Vec<f32>],
-    ) {
+    /// Past queries count like one more field of the item. A word that the item lacked teaches
+    /// most, and one that has led to many items least.
+    pub(super) fn adjust_keywords(&self, query: &Query<'_>, shelves: &[&Shelf], best: f32, scores: &mut [Vec<f32>]) {
         let Some(memory) = &self.memory else { return };
-        let weight = |stem: &str| {
-            let holders: usize =
-                shelves.iter().map(|shelf| shelf.postings.of_stem(stem).len()).sum();
-            rarity(
-                holders + memory.holders.get(stem).map_or(0, Vec::len),
-                query.items + memory.lessons.len(),
-            )
-            .powi(2)
-        };
-        let (mut shared, mut length) = (HashMap::<usize, f32>::default(), 0.0);
-        for term in &query.terms {
-            let weight = weight(&term.stem);
-            length += weight;
-            memory
-                .holders
-                .get(&term.stem)
-                .into_iter()
-                .flatten()
-                .for_each(|&lesson| *shared.entry(lesson).or_default() += weight);
-        }
-        let full = 3.0 * (2.0 + query.items as f32).ln();
         let mut gains = HashMap::<_, f32>::default();
-        for (lesson, shared) in
-            shared.into_iter().filter(|(_, shared)| full * (shared / length).sqrt() > best / 5.0)
-        {
-            let lesson = &memory.lessons[lesson];
-            let overlap = shared
-                / (length * lesson.stems.iter().map(|stem| weight(stem)).sum::<f32>()).sqrt();
-            for place in shelves
-                .iter()
-                .enumerate()
-                .filter_map(|(index, shelf)| Some((index, self.slot(lesson, shelf)?)))
-            {
-                let gain = gains.entry(place).or_default();
-                *gain = gain.max(full * overlap - best / 5.0);
+        for (term, lessons) in query.terms.iter().filter_map(|term| Some((term, memory.holders.get(&term.stem)?))) {
+            // For each item that the word has led to: how often, and what a use is worth.
+            let mut led_to = HashMap::<_, (f32, f32)>::default();
+            let mut holders = 0;
+            for (index, shelf) in shelves.iter().enumerate() {
+                for slot in lessons.iter().filter_map(|&lesson| self.slot(&memory.lessons[lesson], shelf)) {
+                    led_to.entry((index, slot)).or_insert((0.0, NEW_WORD)).0 += 1.0;
+                }
+                for posting in shelf.postings.of_stem(&term.stem) {
+                    holders += 1;
+                    led_to.get_mut(&(index, posting.slot)).into_iter().for_each(|(_, worth)| *worth = KNOWN_WORD);
+                }
+            }
+            let weight = rarity(holders + led_to.len(), query.items + led_to.len());
+            for (place, (uses, worth)) in led_to {
+                *gains.entry(place).or_default() +=
+                    weight * saturate(uses * worth) * (uses / lessons.len() as f32).sqrt();
             }
         }
-        gains.into_iter().for_each(|((shelf, slot), gain)| scores[shelf][slot as usize] += gain);
+        gains
+            .into_iter()
+            .for_each(|((shelf, slot), gain)| scores[shelf][slot as usize] += (gain - CHANCE * best).max(0.0));
     }
 }

@@ -34,9 +34,7 @@ const MAX_SHELVES: usize = 48;
 type Shared = Arc<RwLock<Shelf>>;
 
 pub(crate) fn register(context: &mut Context) {
-    ["EMBEDDING_API_KEY", "VECTOR_DB_URL"]
-        .into_iter()
-        .for_each(|variable| context.reserve(variable));
+    ["EMBEDDING_API_KEY", "VECTOR_DB_URL"].into_iter().for_each(|variable| context.reserve(variable));
 }
 
 /// What search keeps between calls.
@@ -74,24 +72,15 @@ impl<'a> Index<'a> {
     }
 
     /// Up-to-date shelves, in the order of their spaces.
-    fn shelves(
-        &self,
-        kind: Option<&str>,
-        source: Option<Space>,
-        rebuild: bool,
-    ) -> Result<Vec<Shared>> {
+    fn shelves(&self, kind: Option<&str>, source: Option<Space>, rebuild: bool) -> Result<Vec<Shared>> {
         let (library, mut found) = (&self.call.library, Vec::new());
-        for space in
-            Space::ALL.into_iter().filter(|space| source.is_none_or(|source| source == *space))
-        {
+        for space in Space::ALL.into_iter().filter(|space| source.is_none_or(|source| source == *space)) {
             for kind in library.kinds_named(kind)? {
-                let Some(key) = library.kind_folder(kind, space).map(|folder| (folder, space))
-                else {
+                let Some(key) = library.kind_folder(kind, space).map(|folder| (folder, space)) else {
                     continue;
                 };
                 let mut all = self.state.shelves.lock();
-                let known =
-                    all.iter().position(|(own, _)| *own == key).and_then(|index| all.remove(index));
+                let known = all.iter().position(|(own, _)| *own == key).and_then(|index| all.remove(index));
                 let shelf = known.map_or_else(
                     || Arc::new(RwLock::new(Shelf::new(kind.name(), space, key.0.clone()))),
                     |(_, shelf)| shelf,
@@ -131,39 +120,23 @@ impl<'a> Index<'a> {
         let held: Vec<_> = shared.iter().map(|shelf| shelf.read()).collect();
         let shelves: Vec<&Shelf> = held.iter().map(|shelf| &**shelf).collect();
         let query = Query::new(text.trim(), &shelves);
-        let meaning = backend
-            .as_ref()
-            .map_err(Clone::clone)
-            .and_then(|backend| vectors.meaning(backend, &query.meaning(), call));
-        let lessons =
-            self.state.learning.lessons(meaning.as_ref().ok().and(backend.as_deref().ok()), call);
+        let meaning =
+            backend.as_ref().map_err(Clone::clone).and_then(|backend| vectors.meaning(backend, &query.meaning(), call));
+        let lessons = self.state.learning.lessons(meaning.as_ref().ok().and(backend.as_deref().ok()), call);
         let ranking = rank::rank(&query, &shelves, meaning.as_deref().ok(), &lessons, limit);
         drop(lessons);
 
-        let mut result = present(Findings {
-            query: &query,
-            shelves: &shelves,
-            meaning: meaning.as_deref().ok(),
-            ranking,
-        });
+        let mut result =
+            present(Findings { query: &query, shelves: &shelves, meaning: meaning.as_deref().ok(), ranking });
         result["search_type"] = if meaning.is_ok() { "hybrid" } else { "keyword" }.into();
         meaning.err().into_iter().for_each(|reason| reason.explain(&mut result));
         Ok(result)
     }
 
-    pub(crate) fn search(
-        &self,
-        text: &str,
-        kind: Option<&str>,
-        source: Option<Space>,
-        limit: usize,
-    ) -> Result<Value> {
+    pub(crate) fn search(&self, text: &str, kind: Option<&str>, source: Option<Space>, limit: usize) -> Result<Value> {
         let library = &self.call.library;
         if limit == 0 {
-            return Err(Error::parameters(
-                "`limit` is 0.",
-                format!("Ask for 1 to {MAX_HITS} hits."),
-            ));
+            return Err(Error::parameters("`limit` is 0.", format!("Ask for 1 to {MAX_HITS} hits.")));
         }
         let mut result = self.consult(text, kind, source, limit.min(MAX_HITS), |Findings { query, shelves, ranking, .. }| {
             let Ranking { hits, total } = ranking;
@@ -182,7 +155,7 @@ impl<'a> Index<'a> {
             }
             result
         })?;
-        hits::fit(&mut result);
+        hits::fit(&mut result, library.limits().unwrap_or_default().result_size());
         Ok(result)
     }
 
@@ -206,9 +179,7 @@ impl<'a> Index<'a> {
         let started = vectors.warm_up(call);
         let shelves = self.shelves(None, None, false)?;
         let backend = vectors.prepare(&shelves, started, call);
-        let sum = |count: fn(&Shelf) -> usize| {
-            shelves.iter().map(|shelf| count(&shelf.read())).sum::<usize>()
-        };
+        let sum = |count: fn(&Shelf) -> usize| shelves.iter().map(|shelf| count(&shelf.read())).sum::<usize>();
         let mut status = json!({
             "items": sum(|shelf| shelf.readable),
             "problems": sum(|shelf| shelf.problems.len()),
@@ -228,11 +199,7 @@ impl<'a> Index<'a> {
     }
 
     pub(crate) fn problems(&self) -> Result<Vec<String>> {
-        Ok(self
-            .shelves(None, None, false)?
-            .iter()
-            .flat_map(|shelf| shelf.read().problems.clone())
-            .collect())
+        Ok(self.shelves(None, None, false)?.iter().flat_map(|shelf| shelf.read().problems.clone()).collect())
     }
 
     pub(crate) fn note_success(&self, item: &Listed) {

@@ -19,20 +19,16 @@ pub(super) fn gather(
     mut budget: usize,
     library: &Library,
 ) -> Vec<Value> {
-    let all_words: f32 =
-        query.terms.iter().map(|term| term.weight).sum::<f32>().max(f32::MIN_POSITIVE);
+    let all_words: f32 = query.terms.iter().map(|term| term.weight).sum::<f32>().max(f32::MIN_POSITIVE);
     let mut candidates = Vec::new();
     for hit in hits {
         let shelf = shelves[hit.shelf];
-        let Some(item) = shelf.entry(hit.slot).and_then(|entry| library.open(&entry.listed).ok())
-        else {
+        let Some(item) = shelf.entry(hit.slot).and_then(|entry| library.open(&entry.listed).ok()) else {
             continue;
         };
         let Ok(definition) = library.define(&item) else { continue };
-        let origin =
-            json!({"id": item.id(), "source": item.space(), "signature": library.signature(&item)});
-        let cosines =
-            meaning.map(|meaning| shelf.matrix.cosines(hit.slot, meaning)).unwrap_or_default();
+        let origin = json!({"id": item.id(), "source": item.space(), "signature": library.signature(&item)});
+        let cosines = meaning.map(|meaning| shelf.matrix.cosines(hit.slot, meaning)).unwrap_or_default();
         for (index, passage) in card::passages(&definition).enumerate() {
             // The item's own rank breaks ties, and speaks for an entry that matched by its title.
             let standing = 0.2 * hit.score / hits[0].score.max(f32::MIN_POSITIVE);
@@ -49,8 +45,7 @@ pub(super) fn gather(
         let text = if chosen.is_empty() { shorten(&text, budget) } else { text };
         if let Some(left) = budget.checked_sub(text.chars().count()) {
             budget = left;
-            (passage["score"], passage["text"]) =
-                (((f64::from(score) * 1000.0).round() / 1000.0).into(), text.into());
+            (passage["score"], passage["text"]) = (((f64::from(score) * 1000.0).round() / 1000.0).into(), text.into());
             chosen.push(passage);
         }
     }

@@ -48,9 +48,7 @@ impl Postings {
             let list = &mut self.lists[list as usize];
             match list.last_mut().filter(|last| last.slot == slot) {
                 Some(last) => {
-                    last.counts = std::array::from_fn(|field| {
-                        last.counts[field].saturating_add(counts[field])
-                    })
+                    last.counts = std::array::from_fn(|field| last.counts[field].saturating_add(counts[field]))
                 }
                 None => list.push(Posting { slot, counts }),
             }
@@ -71,28 +69,20 @@ impl Postings {
 
     pub(super) fn remove(&mut self, slots: &HashSet<u32>) {
         if !slots.is_empty() {
-            self.lists
-                .iter_mut()
-                .for_each(|list| list.retain(|posting| !slots.contains(&posting.slot)));
+            self.lists.iter_mut().for_each(|list| list.retain(|posting| !slots.contains(&posting.slot)));
             slots.iter().for_each(|&slot| self.lengths[slot as usize] = [0; FIELD_COUNT]);
         }
     }
 
     pub(super) fn settle(&mut self) {
         let mean: [f32; FIELD_COUNT] = std::array::from_fn(|field| {
-            let used = || {
-                self.lengths
-                    .iter()
-                    .map(|lengths| u64::from(lengths[field]))
-                    .filter(|&length| length > 0)
-            };
+            let used = || self.lengths.iter().map(|lengths| u64::from(lengths[field])).filter(|&length| length > 0);
             (used().sum::<u64>() as f32 / used().count().max(1) as f32).max(1.0)
         });
         let worth = |lengths: &[u32; FIELD_COUNT]| {
             std::array::from_fn(|field| {
                 let penalty = 1.0 - LENGTH_BIAS + LENGTH_BIAS * lengths[field] as f32 / mean[field];
-                WEIGHTS[field]
-                    / if field == FIELD_COUNT - 1 { penalty.min(MAX_BODY_PENALTY) } else { penalty }
+                WEIGHTS[field] / if field == FIELD_COUNT - 1 { penalty.min(MAX_BODY_PENALTY) } else { penalty }
             })
         };
         self.worth = self.lengths.iter().map(worth).collect();
@@ -109,10 +99,14 @@ impl Postings {
     /// A posting's share of its term's weight: 1 for one mention in an average description.
     pub(super) fn impact(&self, posting: Posting) -> f32 {
         let worth = &self.worth[posting.slot as usize];
-        let frequency: f32 =
-            posting.counts.iter().zip(worth).map(|(&count, worth)| f32::from(count) * worth).sum();
-        frequency * (SATURATION + 1.0) / (frequency + SATURATION)
+        let frequency: f32 = posting.counts.iter().zip(worth).map(|(&count, worth)| f32::from(count) * worth).sum();
+        saturate(frequency)
     }
+}
+
+/// Each further mention counts for less.
+pub(super) fn saturate(frequency: f32) -> f32 {
+    frequency * (SATURATION + 1.0) / (frequency + SATURATION)
 }
 
 /// The weight of a term that `holders` of `all` documents have.

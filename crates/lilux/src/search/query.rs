@@ -23,9 +23,7 @@ pub(super) struct Query<'a> {
 impl<'a> Query<'a> {
     pub(super) fn new(text: &'a str, shelves: &[&Shelf]) -> Self {
         let items = shelves.iter().map(|shelf| shelf.readable).sum();
-        let holders = |stem: &str| {
-            shelves.iter().map(|shelf| shelf.postings.of_stem(stem).len()).sum::<usize>()
-        };
+        let holders = |stem: &str| shelves.iter().map(|shelf| shelf.postings.of_stem(stem).len()).sum::<usize>();
         let (mut terms, mut unknown) = (Vec::<Term>::new(), Vec::new());
         for word in text::words(text).take(MAX_TERMS) {
             let stem = text::stem(&word).into_owned();
@@ -47,8 +45,7 @@ impl<'a> Query<'a> {
         }
         for (index, typed, meant) in mends {
             let stem = text::stem(&meant).into_owned();
-            terms[index] =
-                Term { weight: rarity(holders(&stem), items), stem, mended: Some((typed, meant)) };
+            terms[index] = Term { weight: rarity(holders(&stem), items), stem, mended: Some((typed, meant)) };
         }
         Self { text, terms, items }
     }
@@ -57,19 +54,10 @@ impl<'a> Query<'a> {
     pub(super) fn meaning(&self) -> String {
         let mends: Vec<_> = self.terms.iter().filter_map(|term| term.mended.as_ref()).collect();
         if mends.is_empty() || self.terms.len() > 4 {
-            return if self.text.contains(' ') {
-                self.text.into()
-            } else {
-                text::phrase(self.text)
-            };
+            return if self.text.contains(' ') { self.text.into() } else { text::phrase(self.text) };
         }
-        let mend = |word: &str| {
-            mends
-                .iter()
-                .find(|(typed, _)| typed == word)
-                .map_or(word, |(_, meant)| meant)
-                .to_owned()
-        };
+        let mend =
+            |word: &str| mends.iter().find(|(typed, _)| typed == word).map_or(word, |(_, meant)| meant).to_owned();
         text::phrase(self.text).split(' ').map(mend).collect::<Vec<_>>().join(" ")
     }
 }
@@ -86,8 +74,7 @@ fn nearest_word(word: &str, shelves: &[&Shelf]) -> Option<String> {
         candidate.clear();
         parts.iter().for_each(|part| candidate.extend(*part));
         let Ok(candidate) = std::str::from_utf8(&candidate) else { return };
-        let merit = likelihood
-            * shelves.iter().map(|shelf| shelf.postings.of_word(candidate).len()).sum::<usize>();
+        let merit = likelihood * shelves.iter().map(|shelf| shelf.postings.of_word(candidate).len()).sum::<usize>();
         if merit > best.as_ref().map_or(0, |(merit, _)| *merit) {
             best = Some((merit, candidate.to_owned()));
         }

@@ -81,10 +81,9 @@ pub(super) fn rank(
     let mut scores: Vec<Vec<f32>> = Vec::new();
     for (index, (shelf, tallies)) in shelves.iter().zip(&tallies).enumerate() {
         scores.push(match meaning {
-            None => tallies
-                .iter()
-                .map(|tally| tally.score * if has_all(tally) { ALL_WORDS_FACTOR } else { 1.0 })
-                .collect(),
+            None => {
+                tallies.iter().map(|tally| tally.score * if has_all(tally) { ALL_WORDS_FACTOR } else { 1.0 }).collect()
+            }
             Some(meaning) => {
                 let mut cosines;
                 (cosines, parts[index]) = shelf.matrix.nearest(meaning, tallies.len());
@@ -102,20 +101,15 @@ pub(super) fn rank(
         });
     }
     let best = |scores: &[Vec<f32>]| {
-        scores
-            .iter()
-            .flatten()
-            .fold(0.0, |best: f32, &score| if score > best { score } else { best })
+        scores.iter().flatten().fold(0.0, |best: f32, &score| if score > best { score } else { best })
     };
     if meaning.is_none() && !lessons.is_empty() {
         let best = best(&scores);
         lessons.adjust_keywords(query, shelves, best, &mut scores);
     }
     for index in (0..shelves.len()).filter(|&index| shelves[index].space == Space::Bundled) {
-        let in_passing = scores[index]
-            .iter_mut()
-            .zip(&tallies[index])
-            .filter(|(_, tally)| tally.prominent < tally.words.max(1));
+        let in_passing =
+            scores[index].iter_mut().zip(&tallies[index]).filter(|(_, tally)| tally.prominent < tally.words.max(1));
         in_passing.for_each(|(score, _)| *score *= BUNDLED_MENTION);
     }
     hide_shadowed(shelves, &mut scores);
@@ -131,16 +125,16 @@ pub(super) fn rank(
     let name = text::name_term(query.text);
     for (index, (shelf, scores)) in shelves.iter().zip(&mut scores).enumerate() {
         let mut offer = |exactness: u8, score: f32, slot: u32| {
-            heap.extend(shelf.entry(slot).map(|entry| {
-                (3 - exactness, u32::MAX - score.to_bits(), index, &entry.listed.id, slot)
-            }));
+            heap.extend(
+                shelf
+                    .entry(slot)
+                    .map(|entry| (3 - exactness, u32::MAX - score.to_bits(), index, &entry.listed.id, slot)),
+            );
             if heap.len() > limit {
                 heap.pop();
             }
             let worst = heap.peek().filter(|_| heap.len() == limit);
-            worst.map_or(floor, |worst| {
-                if worst.0 < 3 { f32::INFINITY } else { f32::from_bits(u32::MAX - worst.1) }
-            })
+            worst.map_or(floor, |worst| if worst.0 < 3 { f32::INFINITY } else { f32::from_bits(u32::MAX - worst.1) })
         };
         for posting in shelf.postings.of_stem(&name).iter().filter(|_| name.len() > 1) {
             let score = std::mem::replace(&mut scores[posting.slot as usize], f32::NAN);
@@ -166,14 +160,7 @@ pub(super) fn rank(
         let tally = tallies[shelf][slot as usize];
         let part = parts[shelf].get(slot as usize).copied().unwrap_or(0);
         let score = f32::from_bits(u32::MAX - order);
-        Hit {
-            shelf,
-            slot,
-            score,
-            exactness: 3 - inexactness,
-            matches_in_body: tally.words > tally.prominent,
-            part,
-        }
+        Hit { shelf, slot, score, exactness: 3 - inexactness, matches_in_body: tally.words > tally.prominent, part }
     };
     let mut hits: Vec<_> = heap.into_sorted_vec().into_iter().map(hit).collect();
     // An exact match is first whatever it scored, and its score must say so.
@@ -187,11 +174,7 @@ pub(super) fn rank(
 fn hide_shadowed(shelves: &[&Shelf], scores: &mut [Vec<f32>]) {
     for (index, later) in shelves.iter().enumerate() {
         for earlier in shelves[..index].iter().filter(|earlier| earlier.kind == later.kind) {
-            let (few, many) = if earlier.slots.len() < later.slots.len() {
-                (earlier, later)
-            } else {
-                (later, earlier)
-            };
+            let (few, many) = if earlier.slots.len() < later.slots.len() { (earlier, later) } else { (later, earlier) };
             let shared = few.slots.keys().filter(|id| many.slots.contains_key(id));
             shared.for_each(|id| scores[index][later.slots[id] as usize] = f32::NAN);
         }

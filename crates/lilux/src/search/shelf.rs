@@ -66,22 +66,8 @@ fn hash(value: impl Hash) -> u64 {
 
 impl Shelf {
     pub(super) fn new(kind: &'static str, space: Space, folder: PathBuf) -> Self {
-        let (entries, slots, postings, matrix, unembedded, problems, readable, watch, read_by) =
-            Default::default();
-        Self {
-            kind,
-            space,
-            folder,
-            entries,
-            slots,
-            postings,
-            matrix,
-            unembedded,
-            problems,
-            readable,
-            watch,
-            read_by,
-        }
+        let (entries, slots, postings, matrix, unembedded, problems, readable, watch, read_by) = Default::default();
+        Self { kind, space, folder, entries, slots, postings, matrix, unembedded, problems, readable, watch, read_by }
     }
 
     pub(super) fn entry(&self, slot: u32) -> Option<&Entry> {
@@ -89,8 +75,7 @@ impl Shelf {
     }
 
     pub(super) fn is_current(&self, kind: &dyn Kind, call: &Call) -> bool {
-        self.read_by == Some(reader(kind, call))
-            && (self.space == Space::Bundled || self.watch.is_quiet(&self.folder))
+        self.read_by == Some(reader(kind, call)) && (self.space == Space::Bundled || self.watch.is_quiet(&self.folder))
     }
 
     /// Reads what changed, from the store where it can. With `rebuild`, reads every file.
@@ -115,31 +100,22 @@ impl Shelf {
         let mut stale: HashSet<u32> = self.slots.values().copied().collect();
         for (listed, stamp) in items.iter().zip(stamps) {
             if !seen.insert(&listed.id) {
-                faults.push(format!(
-                    "{} has the same id as another file. Rename one.",
-                    listed.path.display()
-                ));
+                faults.push(format!("{} has the same id as another file. Rename one.", listed.path.display()));
                 continue;
             }
-            let is_same = |slot: &&u32| {
-                stamp.is_some() && self.entry(**slot).is_some_and(|entry| entry.card.stamp == stamp)
-            };
+            let is_same =
+                |slot: &&u32| stamp.is_some() && self.entry(**slot).is_some_and(|entry| entry.card.stamp == stamp);
             match self.slots.get(&listed.id).filter(is_same).filter(|_| !rebuild) {
                 Some(slot) => drop(stale.remove(slot)),
                 None => drop(wanted.insert(listed.id.as_str(), (listed, stamp))),
             }
         }
-        let mut gone: Vec<_> =
-            self.slots.keys().filter(|id| !seen.contains(id)).map(ToString::to_string).collect();
+        let mut gone: Vec<_> = self.slots.keys().filter(|id| !seen.contains(id)).map(ToString::to_string).collect();
         let has_changed = !stale.is_empty() || !wanted.is_empty();
         self.remove(&stale);
 
-        let mut free: Vec<_> =
-            (0..self.entries.len() as u32).filter(|&slot| self.entry(slot).is_none()).collect();
-        let (store, name) = (
-            Store::of_cards(library),
-            format!("{}:{}", library.parts().name, self.folder.display()),
-        );
+        let mut free: Vec<_> = (0..self.entries.len() as u32).filter(|&slot| self.entry(slot).is_none()).collect();
+        let (store, name) = (Store::of_cards(library), format!("{}:{}", library.parts().name, self.folder.display()));
         if is_first && !rebuild && !wanted.is_empty() {
             let known: HashSet<_> = seen.iter().map(|id| id.as_str()).collect();
             store.each_card(&name, |id, card, words| match wanted.get(id) {
@@ -155,14 +131,10 @@ impl Shelf {
         let mut outcome = Ok(());
         for (index, batch) in unread.chunks(BATCH).enumerate() {
             call.client().progress("reading items", index * BATCH, unread.len());
-            let cards: Vec<_> = batch
-                .par_iter()
-                .map(|(listed, stamp)| (*listed, card::read(listed, *stamp, library)))
-                .collect();
+            let cards: Vec<_> =
+                batch.par_iter().map(|(listed, stamp)| (*listed, card::read(listed, *stamp, library))).collect();
             store.put_cards(&name, cards.iter().map(|(listed, card)| (listed.id.as_str(), card)));
-            cards
-                .into_iter()
-                .for_each(|(listed, (card, words))| self.insert(free.pop(), listed, card, &words));
+            cards.into_iter().for_each(|(listed, (card, words))| self.insert(free.pop(), listed, card, &words));
             outcome = call.check_cancelled();
             if outcome.is_err() {
                 break;
@@ -172,8 +144,7 @@ impl Shelf {
         if has_changed {
             self.postings.settle();
         }
-        let unreadable =
-            || self.entries.iter().flatten().filter_map(|entry| entry.card.problem.as_deref());
+        let unreadable = || self.entries.iter().flatten().filter_map(|entry| entry.card.problem.as_deref());
         self.readable = self.slots.len() - unreadable().count();
         faults.extend(unreadable().map(String::from));
         faults.sort();

@@ -22,9 +22,8 @@ fn sealed(mut bytes: Vec<u8>) -> Vec<u8> {
 }
 
 fn unsealed(bytes: &[u8]) -> Result<&[u8], FromSqlError> {
-    let sound = bytes
-        .split_last_chunk()
-        .filter(|(content, checksum)| crc32fast::hash(content).to_le_bytes() == **checksum);
+    let sound =
+        bytes.split_last_chunk().filter(|(content, checksum)| crc32fast::hash(content).to_le_bytes() == **checksum);
     sound.map(|(content, _)| content).ok_or(FromSqlError::InvalidType)
 }
 
@@ -35,7 +34,8 @@ impl Store {
     }
 
     pub(super) fn of_vectors(library: &Library) -> Self {
-        let schema = "CREATE TABLE IF NOT EXISTS vectors (model TEXT, content BLOB, vector BLOB, PRIMARY KEY (model, content))";
+        let schema =
+            "CREATE TABLE IF NOT EXISTS vectors (model TEXT, content BLOB, vector BLOB, PRIMARY KEY (model, content))";
         Self { path: library.places().cache.join("vectors/v1.sqlite"), schema }
     }
 
@@ -44,10 +44,7 @@ impl Store {
         behavior: TransactionBehavior,
         work: &mut impl FnMut(&Transaction<'_>) -> rusqlite::Result<()>,
     ) -> rusqlite::Result<()> {
-        self.path
-            .parent()
-            .into_iter()
-            .for_each(|folder| drop(Places::private_folder(folder.into())));
+        self.path.parent().into_iter().for_each(|folder| drop(Places::private_folder(folder.into())));
         let mut connection = Connection::open(&self.path)?;
         connection.busy_timeout(Duration::from_secs(5))?;
         connection.execute_batch("PRAGMA synchronous = OFF; PRAGMA page_size = 16384")?;
@@ -59,18 +56,12 @@ impl Store {
         transaction.commit()
     }
 
-    fn run(
-        &self,
-        behavior: TransactionBehavior,
-        mut work: impl FnMut(&Transaction<'_>) -> rusqlite::Result<()>,
-    ) {
+    fn run(&self, behavior: TransactionBehavior, mut work: impl FnMut(&Transaction<'_>) -> rusqlite::Result<()>) {
         let mut outcome = self.attempt(behavior, &mut work);
         let is_damage = |error: &rusqlite::Error| {
             matches!(
                 error.sqlite_error_code(),
-                None | Some(
-                    ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown
-                )
+                None | Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown)
             )
         };
         if outcome.as_ref().is_err_and(is_damage) {
@@ -80,9 +71,7 @@ impl Store {
                 .for_each(|ending| drop(std::fs::remove_file(self.path.with_extension(ending))));
             outcome = self.attempt(behavior, &mut work);
         }
-        outcome.unwrap_or_else(|error| {
-            tracing::warn!("{} cannot be used: {error}", self.path.display())
-        });
+        outcome.unwrap_or_else(|error| tracing::warn!("{} cannot be used: {error}", self.path.display()));
     }
 
     pub(super) fn each_card(&self, shelf: &str, mut visit: impl FnMut(&str, Card, Words)) {
@@ -91,9 +80,7 @@ impl Store {
             let mut rows = statement.query([shelf])?;
             while let Some(row) = rows.next()? {
                 // A card that another version wrote may not parse. It is only a miss.
-                if let Ok((card, words)) =
-                    postcard::from_bytes(unsealed(row.get_ref(1)?.as_blob()?)?)
-                {
+                if let Ok((card, words)) = postcard::from_bytes(unsealed(row.get_ref(1)?.as_blob()?)?) {
                     visit(row.get_ref(0)?.as_str()?, card, words);
                 }
             }
@@ -101,18 +88,11 @@ impl Store {
         });
     }
 
-    pub(super) fn put_cards<'a>(
-        &self,
-        shelf: &str,
-        cards: impl Iterator<Item = (&'a str, &'a (Card, Words))> + Clone,
-    ) {
+    pub(super) fn put_cards<'a>(&self, shelf: &str, cards: impl Iterator<Item = (&'a str, &'a (Card, Words))> + Clone) {
         self.run(TransactionBehavior::Immediate, |database| {
-            let mut statement =
-                database.prepare("INSERT OR REPLACE INTO cards VALUES (?, ?, ?)")?;
+            let mut statement = database.prepare("INSERT OR REPLACE INTO cards VALUES (?, ?, ?)")?;
             cards.clone().try_for_each(|(id, card)| {
-                statement
-                    .execute((shelf, id, sealed(postcard::to_stdvec(card).unwrap_or_default())))
-                    .map(drop)
+                statement.execute((shelf, id, sealed(postcard::to_stdvec(card).unwrap_or_default()))).map(drop)
             })
         });
     }
@@ -120,8 +100,7 @@ impl Store {
     pub(super) fn drop_cards(&self, shelf: &str, ids: &[String]) {
         if !ids.is_empty() {
             self.run(TransactionBehavior::Immediate, |database| {
-                let mut statement =
-                    database.prepare("DELETE FROM cards WHERE shelf = ? AND id = ?")?;
+                let mut statement = database.prepare("DELETE FROM cards WHERE shelf = ? AND id = ?")?;
                 ids.iter().try_for_each(|id| statement.execute((shelf, id)).map(drop))
             });
         }
@@ -130,21 +109,12 @@ impl Store {
     /// Calls `found` for each of `keys` that has a vector.
     pub(super) fn vectors(&self, model: &str, keys: &[Key], mut found: impl FnMut(Key, Vec<f32>)) {
         self.run(TransactionBehavior::Deferred, |database| {
-            let mut statement =
-                database.prepare("SELECT vector FROM vectors WHERE model = ? AND content = ?")?;
+            let mut statement = database.prepare("SELECT vector FROM vectors WHERE model = ? AND content = ?")?;
             for key in keys {
                 let mut rows = statement.query((model, key))?;
                 if let Some(row) = rows.next()? {
                     let bytes = unsealed(row.get_ref(0)?.as_blob()?)?;
-                    found(
-                        *key,
-                        bytes
-                            .as_chunks()
-                            .0
-                            .iter()
-                            .map(|&bytes| f32::from_le_bytes(bytes))
-                            .collect(),
-                    );
+                    found(*key, bytes.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect());
                 }
             }
             Ok(())
@@ -153,14 +123,9 @@ impl Store {
 
     pub(super) fn put_vectors(&self, model: &str, vectors: &[(Key, Vec<f32>)]) {
         self.run(TransactionBehavior::Immediate, |database| {
-            let mut statement =
-                database.prepare("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)")?;
-            let bytes = |vector: &[f32]| {
-                sealed(vector.iter().flat_map(|number| number.to_le_bytes()).collect())
-            };
-            vectors.iter().try_for_each(|(key, vector)| {
-                statement.execute((model, key, bytes(vector))).map(drop)
-            })
+            let mut statement = database.prepare("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)")?;
+            let bytes = |vector: &[f32]| sealed(vector.iter().flat_map(|number| number.to_le_bytes()).collect());
+            vectors.iter().try_for_each(|(key, vector)| statement.execute((model, key, bytes(vector))).map(drop))
         });
     }
 }

@@ -36,12 +36,7 @@ fn pieces(mut run: &str) -> impl Iterator<Item = &str> {
         let mut end = run.len();
         while let Some((at, c)) = chars.next() {
             // The `s` of `URLs` is a plural, not the start of a word.
-            let starts_word = || {
-                chars
-                    .clone()
-                    .next()
-                    .is_some_and(|(next, c)| c.is_lowercase() && &run[next..] != "s")
-            };
+            let starts_word = || chars.clone().next().is_some_and(|(next, c)| c.is_lowercase() && &run[next..] != "s");
             if before.is_numeric() != c.is_numeric()
                 || (c.is_uppercase() && (before.is_lowercase() || starts_word()))
                 || is_ideograph(before)
@@ -72,12 +67,8 @@ pub(super) fn words(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
         let is_compound = pieces(run).nth(1).is_some() && run.is_ascii();
         pieces(run).chain(is_compound.then_some(run))
     };
-    let fitting =
-        runs(text).filter(|run| run.len() <= MAX_WORD || !run.is_ascii()).flat_map(with_whole);
-    fitting
-        .filter(|word| word.len() <= MAX_WORD)
-        .map(lower)
-        .filter(|word| !STOP_WORDS.contains(&**word))
+    let fitting = runs(text).filter(|run| run.len() <= MAX_WORD || !run.is_ascii()).flat_map(with_whole);
+    fitting.filter(|word| word.len() <= MAX_WORD).map(lower).filter(|word| !STOP_WORDS.contains(&**word))
 }
 
 /// An identifier as a phrase: `create_sphere` gives `create sphere`.
@@ -99,13 +90,9 @@ pub(super) fn parts(text: &str) -> impl Iterator<Item = &str> {
     let mut rest = text.trim();
     std::iter::from_fn(move || {
         let window = &rest[..rest.floor_char_boundary(PART_BYTES)];
-        let cut =
-            |gap| window.rfind(gap).filter(|&at| at > PART_BYTES / 3 && window.len() < rest.len());
-        let heading =
-            window.match_indices("\n#").map(|(at, _)| at).find(|&at| at > MIN_SECTION_BYTES);
-        let end = heading
-            .or_else(|| ["\n\n", "\n", " "].into_iter().find_map(cut))
-            .unwrap_or(window.len());
+        let cut = |gap| window.rfind(gap).filter(|&at| at > PART_BYTES / 3 && window.len() < rest.len());
+        let heading = window.match_indices("\n#").map(|(at, _)| at).find(|&at| at > MIN_SECTION_BYTES);
+        let end = heading.or_else(|| ["\n\n", "\n", " "].into_iter().find_map(cut)).unwrap_or(window.len());
         let part = rest[..end].trim_end();
         rest = rest[end..].trim_start();
         Some(part).filter(|part| !part.is_empty())
@@ -125,14 +112,8 @@ mod tests {
 
     #[test]
     fn identifiers_are_split_however_they_are_spelled() {
-        assert_eq!(
-            phrase("shapes__createSphere.HTTPServer2go/URLs"),
-            "shapes create sphere http server 2 go urls"
-        );
-        assert_eq!(
-            words("the GitHub 搜索").collect::<Vec<_>>(),
-            ["git", "hub", "github", "搜", "索"]
-        );
+        assert_eq!(phrase("shapes__createSphere.HTTPServer2go/URLs"), "shapes create sphere http server 2 go urls");
+        assert_eq!(words("the GitHub 搜索").collect::<Vec<_>>(), ["git", "hub", "github", "搜", "索"]);
         assert_eq!(name_term("create_sphere"), name_term("createSphere"));
     }
 

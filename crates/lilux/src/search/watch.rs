@@ -40,22 +40,13 @@ mod linux {
     use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
     /// NFS, SMB, CIFS, SMB2, FUSE, 9P, Ceph and VirtualBox: others can edit these unseen.
-    const SHARED_FILE_SYSTEMS: [u32; 8] = [
-        0x6969,
-        0x517b,
-        0xff53_4d42,
-        0xfe53_4d42,
-        0x6573_5546,
-        0x0102_1997,
-        0x00c3_6400,
-        0x786f_4256,
-    ];
+    const SHARED_FILE_SYSTEMS: [u32; 8] =
+        [0x6969, 0x517b, 0xff53_4d42, 0xfe53_4d42, 0x6573_5546, 0x0102_1997, 0x00c3_6400, 0x786f_4256];
 
     /// One for the process, since a user has only 128 by default.
     static QUEUE: LazyLock<Option<OwnedFd>> =
         LazyLock::new(|| inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).ok());
-    static WATCHERS: LazyLock<Mutex<HashMap<i32, Vec<Weak<AtomicBool>>>>> =
-        LazyLock::new(Mutex::default);
+    static WATCHERS: LazyLock<Mutex<HashMap<i32, Vec<Weak<AtomicBool>>>>> = LazyLock::new(Mutex::default);
 
     #[derive(Default)]
     pub(in super::super) struct Watch {
@@ -73,10 +64,7 @@ mod linux {
         let (mut watchers, mut buffer) = (WATCHERS.lock(), [MaybeUninit::uninit(); 8192]);
         let mut events = inotify::Reader::new(queue, &mut buffer);
         let wake = |flags: Vec<Weak<AtomicBool>>| {
-            flags
-                .iter()
-                .filter_map(Weak::upgrade)
-                .for_each(|flag| flag.store(false, Ordering::SeqCst))
+            flags.iter().filter_map(Weak::upgrade).for_each(|flag| flag.store(false, Ordering::SeqCst))
         };
         while let Ok(event) = events.next() {
             if event.events().contains(ReadFlags::QUEUE_OVERFLOW) {
@@ -97,21 +85,13 @@ mod linux {
             if self.root.is_none() {
                 return;
             }
-            let changes = WatchFlags::CREATE
-                | WatchFlags::DELETE
-                | WatchFlags::MODIFY
-                | WatchFlags::ATTRIB
-                | WatchFlags::MOVE;
             let changes =
-                changes | WatchFlags::CLOSE_WRITE | WatchFlags::DELETE_SELF | WatchFlags::MOVE_SELF;
-            let is_local = rustix::fs::statfs(path)
-                .is_ok_and(|system| !SHARED_FILE_SYSTEMS.contains(&(system.f_type as u32)));
+                WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::MOVE;
+            let changes = changes | WatchFlags::CLOSE_WRITE | WatchFlags::DELETE_SELF | WatchFlags::MOVE_SELF;
+            let is_local =
+                rustix::fs::statfs(path).is_ok_and(|system| !SHARED_FILE_SYSTEMS.contains(&(system.f_type as u32)));
             let mut watchers = WATCHERS.lock();
-            match QUEUE
-                .as_ref()
-                .filter(|_| is_local)
-                .and_then(|queue| inotify::add_watch(queue, path, changes).ok())
-            {
+            match QUEUE.as_ref().filter(|_| is_local).and_then(|queue| inotify::add_watch(queue, path, changes).ok()) {
                 Some(watch) => {
                     let flags = watchers.entry(watch).or_default();
                     flags.retain(|flag| flag.strong_count() > 0);

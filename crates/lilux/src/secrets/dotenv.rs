@@ -16,9 +16,7 @@ fn assignments(text: &str) -> impl Iterator<Item = (&str, String, Range<usize>)>
             let start = at;
             at = line_end(start);
             let line = &text[start..at];
-            let Some((name, value)) =
-                line.split_once('=').filter(|_| !line.trim_start().starts_with('#'))
-            else {
+            let Some((name, value)) = line.split_once('=').filter(|_| !line.trim_start().starts_with('#')) else {
                 continue;
             };
             let from = at - value.trim_start_matches([' ', '\t']).len();
@@ -55,18 +53,14 @@ fn quoted(text: &str) -> Option<(String, usize)> {
 }
 
 pub(super) fn get(text: &str, name: &str) -> Option<String> {
-    let last = assignments(&normalize(text))
-        .filter(|(key, ..)| *key == name)
-        .last()
-        .map(|(_, value, _)| value);
+    let last = assignments(&normalize(text)).filter(|(key, ..)| *key == name).last().map(|(_, value, _)| value);
     last.filter(|value| !value.is_empty())
 }
 
 /// `text` with `name` set, and every other line kept.
 pub(super) fn set(text: &str, name: &str, value: &str) -> String {
     let mut text = normalize(text).into_owned();
-    let earlier: Vec<_> =
-        assignments(&text).filter(|(key, ..)| *key == name).map(|(.., lines)| lines).collect();
+    let earlier: Vec<_> = assignments(&text).filter(|(key, ..)| *key == name).map(|(.., lines)| lines).collect();
     earlier.into_iter().rev().for_each(|lines| text.replace_range(lines, ""));
     let escapes = [("\\", "\\\\"), ("\"", "\\\""), ("$", "\\$"), ("\n", "\\n"), ("\r", "\\r")];
     let value = escapes.iter().fold(value.to_owned(), |value, (from, to)| value.replace(from, to));
@@ -80,17 +74,12 @@ mod tests {
 
     use super::*;
 
-    const FILE: &str =
-        "\u{feff}Title\r\n# B=no\r\nexport A = one # note\r\n\r\nB='two\r\nA=${HOME}'\r\nC=${HOME}";
+    const FILE: &str = "\u{feff}Title\r\n# B=no\r\nexport A = one # note\r\n\r\nB='two\r\nA=${HOME}'\r\nC=${HOME}";
 
     #[test]
     fn values_are_read_as_people_write_them_and_never_expanded() {
         let values = ["A", "B", "C", "D"].map(|name| get(FILE, name));
-        assert_eq!(
-            values,
-            [Some("one"), Some("two\nA=${HOME}"), Some("${HOME}"), None]
-                .map(|v| v.map(String::from))
-        );
+        assert_eq!(values, [Some("one"), Some("two\nA=${HOME}"), Some("${HOME}"), None].map(|v| v.map(String::from)));
     }
 
     proptest! {

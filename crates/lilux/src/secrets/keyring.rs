@@ -23,8 +23,7 @@ pub(super) fn get(name: &str) -> Option<String> {
     let (sender, answer) = mpsc::channel();
     let name = name.to_owned();
     std::thread::spawn(move || {
-        let _ = sender
-            .send(keyring::Entry::new(SERVICE, &name).and_then(|entry| entry.get_password()).ok());
+        let _ = sender.send(keyring::Entry::new(SERVICE, &name).and_then(|entry| entry.get_password()).ok());
         STUCK.store(false, Ordering::Relaxed);
     });
     answer.recv_timeout(READ_PATIENCE).unwrap_or_else(|_| {

@@ -25,8 +25,7 @@ fn in_environment(name: &str) -> Option<String> {
 }
 
 fn in_file(path: &Path, name: &str) -> Option<String> {
-    let small =
-        path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_ENV_FILE_BYTES);
+    let small = path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_ENV_FILE_BYTES);
     dotenv::get(&small.then(|| std::fs::read_to_string(path).ok())??, name)
 }
 
@@ -37,9 +36,8 @@ impl Secrets {
 
     /// One of the server's own variables: from the environment, else from `.env`.
     pub fn variable(&self, name: &str) -> Option<String> {
-        in_environment(name).or_else(|| {
-            self.project_env.iter().chain([&self.user_env]).find_map(|file| in_file(file, name))
-        })
+        in_environment(name)
+            .or_else(|| self.project_env.iter().chain([&self.user_env]).find_map(|file| in_file(file, name)))
     }
 
     /// An entry of the OS keyring, if there is a keyring and it answers.
@@ -68,10 +66,7 @@ impl Library {
     pub fn store_secret(&self, name: &str, value: &str) -> Result<Option<PathBuf>> {
         if !is_variable_name(name) || value.is_empty() || value.contains('\0') {
             let hint = "Use a name such as GITHUB_TOKEN, and give the value on standard input.";
-            return Err(Error::parameters(
-                "A secret needs a variable's name and a text value.",
-                hint,
-            ));
+            return Err(Error::parameters("A secret needs a variable's name and a text value.", hint));
         }
         if keyring::set(name, value) {
             return Ok(None);
@@ -84,8 +79,7 @@ impl Library {
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         options.create(true).append(true).open(path).map_err(failed)?;
         #[cfg(unix)]
-        std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600))
-            .map_err(failed)?;
+        std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600)).map_err(failed)?;
         let text = dotenv::set(&std::fs::read_to_string(path).map_err(failed)?, name, value);
         self.write(path, text.as_bytes(), Overwrite::Yes)?;
         Ok(Some(path.clone()))
@@ -94,16 +88,10 @@ impl Library {
     /// A secret for an item of `space`. Only a project's own tools take values from its `.env`.
     pub(crate) fn secret(&self, name: &str, space: Space) -> Option<String> {
         let in_project = || {
-            let file = self
-                .root(Space::Project)
-                .filter(|_| space == Space::Project)?
-                .join(".env")
-                .canonicalize()
-                .ok()?;
+            let file =
+                self.root(Space::Project).filter(|_| space == Space::Project)?.join(".env").canonicalize().ok()?;
             let ours = self.guarded().iter().any(|guarded| file.starts_with(guarded));
-            in_file(&file, name).filter(|_| {
-                !ours && self.project().is_some_and(|project| file.starts_with(project))
-            })
+            in_file(&file, name).filter(|_| !ours && self.project().is_some_and(|project| file.starts_with(project)))
         };
         let secrets = self.secrets();
         let value = in_environment(name).or_else(|| keyring::get(name));
@@ -114,10 +102,8 @@ impl Library {
     }
 
     pub(crate) fn missing_secret(&self, name: &str) -> Error {
-        let hint = format!(
-            "Ask the person to store it, in a terminal: {}",
-            self.spell_command(&["secret", "set", name])
-        );
+        let hint =
+            format!("Ask the person to store it, in a terminal: {}", self.spell_command(&["secret", "set", name]));
         Error::new(Code::Failed, format!("The secret {name} is not set."), hint)
     }
 }

@@ -29,21 +29,17 @@ impl Redactor {
             url::form_urlencoded::byte_serialize(value.as_bytes()).collect(),
             BASE64_STANDARD_NO_PAD.encode(value),
         ];
-        spellings
-            .extend(value.lines().map(str::trim).filter(|line| line.len() >= 32).map(String::from));
+        spellings.extend(value.lines().map(str::trim).filter(|line| line.len() >= 32).map(String::from));
         let mut known = self.0.write();
-        known
-            .extend(spellings.into_iter().map(|spelling| (spelling, format!("[redacted {name}]"))));
+        known.extend(spellings.into_iter().map(|spelling| (spelling, format!("[redacted {name}]"))));
         known.sort_by(|a, b| b.0.len().cmp(&a.0.len()).then(a.cmp(b)));
         known.dedup_by(|a, b| a.0 == b.0);
     }
 
     pub(super) fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.0.read().iter().fold(text.into(), |text, (spelling, replacement)| {
-            match text.contains(spelling) {
-                true => text.replace(spelling, replacement).into(),
-                false => text,
-            }
+        self.0.read().iter().fold(text.into(), |text, (spelling, replacement)| match text.contains(spelling) {
+            true => text.replace(spelling, replacement).into(),
+            false => text,
         })
     }
 
@@ -61,10 +57,8 @@ impl Redactor {
             Value::Array(values) => values.iter_mut().for_each(|value| self.json(value)),
             Value::Object(fields) => {
                 fields.values_mut().for_each(|value| self.json(value));
-                *fields = std::mem::take(fields)
-                    .into_iter()
-                    .map(|(key, value)| (self.text(&key).into(), value))
-                    .collect();
+                *fields =
+                    std::mem::take(fields).into_iter().map(|(key, value)| (self.text(&key).into(), value)).collect();
             }
             Value::Null | Value::Bool(_) => {}
         }

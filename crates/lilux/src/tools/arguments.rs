@@ -62,11 +62,7 @@ pub(crate) const TOOLS: [Tool; 5] = [
         name: "sign",
         description: "Validate new or edited items and sign them, so that they can run.",
         read_only: false,
-        arguments: &[
-            ("item_id*", "string", "* matches many"),
-            ITEM_TYPE,
-            ("source", "string", "project or user"),
-        ],
+        arguments: &[("item_id*", "string", "* matches many"), ITEM_TYPE, ("source", "string", "project or user")],
     },
     Tool {
         name: "help",
@@ -86,9 +82,7 @@ pub(crate) fn instructions(parts: &Parts) -> String {
 impl Tool {
     fn arguments(&self) -> impl Iterator<Item = (&'static str, bool, &'static str, &'static str)> {
         let all = self.arguments.iter().chain([&("project_path", "string", "")]);
-        all.map(|&(name, kind, about)| {
-            (name.trim_end_matches('*'), name.ends_with('*'), kind, about)
-        })
+        all.map(|&(name, kind, about)| (name.trim_end_matches('*'), name.ends_with('*'), kind, about))
     }
 
     /// Flat, with a plain `type` on each property: older clients drop the whole list otherwise.
@@ -103,12 +97,9 @@ impl Tool {
             }
             properties.insert(name.into(), property);
         }
-        let required: Vec<_> =
-            self.arguments().filter(|(_, required, ..)| *required).map(|(name, ..)| name).collect();
-        let mut schema = Object::from_iter([
-            ("type".into(), "object".into()),
-            ("properties".into(), properties.into()),
-        ]);
+        let required: Vec<_> = self.arguments().filter(|(_, required, ..)| *required).map(|(name, ..)| name).collect();
+        let mut schema =
+            Object::from_iter([("type".into(), "object".into()), ("properties".into(), properties.into())]);
         schema.extend((!required.is_empty()).then(|| ("required".into(), required.into())));
         schema
     }
@@ -121,59 +112,36 @@ impl Arguments {
     pub(super) fn check(tool: &str, mut given: Object) -> Result<Self> {
         let Some(tool) = TOOLS.iter().find(|known| known.name == tool) else {
             let hint = "The tools are search, load, execute, sign and help. A library tool is run by `execute`.";
-            return Err(Error::new(
-                Code::NotFound,
-                format!("There is no tool `{}`.", shorten(tool, 60)),
-                hint,
-            ));
+            return Err(Error::new(Code::NotFound, format!("There is no tool `{}`.", shorten(tool, 60)), hint));
         };
         let wrong = |message: String| {
-            let name = |(name, required, kind, _)| {
-                format!("{name}{}: {kind}", if required { "" } else { "?" })
-            };
+            let name = |(name, required, kind, _)| format!("{name}{}: {kind}", if required { "" } else { "?" });
             let usage: Vec<_> = tool.arguments().map(name).collect();
             Error::parameters(message, format!("`{}` takes {{{}}}.", tool.name, usage.join(", ")))
         };
         // Models fill in arguments that they mean to leave out.
-        given.retain(|_, value| {
-            !value.is_null() && value.as_str().is_none_or(|text| !text.trim().is_empty())
-        });
+        given.retain(|_, value| !value.is_null() && value.as_str().is_none_or(|text| !text.trim().is_empty()));
         // Earlier clients name the space to sign in as `parameters.location`.
         if tool.name == "sign"
             && let Some(parameters) = given.shift_remove("parameters")
         {
-            let location =
-                convert(parameters, "object").map(|mut parameters| parameters["location"].take());
-            given.extend(
-                location
-                    .filter(|location| !location.is_null())
-                    .map(|location| ("source".into(), location)),
-            );
+            let location = convert(parameters, "object").map(|mut parameters| parameters["location"].take());
+            given.extend(location.filter(|location| !location.is_null()).map(|location| ("source".into(), location)));
         }
         let mut checked = Object::new();
         for (name, value) in given {
             let Some((_, _, kind, _)) = tool.arguments().find(|(known, ..)| *known == name) else {
                 let advice = match nearest(&name, tool.arguments().map(|(name, ..)| name)).first() {
                     Some(meant) => format!(" Did you mean `{meant}`?"),
-                    None if tool.name == "execute" => {
-                        " An item's own inputs go inside `parameters`.".into()
-                    }
+                    None if tool.name == "execute" => " An item's own inputs go inside `parameters`.".into(),
                     None => String::new(),
                 };
-                return Err(wrong(format!(
-                    "`{}` has no argument `{}`.{advice}",
-                    tool.name,
-                    shorten(&name, 60)
-                )));
+                return Err(wrong(format!("`{}` has no argument `{}`.{advice}", tool.name, shorten(&name, 60))));
             };
-            let value = convert(value, kind)
-                .ok_or_else(|| wrong(format!("`{name}` must be {}.", described(kind))))?;
+            let value = convert(value, kind).ok_or_else(|| wrong(format!("`{name}` must be {}.", described(kind))))?;
             checked.insert(name, value);
         }
-        match tool
-            .arguments()
-            .find(|(name, required, ..)| *required && !checked.contains_key(*name))
-        {
+        match tool.arguments().find(|(name, required, ..)| *required && !checked.contains_key(*name)) {
             Some((name, ..)) => Err(wrong(format!("`{name}` is missing or empty."))),
             None => Ok(Self(checked)),
         }
@@ -206,11 +174,9 @@ impl Arguments {
             Some("project") => Ok(Some(Space::Project)),
             Some("user") => Ok(Some(Space::User)),
             Some("bundled" | "system") => Ok(Some(Space::Bundled)),
-            Some("registry") => Err(Error::new(
-                Code::Failed,
-                "This server has no registry client.",
-                format!("Leave `{name}` out."),
-            )),
+            Some("registry") => {
+                Err(Error::new(Code::Failed, "This server has no registry client.", format!("Leave `{name}` out.")))
+            }
             Some(other) => {
                 let message = format!("`{name}` cannot be `{}`.", shorten(other, 60));
                 Err(Error::parameters(message, "Use project, user or bundled."))
@@ -226,12 +192,8 @@ fn convert(value: Value, kind: &str) -> Option<Value> {
         value => value,
     };
     match (kind, &value) {
-        ("string", Value::String(_))
-        | ("boolean", Value::Bool(_))
-        | ("object", Value::Object(_)) => Some(value),
-        ("integer", _) => {
-            value.as_f64().filter(|n| *n >= 0.0 && n.fract() == 0.0).map(|n| (n as u64).into())
-        }
+        ("string", Value::String(_)) | ("boolean", Value::Bool(_)) | ("object", Value::Object(_)) => Some(value),
+        ("integer", _) => value.as_f64().filter(|n| *n >= 0.0 && n.fract() == 0.0).map(|n| (n as u64).into()),
         _ => None,
     }
 }

@@ -13,24 +13,16 @@ pub(super) fn load(arguments: &Arguments, call: &Call) -> Result<Value> {
     let library = &call.library;
     let source = arguments.space("source")?;
     let spaces = source.as_ref().map_or(&Space::ALL[..], std::slice::from_ref);
-    let found = library.resolve(
-        &library.kinds_named(arguments.text("item_type"))?,
-        arguments.required("item_id"),
-        spaces,
-    )?;
+    let found =
+        library.resolve(&library.kinds_named(arguments.text("item_type"))?, arguments.required("item_id"), spaces)?;
     let item = library.open(&found.listed)?;
     let definition = library.define(&item)?;
-    if let Some(wanted) = arguments
-        .text("version")
-        .filter(|v| *v != "latest" && Some(*v) != definition.version.as_deref())
+    if let Some(wanted) =
+        arguments.text("version").filter(|v| *v != "latest" && Some(*v) != definition.version.as_deref())
     {
         let has = definition.version.as_deref().unwrap_or("none");
         let message = format!("`{}` has version {has}, not {}.", item.id(), shorten(wanted, 60));
-        return Err(Error::new(
-            Code::NotFound,
-            message,
-            "Leave `version` out, or look in another `source`.",
-        ));
+        return Err(Error::new(Code::NotFound, message, "Leave `version` out, or look in another `source`."));
     }
 
     let mut result = Value::from(found.identity());
@@ -45,14 +37,12 @@ pub(super) fn load(arguments: &Arguments, call: &Call) -> Result<Value> {
         result["files"] = item.helpers.keys().take(100).map(String::as_str).collect();
     }
     if !definition.problems.is_empty() {
-        result["problems"] =
-            definition.problems.iter().take(10).map(|problem| problem.at(item.path())).collect();
+        result["problems"] = definition.problems.iter().take(10).map(|problem| problem.at(item.path())).collect();
     }
     result["metadata"] = metadata(definition);
 
-    let text = library.secrets().redact(
-        &arguments.text("file").map_or(Ok(item.text().into()), |name| helper(&item, name))?,
-    );
+    let text =
+        library.secrets().redact(&arguments.text("file").map_or(Ok(item.text().into()), |name| helper(&item, name))?);
     let limit = library.limits()?.result_size();
     let room = limit.saturating_sub(size(&result) + 100).max(limit / 8);
     let (content, next) = page(&text, arguments.number("offset").unwrap_or(0), room)?;
@@ -62,8 +52,7 @@ pub(super) fn load(arguments: &Arguments, call: &Call) -> Result<Value> {
 }
 
 fn metadata(definition: Definition) -> Value {
-    let Definition { name, version, description, metadata: more, permissions, effects, .. } =
-        definition;
+    let Definition { name, version, description, metadata: more, permissions, effects, .. } = definition;
     let mut metadata = json!({"name": name, "version": version, "description": description});
     more.into_iter().for_each(|(key, value)| metadata[key] = value);
     effects.into_iter().for_each(|effects| metadata["effects"] = json!(effects));
@@ -76,13 +65,8 @@ fn metadata(definition: Definition) -> Value {
 fn helper(item: &Item, name: &str) -> Result<String> {
     let Some((_, bytes)) = item.helpers().find(|(own, _)| *own == name) else {
         let message = format!("`{}` has no file `{}`.", item.id(), shorten(name, 100));
-        return Err(Error::new(
-            Code::NotFound,
-            message,
-            "Load it without `file` to see its `files`.",
-        ));
+        return Err(Error::new(Code::NotFound, message, "Load it without `file` to see its `files`."));
     };
-    String::from_utf8(bytes.into_owned()).map_err(|_| {
-        Error::new(Code::InvalidItem, format!("`{name}` is not text."), "Read it with a tool.")
-    })
+    String::from_utf8(bytes.into_owned())
+        .map_err(|_| Error::new(Code::InvalidItem, format!("`{name}` is not text."), "Read it with a tool."))
 }

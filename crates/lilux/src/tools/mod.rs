@@ -22,15 +22,9 @@ const OVERVIEW: &str = "This is Lilux, the kernel alone. `search` finds the file
 /// Serves a client's call. Redaction and the cap happen here and nowhere else.
 pub(crate) fn answer(tool: &str, arguments: Object, call: &Call) -> Value {
     let result = std::panic::catch_unwind(AssertUnwindSafe(|| dispatch(tool, arguments, call)));
-    let crashed = || {
-        Error::new(
-            Code::Failed,
-            "The server hit a bug in this call.",
-            "Report it, with the server's log.",
-        )
-    };
-    let mut result =
-        result.unwrap_or_else(|_| Err(crashed())).unwrap_or_else(|error| error.to_json());
+    let crashed =
+        || Error::new(Code::Failed, "The server hit a bug in this call.", "Report it, with the server's log.");
+    let mut result = result.unwrap_or_else(|_| Err(crashed())).unwrap_or_else(|error| error.to_json());
     call.library.secrets().redact_json(&mut result);
     output::cap(result, &call.library)
 }
@@ -46,27 +40,17 @@ pub(crate) fn dispatch(tool: &str, arguments: Object, call: &Call) -> Result<Val
     match tool {
         "search" => {
             let limit = arguments.number("limit").unwrap_or(10);
-            call.index().search(
-                arguments.required("query"),
-                kind,
-                arguments.space("source")?,
-                limit,
-            )
+            call.index().search(arguments.required("query"), kind, arguments.space("source")?, limit)
         }
         "load" => load::load(&arguments, &call),
         "sign" => sign::sign(&arguments, &call),
         "help" => help(arguments.text("topic"), &call),
-        _ if arguments.text("resume").is_some() => Err(Error::new(
-            Code::NotFound,
-            "No run is waiting on this `resume` token.",
-            "Call again without `resume`.",
-        )),
+        _ if arguments.text("resume").is_some() => {
+            Err(Error::new(Code::NotFound, "No run is waiting on this `resume` token.", "Call again without `resume`."))
+        }
         _ => {
             let (id, dry_run) = (arguments.required("item_id"), arguments.flag("dry_run"));
-            execution::execute(
-                Order { kind, id, parameters: arguments.parameters(), dry_run },
-                &call,
-            )
+            execution::execute(Order { kind, id, parameters: arguments.parameters(), dry_run }, &call)
         }
     }
 }

@@ -7,11 +7,12 @@ use wildmatch::WildMatch;
 
 use super::arguments::Arguments;
 use crate::{
-    Call, Chain, Code, Error, Item, Listed, Overwrite, Record, Request, Result, Space,
-    error::shorten, item::MAX_ENTRY_BYTES,
+    Call, Chain, Code, Error, Item, Listed, Overwrite, Record, Request, Result, Space, error::shorten,
+    item::MAX_ENTRY_BYTES,
 };
 
 const WARNINGS_SHOWN: usize = 20;
+const BATCH: usize = 500;
 
 pub(super) fn sign(arguments: &Arguments, call: &Call) -> Result<Value> {
     let (policy, pattern) = (call.policy("sign")?, arguments.required("item_id").trim());
@@ -20,10 +21,7 @@ pub(super) fn sign(arguments: &Arguments, call: &Call) -> Result<Value> {
     let items: Vec<_> = opened.iter().flatten().collect();
     let record = |asked: &str, item: Option<&Item>, failure: Option<&Error>, started: Instant| {
         let failure = failure.map(Error::code);
-        policy.record(
-            &Record { action: "sign", asked, item, failure, duration: started.elapsed() },
-            call,
-        );
+        policy.record(&Record { action: "sign", asked, item, failure, duration: started.elapsed() }, call);
     };
     let started = Instant::now();
     policy
@@ -31,19 +29,23 @@ pub(super) fn sign(arguments: &Arguments, call: &Call) -> Result<Value> {
         .inspect_err(|e| record(pattern, None, Some(e), started))?;
 
     let (mut signed, mut failed, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
-    for (done, (listed, item)) in matches.iter().zip(&opened).enumerate() {
+    for (listings, batch) in matches.chunks(BATCH).zip(opened.chunks(BATCH)) {
         call.check_cancelled()?;
-        call.client().progress("signing", done, matches.len());
-        let started = Instant::now();
-        let outcome = item.as_ref().map_err(Error::clone).and_then(|item| sign_one(item, call));
-        record(listed.id.as_str(), item.as_ref().ok(), outcome.as_ref().err(), started);
-        match outcome {
-            Ok(remarks) => {
-                signed.push(&listed.id);
-                warnings
-                    .extend(remarks.into_iter().map(|remark| format!("{}: {remark}", listed.id)));
+        call.client().progress("signing", signed.len() + failed.len(), matches.len());
+        // Each write outdates its folder's listing, which validation reads. So validate first.
+        let validate = |item: &Result<Item>| Chain::validate(item.as_ref().map_err(Error::clone)?, &call.library);
+        let chains: Vec<_> = batch.iter().map(validate).collect();
+        for ((item, chain), listed) in batch.iter().zip(chains).zip(listings) {
+            let started = Instant::now();
+            let outcome = chain.and_then(|chain| sign_one(&chain, call));
+            record(listed.id.as_str(), item.as_ref().ok(), outcome.as_ref().err(), started);
+            match outcome {
+                Ok(remarks) => {
+                    signed.push(&listed.id);
+                    warnings.extend(remarks.into_iter().map(|remark| format!("{}: {remark}", listed.id)));
+                }
+                Err(error) => failed.push((&listed.id, error)),
             }
-            Err(error) => failed.push((&listed.id, error)),
         }
     }
     let entry = |(id, error): &(_, Error)| json!({"id": id, "error": error.to_string(), "hint": error.hint()});
@@ -51,19 +53,13 @@ pub(super) fn sign(arguments: &Arguments, call: &Call) -> Result<Value> {
     match &failed[..] {
         [(_, only)] if signed.is_empty() => return Err(only.clone().with("failed", failures)),
         [(_, first), ..] if signed.is_empty() => {
-            let message =
-                format!("None of the {} items could be signed. The first: {first}", failed.len());
-            return Err(Error::new(
-                first.code(),
-                message,
-                "Mend what `failed` lists, then sign again.",
-            )
-            .with("failed", failures));
+            let message = format!("None of the {} items could be signed. The first: {first}", failed.len());
+            return Err(Error::new(first.code(), message, "Mend what `failed` lists, then sign again.")
+                .with("failed", failures));
         }
         _ => {}
     }
-    let mut result =
-        json!({"status": "signed", "total": signed.len(), "signed": signed, "failed": failures});
+    let mut result = json!({"status": "signed", "total": signed.len(), "signed": signed, "failed": failures});
     if !warnings.is_empty() {
         warnings.truncate(WARNINGS_SHOWN);
         result["warnings"] = warnings.into();
@@ -74,15 +70,10 @@ pub(super) fn sign(arguments: &Arguments, call: &Call) -> Result<Value> {
 /// A pattern never reaches from a project into the user space unless `source` says so.
 fn select(pattern: &str, arguments: &Arguments, call: &Call) -> Result<Vec<Listed>> {
     let library = &call.library;
-    let (kinds, source) =
-        (library.kinds_named(arguments.text("item_type"))?, arguments.space("source")?);
+    let (kinds, source) = (library.kinds_named(arguments.text("item_type"))?, arguments.space("source")?);
     let bundled = |what: &str| {
         let message = format!("{what} bundled with the program, and cannot be signed.");
-        Error::new(
-            Code::Protected,
-            message,
-            "A bundled item runs as it is. Give your own item another id.",
-        )
+        Error::new(Code::Protected, message, "A bundled item runs as it is. Give your own item another id.")
     };
     if source == Some(Space::Bundled) {
         return Err(bundled("That space is"));
@@ -96,33 +87,23 @@ fn select(pattern: &str, arguments: &Arguments, call: &Call) -> Result<Vec<Liste
             Ok(vec![listed])
         };
     }
-    let space = source.unwrap_or(if library.root(Space::Project).is_some() {
-        Space::Project
-    } else {
-        Space::User
-    });
+    let space = source.unwrap_or(if library.root(Space::Project).is_some() { Space::Project } else { Space::User });
     let matcher = WildMatch::new(&shorten(pattern, 512));
     let all = kinds.iter().flat_map(|&kind| library.survey(kind, space, &mut |_| {}).items);
     let matches: Vec<_> = all.filter(|item| matcher.matches(item.id.as_str())).collect();
     if matches.is_empty() {
         let message = format!("Nothing in the {space} space matches `{}`.", shorten(pattern, 100));
-        return Err(Error::new(
-            Code::NotFound,
-            message,
-            "Check the pattern, the `item_type` and the `source`.",
-        ));
+        return Err(Error::new(Code::NotFound, message, "Check the pattern, the `item_type` and the `source`."));
     }
     Ok(matches)
 }
 
 /// Returns the item's warnings.
-fn sign_one(item: &Item, call: &Call) -> Result<Vec<String>> {
-    let library = &call.library;
-    let chain = Chain::validate(item, library)?;
-    if let Some(text) = call.policy("sign")?.sign(&chain, call)? {
+fn sign_one(chain: &Chain, call: &Call) -> Result<Vec<String>> {
+    let (item, library) = (&chain.head().item, &call.library);
+    if let Some(text) = call.policy("sign")?.sign(chain, call)? {
         if library.read(item.path(), MAX_ENTRY_BYTES)? != item.stored().as_bytes() {
-            let message =
-                format!("{} was edited while it was being signed.", item.path().display());
+            let message = format!("{} was edited while it was being signed.", item.path().display());
             return Err(Error::new(Code::Modified, message, "Sign it again."));
         }
         library.write(item.path(), text.as_bytes(), Overwrite::Yes)?;

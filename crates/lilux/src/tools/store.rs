@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, time::Instant};
 
 use crate::{
-    Call, Chain, Code, Error, Item, ItemId, Listed, Overwrite, Record, Request, Result, Space,
-    digest::random_token, error::shorten, library::protected_error,
+    Call, Chain, Code, Error, Item, ItemId, Listed, Overwrite, Record, Request, Result, Space, digest::random_token,
+    error::shorten, library::protected_error,
 };
 
 impl Call {
@@ -24,23 +24,16 @@ impl Call {
         let layout = library.layout(library.kind(kind)?);
         if layout.stem(&format!("item.{extension}")) != Some("item") {
             let hint = format!("Use one of: {}.", layout.extensions.join(", "));
-            return Err(Error::parameters(
-                format!("A {kind} cannot be a `{}` file.", shorten(extension, 40)),
-                hint,
-            ));
+            return Err(Error::parameters(format!("A {kind} cannot be a `{}` file.", shorten(extension, 40)), hint));
         }
         let (mut listed, existing) = self.place(kind, id, extension, space)?;
         let mut helpers = BTreeMap::new();
         if let Some(existing) = &existing {
             if overwrite == Overwrite::No {
-                return Err(exists(
-                    existing,
-                    "To replace it, call again with `overwrite: true`; or use another id.",
-                ));
+                return Err(exists(existing, "To replace it, call again with `overwrite: true`; or use another id."));
             } else if existing.is_folder {
                 helpers = library.open(existing)?.helpers;
-                listed =
-                    Listed { path: existing.path.with_extension(extension), ..existing.clone() };
+                listed = Listed { path: existing.path.with_extension(extension), ..existing.clone() };
             }
             if listed.path.as_os_str().eq_ignore_ascii_case(&existing.path) {
                 listed = existing.clone();
@@ -54,23 +47,18 @@ impl Call {
             library.write(item.path(), item.stored().as_bytes(), overwrite)?;
             // The old file goes only once the new one is safe.
             if let Some(old) = existing.filter(|old| old.path != item.path()) {
-                std::fs::remove_file(&old.path)
-                    .map_err(|error| Error::io("remove", &old.path, &error))?;
+                std::fs::remove_file(&old.path).map_err(|error| Error::io("remove", &old.path, &error))?;
             }
             Ok(item)
         });
         let (failure, duration) = (saved.as_ref().err().map(Error::code), started.elapsed());
-        policy.record(
-            &Record { action: "save", asked: id.as_str(), item: Some(&draft), failure, duration },
-            self,
-        );
+        policy.record(&Record { action: "save", asked: id.as_str(), item: Some(&draft), failure, duration }, self);
         saved
     }
 
     /// Copies an item byte for byte, signature included. It never overwrites.
     pub(crate) fn copy(&self, item: &Item, space: Space) -> Result<Item> {
-        let (mut listed, existing) =
-            self.place(item.kind(), item.id(), &item.extension(), space)?;
+        let (mut listed, existing) = self.place(item.kind(), item.id(), &item.extension(), space)?;
         if let Some(existing) = existing {
             let same = self
                 .library
@@ -78,19 +66,13 @@ impl Call {
                 .ok()
                 .filter(|old| old.text() == item.text() && old.helpers == item.helpers);
             return same.ok_or_else(|| {
-                exists(
-                    &existing,
-                    "Remove it first, or replace it by executing `core/save` with `overwrite`.",
-                )
+                exists(&existing, "Remove it first, or replace it by executing `core/save` with `overwrite`.")
             });
         }
         let folder = listed.path.with_file_name(item.id().name());
         if item.is_folder() {
-            listed = Listed {
-                path: folder.join(item.path().file_name().unwrap_or_default()),
-                is_folder: true,
-                ..listed
-            };
+            listed =
+                Listed { path: folder.join(item.path().file_name().unwrap_or_default()), is_folder: true, ..listed };
         }
         let copy = Item::new(listed, item.stored().into(), item.helpers.clone())?;
         if self.library.parts().policy.is_some() {
@@ -108,30 +90,17 @@ impl Call {
             .iter()
             .map(|(name, bytes)| (name.as_str(), bytes.as_slice()))
             .chain([(&*entry, item.stored().as_bytes())]);
-        let built = files.try_for_each(|(name, bytes)| {
-            self.library.write(&stage.join(name), bytes, Overwrite::No)
-        });
-        let moved = built.and_then(|()| {
-            std::fs::rename(&stage, &folder).map_err(|error| Error::io("create", &folder, &error))
-        });
+        let built = files.try_for_each(|(name, bytes)| self.library.write(&stage.join(name), bytes, Overwrite::No));
+        let moved =
+            built.and_then(|()| std::fs::rename(&stage, &folder).map_err(|error| Error::io("create", &folder, &error)));
         moved.inspect_err(|_| drop(std::fs::remove_dir_all(&stage)))?;
         Ok(copy)
     }
 
     /// Where a one-file item of this id would go, and what has that id there now.
-    fn place(
-        &self,
-        kind: &str,
-        id: &ItemId,
-        extension: &str,
-        space: Space,
-    ) -> Result<(Listed, Option<Listed>)> {
+    fn place(&self, kind: &str, id: &ItemId, extension: &str, space: Space) -> Result<(Listed, Option<Listed>)> {
         let (library, kind) = (&self.library, self.library.kind(kind)?);
-        let space = if space == Space::Project && library.root(space).is_none() {
-            Space::User
-        } else {
-            space
-        };
+        let space = if space == Space::Project && library.root(space).is_none() { Space::User } else { space };
         let Some(root) = library.root(space) else {
             return Err(Error::new(
                 Code::Protected,
@@ -145,19 +114,12 @@ impl Call {
             return Err(protected_error(&listed));
         }
         // Such a file would become part of another item, or swallow its neighbours.
-        let parents = id
-            .as_str()
-            .match_indices('/')
-            .filter_map(|(at, _)| ItemId::new(&id.as_str()[..at]).ok());
-        let mut above =
-            parents.flat_map(|parent| library.lookup(kind, space, &parent).unwrap_or_default());
-        let is_entry = id.as_str().contains('/')
-            && library.layout(kind).is_entry(&format!("{}.{extension}", id.name()));
+        let parents = id.as_str().match_indices('/').filter_map(|(at, _)| ItemId::new(&id.as_str()[..at]).ok());
+        let mut above = parents.flat_map(|parent| library.lookup(kind, space, &parent).unwrap_or_default());
+        let is_entry =
+            id.as_str().contains('/') && library.layout(kind).is_entry(&format!("{}.{extension}", id.name()));
         if is_entry || above.any(|parent| parent.is_folder) {
-            return Err(Error::parameters(
-                format!("`{id}` would be a file of a folder item."),
-                "Use another id.",
-            ));
+            return Err(Error::parameters(format!("`{id}` would be a file of a folder item."), "Use another id."));
         }
         Ok((listed, library.exact(kind, id, &[space])?.map(|found| found.listed)))
     }
@@ -166,8 +128,7 @@ impl Call {
         let library = &self.library;
         let old = library.exact(library.kind(item.kind())?, item.id(), item.space().onward())?;
         let replaces = old.as_ref().and_then(|old| library.open(&old.listed).ok());
-        let request =
-            Request::Store { item, replaces: replaces.as_ref(), is_replacement: old.is_some() };
+        let request = Request::Store { item, replaces: replaces.as_ref(), is_replacement: old.is_some() };
         self.policy("save")?.authorize(request, self)
     }
 }
@@ -175,12 +136,7 @@ impl Call {
 fn exists(listed: &Listed, hint: &str) -> Error {
     Error::new(
         Code::Denied,
-        format!(
-            "The {} `{}` already exists, at {}.",
-            listed.kind,
-            listed.id,
-            listed.path.display()
-        ),
+        format!("The {} `{}` already exists, at {}.", listed.kind, listed.id, listed.path.display()),
         hint,
     )
 }

@@ -32,25 +32,12 @@ fn without_a_dialog_the_hint_is_a_command_for_the_person() {
 
     let pasted = |unattended: &str| {
         let mut shell = std::process::Command::new("sh");
-        shell
-            .args(["-c", &format!("{} --yes", result["command"].as_str().unwrap())])
-            .current_dir("/");
-        shell
-            .env_clear()
-            .env("HOME", world.path("home"))
-            .env("RYE_UNATTENDED", unattended)
-            .output()
-            .unwrap()
+        shell.args(["-c", &format!("{} --yes", result["command"].as_str().unwrap())]).current_dir("/");
+        shell.env_clear().env("HOME", world.path("home")).env("RYE_UNATTENDED", unattended).output().unwrap()
     };
-    assert!(
-        !pasted("").status.success()
-            && !String::from_utf8_lossy(&pasted("").stderr).contains("UNATTENDED")
-    );
+    assert!(!pasted("").status.success() && !String::from_utf8_lossy(&pasted("").stderr).contains("UNATTENDED"));
     refusal(client.run("writer"), "needs_approval");
-    insta::assert_snapshot!(
-        "first_prompt",
-        world.scrub(String::from_utf8(pasted("1").stdout).unwrap())
-    );
+    insta::assert_snapshot!("first_prompt", world.scrub(String::from_utf8(pasted("1").stdout).unwrap()));
     assert_eq!(data(client.run("writer")), 1);
 
     world.operate(&["revoke", "writer"]);
@@ -88,7 +75,8 @@ fn an_answer_counts_only_for_the_question_that_was_asked_and_only_once() {
     let mut client = Client::start(world.command(), Era::Modern, true);
     let mut call = |state: &Value, parameters: Value| {
         let arguments = json!({"item_id": "writer", "parameters": parameters});
-        let mut params = json!({"name": "execute", "arguments": arguments, "inputResponses": {"approval": accept("approve")}});
+        let mut params =
+            json!({"name": "execute", "arguments": arguments, "inputResponses": {"approval": accept("approve")}});
         state.as_str().into_iter().for_each(|state| params["requestState"] = state.into());
         client.request("tools/call", params)["requestState"].take()
     };
@@ -119,8 +107,7 @@ fn an_edit_anywhere_in_the_chain_voids_the_approval() {
         client.sign("*");
         refusal(client.run("writer"), "needs_approval");
         let prompt = world.approve("writer");
-        let shows =
-            |sign, text| prompt.lines().any(|line| line.starts_with(sign) && line.contains(text));
+        let shows = |sign, text| prompt.lines().any(|line| line.starts_with(sign) && line.contains(text));
         assert!(shows("  | -", from) && shows("  | +", to), "{prompt}");
     }
 }
@@ -163,8 +150,7 @@ fn a_project_that_brings_its_own_authority_gains_nothing() {
     let key = author.operate(&["trust"]).lines().nth(1).unwrap().to_owned();
     author.write("project/.ai/keys/trusted/author.pub", key);
     author.write("project/.ai/config.yaml", "limits: {processes: 0}\n");
-    let (state, pem) =
-        (author.path("project/.ai/rye"), author.path("project/.ai/rye/signing-keys/primary.pem"));
+    let (state, pem) = (author.path("project/.ai/rye"), author.path("project/.ai/rye/signing-keys/primary.pem"));
     std::fs::rename(author.path("home/.local/state/rye"), state).unwrap();
     author.write(
         "project/.ai/.env",
@@ -195,10 +181,7 @@ config: {command: "true"}"#,
     world.signed();
     let prompt = world.approve("sly");
     assert_eq!(
-        prompt
-            .lines()
-            .filter(|line| line.starts_with("It will") || line.starts_with("- nothing"))
-            .count(),
+        prompt.lines().filter(|line| line.starts_with("It will") || line.starts_with("- nothing")).count(),
         1,
         "{prompt}"
     );
@@ -207,25 +190,19 @@ config: {command: "true"}"#,
 
 #[test]
 fn a_folder_that_the_model_chose_is_approved_once() {
-    let world = World::new(
-        ">>> home/.ai/tools/peek.sh\n# Peek\ncat n\n>>> project/n\n1\n>>> other/n\n2\n>>> home/n\n3",
-    );
+    let world =
+        World::new(">>> home/.ai/tools/peek.sh\n# Peek\ncat n\n>>> project/n\n1\n>>> other/n\n2\n>>> home/n\n3");
     let mut client = world.serve();
     client.sign_user();
     let other = world.path("other").display().to_string();
-    let mut there = |id: &str, folder: &str| {
-        client.call("execute", json!({"item_id": id, "project_path": folder}))
-    };
+    let mut there = |id: &str, folder: &str| client.call("execute", json!({"item_id": id, "project_path": folder}));
     for id in ["peek", "core/files", "core/create_space"] {
         refusal(there(id, &other), "needs_approval");
     }
     refusal(there("peek", "~"), "failed");
     refusal(there("core/files", "/"), "invalid_parameters");
     world.operate(&["approve", "core/create_space", "--yes", "--project", &other]);
-    assert_eq!(
-        (data(there("peek", &other)), data(there("core/files", &other))),
-        (json!(2), json!({"files": ["n"]}))
-    );
+    assert_eq!((data(there("peek", &other)), data(there("core/files", &other))), (json!(2), json!({"files": ["n"]})));
     world.operate(&["revoke", &other]);
     refusal(there("peek", &other), "needs_approval");
 
@@ -233,8 +210,7 @@ fn a_folder_that_the_model_chose_is_approved_once() {
     named.args(["--project", ".", "--project", &other]);
     assert_eq!(
         data(
-            Client::start(named, Era::Modern, false)
-                .call("execute", json!({"item_id": "peek", "project_path": other}))
+            Client::start(named, Era::Modern, false).call("execute", json!({"item_id": "peek", "project_path": other}))
         ),
         2
     );
@@ -243,17 +219,10 @@ fn a_folder_that_the_model_chose_is_approved_once() {
 #[test]
 fn a_users_tool_is_approved_everywhere_unless_it_names_a_project_path() {
     let tool = |name, permissions| {
-        format!(
-            ">>> home/.ai/tools/{name}.sh\n# ---\n# description: Do\n# permissions: {permissions}\n# ---\necho 1\n"
-        )
+        format!(">>> home/.ai/tools/{name}.sh\n# ---\n# description: Do\n# permissions: {permissions}\n# ---\necho 1\n")
     };
     let world = World::new(
-        &[
-            tool("global", "{write: [~/notes]}"),
-            tool("local", "{write: [out]}"),
-            ">>> other/x".into(),
-        ]
-        .concat(),
+        &[tool("global", "{write: [~/notes]}"), tool("local", "{write: [out]}"), ">>> other/x".into()].concat(),
     );
     world.serve().sign_user();
     ["global", "local"].iter().for_each(|id| drop(world.approve(id)));
@@ -267,9 +236,8 @@ fn a_users_tool_is_approved_everywhere_unless_it_names_a_project_path() {
 
 #[test]
 fn settings_can_require_the_terminal_and_approval_to_sign_or_save() {
-    let world = World::new(&format!(
-        "{WRITER}\n>>> home/.ai/config.yaml\napprovals: {{terminal_only: true, sign: true}}"
-    ));
+    let world =
+        World::new(&format!("{WRITER}\n>>> home/.ai/config.yaml\napprovals: {{terminal_only: true, sign: true}}"));
     let mut client = Client::start(world.command(), Era::Modern, true);
     refusal(client.sign("*"), "needs_approval");
     world.approve("*");
@@ -279,10 +247,7 @@ fn settings_can_require_the_terminal_and_approval_to_sign_or_save() {
     assert_eq!(client.sign("*")["total"], 2);
     refusal(client.run("writer"), "needs_approval");
 
-    world.write(
-        "home/.ai/config.yaml",
-        "\u{feff}# Mine\r\napprovals:\r\n  terminal_only: yes\r\n  save: true\r\n",
-    );
+    world.write("home/.ai/config.yaml", "\u{feff}# Mine\r\napprovals:\r\n  terminal_only: yes\r\n  save: true\r\n");
     let save = json!({"item_type": "knowledge", "item_id": "note", "content": "# Note"});
     refusal(client.execute("core/save", save.clone()), "needs_approval");
     world.approve("note");
@@ -350,24 +315,15 @@ fn capabilities_are_reported_without_asking() {
     world.signed();
     let mut client = Client::start(world.command(), Era::Modern, true);
     let mut check = |id: &str, permissions: Value| {
-        let report = data(
-            client
-                .execute("capabilities/check", json!({"item_id": id, "permissions": permissions})),
-        );
+        let report = data(client.execute("capabilities/check", json!({"item_id": id, "permissions": permissions})));
         json!([report["approval"], report["declared"], report["allowed"]])
     };
     assert_eq!(check("writer", json!({"write": ["out/a"]})), json!(["needed", true, false]));
     world.approve("writer");
     assert_eq!(check("writer", json!({"write": ["out/a"]})), json!(["granted", true, true]));
     assert_eq!(check("writer", json!({"network": true})), json!(["granted", false, false]));
-    assert_eq!(
-        check("job", json!({"calls": ["execute:tool:text/count"]})),
-        json!(["not_needed", true, true])
-    );
-    assert_eq!(
-        check("job", json!({"calls": ["execute:tool:writer"]})),
-        json!(["not_needed", false, false])
-    );
+    assert_eq!(check("job", json!({"calls": ["execute:tool:text/count"]})), json!(["not_needed", true, true]));
+    assert_eq!(check("job", json!({"calls": ["execute:tool:writer"]})), json!(["not_needed", false, false]));
     assert_eq!(data(client.run("capabilities/list"))["approved"][0]["id"], "writer");
     assert!(client.prompts.is_empty());
 }

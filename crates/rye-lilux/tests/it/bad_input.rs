@@ -13,8 +13,7 @@ fn bad_files_are_named_with_line_and_cause_and_the_rest_are_found() {
 >>> project/.ai/directives/prose.md\nOnly words.
 >>> project/.ai/knowledge/open.md\n---\ntitle: Never closed",
     );
-    let tools =
-        |name: &str, content: Vec<u8>| world.write(&format!("project/.ai/tools/{name}"), content);
+    let tools = |name: &str, content: Vec<u8>| world.write(&format!("project/.ai/tools/{name}"), content);
     tools("binary.py", b"# Fine so far\n\xff\xfe\0\0".into());
     tools("huge.sh", vec![b'#'; 3 << 20]);
     tools("deep.yaml", format!("description: x\nconfig: {}", "[".repeat(100_000)).into());
@@ -24,19 +23,11 @@ fn bad_files_are_named_with_line_and_cause_and_the_rest_are_found() {
         "project/.ai/directives/nested.md",
         format!("<directive>{}{}</directive>", "<a>".repeat(50_000), "</a>".repeat(50_000)),
     );
-    rustix::fs::mkfifoat(
-        rustix::fs::CWD,
-        world.path("project/.ai/knowledge/pipe.md"),
-        rustix::fs::Mode::RUSR,
-    )
-    .unwrap();
+    rustix::fs::mkfifoat(rustix::fs::CWD, world.path("project/.ai/knowledge/pipe.md"), rustix::fs::Mode::RUSR).unwrap();
 
     let mut client = world.serve();
     let found = client.search("zeppelin");
-    assert_eq!(
-        (&found["results"][0]["id"], &found["problems"]["count"]),
-        (&json!("good"), &json!(10))
-    );
+    assert_eq!((&found["results"][0]["id"], &found["problems"]["count"]), (&json!("good"), &json!(10)));
     insta::assert_snapshot!(
         world.scrub(client.call("help", json!({"topic": "problems"}))["content"].as_str().unwrap())
     );
@@ -65,8 +56,7 @@ def execute(params:
     );
     let before = world.read("project/.ai/tools/many.py");
     let mut client = world.serve();
-    let errors = ["many", "a", "host", "remote", "via_native"]
-        .map(|id| refusal(client.sign(id), "invalid_item"));
+    let errors = ["many", "a", "host", "remote", "via_native"].map(|id| refusal(client.sign(id), "invalid_item"));
     insta::assert_snapshot!(world.scrub(errors.join("\n\n")));
     assert_eq!(world.read("project/.ai/tools/many.py"), before);
     assert_eq!(client.sign("*")["failed"].as_array().unwrap().len(), 6);
@@ -74,14 +64,9 @@ def execute(params:
 
 #[test]
 fn a_chain_may_have_ten_links_and_no_more() {
-    let world = World::new(
-        ">>> project/.ai/tools/l1.yaml\ndescription: First\nconfig: {command: echo, args: ['1']}",
-    );
+    let world = World::new(">>> project/.ai/tools/l1.yaml\ndescription: First\nconfig: {command: echo, args: ['1']}");
     (2..=10).for_each(|n| {
-        world.write(
-            &format!("project/.ai/tools/l{n}.yaml"),
-            format!("description: Link\nexecutor_id: l{}\n", n - 1),
-        )
+        world.write(&format!("project/.ai/tools/l{n}.yaml"), format!("description: Link\nexecutor_id: l{}\n", n - 1))
     });
     let mut client = world.serve();
     client.sign("*");
@@ -93,18 +78,13 @@ fn a_chain_may_have_ten_links_and_no_more() {
 fn deep_or_explosive_source_is_refused() {
     let world = World::new("");
     let doubling: String = (1..60).map(|n| format!("a{n} = [a{0}, a{0}]\n", n - 1)).collect();
-    world.write(
-        "project/.ai/tools/double.py",
-        format!("'Doubles'\na0 = 'x'\n{doubling}CONFIG = a59\n"),
-    );
+    world.write("project/.ai/tools/double.py", format!("'Doubles'\na0 = 'x'\n{doubling}CONFIG = a59\n"));
     world.write(
         "project/.ai/tools/deep.js",
         format!("// Deep\nexport const CONFIG = {}{};", "[".repeat(20_000), "]".repeat(20_000)),
     );
-    world.write(
-        "project/.ai/tools/loop.yaml",
-        "description: Loop\nconfig: {command: cat}\ninput_schema: {$ref: '#'}\n",
-    );
+    world
+        .write("project/.ai/tools/loop.yaml", "description: Loop\nconfig: {command: cat}\ninput_schema: {$ref: '#'}\n");
     let mut client = world.serve();
     for id in ["double", "deep"] {
         assert!(refusal(client.sign(id), "invalid_item").contains("too large, or nests"));

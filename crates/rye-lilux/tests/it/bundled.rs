@@ -22,26 +22,18 @@ fn every_bundled_directive_and_entry_is_ready_and_is_help() {
     for id in ids["shadowable"]["directive"].as_array().unwrap() {
         let result = client.execute(id.as_str().unwrap(), json!({"request": "x"}));
         assert!(
-            result["process"].as_array().unwrap().len() >= 3
-                && !result.to_string().contains("{input:"),
+            result["process"].as_array().unwrap().len() >= 3 && !result.to_string().contains("{input:"),
             "{result:#}"
         );
     }
-    for id in
-        ids["protected"]["knowledge"].as_array().unwrap().iter().map(|id| id.as_str().unwrap())
-    {
+    for id in ids["protected"]["knowledge"].as_array().unwrap().iter().map(|id| id.as_str().unwrap()) {
         assert_eq!(
             client.call("help", json!({"topic": id.rsplit('/').next()}))["content"],
             client.run(id)["content"],
             "{id}"
         );
     }
-    assert!(
-        client.call("help", json!({"topic": "secrets"}))["content"]
-            .as_str()
-            .unwrap()
-            .starts_with("# Permissions")
-    );
+    assert!(client.call("help", json!({"topic": "secrets"}))["content"].as_str().unwrap().starts_with("# Permissions"));
     assert!(client.search("tool")["problems"].is_null());
 }
 
@@ -53,11 +45,7 @@ fn each_call_that_a_bundled_directive_spells_out_is_valid() {
         for tool in ["execute", "help", "search"] {
             for (at, _) in text.match_indices(&format!("{tool} {{\"")) {
                 let mut arguments: Value =
-                    serde_json::Deserializer::from_str(&text[at + tool.len()..])
-                        .into_iter()
-                        .next()
-                        .unwrap()
-                        .unwrap();
+                    serde_json::Deserializer::from_str(&text[at + tool.len()..]).into_iter().next().unwrap().unwrap();
                 if tool == "execute" {
                     arguments["dry_run"] = true.into();
                 }
@@ -74,13 +62,7 @@ fn the_manuals_examples_work() {
     let world = World::new(">>> project/two.txt\na\nb");
     let example = |topic: &str, language: &str| {
         let text = std::fs::read_to_string(format!("{LIBRARY}/knowledge/{topic}.md")).unwrap();
-        text.split(&format!("```{language}\n"))
-            .nth(1)
-            .unwrap()
-            .split("```")
-            .next()
-            .unwrap()
-            .to_owned()
+        text.split(&format!("```{language}\n")).nth(1).unwrap().split("```").next().unwrap().to_owned()
     };
     world.write("home/.ai/config.yaml", example("concepts/settings", "yaml"));
     for (path, topic, language) in [
@@ -94,14 +76,8 @@ fn the_manuals_examples_work() {
         world.write(&format!("project/.ai/{path}"), example(topic, language));
     }
     let mut client = world.signed();
-    assert_eq!(
-        ["py", "sh"].map(|id| data(client.execute(id, json!({"path": "two.txt"})))["lines"].take()),
-        [2, 2]
-    );
-    assert_eq!(
-        client.execute("notes", json!({"since": "v1"}))["process"][0]["action"],
-        "List the commits since v1."
-    );
+    assert_eq!(["py", "sh"].map(|id| data(client.execute(id, json!({"path": "two.txt"})))["lines"].take()), [2, 2]);
+    assert_eq!(client.execute("notes", json!({"since": "v1"}))["process"][0]["action"], "List the commits since v1.");
     assert_eq!(
         client.execute("api", json!({"project": "x"}))["permissions"],
         json!({"network": ["tracker.example.com:443"], "secrets": ["TRACKER_TOKEN"]})

@@ -21,8 +21,7 @@ fn call_prints_the_result_and_fails_with_it() {
         (output.status.success(), serde_json::from_slice::<Value>(&output.stdout).unwrap())
     };
     let one = r#"{"item_id": "one"}"#;
-    let outcomes =
-        [call("execute", one), call("sign", one), call("execute", one), call("execute", "{")];
+    let outcomes = [call("execute", one), call("sign", one), call("execute", one), call("execute", "{")];
     let outcomes = outcomes.map(|(succeeded, result)| {
         (succeeded, result["code"].as_str().or(result["status"].as_str()).unwrap().to_owned())
     });
@@ -32,8 +31,7 @@ fn call_prints_the_result_and_fails_with_it() {
             .map(|(a, b)| (a, b.to_owned()))
     );
     assert!(
-        !world.run(&["trust", "not a key"], "").status.success()
-            && !world.run(&["revoke", "one"], "").status.success()
+        !world.run(&["trust", "not a key"], "").status.success() && !world.run(&["revoke", "one"], "").status.success()
     );
 }
 

@@ -43,18 +43,11 @@ fn create_space_keeps_what_is_there_and_help_shows_it() {
     world.write("project/.ai/AGENTS.md", "Use tabs.\r\n");
     let mut client = world.serve();
     for id in ["ops/deploy", "ops/undo", "ops/deploy"] {
-        data(client.execute(
-            "core/create_space",
-            json!({"dispatch": [{"when": "a |\nb", "item_id": id}]}),
-        ));
+        data(client.execute("core/create_space", json!({"dispatch": [{"when": "a |\nb", "item_id": id}]})));
     }
     let table = "| When the request is to | Execute |\r\n|---|---|\r\n| a \\| b | `ops/deploy` |\r\n| a \\| b | `ops/undo` |\r\n";
     assert_eq!(world.read("project/.ai/AGENTS.md"), format!("Use tabs.\r\n\r\n{table}"));
-    assert!(
-        ["directives", "tools", "knowledge"]
-            .iter()
-            .all(|name| world.path("project/.ai").join(name).is_dir())
-    );
+    assert!(["directives", "tools", "knowledge"].iter().all(|name| world.path("project/.ai").join(name).is_dir()));
     let help = world.scrub(client.call("help", json!({}))["content"].as_str().unwrap());
     insta::assert_snapshot!(help[help.find("Topics for").unwrap()..]);
 }
@@ -68,10 +61,7 @@ fn files_shows_what_a_confined_tool_could_read() {
     world.link("project/out", world.path("home/private"));
     let mut client = world.serve();
     let mut files = |parameters| client.execute("core/files", parameters);
-    assert_eq!(
-        data(files(json!({}))),
-        json!({"files": [".ai/", ".gitignore", "b.txt", "src/", "src/a.py"]})
-    );
+    assert_eq!(data(files(json!({}))), json!({"files": [".ai/", ".gitignore", "b.txt", "src/", "src/a.py"]}));
     assert_eq!(data(files(json!({"path": "src/a.py"})))["content"], "one\nneedle two\n");
     assert_eq!(data(files(json!({"pattern": "ne+dle"})))["matches"].as_array().unwrap().len(), 2);
     assert_eq!(

@@ -68,11 +68,7 @@ const ITEMS: [(&str, &str, &str); 9] = [
         "py",
         "\"\"\"Echo it.\"\"\"\n__version__ = '1.0.0'\nCONFIG_SCHEMA = {'type': 'object'}\ndef execute(params, project_path):\n    return [params, '''a\nb''']\n",
     ),
-    (
-        "tools/NAME",
-        "sh",
-        "# ---\n# description: Echo it\n# version: 1.0.0\n# ---\nif true; then\n  cat\nfi\n",
-    ),
+    ("tools/NAME", "sh", "# ---\n# description: Echo it\n# version: 1.0.0\n# ---\nif true; then\n  cat\nfi\n"),
     ("tools/NAME/tool", "sh", "#!/bin/sh\n# ---\n# description: Echo it\n# ---\ncat\n"),
     (
         "tools/NAME",
@@ -116,11 +112,7 @@ fn other_saved_forms_read_as_the_clean_file_does() {
                 clean.push(seen);
             } else {
                 // The title is part of the text that the model reads, and changes nothing else.
-                assert_eq!(
-                    seen.to_string().replace("# A title\\n\\n", ""),
-                    clean[index].to_string(),
-                    "{id}"
-                );
+                assert_eq!(seen.to_string().replace("# A title\\n\\n", ""), clean[index].to_string(), "{id}");
             }
         }
     }
@@ -146,10 +138,7 @@ cat",
     let mut client = world.signed();
     let filled = data(client.execute("echo", json!({"path": "a", "y": null, "options": {}})));
     assert_eq!(filled, json!({"path": "a", "y": 3, "options": {"mode": "unset"}}));
-    insta::assert_snapshot!(refusal(
-        client.execute("echo", json!({"pathh": "a", "y": "x"})),
-        "invalid_parameters"
-    ));
+    insta::assert_snapshot!(refusal(client.execute("echo", json!({"pathh": "a", "y": "x"})), "invalid_parameters"));
 }
 
 #[test]
@@ -160,15 +149,8 @@ fn a_skill_is_signed_with_its_files_and_they_can_be_read() {
     ));
     let mut client = world.serve();
     let signed = client.sign("*");
-    assert_eq!(
-        (&signed["signed"], signed["warnings"].as_array().unwrap().len()),
-        (&json!(["pdf"]), 1)
-    );
-    assert!(
-        world
-            .read("project/.ai/directives/pdf/SKILL.md")
-            .starts_with("---\n# kiwi-mcp:validated:v2:")
-    );
+    assert_eq!((&signed["signed"], signed["warnings"].as_array().unwrap().len()), (&json!(["pdf"]), 1));
+    assert!(world.read("project/.ai/directives/pdf/SKILL.md").starts_with("---\n# kiwi-mcp:validated:v2:"));
     assert_eq!(client.run("pdf")["files"], json!(["references/forms.md"]));
     assert_eq!(
         client.call("load", json!({"item_id": "pdf", "file": "references/forms.md"}))["content"],

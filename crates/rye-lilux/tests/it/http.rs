@@ -60,10 +60,7 @@ fn parameters_stay_data_on_the_wire() {
         [&post.method, &post.headers["x-api-key"], &post.headers["content-type"]],
         ["POST", "canary-token", "application/json"]
     );
-    assert_eq!(
-        post.body,
-        json!({"text": "say [1,\"${TOKEN}\"]", "raw": [1, "${TOKEN}"]}).to_string()
-    );
+    assert_eq!(post.body, json!({"text": "say [1,\"${TOKEN}\"]", "raw": [1, "${TOKEN}"]}).to_string());
     assert_eq!(
         [&text.body, &text.headers["authorization"]],
         [r#"{"text": "\", \"admin\": \"1"}"#, "Basic dTpjYW5hcnktdG9rZW4="]
@@ -103,25 +100,15 @@ fn the_cache_obeys_the_responses_headers() {
         "/etag" if request.headers.get("if-none-match").is_some_and(|tag| tag == "\"v\"") => {
             Response::new(304, "").header("ETag", "\"v\"")
         }
-        "/etag" => {
-            Response::new(200, earlier).header("ETag", "\"v\"").header("Cache-Control", "no-cache")
-        }
+        "/etag" => Response::new(200, earlier).header("ETag", "\"v\"").header("Cache-Control", "no-cache"),
         "/never" => Response::new(200, earlier).header("Cache-Control", "no-store, max-age=600"),
         "/silent" => Response::new(200, earlier),
         _ => Response::new(200, earlier).header("Cache-Control", "max-age=600"),
     });
-    let (world, mut client) = tools(
-        &web,
-        &[
-            ("get", "{url: 'URL/{a}', headers: {X-Who: '{b}'}}"),
-            ("put", "{url: 'URL/{a}', method: PUT}"),
-        ],
-    );
+    let (world, mut client) =
+        tools(&web, &[("get", "{url: 'URL/{a}', headers: {X-Who: '{b}'}}"), ("put", "{url: 'URL/{a}', method: PUT}")]);
     let mut twice = |path: &str| [(); 2].map(|()| data(client.execute("get", json!({"a": path}))));
-    assert_eq!(
-        [twice("fresh"), twice("etag"), twice("never"), twice("silent")],
-        [[0, 0], [0, 0], [0, 1], [0, 1]]
-    );
+    assert_eq!([twice("fresh"), twice("etag"), twice("never"), twice("silent")], [[0, 0], [0, 0], [0, 1], [0, 1]]);
     assert_eq!(web.seen().iter().filter(|request| request.url == "/etag").count(), 2);
 
     let mut client = world.serve();
@@ -143,10 +130,7 @@ fn a_redirect_elsewhere_needs_a_grant_and_carries_no_credentials() {
     });
     let (world, mut client) = tools(
         &web,
-        &[(
-            "get",
-            "{url: 'URL/{a}', headers: {X-Key: '${TOKEN}'}, auth: {type: bearer, token: '${TOKEN}'}}",
-        )],
+        &[("get", "{url: 'URL/{a}', headers: {X-Key: '${TOKEN}'}, auth: {type: bearer, token: '${TOKEN}'}}")],
     );
     assert_eq!(data(client.execute("get", json!({"a": "here"}))), "canary-token".len());
     refusal(client.execute("get", json!({"a": "loop"})), "failed");
@@ -167,8 +151,7 @@ fn a_redirect_elsewhere_needs_a_grant_and_carries_no_credentials() {
 #[test]
 fn an_address_kept_in_a_secret_is_bound_by_the_approval() {
     let (first, second) = (Web::saying("1"), Web::saying("2"));
-    let world =
-        World::new(">>> project/.ai/tools/hook.yaml\ndescription: Hook\nconfig: {url: '${HOOK}'}");
+    let world = World::new(">>> project/.ai/tools/hook.yaml\ndescription: Hook\nconfig: {url: '${HOOK}'}");
     world.write("project/.ai/.env", format!("HOOK={}/path", first.url()));
     let mut client = world.signed();
     assert!(!world.approve("hook").contains(&first.port.to_string()));

@@ -74,11 +74,7 @@ fn runaway_tools_are_stopped_and_the_next_call_works() {
 fn killing_the_server_ends_its_tools() {
     for (namespaces, permissions) in [(1, "{}"), (0, "{}"), (1, "{'unconfined': True}")] {
         let world = World::new(RUNAWAYS).env("LILUX_NAMESPACES", namespaces);
-        world.edit(
-            "project/.ai/tools/loop.py",
-            "CONFIG = {'timeout': 1}",
-            &format!("PERMISSIONS = {permissions}"),
-        );
+        world.edit("project/.ai/tools/loop.py", "CONFIG = {'timeout': 1}", &format!("PERMISSIONS = {permissions}"));
         let mut client = world.signed();
         world.approve("loop");
         client.send("tools/call", json!({"name": "execute", "arguments": {"item_id": "loop"}}));
@@ -90,31 +86,21 @@ fn killing_the_server_ends_its_tools() {
 
 #[test]
 fn a_megabyte_is_capped_and_the_rest_comes_on_request() {
-    let world = World::new(
-        ">>> project/.ai/tools/big.py\n'Big'\ndef execute(params, project_path): return ['é\"'] * 150_000",
-    );
+    let world =
+        World::new(">>> project/.ai/tools/big.py\n'Big'\ndef execute(params, project_path): return ['é\"'] * 150_000");
     let mut client = world.signed();
     let first = client.run("big");
-    assert!(
-        first["truncated"] == true
-            && first["status"] == "success"
-            && first.to_string().chars().count() <= 24_000
-    );
-    let (mut whole, mut offset) =
-        (first["data"].as_str().unwrap().to_owned(), first["next_offset"].clone());
+    assert!(first["truncated"] == true && first["status"] == "success" && first.to_string().chars().count() <= 24_000);
+    let (mut whole, mut offset) = (first["data"].as_str().unwrap().to_owned(), first["next_offset"].clone());
     while !offset.is_null() {
-        let page = client
-            .execute("core/output", json!({"output_id": first["output_id"], "offset": offset}));
+        let page = client.execute("core/output", json!({"output_id": first["output_id"], "offset": offset}));
         assert!(page["truncated"].is_null());
         whole += page["data"]["content"].as_str().unwrap();
         offset = page["data"]["next_offset"].clone();
     }
     assert_eq!(serde_json::from_str::<Vec<String>>(&whole).unwrap(), vec!["é\""; 150_000]);
     refusal(
-        client.execute(
-            "core/output",
-            json!({"output_id": "../../../.local/state/rye/signing-keys/primary.pem"}),
-        ),
+        client.execute("core/output", json!({"output_id": "../../../.local/state/rye/signing-keys/primary.pem"})),
         "not_found",
     );
 }

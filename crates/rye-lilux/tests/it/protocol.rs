@@ -18,11 +18,7 @@ fn every_revision_gets_the_same_five_tools_in_3000_bytes() {
         let list = client.request("tools/list", json!({}));
         assert!(list.to_string().len() <= 3000, "{}", list.to_string().len());
         assert_eq!(client.find("t7")[0], "t7");
-        lists.push(format!(
-            "{}\n\n{:#}",
-            client.greeting["instructions"].as_str().unwrap(),
-            list["tools"]
-        ));
+        lists.push(format!("{}\n\n{:#}", client.greeting["instructions"].as_str().unwrap(), list["tools"]));
     }
     assert!(lists.iter().all(|list| *list == lists[0]));
     insta::assert_snapshot!(lists[0]);
@@ -30,12 +26,9 @@ fn every_revision_gets_the_same_five_tools_in_3000_bytes() {
 
 #[test]
 fn a_long_call_reports_progress_lets_others_pass_and_can_be_cancelled() {
-    let world = World::new(
-        ">>> project/.ai/tools/wait.sh\n# Wait\n(exec -a {root}/child sleep 60) &\nwait",
-    );
+    let world = World::new(">>> project/.ai/tools/wait.sh\n# Wait\n(exec -a {root}/child sleep 60) &\nwait");
     let (mut client, marker) = (world.signed(), format!("{}/child", world.root.display()));
-    let id =
-        client.send("tools/call", json!({"name": "execute", "arguments": {"item_id": "wait"}}));
+    let id = client.send("tools/call", json!({"name": "execute", "arguments": {"item_id": "wait"}}));
     let [first, second] = [client.next(), client.next()].map(|message| message["params"].clone());
     assert_eq!([&first["progressToken"], &second["progressToken"]], [id, id]);
     assert!(second["progress"].as_f64() > first["progress"].as_f64());
@@ -50,9 +43,7 @@ fn a_long_call_reports_progress_lets_others_pass_and_can_be_cancelled() {
 
 #[test]
 fn arguments_are_taken_as_clients_really_send_them() {
-    let world = World::new(
-        ">>> project/.ai/tools/echo.sh\n# Echo\ncat\n>>> home/.ai/tools/mine.sh\n# Mine\ncat",
-    );
+    let world = World::new(">>> project/.ai/tools/echo.sh\n# Echo\ncat\n>>> home/.ai/tools/mine.sh\n# Mine\ncat");
     let mut client = world.signed();
     let as_text = json!({"item_id": "echo", "parameters": "{\"title\":\"x\"}", "dry_run": "false", "item_type": null, "project_path": ""});
     assert_eq!(data(client.call("execute", as_text)), json!({"title": "x"}));
@@ -61,25 +52,18 @@ fn arguments_are_taken_as_clients_really_send_them() {
         client.call("sign", json!({"item_id": "*", "parameters": {"location": "user"}}))["signed"],
         json!(["mine"])
     );
-    assert_eq!(
-        client.call("load", json!({"item_id": "core/save", "source": "system"}))["source"],
-        "bundled"
-    );
+    assert_eq!(client.call("load", json!({"item_id": "core/save", "source": "system"}))["source"], "bundled");
 }
 
 #[test]
 fn a_new_kind_comes_through_the_public_api() {
-    let mut world = World::new(
-        ">>> project/.ai/checklists/release.todo\nBefore a release\n[x] Run the tests\n[ ] Tag the commit",
-    );
+    let mut world =
+        World::new(">>> project/.ai/checklists/release.todo\nBefore a release\n[x] Run the tests\n[ ] Tag the commit");
     world.program = world.program.with_file_name("examples/checklist");
     let mut client = world.serve();
     assert_eq!(client.search("release")["results"][0]["type"], "checklist");
     refusal(client.execute("checklists/count", json!({"checklist": "release"})), "unsigned");
     client.sign("release");
     assert_eq!(client.run("release")["open"], json!(["Tag the commit"]));
-    assert_eq!(
-        data(client.execute("checklists/count", json!({"checklist": "release"}))),
-        json!({"open": 1})
-    );
+    assert_eq!(data(client.execute("checklists/count", json!({"checklist": "release"}))), json!({"open": 1}));
 }

@@ -17,16 +17,11 @@ fn executions_refusals_and_approvals_are_logged_without_parameters() {
     world.approve("net");
     client.execute("net", parameters);
     world.operate(&["revoke", "net"]);
-    let entries = data(client.execute("core/audit", json!({"item_id": "net"})))["entries"]
-        .as_array()
-        .unwrap()
-        .clone();
+    let entries = data(client.execute("core/audit", json!({"item_id": "net"})))["entries"].as_array().unwrap().clone();
     let story: Vec<_> = entries
         .iter()
         .rev()
-        .map(|entry| {
-            ["who", "action", "outcome"].map(|field| entry[field].as_str().unwrap()).join(" ")
-        })
+        .map(|entry| ["who", "action", "outcome"].map(|field| entry[field].as_str().unwrap()).join(" "))
         .collect();
     let expected = [
         "test execute unsigned",
@@ -37,9 +32,11 @@ fn executions_refusals_and_approvals_are_logged_without_parameters() {
         "command line approval revoked",
     ];
     assert_eq!(story, expected);
-    assert!(entries.iter().all(|entry| {
-        world.read("project/.ai/tools/net.sh").contains(entry["digest"].as_str().unwrap())
-    }));
+    assert!(
+        entries
+            .iter()
+            .all(|entry| { world.read("project/.ai/tools/net.sh").contains(entry["digest"].as_str().unwrap()) })
+    );
     assert!(!world.read("home/.local/state/rye/audit.jsonl").contains("private"));
 }
 
@@ -48,17 +45,12 @@ fn the_log_is_bounded() {
     let world = World::new(TOOL);
     let mut client = world.signed();
     for round in 0..2 {
-        world.write(
-            "home/.local/state/rye/audit.jsonl",
-            format!("{{\"round\":{round}}}\n").repeat(400_000),
-        );
+        world.write("home/.local/state/rye/audit.jsonl", format!("{{\"round\":{round}}}\n").repeat(400_000));
         client.run("net");
     }
     assert_eq!(world.read("home/.local/state/rye/audit.jsonl").lines().count(), 1);
     assert!(!world.read("home/.local/state/rye/audit.1.jsonl").contains("\"round\":0"));
-    let entries =
-        data(client.execute("core/audit", json!({"limit": 2, "all_projects": true})))["entries"]
-            .take();
+    let entries = data(client.execute("core/audit", json!({"limit": 2, "all_projects": true})))["entries"].take();
     assert_eq!((&entries[0]["id"], &entries[1]), (&json!("net"), &json!({"round": 1})));
 }
 
@@ -82,14 +74,9 @@ fn telemetry_is_opt_in_and_servers_lose_no_count() {
             });
         }
     });
-    let counts =
-        data(client.execute("core/telemetry", json!({"action": "disable"})))["items"]["tool:net"]
-            .take();
+    let counts = data(client.execute("core/telemetry", json!({"action": "disable"})))["items"]["tool:net"].take();
     assert_eq!([&counts["runs"], &counts["failures"]], [12, 6]);
     client.run("net");
     assert_eq!(data(client.run("core/telemetry"))["items"]["tool:net"], counts);
-    assert_eq!(
-        data(client.execute("core/telemetry", json!({"action": "clear"})))["items"],
-        json!({})
-    );
+    assert_eq!(data(client.execute("core/telemetry", json!({"action": "clear"})))["items"], json!({}));
 }

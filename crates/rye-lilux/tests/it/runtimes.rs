@@ -20,25 +20,14 @@ async def execute(params, project_path):
 >>> project/.ai/tools/raises.py\n'Raises'\ndef execute(params, project_path):\n    raise ValueError('bad value')",
     );
     let mut client = world.signed();
-    assert_eq!(
-        data(client.execute("function", json!({"n": 1}))),
-        json!({"sum": 2, "project": world.path("project")})
-    );
-    assert_eq!(
-        data(client.execute("script", json!({"é": 1}))),
-        json!([{"é": 1}, "--project-path"])
-    );
-    let flags = data(client.execute(
-        "flags",
-        json!({"a": "x y", "b": true, "c": false, "d": null, "e": [1], "f": "-g"}),
-    ));
+    assert_eq!(data(client.execute("function", json!({"n": 1}))), json!({"sum": 2, "project": world.path("project")}));
+    assert_eq!(data(client.execute("script", json!({"é": 1}))), json!([{"é": 1}, "--project-path"]));
+    let flags =
+        data(client.execute("flags", json!({"a": "x y", "b": true, "c": false, "d": null, "e": [1], "f": "-g"})));
     assert_eq!(flags, json!(["--a", "x y", "--b", "--e", "[1]", "--f=-g", "--project-path"]));
     assert!(refusal(client.run("sad"), "failed").contains("no luck"));
     let traceback = refusal(client.run("raises"), "failed");
-    assert!(
-        traceback.contains("raises.py\", line 4") && traceback.contains("ValueError: bad value"),
-        "{traceback}"
-    );
+    assert!(traceback.contains("raises.py\", line 4") && traceback.contains("ValueError: bad value"), "{traceback}");
 }
 
 #[test]
@@ -61,13 +50,9 @@ config:
     x=own; printf '%s|' {v} "{v}" '{v}' "$(printf %s {v})" ${v} ${x}"#,
     );
     let (mut client, value) = (world.signed(), "a  b; $(echo x) `y` ' \" * {v} ${HOME}");
-    let mut printed = |id| {
-        data(client.execute(id, json!({"v": value, "command": "false", "tool_path": "x"})))["stdout"].clone()
-    };
-    assert_eq!(
-        [printed("variable"), printed("argument")],
-        [format!("{value}|"), format!("{value}|")]
-    );
+    let mut printed =
+        |id| data(client.execute(id, json!({"v": value, "command": "false", "tool_path": "x"})))["stdout"].clone();
+    assert_eq!([printed("variable"), printed("argument")], [format!("{value}|"), format!("{value}|")]);
     assert_eq!(printed("script"), format!("{value}|").repeat(5) + "own|");
 }
 
@@ -85,15 +70,9 @@ fn javascript_is_called_as_a_module_as_commonjs_and_as_a_script() {
     world.write("project/.ai/tools/module.JS", format!("\u{feff}\r\n// A title\r\n{module}"));
     let mut client = world.signed();
     client.sign_user();
+    assert_eq!(["module", "common", "script"].map(|id| data(client.run(id))), [json!(11), json!(10), json!({})]);
     assert_eq!(
-        ["module", "common", "script"].map(|id| data(client.run(id))),
-        [json!(11), json!(10), json!({})]
-    );
-    assert_eq!(
-        [
-            &client.load("common")["metadata"]["version"],
-            &client.load("module")["metadata"]["description"]
-        ],
+        [&client.load("common")["metadata"]["version"], &client.load("module")["metadata"]["description"]],
         ["2.0.0", "Module"]
     );
     assert!(refusal(client.run("mine"), "failed").contains("Cannot find module"));
@@ -103,11 +82,9 @@ fn javascript_is_called_as_a_module_as_commonjs_and_as_a_script() {
 #[ignore = "needs perl"]
 fn perl_is_added_with_the_manuals_two_data_files() {
     let manual = include_str!("../../../rye/library/knowledge/rye/runtimes.md");
-    let files: Vec<_> =
-        manual.split("```yaml\n").skip(1).map(|block| block.split("```").next().unwrap()).collect();
-    let world = World::new(
-        ">>> project/.ai/tools/camel.pl\n# ---\n# description: Shout a zeppelin\n# ---\nprint uc <STDIN>;",
-    );
+    let files: Vec<_> = manual.split("```yaml\n").skip(1).map(|block| block.split("```").next().unwrap()).collect();
+    let world =
+        World::new(">>> project/.ai/tools/camel.pl\n# ---\n# description: Shout a zeppelin\n# ---\nprint uc <STDIN>;");
     let mut client = world.serve();
     assert!(client.find("zeppelin").is_empty());
     world.write("home/.ai/tools/runtimes/perl.yaml", files[0]);
@@ -138,9 +115,7 @@ def execute(params, project_path):
     return [installed.NAME, status.stdout]
 >>> project/README\nhello\n>>> project/.env\nA=b\n>>> home/.gitconfig\n[user]\nname = private";
     for (abi, namespaces) in [(99, true), (2, false), (1, false)] {
-        let world = World::new(tool)
-            .env("LILUX_LANDLOCK_ABI", abi)
-            .env("LILUX_NAMESPACES", u8::from(namespaces));
+        let world = World::new(tool).env("LILUX_LANDLOCK_ABI", abi).env("LILUX_NAMESPACES", u8::from(namespaces));
         let setup = "git init -q && python3 -m venv --without-pip .venv && cd .venv/lib/*/site-packages && echo \"NAME = 'venv'\" > installed.py";
         assert!(
             std::process::Command::new("sh")
@@ -152,10 +127,7 @@ def execute(params, project_path):
         );
         let mut client = world.signed();
         let namespaces = data(client.run("core/system"))["sandbox"]["namespaces"].take();
-        assert_eq!(
-            data(client.execute("work", json!({"namespaces": namespaces}))),
-            json!(["venv", "?? README\n"])
-        );
+        assert_eq!(data(client.execute("work", json!({"namespaces": namespaces}))), json!(["venv", "?? README\n"]));
     }
 }
 
@@ -166,17 +138,11 @@ fn a_program_installed_under_the_home_folder_runs_but_its_neighbours_stay_closed
 >>> home/.local/share/keyrings/login\ncanary
 >>> project/.ai/tools/call.sh\n# Call\ngreet\n>>> project/.ai/tools/pry.sh\n# Pry\ncat {root}/home/.local/share/keyrings/login",
     );
-    std::fs::set_permissions(
-        world.path("home/.local/bin/greet"),
-        std::os::unix::fs::PermissionsExt::from_mode(0o755),
-    )
-    .unwrap();
+    std::fs::set_permissions(world.path("home/.local/bin/greet"), std::os::unix::fs::PermissionsExt::from_mode(0o755))
+        .unwrap();
     let path = format!("{}:/usr/bin:/bin", world.path("home/.local/bin").display());
     let world = world.env("PATH", path);
     let mut client = world.signed();
     assert_eq!(data(client.run("call")), 1);
-    assert!(
-        refusal(client.run("pry"), "failed")
-            .contains(r#"{"read":["~/.local/share/keyrings/login"]}"#)
-    );
+    assert!(refusal(client.run("pry"), "failed").contains(r#"{"read":["~/.local/share/keyrings/login"]}"#));
 }

@@ -51,8 +51,7 @@ def execute(params, project_path):
 "#;
 
 fn check_confinement(user: Option<u32>) {
-    for (abi, namespaces) in [(99, true), (2, true), (1, true), (99, false), (2, false), (1, false)]
-    {
+    for (abi, namespaces) in [(99, true), (2, true), (1, true), (99, false), (2, false), (1, false)] {
         let granted = "{'read': ['~/notes', '.env', '.ai/.env'], 'write': ['out'], 'network': True, 'secrets': ['SERVER_SECRET']}";
         let mut world = World::new(&format!(
             ">>> project/.ai/tools/plain.py\n'Probe'{PROBE}
@@ -65,8 +64,7 @@ fn check_confinement(user: Option<u32>) {
             .env("SERVER_SECRET", "canary")
             .env("LILUX_LANDLOCK_ABI", abi)
             .env("LILUX_NAMESPACES", u8::from(namespaces));
-        let (tcp, udp) =
-            (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
+        let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
         let _sockets = (
             UnixListener::bind(world.path("project/stream")).unwrap(),
             UnixDatagram::bind(world.path("project/datagram")).unwrap(),
@@ -80,36 +78,23 @@ fn check_confinement(user: Option<u32>) {
                     .unwrap()
                     .success()
             );
-            assert!(
-                std::process::Command::new("cp")
-                    .arg(PROGRAM)
-                    .arg(&world.root)
-                    .status()
-                    .unwrap()
-                    .success()
-            );
+            assert!(std::process::Command::new("cp").arg(PROGRAM).arg(&world.root).status().unwrap().success());
             (world.program, world.user) = (world.path("rye-lilux"), Some(user));
             world = world.env("PATH", "/usr/bin:/bin");
         }
         let mut client = world.signed();
         let system = data(client.run("core/system"))["sandbox"].take();
         assert_eq!(system["confines"], true, "this system has no sandbox");
-        assert!(
-            system["landlock_abi"].as_u64() <= Some(abi)
-                && (namespaces || system["namespaces"] == false)
-        );
-        let [tcp, udp] =
-            [tcp.local_addr(), udp.local_addr()].map(|address| address.unwrap().port());
-        let parameters =
-            json!({"root": world.root, "server": client.server.id(), "tcp": tcp, "udp": udp});
+        assert!(system["landlock_abi"].as_u64() <= Some(abi) && (namespaces || system["namespaces"] == false));
+        let [tcp, udp] = [tcp.local_addr(), udp.local_addr()].map(|address| address.unwrap().port());
+        let parameters = json!({"root": world.root, "server": client.server.id(), "tcp": tcp, "udp": udp});
 
         // What docs/security.md lists as open without namespaces.
         let open = [
             ("chmod", system["namespaces"] == false),
             ("signal", system["namespaces"] == false && system["landlock_abi"].as_u64() < Some(6)),
         ];
-        let open: Vec<_> =
-            open.iter().filter(|(_, is_open)| *is_open).map(|(name, _)| *name).collect();
+        let open: Vec<_> = open.iter().filter(|(_, is_open)| *is_open).map(|(name, _)| *name).collect();
         assert_eq!(
             data(client.execute("plain", parameters.clone())),
             json!([&["project", "scratch"], &open[..]].concat()),
@@ -180,21 +165,15 @@ def execute(params, project_path):
     let mut client = world.signed();
     if has_namespaces(&mut client) {
         world.approve("fetch");
-        for (way, host) in ["proxy", "tunnel", "direct"]
-            .into_iter()
-            .flat_map(|way| [(way, "127.0.0.1"), (way, "localhost")])
+        for (way, host) in
+            ["proxy", "tunnel", "direct"].into_iter().flat_map(|way| [(way, "127.0.0.1"), (way, "localhost")])
         {
             assert_eq!(
-                data(
-                    client
-                        .execute("fetch", json!({"way": way, "host": host, "port": granted.port}))
-                ),
+                data(client.execute("fetch", json!({"way": way, "host": host, "port": granted.port}))),
                 "granted"
             );
-            let error = refusal(
-                client.execute("fetch", json!({"way": way, "host": host, "port": other.port})),
-                "failed",
-            );
+            let error =
+                refusal(client.execute("fetch", json!({"way": way, "host": host, "port": other.port})), "failed");
             assert!(
                 error.contains(&if way == "direct" {
                     r#"{"network":["#.into()
@@ -213,17 +192,13 @@ def execute(params, project_path):
     let parameters = json!({"way": "direct", "host": "127.0.0.1", "port": granted.port});
     refusal(client.execute("fetch", parameters.clone()), "needs_approval");
     let prompt = world.approve("fetch");
-    assert!(
-        prompt.contains("connect to any host") && prompt.contains("cannot hold it to a list"),
-        "{prompt}"
-    );
+    assert!(prompt.contains("connect to any host") && prompt.contains("cannot hold it to a list"), "{prompt}");
     assert_eq!(data(client.execute("fetch", parameters)), "granted");
 }
 
 #[test]
 fn without_a_sandbox_every_tool_needs_approval() {
-    let world =
-        World::new(">>> project/.ai/tools/one.sh\n# One\necho 1").env("LILUX_LANDLOCK_ABI", 0);
+    let world = World::new(">>> project/.ai/tools/one.sh\n# One\necho 1").env("LILUX_LANDLOCK_ABI", 0);
     let mut client = world.signed();
     assert!(refusal(client.run("one"), "needs_approval").contains("no working sandbox"));
     assert!(world.approve("one").contains("UNCONFINED"));
@@ -245,11 +220,8 @@ fn no_grant_reaches_the_user_space_state_or_cache() {
         "{secrets: [SIGNING_KEY]}",
     ];
     for namespaces in [1, 0] {
-        let others: String = refused
-            .iter()
-            .enumerate()
-            .map(|(n, permissions)| tool(&format!("refused{n}"), permissions))
-            .collect();
+        let others: String =
+            refused.iter().enumerate().map(|(n, permissions)| tool(&format!("refused{n}"), permissions)).collect();
         let world = World::new(&format!(
             "{}{others}>>> home/notes/a\na\n>>> home/.ai/.env\nA=canary",
             tool("home", "{write: ['~']}")
@@ -257,8 +229,7 @@ fn no_grant_reaches_the_user_space_state_or_cache() {
         world.link("project/away", world.path("home/notes"));
         let world = world.env("LILUX_NAMESPACES", namespaces);
         let mut client = world.signed();
-        (0..refused.len())
-            .for_each(|n| drop(refusal(client.run(&format!("refused{n}")), "denied")));
+        (0..refused.len()).for_each(|n| drop(refusal(client.run(&format!("refused{n}")), "denied")));
         world.approve("home");
         data(client.execute("home", json!({"do": "cat ~/notes/a > ~/notes/b"})));
         for attempt in [
@@ -271,11 +242,7 @@ fn no_grant_reaches_the_user_space_state_or_cache() {
             "ln ~/.ai/.env ~/notes/env",
             "echo x >> $0",
         ] {
-            assert_eq!(
-                client.execute("home", json!({"do": attempt}))["code"],
-                "failed",
-                "{attempt} {namespaces}"
-            );
+            assert_eq!(client.execute("home", json!({"do": attempt}))["code"], "failed", "{attempt} {namespaces}");
         }
     }
 }
@@ -291,14 +258,8 @@ fn writing_the_project_hides_its_env_files_or_says_that_it_cannot() {
         assert!(prompt.contains("covers .ai/") && prompt.contains("covers .git/"), "{prompt}");
         assert_eq!(prompt.contains("cannot hide `.env`"), !hides);
         assert_eq!(data(client.execute("do", json!({"do": "echo 5 > new && cat new"}))), 5);
-        for attempt in
-            ["cat .env", "cat .ai/.env.local", "ln .env copy", "mv .env moved", "mv .ai moved_too"]
-        {
-            assert_eq!(
-                client.execute("do", json!({"do": attempt}))["status"] == "error",
-                hides,
-                "{attempt}"
-            );
+        for attempt in ["cat .env", "cat .ai/.env.local", "ln .env copy", "mv .env moved", "mv .ai moved_too"] {
+            assert_eq!(client.execute("do", json!({"do": attempt}))["status"] == "error", hides, "{attempt}");
         }
     }
 }

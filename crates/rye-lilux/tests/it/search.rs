@@ -23,18 +23,11 @@ fn names_stems_and_slips_find_the_item_and_strange_subjects_find_nothing() {
     }
     assert_eq!(client.find("scene")[0], "scene");
     for query in ["how do I create a new tool", "creating tools", "craete tool"] {
-        assert!(
-            client.find(query)[..3].contains(&"core/create_tool".into()),
-            "{query}: {:?}",
-            client.find(query)
-        );
+        assert!(client.find(query)[..3].contains(&"core/create_tool".into()), "{query}: {:?}", client.find(query));
     }
     for query in ["bake sourdough bread", "bake bread", "?!"] {
         let result = client.search(query);
-        assert!(
-            result["results"] == json!([]) && result["total"] == 0 && result["hint"].is_string(),
-            "{result}"
-        );
+        assert!(result["results"] == json!([]) && result["total"] == 0 && result["hint"].is_string(), "{result}");
     }
 }
 
@@ -57,44 +50,29 @@ fn a_hit_is_enough_to_call_the_tool_and_shows_the_passage() {
     let mut client = world.serve();
     assert_eq!(client.find("moors at the purple mast")[0], "long");
     let mut hits = client.search("zeppelin")["results"].take();
-    hits.as_array_mut()
-        .unwrap()
-        .iter_mut()
-        .for_each(|hit| hit["score"] = hit["score"].is_f64().into());
+    hits.as_array_mut().unwrap().iter_mut().for_each(|hit| hit["score"] = hit["score"].is_f64().into());
     insta::assert_snapshot!(format!("{hits:#}"));
 
-    let passages = data(client.execute(
-        "core/rag",
-        json!({"query": "where does the zeppelin moor?", "max_characters": 900}),
-    ))["passages"]
+    let passages = data(
+        client.execute("core/rag", json!({"query": "where does the zeppelin moor?", "max_characters": 900})),
+    )["passages"]
         .take();
-    let texts: Vec<_> = passages
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|passage| passage["text"].as_str().unwrap())
-        .collect();
+    let texts: Vec<_> = passages.as_array().unwrap().iter().map(|passage| passage["text"].as_str().unwrap()).collect();
     assert!(texts[0].contains("purple mast") && texts.concat().len() <= 900, "{passages:#}");
 }
 
 #[test]
 fn ten_hits_fit_in_four_kilobytes() {
     let world = World::new(">>> project/.ai/tools/broken.yaml\n[");
-    let parameters: Vec<_> =
-        (0..60).map(|n| format!("{{name: parameter_{n}, type: string}}")).collect();
+    let parameters: Vec<_> = (0..60).map(|n| format!("{{name: parameter_{n}, type: string}}")).collect();
     for n in 0..30 {
-        let description = format!(
-            "'{}'\nparameters: [{}]",
-            "Zeppelin \"é😀\" ".repeat(200),
-            parameters.join(", ")
-        );
+        let description = format!("'{}'\nparameters: [{}]", "Zeppelin \"é😀\" ".repeat(200), parameters.join(", "));
         tool(&world, &format!("some/rather/long/path/to/the/tool_number_{n}"), &description);
     }
     let result = world.serve().search("zeppelin");
     assert_eq!((result["results"].as_array().unwrap().len(), &result["total"]), (10, &json!(30)));
     assert!(
-        result.to_string().len() <= 4000
-            && result["results"][0]["inputs"].as_str().unwrap().ends_with("string, …"),
+        result.to_string().len() <= 4000 && result["results"][0]["inputs"].as_str().unwrap().ends_with("string, …"),
         "{result}"
     );
 }
@@ -106,10 +84,7 @@ fn every_change_on_disk_shows_in_the_next_search() {
     assert!(client.find("zeppelin").is_empty());
     for round in 0..30 {
         tool(&world, "a/b/one", &format!("Zeppelin {}", 1000 + round));
-        assert_eq!(
-            client.search("zeppelin")["results"][0]["description"],
-            format!("Zeppelin {}", 1000 + round)
-        );
+        assert_eq!(client.search("zeppelin")["results"][0]["description"], format!("Zeppelin {}", 1000 + round));
     }
     std::fs::rename(world.path("project/.ai/tools/a"), world.path("project/.ai/tools/c")).unwrap();
     assert_eq!(client.find("zeppelin"), ["c/b/one"]);
@@ -130,9 +105,8 @@ fn the_index_persists_is_shared_and_mends_itself() {
     std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| assert_eq!(total(), 300)))));
 
     // The command says how many items it has to read, if they are many.
-    let reads_all = |arguments: &[&str]| {
-        String::from_utf8_lossy(&world.run(arguments, "").stderr).contains("reading items: 300")
-    };
+    let reads_all =
+        |arguments: &[&str]| String::from_utf8_lossy(&world.run(arguments, "").stderr).contains("reading items: 300");
     eventually(|| !reads_all(&["index"]));
     tool(&world, "t7", "Blimp");
     assert!(!reads_all(&["index"]) && reads_all(&["index", "--rebuild"]));
@@ -153,8 +127,7 @@ fn the_index_persists_is_shared_and_mends_itself() {
 
 #[test]
 fn a_search_that_leads_to_a_success_teaches_until_it_is_forgotten() {
-    let world =
-        World::new(">>> project/.ai/tools/fails.sh\n# Launch a zeppelin some fine day\nexit 1");
+    let world = World::new(">>> project/.ai/tools/fails.sh\n# Launch a zeppelin some fine day\nexit 1");
     tool(&world, "quick", "Launch the zeppelin");
     tool(&world, "careful", "Go through the long list of checks, then launch the zeppelin");
     let (mut client, query) = (world.signed(), "launch my zeppelin now");

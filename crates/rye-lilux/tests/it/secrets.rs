@@ -36,8 +36,7 @@ fn a_secret_shows_in_no_result_log_or_state_file() {
         "description: Echo\nconfig: {{url: '{}/{{path}}?key=${{TOKEN}}', auth: {{type: bearer, token: '${{TOKEN}}'}}}}",
         web.url()
     );
-    let world = World::new(&format!("{LEAKY}\n>>> project/.ai/tools/echo.yaml\n{echo}"))
-        .env("TOKEN", CANARY);
+    let world = World::new(&format!("{LEAKY}\n>>> project/.ai/tools/echo.yaml\n{echo}")).env("TOKEN", CANARY);
     world.signed();
     let mut command = world.command();
     command.stderr(std::fs::File::create(world.path("home/log")).unwrap());
@@ -62,10 +61,7 @@ fn a_secret_shows_in_no_result_log_or_state_file() {
     }
     assert!(!holds_canary(&client.prompts.concat()) && world.files("home").len() > 5);
     for file in world.files("") {
-        assert!(
-            !holds_canary(&String::from_utf8_lossy(&std::fs::read(&file).unwrap_or_default())),
-            "{file:?}"
-        );
+        assert!(!holds_canary(&String::from_utf8_lossy(&std::fs::read(&file).unwrap_or_default())), "{file:?}");
     }
 }
 
@@ -79,11 +75,7 @@ fn without_a_keyring_a_secret_goes_to_the_users_env_file() {
     assert!(output.status.success() && !holds_canary(&String::from_utf8_lossy(&output.stdout)));
     assert_eq!(data(client.run("leak"))["length"], CANARY.len());
     assert!(world.read("home/.ai/.env").starts_with("# Mine\nOTHER=1\n"));
-    assert_eq!(
-        std::os::unix::fs::MetadataExt::mode(&world.path("home/.ai/.env").metadata().unwrap())
-            & 0o777,
-        0o600
-    );
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&world.path("home/.ai/.env").metadata().unwrap()) & 0o777, 0o600);
     assert!(!world.run(&["secret", "set", "not a name"], "x").status.success());
 }
 
@@ -121,10 +113,7 @@ fn a_secret_is_kept_in_a_real_secret_service_that_tools_cannot_reach() {
             .env("HOME", world.path("home"))
             .env("XDG_DATA_HOME", world.path("data"))
             .env("XDG_RUNTIME_DIR", world.path("home"));
-        command
-            .env("DBUS_SESSION_BUS_ADDRESS", &address)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped());
+        command.env("DBUS_SESSION_BUS_ADDRESS", &address).stdin(Stdio::piped()).stdout(Stdio::piped());
         command
     };
     let mut bus = Daemon(
@@ -135,10 +124,7 @@ fn a_secret_is_kept_in_a_real_secret_service_that_tools_cannot_reach() {
     );
     BufReader::new(bus.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     let mut keyring = Daemon(
-        command("gnome-keyring-daemon")
-            .args(["--foreground", "--unlock", "--components=secrets"])
-            .spawn()
-            .unwrap(),
+        command("gnome-keyring-daemon").args(["--foreground", "--unlock", "--components=secrets"]).spawn().unwrap(),
     );
     keyring.0.stdin.take().unwrap().write_all(b"password").unwrap();
     let owner = [
@@ -153,20 +139,14 @@ fn a_secret_is_kept_in_a_real_secret_service_that_tools_cannot_reach() {
     let mut lookup = command("secret-tool");
 
     let world = world.env("DBUS_SESSION_BUS_ADDRESS", &address);
-    assert!(
-        String::from_utf8_lossy(&world.run(&["secret", "set", "TOKEN"], CANARY).stdout)
-            .contains("OS keyring")
-    );
+    assert!(String::from_utf8_lossy(&world.run(&["secret", "set", "TOKEN"], CANARY).stdout).contains("OS keyring"));
     assert_eq!(
         lookup.args(["lookup", "service", "rye", "username", "TOKEN"]).output().unwrap().stdout,
         CANARY.as_bytes()
     );
     let mut client = world.signed();
     ["leak", "pry"].iter().for_each(|id| drop(world.approve(id)));
-    assert_eq!(
-        [data(client.run("leak"))["length"].take(), data(client.run("pry"))],
-        [CANARY.len(), 0]
-    );
+    assert_eq!([data(client.run("leak"))["length"].take(), data(client.run("pry"))], [CANARY.len(), 0]);
     assert!(!world.path("home/.ai/.env").exists());
 
     world.edit("project/.ai/tools/pry.sh", "network: true", "unconfined: true");

@@ -42,27 +42,18 @@ fn the_documented_vectors_verify() {
     let vectors: Vec<_> = manual.lines().filter(|line| line.starts_with("# kiwi-mcp")).collect();
     let (file, folder) = (World::new(""), World::new(">>> project/.ai/tools/hello/lib/a.txt\nx"));
     file.write(TOOL, format!("{}\n# Say hello\necho hello\n", vectors[0]));
-    folder.write(
-        "project/.ai/tools/hello/tool.sh",
-        format!("{}\n# Say hello\necho hello\n", vectors[1]),
-    );
+    folder.write("project/.ai/tools/hello/tool.sh", format!("{}\n# Say hello\necho hello\n", vectors[1]));
     // PKCS #8 is this prefix, then the key.
-    let der = [
-        b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20".to_vec(),
-        (0..32).collect(),
-    ]
-    .concat();
-    let pem = format!(
-        "-----BEGIN PRIVATE KEY-----\r\n{}\r\n-----END PRIVATE KEY-----\r\n",
-        BASE64_STANDARD.encode(der)
-    );
+    let der =
+        [b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20".to_vec(), (0..32).collect()].concat();
+    let pem =
+        format!("-----BEGIN PRIVATE KEY-----\r\n{}\r\n-----END PRIVATE KEY-----\r\n", BASE64_STANDARD.encode(der));
     assert_eq!(file.serve().load("hello")["signature"], "untrusted");
     folder.write("key.pem", &pem);
     let key_file = folder.path("key.pem");
-    for world in [
-        file.env("SIGNING_KEY", BASE64_STANDARD.encode(&pem)),
-        folder.env("SIGNING_KEY_FILE", key_file.display()),
-    ] {
+    for world in
+        [file.env("SIGNING_KEY", BASE64_STANDARD.encode(&pem)), folder.env("SIGNING_KEY_FILE", key_file.display())]
+    {
         assert_eq!(data(world.serve().run("hello"))["stdout"], "hello\n");
     }
 }
@@ -109,15 +100,7 @@ fn servers_that_sign_at_once_agree_on_one_primary_key() {
         }
     });
     let key = |n| {
-        world
-            .read(&format!("project/.ai/tools/t{n}.sh"))
-            .lines()
-            .next()
-            .unwrap()
-            .rsplit(':')
-            .next()
-            .unwrap()
-            .to_owned()
+        world.read(&format!("project/.ai/tools/t{n}.sh")).lines().next().unwrap().rsplit(':').next().unwrap().to_owned()
     };
     assert!((0..6).all(|n| key(n) == key(0)));
     let primary = world.path("home/.local/state/rye/signing-keys/primary.pem").metadata().unwrap();
@@ -129,16 +112,13 @@ fn servers_that_sign_at_once_agree_on_one_primary_key() {
 fn two_people_share_a_repository_without_rewriting_signatures() {
     let git = |world: &World, arguments: &str| {
         let mut command = std::process::Command::new("git");
-        command
-            .args(["-c", "user.name=test", "-c", "user.email=test@example.com"])
-            .args(arguments.split(' '));
+        command.args(["-c", "user.name=test", "-c", "user.email=test@example.com"]).args(arguments.split(' '));
         let output = command.current_dir(world.path("project")).output().unwrap();
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
     };
     let commit = |world| ["add -A", "commit -qm work"].map(|arguments| git(world, arguments));
-    let (first, second) =
-        (World::new(">>> project/.ai/tools/one.sh\n# One\necho 1"), World::new(""));
+    let (first, second) = (World::new(">>> project/.ai/tools/one.sh\n# One\necho 1"), World::new(""));
     let mut first_client = first.signed();
     git(&first, "init -q");
     commit(&first);
@@ -147,10 +127,7 @@ fn two_people_share_a_repository_without_rewriting_signatures() {
     let mut second_client = second.serve();
     refusal(second_client.run("one"), "untrusted");
     assert_eq!(second_client.sign("*")["signed"], json!(["one"]));
-    assert_eq!(
-        (data(second_client.run("one")), git(&second, "status --porcelain")),
-        (json!(1), String::new())
-    );
+    assert_eq!((data(second_client.run("one")), git(&second, "status --porcelain")), (json!(1), String::new()));
     second.write("project/.ai/tools/two.sh", "# Two\necho 2\n");
     second_client.sign("*");
     commit(&second);

@@ -6,9 +6,8 @@ use crate::support::*;
 
 #[test]
 fn an_earlier_space_shadows_visibly_and_never_falls_through() {
-    let world = World::new(
-        ">>> project/.ai/tools/who.sh\n# Say whose\necho 1\n>>> home/.ai/tools/who.sh\n# Say whose\necho 2",
-    );
+    let world =
+        World::new(">>> project/.ai/tools/who.sh\n# Say whose\necho 1\n>>> home/.ai/tools/who.sh\n# Say whose\necho 2");
     let mut client = world.serve();
     client.sign_user();
     refusal(client.run("who"), "unsigned");
@@ -31,16 +30,10 @@ fn ids_resolve_exactly_then_by_last_segment() {
 >>> project/.ai/tools/box/tool.sh\n# Box\n>>> project/.ai/tools/box/helper.sh\n# Helper",
     );
     let mut client = world.serve();
-    assert_eq!(
-        [client.load("once"), client.load("exact")].map(|item| item["id"].clone()),
-        ["deep/once", "exact"]
-    );
+    assert_eq!([client.load("once"), client.load("exact")].map(|item| item["id"].clone()), ["deep/once", "exact"]);
     assert!(refusal(client.load("twice"), "ambiguous").contains("b/twice"));
     refusal(client.load("both"), "ambiguous");
-    assert_eq!(
-        client.call("load", json!({"item_id": "both", "item_type": "tool"}))["type"],
-        "tool"
-    );
+    assert_eq!(client.call("load", json!({"item_id": "both", "item_type": "tool"}))["type"], "tool");
     assert_eq!(client.load("box")["files"], json!(["helper.sh"]));
     refusal(client.load("box/helper"), "not_found");
 }
@@ -54,16 +47,10 @@ fn bundled_tools_are_protected_and_bundled_directives_are_not() {
     );
     let mut client = world.signed();
     let result = client.run("core/system");
-    assert_eq!(
-        (&result["source"], result["ignored"].as_array().unwrap().len()),
-        (&json!("bundled"), 1)
-    );
+    assert_eq!((&result["source"], result["ignored"].as_array().unwrap().len()), (&json!("bundled"), 1));
     assert_eq!(data(client.run("core/protection"))["ignored"][0]["id"], "core/system");
     refusal(client.sign("core/system"), "protected");
-    refusal(
-        client.call("load", json!({"item_id": "core/save", "destination": "project"})),
-        "protected",
-    );
+    refusal(client.call("load", json!({"item_id": "core/save", "destination": "project"})), "protected");
     assert_eq!(data(client.run("core/mine")), 1);
 
     client.call("load", json!({"item_id": "core/init", "destination": "project"}));
@@ -87,8 +74,7 @@ fn a_copy_keeps_its_signature_and_overwrites_nothing() {
 #[test]
 fn a_users_tool_takes_nothing_from_the_project() {
     let runtime = |n| format!("description: Runtime\nconfig: {{command: echo, args: ['{n}']}}");
-    let python =
-        "'Import'\nimport json\ndef execute(params, project_path):\n    return json.loads('3')";
+    let python = "'Import'\nimport json\ndef execute(params, project_path):\n    return json.loads('3')";
     let world = World::new(&format!(
         ">>> home/.ai/tools/rt.yaml\n{}\n>>> project/.ai/tools/rt.yaml\n{}
 >>> home/.ai/tools/mine.yaml\ndescription: Mine\nexecutor_id: rt\n>>> project/.ai/tools/ours.yaml\ndescription: Ours\nexecutor_id: rt

@@ -36,11 +36,7 @@ pub(super) fn list(_: &Object, call: &Call) -> Result<Value> {
 
 pub(super) fn check(parameters: &Object, call: &Call) -> Result<Value> {
     let library = call.library();
-    let item = library.find(
-        text(parameters, "item_type"),
-        text(parameters, "item_id").unwrap_or_default(),
-        None,
-    )?;
+    let item = library.find(text(parameters, "item_type"), text(parameters, "item_id").unwrap_or_default(), None)?;
     let (chain, needs) = call.examine(&item)?;
     let folder = library
         .project()
@@ -67,18 +63,11 @@ pub(super) fn check(parameters: &Object, call: &Call) -> Result<Value> {
     report["allowed"] = missing.is_none().into();
     if let Some(asked) = parameters.get("permissions") {
         let wrong = |cause| {
-            Error::new(
-                Code::InvalidParameters,
-                cause,
-                r#"Give them as a tool declares them: {"write": ["out"]}."#,
-            )
+            Error::new(Code::InvalidParameters, cause, r#"Give them as a tool declares them: {"write": ["out"]}."#)
         };
-        let is_covered = Permissions::parse(asked)
-            .map_err(wrong)?
-            .resolve(library)
-            .is_ok_and(|asked| held.covers(&asked));
-        (report["declared"], report["allowed"]) =
-            (is_covered.into(), (is_covered && missing.is_none()).into());
+        let is_covered =
+            Permissions::parse(asked).map_err(wrong)?.resolve(library).is_ok_and(|asked| held.covers(&asked));
+        (report["declared"], report["allowed"]) = (is_covered.into(), (is_covered && missing.is_none()).into());
     }
     if !needs.caveats.is_empty() {
         report["caveats"] = needs.caveats.into();

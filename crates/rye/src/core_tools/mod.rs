@@ -33,10 +33,7 @@ fn number(parameters: &Object, name: &str) -> usize {
 }
 
 fn output(parameters: &Object, call: &Call) -> Result<Value> {
-    call.page(
-        &call.kept_output(text(parameters, "output_id").unwrap_or_default())?,
-        number(parameters, "offset"),
-    )
+    call.page(&call.kept_output(text(parameters, "output_id").unwrap_or_default())?, number(parameters, "offset"))
 }
 
 fn rag(parameters: &Object, call: &Call) -> Result<Value> {
@@ -45,9 +42,7 @@ fn rag(parameters: &Object, call: &Call) -> Result<Value> {
         (None | Some("query"), Some(question)) => {
             index.passages("knowledge", question, number(parameters, "max_characters"))
         }
-        (Some("reindex"), _) => {
-            index.update(parameters["rebuild"] == true).and_then(|()| index.status())
-        }
+        (Some("reindex"), _) => index.update(parameters["rebuild"] == true).and_then(|()| index.status()),
         (Some("forget"), _) => index.forget().and_then(|()| index.status()),
         _ => index.status(),
     }

@@ -9,16 +9,12 @@ use crate::trust::{audit, telemetry};
 
 pub(super) fn audit(parameters: &Object, call: &Call) -> Result<Value> {
     let filters = [("item_id", "id"), ("action", "action"), ("outcome", "outcome")];
-    let filters: Vec<_> = filters
-        .iter()
-        .filter_map(|(name, field)| Some((field, WildMatch::new(text(parameters, name)?))))
-        .collect();
+    let filters: Vec<_> =
+        filters.iter().filter_map(|(name, field)| Some((field, WildMatch::new(text(parameters, name)?)))).collect();
     let project = json!(call.library().project().map(|project| project.to_string_lossy()));
     let keep = |entry: &Value| {
         (parameters["all_projects"] == true || entry["project"] == project)
-            && filters
-                .iter()
-                .all(|(field, pattern)| pattern.matches(entry[field].as_str().unwrap_or_default()))
+            && filters.iter().all(|(field, pattern)| pattern.matches(entry[field].as_str().unwrap_or_default()))
     };
     Ok(json!({"entries": audit::read(call.library(), number(parameters, "limit"), keep)}))
 }

@@ -27,11 +27,7 @@ pub(super) fn create(parameters: &Object, call: &Call) -> Result<Value> {
     let root = library.root(space).unwrap_or_default();
     let mut created = Vec::new();
     for name in library.kinds().map(|kind| kind.folder()).filter(|name| !root.join(name).exists()) {
-        let folder = if space == Space::Project {
-            library.readable(&root.join(name))?
-        } else {
-            root.join(name)
-        };
+        let folder = if space == Space::Project { library.readable(&root.join(name))? } else { root.join(name) };
         std::fs::create_dir_all(&folder).map_err(|error| Error::io("create", &folder, &error))?;
         created.push(format!("{name}/"));
     }
@@ -41,17 +37,9 @@ pub(super) fn create(parameters: &Object, call: &Call) -> Result<Value> {
     }
 
     let path = root.join("AGENTS.md");
-    let not_text = |_| {
-        Error::new(
-            Code::InvalidItem,
-            format!("{} is not UTF-8 text.", path.display()),
-            "Save it as UTF-8.",
-        )
-    };
-    let old = path
-        .exists()
-        .then(|| String::from_utf8(library.read(&path, 1 << 20)?).map_err(not_text))
-        .transpose()?;
+    let not_text =
+        |_| Error::new(Code::InvalidItem, format!("{} is not UTF-8 text.", path.display()), "Save it as UTF-8.");
+    let old = path.exists().then(|| String::from_utf8(library.read(&path, 1 << 20)?).map_err(not_text)).transpose()?;
     let asked = parameters["dispatch"].as_array().into_iter().flatten();
     let asked = asked.filter_map(|row| row["when"].as_str().zip(row["item_id"].as_str()));
     let rows: Vec<_> = STARTER_ROWS.into_iter().filter(|_| old.is_none()).chain(asked).collect();
@@ -60,17 +48,14 @@ pub(super) fn create(parameters: &Object, call: &Call) -> Result<Value> {
         library.write(&path, new.as_bytes(), Overwrite::Yes)?;
         created.extend(old.is_none().then(|| "AGENTS.md".into()));
     }
-    Ok(
-        json!({"path": root.to_string_lossy(), "source": space, "created": created, "agents_md": new}),
-    )
+    Ok(json!({"path": root.to_string_lossy(), "source": space, "created": created, "agents_md": new}))
 }
 
 /// Adds to the dispatch table the rows for items that the text does not name yet.
 fn with_rows(text: &str, rows: &[(&str, &str)]) -> Result<String> {
     let mut added = String::new();
     for (when, id) in rows {
-        let cell =
-            |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ").replace('|', "\\|");
+        let cell = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ").replace('|', "\\|");
         let id = format!("`{}`", ItemId::new(id)?.as_str().replace('`', ""));
         if !text.contains(&id) && !added.contains(&id) {
             added += &format!("| {} | {id} |\n", cell(when));
@@ -78,20 +63,12 @@ fn with_rows(text: &str, rows: &[(&str, &str)]) -> Result<String> {
     }
     let header = TABLE.lines().next().unwrap_or_default();
     let table = crate::formats::lines(text).skip_while(|(_, line)| line.trim_end() != header);
-    let end = table
-        .take_while(|(_, line)| line.starts_with('|'))
-        .last()
-        .map(|(at, line)| at + line.len());
+    let end = table.take_while(|(_, line)| line.starts_with('|')).last().map(|(at, line)| at + line.len());
     let (before, after) = text.split_at(end.unwrap_or(text.len()));
     let gap = if before.ends_with('\n') { "" } else { "\n" };
-    let insertion =
-        if end.is_some() { format!("{gap}{added}") } else { format!("{gap}\n{TABLE}{added}") };
+    let insertion = if end.is_some() { format!("{gap}{added}") } else { format!("{gap}\n{TABLE}{added}") };
     let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
-    Ok(if added.is_empty() {
-        text.into()
-    } else {
-        [before, &insertion.replace('\n', line_end), after].concat()
-    })
+    Ok(if added.is_empty() { text.into() } else { [before, &insertion.replace('\n', line_end), after].concat() })
 }
 
 pub(super) fn save(parameters: &Object, call: &Call) -> Result<Value> {
@@ -101,8 +78,7 @@ pub(super) fn save(parameters: &Object, call: &Call) -> Result<Value> {
     if space == Space::Project {
         call.enter_project("core/save")?;
     }
-    let existing =
-        library.find(Some(kind), id.as_str(), Some(space)).ok().filter(|item| *item.id() == id);
+    let existing = library.find(Some(kind), id.as_str(), Some(space)).ok().filter(|item| *item.id() == id);
     let extension = match (text(parameters, "file_type"), existing) {
         (Some(named), _) => extension(named, call),
         (None, Some(existing)) => existing.extension(),
@@ -123,20 +99,13 @@ pub(super) fn save(parameters: &Object, call: &Call) -> Result<Value> {
 fn extension(named: &str, call: &Call) -> String {
     let named = named.trim_start_matches('.').to_lowercase();
     let names = [("python", "py"), ("javascript", "js"), ("node", "js"), ("shell", "sh")];
-    let is_markdown =
-        FileTypes::of(call.library()).get(&named).is_some_and(|own| own.syntax == Syntax::Markdown);
-    names
-        .iter()
-        .find(|(name, _)| *name == named)
-        .map_or(if is_markdown { "md" } else { &named }, |(_, own)| own)
-        .into()
+    let is_markdown = FileTypes::of(call.library()).get(&named).is_some_and(|own| own.syntax == Syntax::Markdown);
+    names.iter().find(|(name, _)| *name == named).map_or(if is_markdown { "md" } else { &named }, |(_, own)| own).into()
 }
 
 /// Only what is unmistakable.
 fn guess(content: &str) -> Result<&'static str> {
-    let has = |starts: &[&str]| {
-        content.lines().any(|line| starts.iter().any(|start| line.starts_with(start)))
-    };
+    let has = |starts: &[&str]| content.lines().any(|line| starts.iter().any(|start| line.starts_with(start)));
     let signs = [
         ("py", has(&["def execute(", "async def execute("])),
         ("js", has(&["export function execute", "export async function execute"])),

@@ -37,10 +37,7 @@ pub(super) fn protection(parameters: &Object, call: &Call) -> Result<Value> {
     for kind in library.kinds() {
         let list = |space| {
             library.list(kind.name(), space).map(|items| {
-                items
-                    .into_iter()
-                    .map(|item| item.id)
-                    .filter(|id| asked.as_ref().is_none_or(|asked| asked == id))
+                items.into_iter().map(|item| item.id).filter(|id| asked.as_ref().is_none_or(|asked| asked == id))
             })
         };
         let bundled: Vec<_> = list(Space::Bundled)?.collect();
@@ -53,7 +50,9 @@ pub(super) fn protection(parameters: &Object, call: &Call) -> Result<Value> {
         for space in [Space::User, Space::Project] {
             for id in list(space)? {
                 let hidden = later.insert(id.clone(), space).filter(|hidden| *hidden != space);
-                shadowing.extend(hidden.map(|hidden| json!({"id": id, "type": kind.name(), "source": space, "shadows": hidden})));
+                shadowing.extend(
+                    hidden.map(|hidden| json!({"id": id, "type": kind.name(), "source": space, "shadows": hidden})),
+                );
             }
         }
     }

@@ -16,16 +16,8 @@ const MAX_STEPS: usize = 1000;
 const MAX_INPUTS: usize = 200;
 
 /// Metadata that `load` reports, and that only distracts a model that follows the steps.
-const BOOKKEEPING: [&str; 8] = [
-    "description",
-    "category",
-    "author",
-    "version",
-    "model",
-    "model_class",
-    "limits",
-    "permissions",
-];
+const BOOKKEEPING: [&str; 8] =
+    ["description", "category", "author", "version", "model", "model_class", "limits", "permissions"];
 
 /// The offset of the root element. One at the start of a line wins over one mentioned in prose.
 pub(super) fn root(text: &str) -> Option<usize> {
@@ -34,16 +26,14 @@ pub(super) fn root(text: &str) -> Option<usize> {
         matches!(name, [name @ .., b' ' | b'\t' | b'\n' | b'>' | b'/'] if name.eq_ignore_ascii_case(b"directive"))
     };
     let roots = || text.match_indices('<').map(|(at, _)| at).filter(is_root);
-    let starts_line = |at: &usize| {
-        text[..*at].trim_end_matches([' ', '\t']).chars().next_back().is_none_or(|c| c == '\n')
-    };
+    let starts_line =
+        |at: &usize| text[..*at].trim_end_matches([' ', '\t']).chars().next_back().is_none_or(|c| c == '\n');
     roots().find(starts_line).or_else(|| roots().find(|at| !text[..*at].ends_with('`')))
 }
 
 fn unclosed(element: Element<'_>) -> Problem {
     let name = element.name();
-    let remedy =
-        format!("End it with </{name}>. Put tags that are only mentioned in `backticks` or CDATA.");
+    let remedy = format!("End it with </{name}>. Put tags that are only mentioned in `backticks` or CDATA.");
     Problem::new(element.line(), format!("<{name}> is never closed"), remedy)
 }
 
@@ -51,30 +41,19 @@ pub(super) fn read(text: &str, start: usize) -> Result<Directive, Problem> {
     let markup = Markup::scan(text, start)?;
     let root = markup.within(start..text.len()).next().filter(|root| root.span().start == start);
     let root = root.ok_or_else(|| {
-        Problem::new(
-            line_at(text, start),
-            "the <directive> tag is malformed",
-            "Check its quotes and its `>`.",
-        )
+        Problem::new(line_at(text, start), "the <directive> tag is malformed", "Check its quotes and its `>`.")
     })?;
     if !root.is_closed() {
         return Err(unclosed(root));
     }
-    let sections: Vec<_> =
-        root.children().chain(markup.within(root.span().end..text.len())).collect();
+    let sections: Vec<_> = root.children().chain(markup.within(root.span().end..text.len())).collect();
     let section = |name: &str| sections.iter().copied().find(|section| section.is(name));
-    let fact = |name: &str| {
-        section("metadata").and_then(|metadata| metadata.child(name)).or_else(|| root.child(name))
-    };
+    let fact = |name: &str| section("metadata").and_then(|metadata| metadata.child(name)).or_else(|| root.child(name));
 
     let mut directive = Directive::default();
     let definition = &mut directive.definition;
     definition.problems.extend(
-        ["metadata", "inputs", "process"]
-            .into_iter()
-            .filter_map(section)
-            .filter(|s| !s.is_closed())
-            .map(unclosed),
+        ["metadata", "inputs", "process"].into_iter().filter_map(section).filter(|s| !s.is_closed()).map(unclosed),
     );
     definition.name = root.attribute("name").unwrap_or_default();
     definition.version = root.attribute("version").or_else(|| Some(fact("version")?.text()));
@@ -83,36 +62,26 @@ pub(super) fn read(text: &str, start: usize) -> Result<Directive, Problem> {
         .map(Element::text)
         .or_else(|| root.attribute("description"))
         .filter(|text| !text.is_empty());
-    definition.description = described
-        .or(title.clone())
-        .or_else(|| markdown::first_paragraph(&text[..start]))
-        .unwrap_or_default();
+    definition.description =
+        described.or(title.clone()).or_else(|| markdown::first_paragraph(&text[..start])).unwrap_or_default();
     definition.keywords = title
         .into_iter()
         .chain(["category", "tags"].into_iter().filter_map(fact).map(Element::text))
         .collect::<Vec<_>>()
         .join(" ");
-    definition
-        .metadata
-        .extend(root.attribute("extends").map(|parent| ("extends".into(), parent.into())));
-    let tier =
-        fact("model").or_else(|| fact("model_class")).and_then(|model| model.attribute("tier"));
+    definition.metadata.extend(root.attribute("extends").map(|parent| ("extends".into(), parent.into())));
+    let tier = fact("model").or_else(|| fact("model_class")).and_then(|model| model.attribute("tier"));
     definition.metadata.extend(tier.map(|tier| ("model_tier".into(), tier.into())));
-    definition
-        .metadata
-        .extend(fact("limits").map(|limits| ("limits".into(), read_limits(limits).into())));
+    definition.metadata.extend(fact("limits").map(|limits| ("limits".into(), read_limits(limits).into())));
     match fact("permissions").map(permissions::read).transpose() {
         Ok(declared) => definition.permissions = declared.unwrap_or_default(),
-        Err(cause) => {
-            definition.warnings.push(format!("its <permissions> allow nothing, because {cause}"))
-        }
+        Err(cause) => definition.warnings.push(format!("its <permissions> allow nothing, because {cause}")),
     }
     if markup.outermost("hook", root.span()).next().is_some() {
         definition.warnings.push("hooks are not evaluated; the model sees them as text".into());
     }
 
-    let inputs: Vec<_> =
-        section("inputs").into_iter().flat_map(Element::children).take(MAX_INPUTS + 1).collect();
+    let inputs: Vec<_> = section("inputs").into_iter().flat_map(Element::children).take(MAX_INPUTS + 1).collect();
     let process = section("process")
         .filter(|process| process.is_closed())
         .map_or(root.inside().start..text.len(), Element::inside);
@@ -124,13 +93,9 @@ pub(super) fn read(text: &str, start: usize) -> Result<Directive, Problem> {
             "Split the directive.",
         ));
     }
-    for &element in
-        inputs.iter().filter(|element| element.is("input") || element.attribute("type").is_some())
-    {
+    for &element in inputs.iter().filter(|element| element.is("input") || element.attribute("type").is_some()) {
         match input(element) {
-            Ok(input) if directive.inputs.iter().all(|other| other.name != input.name) => {
-                directive.inputs.push(input)
-            }
+            Ok(input) if directive.inputs.iter().all(|other| other.name != input.name) => directive.inputs.push(input),
             Ok(input) => definition.problems.push(Problem::new(
                 element.line(),
                 format!("the input `{}` is declared twice", input.name),
@@ -139,26 +104,16 @@ pub(super) fn read(text: &str, start: usize) -> Result<Directive, Problem> {
             Err(problem) => definition.problems.push(problem),
         }
     }
-    definition
-        .problems
-        .extend(steps.iter().copied().filter(|step| !step.is_closed()).take(10).map(unclosed));
-    definition
-        .metadata
-        .insert("steps".into(), steps.iter().filter_map(|step| step.attribute("name")).collect());
-    let groups: Vec<_> =
-        markup.within(process).filter(|group| group.is("wave") || group.is("phase")).collect();
-    directive.steps = steps
-        .iter()
-        .enumerate()
-        .map(|(index, &element)| step(element, index, &groups, text))
-        .collect();
+    definition.problems.extend(steps.iter().copied().filter(|step| !step.is_closed()).take(10).map(unclosed));
+    definition.metadata.insert("steps".into(), steps.iter().filter_map(|step| step.attribute("name")).collect());
+    let groups: Vec<_> = markup.within(process).filter(|group| group.is("wave") || group.is("phase")).collect();
+    directive.steps = steps.iter().enumerate().map(|(index, &element)| step(element, index, &groups, text)).collect();
 
     let facts = section("metadata")
         .into_iter()
         .flat_map(Element::children)
         .filter(|fact| BOOKKEEPING.contains(&fact.name().as_str()));
-    let mut cuts: Vec<_> =
-        steps.iter().copied().chain(section("inputs")).chain(facts).map(Element::span).collect();
+    let mut cuts: Vec<_> = steps.iter().copied().chain(section("inputs")).chain(facts).map(Element::span).collect();
     cuts.sort_by_key(|cut| cut.start);
     let rest = without(text, 0..text.len(), cuts).replace("<metadata>\n  </metadata>", "");
     directive.instructions = readable(&rest);
@@ -166,14 +121,10 @@ pub(super) fn read(text: &str, start: usize) -> Result<Directive, Problem> {
 }
 
 fn read_limits(limits: Element<'_>) -> Object {
-    let written =
-        limits.attributes().chain(limits.children().map(|limit| (limit.name(), limit.text())));
+    let written = limits.attributes().chain(limits.children().map(|limit| (limit.name(), limit.text())));
     written
         .map(|(name, value)| {
-            (
-                name.replace("duration_seconds", "duration"),
-                serde_json::from_str(&value).unwrap_or(value.into()),
-            )
+            (name.replace("duration_seconds", "duration"), serde_json::from_str(&value).unwrap_or(value.into()))
         })
         .collect()
 }
@@ -181,9 +132,7 @@ fn read_limits(limits: Element<'_>) -> Object {
 /// `<input name="x" …>`, or an element named for the input.
 fn input(element: Element<'_>) -> Result<Parameter, Problem> {
     let name = element.attribute("name").or_else(|| (!element.is("input")).then(|| element.name()));
-    let name = name.ok_or_else(|| {
-        Problem::new(element.line(), "an <input> has no name", r#"Add name="…"."#)
-    })?;
+    let name = name.ok_or_else(|| Problem::new(element.line(), "an <input> has no name", r#"Add name="…"."#))?;
     let kind = element.attribute("type").unwrap_or_else(|| "string".into());
     let required = element.attribute("required").is_some_and(|flag| is_yes(&flag));
     let mut input = Parameter { name, kind, required, keywords: Object::new() };
@@ -193,21 +142,18 @@ fn input(element: Element<'_>) -> Result<Parameter, Problem> {
         Some("boolean") => Some(is_yes(text).into()),
         Some(_) => serde_json::from_str(text).ok(),
     };
-    input.keywords.extend(
-        Some(element.text())
-            .filter(|text| !text.is_empty())
-            .map(|text| ("description".into(), text.into())),
-    );
+    input
+        .keywords
+        .extend(Some(element.text()).filter(|text| !text.is_empty()).map(|text| ("description".into(), text.into())));
     if let Some(values) = element.attribute("values") {
-        input.keywords.insert(
-            "enum".into(),
-            values.split([',', '|']).filter_map(|value| typed(value.trim())).collect(),
-        );
+        input
+            .keywords
+            .insert("enum".into(), values.split([',', '|']).filter_map(|value| typed(value.trim())).collect());
     }
     if let Some(default) = element.attribute("default") {
         let cause = || format!("the default of `{}` is not of type {}", input.name, input.kind);
-        let default = typed(&default)
-            .ok_or_else(|| Problem::new(element.line(), cause(), "Write the default as JSON."))?;
+        let default =
+            typed(&default).ok_or_else(|| Problem::new(element.line(), cause(), "Write the default as JSON."))?;
         input.keywords.insert("default".into(), default);
     }
     Ok(input)
@@ -215,14 +161,11 @@ fn input(element: Element<'_>) -> Result<Parameter, Problem> {
 
 fn step(element: Element<'_>, index: usize, groups: &[Element<'_>], text: &str) -> Object {
     let name = element.attribute("name").unwrap_or_else(|| format!("step_{}", index + 1));
-    let mut step =
-        Object::from_iter([("name".into(), json!(name)), ("action".into(), element.text().into())]);
+    let mut step = Object::from_iter([("name".into(), json!(name)), ("action".into(), element.text().into())]);
     if let Some(action) = element.child("action") {
         step["action"] = action.text().into();
         let description = element.child("description");
-        step.extend(
-            description.map(|description| ("description".into(), description.text().into())),
-        );
+        step.extend(description.map(|description| ("description".into(), description.text().into())));
         let mut cuts: Vec<_> = description.into_iter().chain([action]).map(Element::span).collect();
         cuts.sort_by_key(|cut| cut.start);
         let details = readable(&without(text, element.inside(), cuts));
@@ -232,8 +175,6 @@ fn step(element: Element<'_>, index: usize, groups: &[Element<'_>], text: &str) 
         step.entry(name).or_insert(value.into());
     }
     let group = groups.iter().find(|group| group.inside().contains(&element.span().start));
-    step.extend(
-        group.map(|group| ("group".into(), text[group.span().start..group.inside().start].into())),
-    );
+    step.extend(group.map(|group| ("group".into(), text[group.span().start..group.inside().start].into())));
     step
 }

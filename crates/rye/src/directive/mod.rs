@@ -10,8 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{signature, tool::Parameter};
 
-const PREAMBLE: &str =
-    "Carry out the steps in `process` yourself, in order. The rest of the directive follows.";
+const PREAMBLE: &str = "Carry out the steps in `process` yourself, in order. The rest of the directive follows.";
 
 pub(crate) struct Directives;
 
@@ -59,8 +58,7 @@ impl Kind for Directives {
         definition.input_schema = Some(crate::tool::schema(&inputs));
         definition.metadata.insert("input_schema".into(), json!(definition.input_schema));
         let step_texts = steps.iter().flat_map(Object::values).filter_map(Value::as_str);
-        definition.body =
-            step_texts.chain([instructions.as_str()]).collect::<Vec<_>>().join("\n\n");
+        definition.body = step_texts.chain([instructions.as_str()]).collect::<Vec<_>>().join("\n\n");
         definition.is_prose = true;
         Ok(definition)
     }
@@ -68,30 +66,22 @@ impl Kind for Directives {
     fn present(&self, item: &Item, parameters: &Object, call: &Call) -> Result<Object> {
         let Directive { definition, inputs, mut steps, instructions } =
             parse(item, call.library()).expect("the execution path has read this item already");
-        let fill = |text: &str| {
-            placeholders::fill(text, parameters, &|name| {
-                inputs.iter().any(|input| input.name == name)
-            })
-        };
+        let fill =
+            |text: &str| placeholders::fill(text, parameters, &|name| inputs.iter().any(|input| input.name == name));
         for value in steps.iter_mut().flat_map(Object::values_mut) {
             *value = value.as_str().map_or(value.clone(), |text| fill(text).into());
         }
-        let instructions = if steps.is_empty() {
-            fill(&instructions)
-        } else {
-            format!("{PREAMBLE}\n\n{}", fill(&instructions))
-        };
+        let instructions =
+            if steps.is_empty() { fill(&instructions) } else { format!("{PREAMBLE}\n\n{}", fill(&instructions)) };
         let mut result = Object::from_iter([("description".into(), definition.description.into())]);
-        result
-            .extend((!parameters.is_empty()).then(|| ("inputs".into(), parameters.clone().into())));
+        result.extend((!parameters.is_empty()).then(|| ("inputs".into(), parameters.clone().into())));
         result.insert("process".into(), steps.into());
         result.insert("instructions".into(), instructions.into());
         let files: Vec<_> = item.helpers().map(|(name, _)| name).take(100).collect();
         if !files.is_empty() {
-            let load = call.library().spell_call(
-                "load",
-                json!({"item_type": "directive", "item_id": item.id(), "file": files[0]}),
-            );
+            let load = call
+                .library()
+                .spell_call("load", json!({"item_type": "directive", "item_id": item.id(), "file": files[0]}));
             result.insert("files".into(), files.into());
             result.insert("hint".into(), format!("Read one of its files with: {load}").into());
         }

@@ -24,9 +24,7 @@ pub(super) fn read(permissions: Element<'_>) -> Result<Permissions, String> {
             "read" | "write" => add(&name, rule.attribute("path")),
             "network" => add("network", rule.attribute("host")),
             "secret" => add("secrets", rule.attribute("name")),
-            tool if TOOLS.contains(&tool) => {
-                calls(rule, tool).into_iter().for_each(|call| add("calls", Some(call)))
-            }
+            tool if TOOLS.contains(&tool) => calls(rule, tool).into_iter().for_each(|call| add("calls", Some(call))),
             _ => {}
         }
     }
@@ -43,9 +41,6 @@ fn calls(rule: Element<'_>, tool: &str) -> Vec<String> {
             vec![format!("{tool}:*:*")]
         }
         _ if rule.text() == "*" => vec![format!("{tool}:*:*")],
-        _ => rule
-            .children()
-            .map(|kind| format!("{tool}:{}:{}", kind.name(), kind.text().replace('.', "/")))
-            .collect(),
+        _ => rule.children().map(|kind| format!("{tool}:{}:{}", kind.name(), kind.text().replace('.', "/"))).collect(),
     }
 }

@@ -9,19 +9,14 @@ const MAX_PLACEHOLDER: usize = 512;
 pub(super) fn fill(mut text: &str, inputs: &Object, is_declared: &dyn Fn(&str) -> bool) -> String {
     let mut filled = String::new();
     while let Some(open) = text.find('{') {
-        let length =
-            text[open + 1..].bytes().take(MAX_PLACEHOLDER).position(|byte| b"{}\n".contains(&byte));
+        let length = text[open + 1..].bytes().take(MAX_PLACEHOLDER).position(|byte| b"{}\n".contains(&byte));
         let inner = length
             .map(|length| &text[open + 1..open + 1 + length])
             .filter(|inner| text[open + 1 + inner.len()..].starts_with('}'));
         let has_dollar = text[..open].ends_with('$');
-        match inner.and_then(|inner| Some((inner, value(inner, has_dollar, inputs, is_declared)?)))
-        {
+        match inner.and_then(|inner| Some((inner, value(inner, has_dollar, inputs, is_declared)?))) {
             Some((inner, value)) => {
-                filled.extend([
-                    &text[..open - usize::from(has_dollar && inner.starts_with("inputs."))],
-                    &value,
-                ]);
+                filled.extend([&text[..open - usize::from(has_dollar && inner.starts_with("inputs."))], &value]);
                 text = &text[open + inner.len() + 2..];
             }
             None => {
@@ -33,12 +28,7 @@ pub(super) fn fill(mut text: &str, inputs: &Object, is_declared: &dyn Fn(&str) -
     filled + text
 }
 
-fn value(
-    inner: &str,
-    has_dollar: bool,
-    inputs: &Object,
-    is_declared: &dyn Fn(&str) -> bool,
-) -> Option<String> {
+fn value(inner: &str, has_dollar: bool, inputs: &Object, is_declared: &dyn Fn(&str) -> bool) -> Option<String> {
     let given = |name: &str| match inputs.get(name)? {
         Value::Null => None,
         Value::String(text) => Some(text.clone()),

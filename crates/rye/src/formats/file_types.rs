@@ -47,17 +47,12 @@ pub(crate) struct FileType {
 impl FileType {
     pub(crate) fn parse(fields: Object) -> Result<Self, Problem> {
         let wrong = |cause: &dyn std::fmt::Display| {
-            let remedy =
-                r##"An extractor needs `extensions` and `comment`, such as [pl] and "#"."##;
+            let remedy = r##"An extractor needs `extensions` and `comment`, such as [pl] and "#"."##;
             Problem::new(1, format!("the extractor is wrong: {cause}"), remedy)
         };
-        let file_type =
-            Self::deserialize(serde_json::Value::from(fields)).map_err(|error| wrong(&error))?;
+        let file_type = Self::deserialize(serde_json::Value::from(fields)).map_err(|error| wrong(&error))?;
         let is_marker = |text: &str| text.len() <= 8 && text.chars().all(|c| c.is_ascii_graphic());
-        if file_type.comment.is_empty()
-            || !is_marker(&file_type.comment)
-            || !is_marker(&file_type.comment_end)
-        {
+        if file_type.comment.is_empty() || !is_marker(&file_type.comment) || !is_marker(&file_type.comment_end) {
             return Err(wrong(&"a comment marker is 1 to 8 characters, without spaces"));
         }
         Ok(file_type)
@@ -73,8 +68,7 @@ impl FileTypes {
     pub(crate) fn of(library: &Library) -> Arc<Self> {
         static BUNDLED: OnceLock<FileTypes> = OnceLock::new();
         library.memo(|| {
-            let bundled =
-                || Self::default().with(library.bundled(FOLDER).map(|bytes| bytes.to_vec()));
+            let bundled = || Self::default().with(library.bundled(FOLDER).map(|bytes| bytes.to_vec()));
             let mut paths: Vec<_> = std::fs::read_dir(library.places().user.join(FOLDER))
                 .into_iter()
                 .flatten()
@@ -82,28 +76,19 @@ impl FileTypes {
                 .map(|entry| entry.path())
                 .collect();
             paths.retain(|path| {
-                path.extension().is_some_and(|own| {
-                    ["yaml", "yml"].iter().any(|yaml| own.eq_ignore_ascii_case(yaml))
-                })
+                path.extension().is_some_and(|own| ["yaml", "yml"].iter().any(|yaml| own.eq_ignore_ascii_case(yaml)))
             });
             paths.sort();
-            BUNDLED
-                .get_or_init(bundled)
-                .clone()
-                .with(paths.iter().filter_map(|path| library.read(path, 1 << 20).ok()))
+            BUNDLED.get_or_init(bundled).clone().with(paths.iter().filter_map(|path| library.read(path, 1 << 20).ok()))
         })
     }
 
     /// The first extractor of an extension keeps it. One that is wrong is reported as an item.
     fn with(mut self, files: impl Iterator<Item = Vec<u8>>) -> Self {
-        let parse = |bytes: Vec<u8>| {
-            FileType::parse(yaml::mapping(std::str::from_utf8(&bytes).ok()?, 1).ok()?).ok()
-        };
+        let parse = |bytes: Vec<u8>| FileType::parse(yaml::mapping(std::str::from_utf8(&bytes).ok()?, 1).ok()?).ok();
         for file_type in files.filter_map(parse).map(Arc::new) {
             for extension in &file_type.extensions {
-                self.0
-                    .entry(extension.trim_start_matches('.').to_lowercase())
-                    .or_insert_with(|| file_type.clone());
+                self.0.entry(extension.trim_start_matches('.').to_lowercase()).or_insert_with(|| file_type.clone());
             }
         }
         self

@@ -5,17 +5,8 @@ use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 
 use super::{line_at, lines, yaml};
 
-const KEYS: [&str; 9] = [
-    "title",
-    "description",
-    "name",
-    "id",
-    "zettel_id",
-    "tags",
-    "entry_type",
-    "version",
-    "references",
-];
+const KEYS: [&str; 9] =
+    ["title", "description", "name", "id", "zettel_id", "tags", "entry_type", "version", "references"];
 
 /// How many lines of title may stand above the front matter.
 const MAX_TITLE_LINES: usize = 3;
@@ -30,50 +21,35 @@ pub(crate) struct Document {
 pub(crate) fn split(text: &str) -> Result<Document, Problem> {
     let mut written = lines(text).filter(|(_, line)| !line.trim().is_empty());
     let whole = || Ok(Document { fields: None, body: text.trim().into() });
-    let opens = |line: &str| {
-        ["---", "```yaml", "```yml"].iter().any(|opener| line.trim().eq_ignore_ascii_case(opener))
-    };
+    let opens = |line: &str| ["---", "```yaml", "```yml"].iter().any(|opener| line.trim().eq_ignore_ascii_case(opener));
     let Some((above, (start, opener))) =
         written.by_ref().take(MAX_TITLE_LINES + 1).enumerate().find(|(_, (_, line))| opens(line))
     else {
         return whole();
     };
     let (from, is_fence) = (start + opener.len(), opener.contains('`'));
-    let closer = written.find(|(_, line)| {
-        if is_fence { line.trim_end() == "```" } else { matches!(line.trim_end(), "---" | "...") }
-    });
+    let closer = written
+        .find(|(_, line)| if is_fence { line.trim_end() == "```" } else { matches!(line.trim_end(), "---" | "...") });
     let block = &text[from..closer.map_or(text.len(), |(end, _)| end)];
 
     // A rule or a code sample can look the same, so the block must also have keys of ours.
-    let keys =
-        || block.lines().filter_map(|line| line.split_once(':')).map(|(key, _)| key.to_lowercase());
+    let keys = || block.lines().filter_map(|line| line.split_once(':')).map(|(key, _)| key.to_lowercase());
     let ours = keys().filter(|key| KEYS.contains(&key.as_str())).count();
-    let starts_with_key = block
-        .lines()
-        .find(|line| !line.trim().is_empty() && !line.starts_with('#'))
-        .is_none_or(|line| {
-            line.split_once(':').is_some_and(|(key, _)| {
-                !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
-            })
+    let starts_with_key =
+        block.lines().find(|line| !line.trim().is_empty() && !line.starts_with('#')).is_none_or(|line| {
+            line.split_once(':')
+                .is_some_and(|(key, _)| !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)))
         });
-    if ours < usize::from(above > 0) + usize::from(is_fence)
-        || (!starts_with_key && (above > 0 || ours == 0))
-    {
+    if ours < usize::from(above > 0) + usize::from(is_fence) || (!starts_with_key && (above > 0 || ours == 0)) {
         return whole();
     }
     let Some((end, closer)) = closer else {
-        let unclosed = Problem::new(
-            line_at(text, start),
-            "the front matter is never closed",
-            "End it with a `---` line.",
-        );
+        let unclosed =
+            Problem::new(line_at(text, start), "the front matter is never closed", "End it with a `---` line.");
         return if above == 0 && ours > 0 { Err(unclosed) } else { whole() };
     };
     let body = [text[..start].trim(), text[end + closer.len()..].trim()].join("\n\n");
-    Ok(Document {
-        fields: Some(yaml::mapping(block, line_at(text, from))?),
-        body: body.trim().into(),
-    })
+    Ok(Document { fields: Some(yaml::mapping(block, line_at(text, from))?), body: body.trim().into() })
 }
 
 /// The text of the first heading.

@@ -54,11 +54,7 @@ impl<'a> Markup<'a> {
                 exhausted.extend((counts && end.is_none()).then_some(closer));
                 at += opener.len() + end.map_or(0, |end| end + closer.len());
             } else if let Some(span) = rest.strip_prefix('`') {
-                let end = span
-                    .bytes()
-                    .take(MAX_TAG)
-                    .take_while(|&byte| byte != b'\n')
-                    .position(|byte| byte == b'`');
+                let end = span.bytes().take(MAX_TAG).take_while(|&byte| byte != b'\n').position(|byte| byte == b'`');
                 at += 1 + end.map_or(0, |end| end + 1);
             } else if let Some((name, attributes, length)) = tag(rest) {
                 let span = at..at + length;
@@ -94,18 +90,13 @@ impl<'a> Markup<'a> {
         std::iter::from_fn(move || {
             self.tags.get(index).filter(|tag| tag.open.start < range.end)?;
             let element = Element { markup: self, index };
-            index =
-                if element.span().end <= range.end { after(element.span().end) } else { index + 1 };
+            index = if element.span().end <= range.end { after(element.span().end) } else { index + 1 };
             Some(element)
         })
     }
 
     /// The outermost elements called `name` within `range`, however deep in others they lie.
-    pub(crate) fn outermost(
-        &'a self,
-        name: &'a str,
-        range: Range<usize>,
-    ) -> impl Iterator<Item = Element<'a>> {
+    pub(crate) fn outermost(&'a self, name: &'a str, range: Range<usize>) -> impl Iterator<Item = Element<'a>> {
         let mut from = range.start;
         let first = self.tags.partition_point(|tag| tag.open.start < from);
         let all = (first..self.tags.len()).map(|index| Element { markup: self, index });
@@ -195,10 +186,7 @@ impl<'a> Element<'a> {
                 Some(quote) => after[1..].split_once(quote)?,
                 None => after.split_once(char::is_whitespace).unwrap_or((after, "")),
             };
-            Some((
-                name.split_whitespace().last()?.to_lowercase(),
-                decode_html_entities(value).into(),
-            ))
+            Some((name.split_whitespace().last()?.to_lowercase(), decode_html_entities(value).into()))
         })
     }
 
@@ -213,11 +201,7 @@ impl<'a> Element<'a> {
 }
 
 /// `range` of `text`, less the `cuts`, which are in order.
-pub(crate) fn without(
-    text: &str,
-    range: Range<usize>,
-    cuts: impl IntoIterator<Item = Range<usize>>,
-) -> String {
+pub(crate) fn without(text: &str, range: Range<usize>, cuts: impl IntoIterator<Item = Range<usize>>) -> String {
     let (mut kept, mut at) = (String::new(), range.start);
     for cut in cuts.into_iter().filter(|cut| cut.end <= range.end) {
         kept += text.get(at..cut.start).unwrap_or_default().trim_end();
@@ -237,8 +221,7 @@ pub(crate) fn readable(mut markup: &str) -> String {
     }
     text += &decode_html_entities(markup);
     let indent = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
-    let common =
-        text.lines().skip(1).filter(|line| !line.trim().is_empty()).map(indent).min().unwrap_or(0);
+    let common = text.lines().skip(1).filter(|line| !line.trim().is_empty()).map(indent).min().unwrap_or(0);
     let lines: Vec<_> = text.lines().map(|line| &line[indent(line).min(common)..]).collect();
     lines.join("\n").trim().into()
 }

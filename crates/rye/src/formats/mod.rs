@@ -19,8 +19,7 @@ pub(crate) fn line_at(text: &str, offset: usize) -> usize {
 
 /// Each line with its line end, and its offset.
 pub(crate) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> + Clone {
-    text.split_inclusive('\n')
-        .scan(0, |at, line| Some((std::mem::replace(at, *at + line.len()), line)))
+    text.split_inclusive('\n').scan(0, |at, line| Some((std::mem::replace(at, *at + line.len()), line)))
 }
 
 /// The first of `keys` that holds a word or a number.

@@ -17,9 +17,7 @@ pub(crate) fn mapping(text: &str, first_line: usize) -> Result<Object, Problem> 
 pub(crate) fn lenient_mapping(text: &str) -> Result<(Object, Option<Problem>), Problem> {
     match mapping(text, 1) {
         Ok(fields) => Ok((fields, None)),
-        Err(problem) => {
-            read(text, 1, DuplicateKeyPolicy::LastWins).map(|fields| (fields, Some(problem)))
-        }
+        Err(problem) => read(text, 1, DuplicateKeyPolicy::LastWins).map(|fields| (fields, Some(problem))),
     }
 }
 
@@ -33,28 +31,19 @@ let cause = [" at line ", ", set Duplicate"].iter().fold(cause.as_str(), |cause,
         Problem::new(line, format!("the YAML cannot be read: {cause}"), remedy)
     })?;
     let mut fields: Object = match value {
-        Value::Object(fields) => {
-            fields.into_iter().map(|(key, value)| (key.to_lowercase(), value)).collect()
-        }
+        Value::Object(fields) => fields.into_iter().map(|(key, value)| (key.to_lowercase(), value)).collect(),
         Value::Null => Object::new(),
         _ => {
-            return Err(Problem::new(
-                first_line,
-                "the YAML is not a mapping",
-                "Write it as `key: value` lines.",
-            ));
+            return Err(Problem::new(first_line, "the YAML is not a mapping", "Write it as `key: value` lines."));
         }
     };
     // YAML reads `1.10` as 1.1, and `Fixes #12` as "Fixes".
     for (key, written) in text.lines().filter_map(|line| line.split_once(": ")) {
         let (key, written) = (key.to_lowercase(), written.trim());
         match fields.get_mut(&key) {
-            Some(value @ Value::Number(_)) if key == "version" => {
-                *value = written.split(' ').next().into()
-            }
+            Some(value @ Value::Number(_)) if key == "version" => *value = written.split(' ').next().into(),
             Some(Value::String(read)) if PROSE.contains(&key.as_str()) => {
-                let rest =
-                    written.strip_prefix(read.as_str()).and_then(|rest| rest.strip_prefix(" #"));
+                let rest = written.strip_prefix(read.as_str()).and_then(|rest| rest.strip_prefix(" #"));
                 if rest.is_some_and(|rest| rest.starts_with(char::is_alphanumeric)) {
                     *read = written.into();
                 }
@@ -82,22 +71,15 @@ fn quote_prose(text: &str) -> String {
     let mut lines = text.lines().peekable();
     let depth = |line: &str| line.len() - line.trim_start().len();
     while let Some(line) = lines.next() {
-        let prose = line
-            .split_once(": ")
-            .filter(|(key, _)| PROSE.iter().any(|prose| key.trim().eq_ignore_ascii_case(prose)));
-        let Some((key, value)) =
-            prose.filter(|(_, value)| !value.trim_start().starts_with(['|', '>', '{']))
-        else {
+        let prose =
+            line.split_once(": ").filter(|(key, _)| PROSE.iter().any(|prose| key.trim().eq_ignore_ascii_case(prose)));
+        let Some((key, value)) = prose.filter(|(_, value)| !value.trim_start().starts_with(['|', '>', '{'])) else {
             mended.extend([line, "\n"]);
             continue;
         };
-        let more = std::iter::from_fn(|| {
-            lines.next_if(|next| depth(next) > depth(line) && !next.trim().is_empty())
-        });
+        let more = std::iter::from_fn(|| lines.next_if(|next| depth(next) > depth(line) && !next.trim().is_empty()));
         let sentence = [value].into_iter().chain(more).map(str::trim).collect::<Vec<_>>().join(" ");
-        let is_quoted = ['"', '\'']
-            .iter()
-            .any(|&quote| sentence.starts_with(quote) && sentence.ends_with(quote));
+        let is_quoted = ['"', '\''].iter().any(|&quote| sentence.starts_with(quote) && sentence.ends_with(quote));
         let scalar = if is_quoted { sentence } else { Value::from(sentence).to_string() };
         mended.extend([key, ": ", &scalar, "\n"]);
     }

@@ -9,8 +9,8 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use ed25519_dalek::{
     SigningKey, VerifyingKey,
     pkcs8::{
-        DecodePrivateKey, DecodePublicKey, EncodePrivateKey, EncodePublicKey, KeypairBytes,
-        PublicKeyBytes, spki::der::pem::LineEnding,
+        DecodePrivateKey, DecodePublicKey, EncodePrivateKey, EncodePublicKey, KeypairBytes, PublicKeyBytes,
+        spki::der::pem::LineEnding,
     },
 };
 use lilux::{Code, Digest, Error, Library, Overwrite, Result};
@@ -41,18 +41,14 @@ pub(crate) fn spell(key: &PublicKey) -> String {
 
 /// A PEM block, or a line as [`spell`] gives it, with any notes around it.
 pub(crate) fn parse_public(text: &str) -> Option<PublicKey> {
-    let from_pem =
-        || PublicKeyBytes::from_public_key_pem(&pem_block(text)?).ok().map(|key| key.to_bytes());
+    let from_pem = || PublicKeyBytes::from_public_key_pem(&pem_block(text)?).ok().map(|key| key.to_bytes());
     let mut words = text.split(|c: char| c.is_whitespace() || c == '\u{feff}');
     from_pem().or_else(|| words.find_map(|word| BASE64_STANDARD.decode(word).ok()?.try_into().ok()))
 }
 
 fn pem_block(text: &str) -> Option<String> {
-    let lines: Vec<_> = text[text.find("-----BEGIN")?..]
-        .lines()
-        .map(str::trim)
-        .filter(|line| !line.is_empty())
-        .collect();
+    let lines: Vec<_> =
+        text[text.find("-----BEGIN")?..].lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     Some(lines[..=lines.iter().position(|line| line.starts_with("-----END"))?].join("\n"))
 }
 
@@ -72,14 +68,11 @@ pub(crate) fn keys_in(folder: &Path, ending: &str, library: &Library) -> Vec<(Pa
 
 pub(super) fn is_trusted(key: &PublicKey, library: &Library) -> bool {
     let trusted = library.memo(|| {
-        let all = [
-            keys_in(&own_folder(library), ".public.pem", library),
-            keys_in(&trusted_folder(library), ".pub", library),
-        ];
+        let all =
+            [keys_in(&own_folder(library), ".public.pem", library), keys_in(&trusted_folder(library), ".pub", library)];
         Trusted(all.into_iter().flatten().map(|(_, key)| key).collect())
     });
-    trusted.0.contains(key)
-        || matches!(&existing(library).0, Ok(Some(own)) if own.verifying_key().as_bytes() == key)
+    trusted.0.contains(key) || matches!(&existing(library).0, Ok(Some(own)) if own.verifying_key().as_bytes() == key)
 }
 
 /// The signing key, if there is one anywhere.
@@ -93,13 +86,10 @@ fn existing(library: &Library) -> Arc<Existing> {
     library.memo(|| {
         let secrets = library.secrets();
         let in_file = |path: &Path| {
-            read_text(path, library)
-                .and_then(|text| parse_private(&text, &path.to_string_lossy(), library))
+            read_text(path, library).and_then(|text| parse_private(&text, &path.to_string_lossy(), library))
         };
         let primary = own_folder(library).join("primary.pem");
-        let key = secrets
-            .variable("SIGNING_KEY")
-            .map(|text| parse_private(&text, "SIGNING_KEY", library));
+        let key = secrets.variable("SIGNING_KEY").map(|text| parse_private(&text, "SIGNING_KEY", library));
         let key = key.or_else(|| Some(in_file(secrets.variable("SIGNING_KEY_FILE")?.as_ref())));
         let key = key.or_else(|| {
             let text = IN_KEYRING.get_or_init(|| secrets.in_keyring("signing-key")).as_ref()?;
@@ -111,10 +101,7 @@ fn existing(library: &Library) -> Arc<Existing> {
 
 /// PKCS #8 PEM, or the base64 of that.
 fn parse_private(text: &str, source: &str, library: &Library) -> Result<SigningKey> {
-    let decoded = || {
-        String::from_utf8(BASE64_STANDARD.decode(text.split_whitespace().collect::<String>()).ok()?)
-            .ok()
-    };
+    let decoded = || String::from_utf8(BASE64_STANDARD.decode(text.split_whitespace().collect::<String>()).ok()?).ok();
     let pem = pem_block(text).or_else(|| pem_block(&decoded()?)).unwrap_or_default();
     library.secrets().conceal("SIGNING_KEY", &pem);
     SigningKey::from_pkcs8_pem(&pem).map_err(|_| {
@@ -128,30 +115,20 @@ pub(crate) fn signing_key(library: &Library) -> Result<SigningKey> {
     if let Some(key) = existing(library).0.clone()? {
         return Ok(key);
     }
-    let (folder, failed) = (own_folder(library), || {
-        Error::new(Code::Failed, "A signing key could not be made.", "Try again.")
-    });
+    let (folder, failed) =
+        (own_folder(library), || Error::new(Code::Failed, "A signing key could not be made.", "Try again."));
     let primary = folder.join("primary.pem");
     if !primary.exists() {
         let mut secret_key = [0; 32];
         getrandom::fill(&mut secret_key).map_err(|_| failed())?;
         let public: VerifyingKey = SigningKey::from_bytes(&secret_key).verifying_key();
         // Without the public half, which OpenSSL and others do not read.
-        let private_pem = KeypairBytes { secret_key, public_key: None }
-            .to_pkcs8_pem(LineEnding::LF)
-            .map_err(|_| failed())?;
+        let private_pem =
+            KeypairBytes { secret_key, public_key: None }.to_pkcs8_pem(LineEnding::LF).map_err(|_| failed())?;
         let public_pem = public.to_public_key_pem(LineEnding::LF).map_err(|_| failed())?;
         let id = id(public.as_bytes());
-        library.write(
-            &folder.join(format!("{id}.private.pem")),
-            private_pem.as_bytes(),
-            Overwrite::No,
-        )?;
-        library.write(
-            &folder.join(format!("{id}.public.pem")),
-            public_pem.as_bytes(),
-            Overwrite::No,
-        )?;
+        library.write(&folder.join(format!("{id}.private.pem")), private_pem.as_bytes(), Overwrite::No)?;
+        library.write(&folder.join(format!("{id}.public.pem")), public_pem.as_bytes(), Overwrite::No)?;
         // If another server got there first, its key is the primary.
         library
             .write(&primary, private_pem.as_bytes(), Overwrite::No)

@@ -23,11 +23,7 @@ pub(super) struct Seal {
 impl Seal {
     fn text(&self) -> String {
         let Self { time, digest, signature, key } = self;
-        format!(
-            "{PREFIX}:{time}:{digest}:{}:{}",
-            BASE64_STANDARD.encode(signature),
-            BASE64_STANDARD.encode(key)
-        )
+        format!("{PREFIX}:{time}:{digest}:{}:{}", BASE64_STANDARD.encode(signature), BASE64_STANDARD.encode(key))
     }
 
     /// The time holds colons of its own, so the fields are taken from the right.
@@ -62,13 +58,11 @@ fn lines(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> + Clone {
 pub(super) fn spans<'a>(text: &'a str, file_type: &FileType) -> Vec<(Range<usize>, &'a str)> {
     let top = lines(text).filter(|(_, line)| !line.trim().is_empty()).take(WITHIN);
     let payload = |(span, line): (Range<usize>, &'a str)| {
-        let in_front_matter =
-            || line.strip_prefix("# ").filter(|_| file_type.syntax == Syntax::Markdown);
+        let in_front_matter = || line.strip_prefix("# ").filter(|_| file_type.syntax == Syntax::Markdown);
         let inner = line.strip_prefix(&file_type.comment).or_else(in_front_matter)?.trim();
         let inner = inner.strip_suffix(&file_type.comment_end).unwrap_or(inner).trim();
-        (EARLIER.iter().any(|start| inner.starts_with(start))
-            && !inner.contains(char::is_whitespace))
-        .then_some((span, inner))
+        (EARLIER.iter().any(|start| inner.starts_with(start)) && !inner.contains(char::is_whitespace))
+            .then_some((span, inner))
     };
     top.take_while(|(_, line)| !line.starts_with("```")).filter_map(payload).collect()
 }
@@ -96,15 +90,10 @@ pub(super) fn insert(content: &str, seal: &Seal, file_type: &FileType) -> String
     let start = content.len() - content.trim_start_matches('\u{feff}').len();
     let first_line = all.clone().next().map_or("", |(_, line)| line);
     let line_end = ["\r\n", "\r"].into_iter().find(|end| first_line.ends_with(end)).unwrap_or("\n");
-    let (mut at, mut comment) =
-        (start, (file_type.comment.as_str(), file_type.comment_end.as_str()));
+    let (mut at, mut comment) = (start, (file_type.comment.as_str(), file_type.comment_end.as_str()));
     if file_type.syntax == Syntax::Markdown {
-        let opener = all
-            .find(|(_, line)| !line.trim().is_empty())
-            .filter(|(_, line)| line.trim_end() == "---");
-        if let Some((span, _)) =
-            opener.filter(|_| all.any(|(_, line)| matches!(line.trim_end(), "---" | "...")))
-        {
+        let opener = all.find(|(_, line)| !line.trim().is_empty()).filter(|(_, line)| line.trim_end() == "---");
+        if let Some((span, _)) = opener.filter(|_| all.any(|(_, line)| matches!(line.trim_end(), "---" | "..."))) {
             (at, comment) = (span.end, ("#", ""));
         }
     } else if first_line.starts_with("#!") && first_line.ends_with(line_end) {
@@ -132,12 +121,7 @@ mod tests {
     }
 
     fn seal() -> Seal {
-        Seal {
-            time: "2026-01-02T03:04:05Z".into(),
-            digest: "ab".repeat(32),
-            signature: [251; 64],
-            key: [7; 32],
-        }
+        Seal { time: "2026-01-02T03:04:05Z".into(), digest: "ab".repeat(32), signature: [251; 64], key: [7; 32] }
     }
 
     proptest! {
@@ -159,11 +143,7 @@ mod tests {
     fn a_line_that_was_moved_doubled_or_added_to_is_no_seal() {
         let (line, shell) = (format!("# {}\n", seal().text()), file_type(false));
         assert_eq!(split(&format!("{line}a\\\nb\n"), &shell).1, Found::Sealed(seal()));
-        for text in [
-            format!("a\\\n{line}b\n"),
-            format!("{line}{line}a\n"),
-            format!("{line}# rye:unsigned\na\n"),
-        ] {
+        for text in [format!("a\\\n{line}b\n"), format!("{line}{line}a\n"), format!("{line}# rye:unsigned\na\n")] {
             assert_eq!(split(&text, &shell).1, Found::Broken, "{text}");
         }
         assert_eq!(split(&line.replace('\n', "\rb\n"), &shell).1, Found::Nothing);

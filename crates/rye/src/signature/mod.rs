@@ -21,10 +21,7 @@ const MAX_PROOFS: usize = 50_000;
 /// The item's text with its signature lines emptied, so that line numbers still hold.
 pub(crate) fn blanked<'a>(item: &'a Item, library: &Library) -> Cow<'a, str> {
     let types = FileTypes::of(library);
-    let spans = types
-        .get(&item.extension())
-        .map(|file_type| line::spans(item.text(), file_type))
-        .unwrap_or_default();
+    let spans = types.get(&item.extension()).map(|file_type| line::spans(item.text(), file_type)).unwrap_or_default();
     let mut text = Cow::from(item.text());
     spans.into_iter().rev().for_each(|(span, _)| text.to_mut().replace_range(span, "\n"));
     text
@@ -59,11 +56,7 @@ fn message(item: &Item, time: &str, digest: &str) -> String {
 
 /// Its presence says that this content was validated on this machine.
 fn acceptance(item: &Item, digest: &str, library: &Library) -> PathBuf {
-    library
-        .places()
-        .state
-        .join("accepted-v1")
-        .join(Digest::of([item.kind(), item.id().as_str(), digest]).to_string())
+    library.places().state.join("accepted-v1").join(Digest::of([item.kind(), item.id().as_str(), digest]).to_string())
 }
 
 impl Proofs {
@@ -74,13 +67,9 @@ impl Proofs {
             (_, Found::Broken) => return Signature::Modified,
             (content, Found::Sealed(seal)) => (content, seal),
         };
-        if digest_of(item, &content) != seal.digest
-            || !self.is_sound(&seal, &message(item, &seal.time, &seal.digest))
-        {
+        if digest_of(item, &content) != seal.digest || !self.is_sound(&seal, &message(item, &seal.time, &seal.digest)) {
             Signature::Modified
-        } else if keys::is_trusted(&seal.key, library)
-            || acceptance(item, &seal.digest, library).exists()
-        {
+        } else if keys::is_trusted(&seal.key, library) || acceptance(item, &seal.digest, library).exists() {
             Signature::Valid
         } else {
             Signature::Untrusted
@@ -110,22 +99,17 @@ impl Proofs {
         match self.status(item, library) {
             Signature::Valid => return Ok(None),
             Signature::Untrusted => {
-                return library
-                    .write(&acceptance(item, &digest, library), b"", Overwrite::Yes)
-                    .map(|()| None);
+                return library.write(&acceptance(item, &digest, library), b"", Overwrite::Yes).map(|()| None);
             }
             _ => {}
         }
         let types = FileTypes::of(library);
         let file_type = types.get(&item.extension()).ok_or_else(|| {
-            let message =
-                format!("No extractor says how a .{} file carries a signature.", item.extension());
+            let message = format!("No extractor says how a .{} file carries a signature.", item.extension());
             Error::new(Code::InvalidItem, message, r#"Add one; see help {"topic":"runtimes"}."#)
         })?;
-        let (key, time) = (
-            keys::signing_key(library)?,
-            humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
-        );
+        let (key, time) =
+            (keys::signing_key(library)?, humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
         let signature = key.sign(message(item, &time, &digest).as_bytes()).to_bytes();
         let seal = Seal { time, digest, signature, key: key.verifying_key().to_bytes() };
         Ok(Some(line::insert(&line::split(item.stored(), file_type).0, &seal, file_type)))

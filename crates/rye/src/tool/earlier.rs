@@ -29,9 +29,7 @@ pub(super) fn config(definition: &mut Definition) {
         && let Some(script) = config.shift_remove("command")
     {
         let mut args = vec![json!("-c"), script, json!("{tool_path}")];
-        args.extend(
-            config.get("args").and_then(|args| args.as_array()).into_iter().flatten().cloned(),
-        );
+        args.extend(config.get("args").and_then(|args| args.as_array()).into_iter().flatten().cloned());
         config.insert("args".into(), args.into());
     }
 }

@@ -3,9 +3,7 @@
 mod earlier;
 mod parameters;
 
-use lilux::{
-    Definition, Effects, Item, Kind, Layout, Library, Object, Permissions, Problem, Space,
-};
+use lilux::{Definition, Effects, Item, Kind, Layout, Library, Object, Permissions, Problem, Space};
 use serde_json::{Value, json};
 
 pub(crate) use self::parameters::{Parameter, schema};
@@ -34,11 +32,8 @@ impl Kind for Tools {
 
     fn layout(&self, library: &Library) -> Layout {
         let types = FileTypes::of(library);
-        let revision: String =
-            types.of_tools().map(|(_, own)| format!("{:?}{}", own.syntax, own.comment)).collect();
-        Layout::files(types.of_tools().map(|(extension, _)| extension))
-            .or_folders_with("tool")
-            .revision(revision)
+        let revision: String = types.of_tools().map(|(_, own)| format!("{:?}{}", own.syntax, own.comment)).collect();
+        Layout::files(types.of_tools().map(|(extension, _)| extension)).or_folders_with("tool").revision(revision)
     }
 
     fn read(&self, item: &Item, library: &Library) -> Result<Definition, Problem> {
@@ -59,9 +54,9 @@ impl Kind for Tools {
                 "executor_id",
                 "version",
             ];
-            let others = fields.iter().filter(|(key, _)| {
-                !indexed_apart.contains(&key.as_str()) && item.space() != Space::Bundled
-            });
+            let others = fields
+                .iter()
+                .filter(|(key, _)| !indexed_apart.contains(&key.as_str()) && item.space() != Space::Bundled);
             others.for_each(|(_, value)| words_of(value, &mut definition.body));
             Script { fields, problems: problem.into_iter().collect(), ..Script::default() }
         } else {
@@ -94,15 +89,10 @@ fn describe(item: &Item, file_type: &FileType, script: Script, definition: &mut 
     (definition.config, definition.env_config) = (mapping("config"), mapping("env_config"));
     definition.name = text_of(&fields, &["name", "tool_id"]).unwrap_or_default();
     definition.version = text_of(&fields, &["version"]);
-    definition.description =
-        text_of(&fields, &["description", "title"]).or(summary).unwrap_or_default();
+    definition.description = text_of(&fields, &["description", "title"]).or(summary).unwrap_or_default();
     fields.get("tags").into_iter().for_each(|tags| words_of(tags, &mut definition.keywords));
     definition.input_schema = parameters::declared(&fields).unwrap_or_else(|cause| {
-        problems.push(Problem::new(
-            line("parameters"),
-            cause,
-            "Give `input_schema` as a JSON Schema of type object.",
-        ));
+        problems.push(Problem::new(line("parameters"), cause, "Give `input_schema` as a JSON Schema of type object."));
         None
     });
     definition.permissions = Permissions::parse(fields.get("permissions").unwrap_or(&Value::Null)).unwrap_or_else(|cause| {
@@ -114,25 +104,19 @@ fn describe(item: &Item, file_type: &FileType, script: Script, definition: &mut 
     let tool_type = text_of(&fields, &["tool_type"]);
     let is_data = tool_type.as_deref().is_some_and(|own| DATA_TYPES.contains(&own));
     let named = text_of(&fields, &["executor_id", "executor"]);
-    definition.executor =
-        named.as_deref().map(earlier::executor).or_else(|| file_type.default_executor.clone());
+    definition.executor = named.as_deref().map(earlier::executor).or_else(|| file_type.default_executor.clone());
     if has_execute == Some(false) && definition.executor == file_type.default_executor {
         definition.executor = file_type.script_executor.clone();
-        definition.warnings.push(
-            "it has no `execute` function, so it runs as a script: JSON on stdin, JSON on stdout"
-                .into(),
-        );
+        definition
+            .warnings
+            .push("it has no `execute` function, so it runs as a script: JSON on stdin, JSON on stdout".into());
     }
     if definition.executor.is_none() && !is_data && item.space() != Space::Bundled {
         let implied = [("url", "primitives/http_client"), ("command", "primitives/subprocess")];
-        definition.executor = implied
-            .iter()
-            .find(|(key, _)| definition.config.contains_key(*key))
-            .map(|(_, id)| (*id).into());
+        definition.executor =
+            implied.iter().find(|(key, _)| definition.config.contains_key(*key)).map(|(_, id)| (*id).into());
         let remedy = "Add `executor_id`, such as primitives/subprocess or primitives/http_client.";
-        problems.extend(
-            definition.executor.is_none().then(|| Problem::new(1, "it names no executor", remedy)),
-        );
+        problems.extend(definition.executor.is_none().then(|| Problem::new(1, "it names no executor", remedy)));
     }
     if tool_type.as_deref() == Some("extractor") && fields.contains_key("comment") {
         problems.extend(FileType::parse(fields.clone()).err());
@@ -143,19 +127,14 @@ fn describe(item: &Item, file_type: &FileType, script: Script, definition: &mut 
     if file_type.syntax == Syntax::Javascript {
         // The snapshot is far from any package.json, and older Node versions do not guess.
         let package = json!({"type": if is_module { "module" } else { "commonjs" }});
-        definition
-            .config
-            .entry("files")
-            .or_insert_with(|| json!({"package.json": package.to_string()}));
+        definition.config.entry("files").or_insert_with(|| json!({"package.json": package.to_string()}));
     }
     definition.effects = effects(&fields, definition);
     definition.problems = problems;
 
     let schema = definition.input_schema.clone().unwrap_or_else(|| json!({"type": "object"}));
     definition.metadata.insert("input_schema".into(), schema);
-    definition
-        .metadata
-        .extend(named.or(definition.executor.clone()).map(|id| ("executor_id".into(), id.into())));
+    definition.metadata.extend(named.or(definition.executor.clone()).map(|id| ("executor_id".into(), id.into())));
     definition.metadata.extend(tool_type.map(|own| ("tool_type".into(), own.into())));
 }
 
@@ -163,9 +142,8 @@ fn describe(item: &Item, file_type: &FileType, script: Script, definition: &mut 
 fn effects(fields: &Object, definition: &Definition) -> Option<Effects> {
     let Definition { permissions, config, .. } = definition;
     let can_write = permissions.unconfined || !permissions.write.is_empty();
-    let method = config
-        .contains_key("url")
-        .then(|| text_of(config, &["method"]).unwrap_or_else(|| "GET".into()).to_uppercase());
+    let method =
+        config.contains_key("url").then(|| text_of(config, &["method"]).unwrap_or_else(|| "GET".into()).to_uppercase());
     match (text_of(fields, &["effects"]).as_deref(), method.as_deref()) {
         _ if can_write => Some(Effects::Write),
         (Some("read"), _) | (None, Some("GET" | "HEAD" | "OPTIONS")) => Some(Effects::Read),

@@ -33,16 +33,10 @@ impl Parameter {
 pub(crate) fn schema(parameters: &[Parameter]) -> Value {
     let property = |parameter: &Parameter| {
         let kind = parameter.json_type().map(|kind| ("type".into(), kind.into()));
-        (
-            parameter.name.clone(),
-            Value::Object(kind.into_iter().chain(parameter.keywords.clone()).collect()),
-        )
+        (parameter.name.clone(), Value::Object(kind.into_iter().chain(parameter.keywords.clone()).collect()))
     };
-    let mut required: Vec<_> = parameters
-        .iter()
-        .filter(|parameter| parameter.required)
-        .map(|parameter| &parameter.name)
-        .collect();
+    let mut required: Vec<_> =
+        parameters.iter().filter(|parameter| parameter.required).map(|parameter| &parameter.name).collect();
     required.dedup();
     json!({"type": "object", "properties": parameters.iter().map(property).collect::<Object>(), "required": required})
 }
@@ -53,22 +47,12 @@ pub(super) fn declared(fields: &Object) -> Result<Option<Value>, String> {
         .iter()
         .find_map(|key| fields.get(*key).filter(|value| !value.is_null()));
     let entry = |(name, entry): (Option<&String>, &Value)| {
-        let entry = entry
-            .as_object()
-            .cloned()
-            .unwrap_or_else(|| Object::from_iter([("type".into(), entry.clone())]));
-        let name = name
-            .cloned()
-            .or_else(|| text_of(&entry, &["name"]))
-            .ok_or("a parameter has no `name`")?;
-        let required = entry
-            .get("required")
-            .is_some_and(|flag| flag == true || flag.as_str().is_some_and(is_yes));
+        let entry = entry.as_object().cloned().unwrap_or_else(|| Object::from_iter([("type".into(), entry.clone())]));
+        let name = name.cloned().or_else(|| text_of(&entry, &["name"])).ok_or("a parameter has no `name`")?;
+        let required = entry.get("required").is_some_and(|flag| flag == true || flag.as_str().is_some_and(is_yes));
         let kind = text_of(&entry, &["type"]).unwrap_or_default();
-        let keywords = entry
-            .into_iter()
-            .filter(|(key, _)| !["name", "type", "required"].contains(&key.as_str()))
-            .collect();
+        let keywords =
+            entry.into_iter().filter(|(key, _)| !["name", "type", "required"].contains(&key.as_str())).collect();
         Ok::<_, String>(Parameter { name, kind, required, keywords })
     };
     let is_list = fields.get("parameters") == given;

@@ -59,25 +59,13 @@ pub(super) fn pins(chain: &Chain, library: &Library) -> Vec<Pin> {
 
 /// An item's files as a person should compare them, by label.
 pub(super) fn texts(item: &Item, library: &Library) -> BTreeMap<String, String> {
-    let shown = |bytes: &[u8]| match std::str::from_utf8(bytes)
-        .ok()
-        .filter(|text| text.len() <= MAX_DIFFED_BYTES)
-    {
+    let shown = |bytes: &[u8]| match std::str::from_utf8(bytes).ok().filter(|text| text.len() <= MAX_DIFFED_BYTES) {
         Some(text) => text.to_owned(),
-        None => format!(
-            "({} bytes that cannot be shown, digest {})\n",
-            bytes.len(),
-            Digest::of([bytes])
-        ),
+        None => format!("({} bytes that cannot be shown, digest {})\n", bytes.len(), Digest::of([bytes])),
     };
-    let entry = (
-        format!("{}.{}", item.id(), item.extension()),
-        shown(signature::unsigned_text(item, library).as_bytes()),
-    );
-    item.helpers()
-        .map(|(name, bytes)| (format!("{}/{name}", item.id()), shown(&bytes)))
-        .chain([entry])
-        .collect()
+    let entry =
+        (format!("{}.{}", item.id(), item.extension()), shown(signature::unsigned_text(item, library).as_bytes()));
+    item.helpers().map(|(name, bytes)| (format!("{}/{name}", item.id()), shown(&bytes))).chain([entry]).collect()
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -104,10 +92,7 @@ pub(super) fn folder(library: &Library) -> PathBuf {
 /// The records in a folder of the state, less any that this version cannot read.
 pub(super) fn records<T: serde::de::DeserializeOwned>(folder: &Path) -> Vec<(PathBuf, T)> {
     let files = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    files
-        .filter_map(|path| Some((record(&path)?, path)))
-        .map(|(record, path)| (path, record))
-        .collect()
+    files.filter_map(|path| Some((record(&path)?, path))).map(|(record, path)| (path, record)).collect()
 }
 
 fn record<T: serde::de::DeserializeOwned>(path: &Path) -> Option<T> {
@@ -119,36 +104,19 @@ impl Approval {
     fn new(subject: Subject, id: &str, project: Option<&Path>) -> Self {
         let (permissions, bindings, chain, any_version, time, files) = Default::default();
         let (version, id, project) = (FORMAT_VERSION, id.into(), project.map(Path::to_owned));
-        Self {
-            version,
-            subject,
-            id,
-            project,
-            permissions,
-            bindings,
-            chain,
-            any_version,
-            time,
-            files,
-        }
+        Self { version, subject, id, project, permissions, bindings, chain, any_version, time, files }
     }
 
     pub(crate) fn run(chain: &Chain, needs: &Needs, library: &Library) -> Self {
         let item = &chain.head().item;
-        let project = library
-            .project()
-            .filter(|_| item.space() == Space::Project || needs.names_project_path);
+        let project = library.project().filter(|_| item.space() == Space::Project || needs.names_project_path);
         let own = chain.links().iter().filter(|link| link.item.space() != Space::Bundled);
         Self {
             permissions: json!(needs.permissions),
             bindings: needs.bindings.clone(),
             chain: pins(chain, library),
             files: own.flat_map(|link| texts(&link.item, library)).collect(),
-            ..Self::new(
-                Subject::Run { kind: item.kind().into(), space: item.space() },
-                item.id().as_str(),
-                project,
-            )
+            ..Self::new(Subject::Run { kind: item.kind().into(), space: item.space() }, item.id().as_str(), project)
         }
     }
 
@@ -157,20 +125,15 @@ impl Approval {
     }
 
     pub(super) fn once(action: &str, id: &str, items: &[&Item], library: &Library) -> Self {
-        let facts =
-            |item: &&Item| [item.path().to_string_lossy().into(), signature::digest(item, library)];
+        let facts = |item: &&Item| [item.path().to_string_lossy().into(), signature::digest(item, library)];
         let digest = Digest::of(items.iter().flat_map(facts).chain([action.into()])).to_string();
         Self::new(Subject::ActOnce { digest }, id, library.project())
     }
 
     pub(super) fn file_name(&self) -> String {
         let id = if self.subject == Subject::EnterFolder { "" } else { &self.id };
-        let project =
-            self.project.as_deref().unwrap_or(Path::new("")).as_os_str().as_encoded_bytes();
-        format!(
-            "{}.json",
-            Digest::of([json!(self.subject).to_string().as_bytes(), id.as_bytes(), project])
-        )
+        let project = self.project.as_deref().unwrap_or(Path::new("")).as_os_str().as_encoded_bytes();
+        format!("{}.json", Digest::of([json!(self.subject).to_string().as_bytes(), id.as_bytes(), project]))
     }
 
     /// The last approval of the same subject, whether or not it still holds.
@@ -188,8 +151,7 @@ impl Approval {
     /// Whether it is granted. A one-time approval is used up, by exactly one caller.
     pub(super) fn redeem(&self, library: &Library) -> bool {
         let is_once = matches!(self.subject, Subject::ActOnce { .. });
-        self.is_granted(library)
-            && (!is_once || std::fs::remove_file(folder(library).join(self.file_name())).is_ok())
+        self.is_granted(library) && (!is_once || std::fs::remove_file(folder(library).join(self.file_name())).is_ok())
     }
 
     /// Records a person's answer. A refusal is an error.
@@ -198,23 +160,14 @@ impl Approval {
         waiting::remove(self, library);
         if answer == 0 {
             audit::decision(self, "declined", call);
-            return Err(Error::new(
-                Code::Denied,
-                "The person declined.",
-                "Do not try again unless they ask you to.",
-            ));
+            return Err(Error::new(Code::Denied, "The person declined.", "Do not try again unless they ask you to."));
         }
         let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
         let granted = Self { any_version: answer == 2, time, ..self.clone() };
-        let text = serde_json::to_vec_pretty(&granted).map_err(|error| {
-            Error::new(Code::Failed, error.to_string(), "Use a project whose path is UTF-8.")
-        })?;
+        let text = serde_json::to_vec_pretty(&granted)
+            .map_err(|error| Error::new(Code::Failed, error.to_string(), "Use a project whose path is UTF-8."))?;
         library.write(&folder(library).join(self.file_name()), &text, Overwrite::Yes)?;
-        audit::decision(
-            self,
-            if granted.any_version { "approved_any_version" } else { "approved" },
-            call,
-        );
+        audit::decision(self, if granted.any_version { "approved_any_version" } else { "approved" }, call);
         Ok(())
     }
 
@@ -222,9 +175,7 @@ impl Approval {
     pub(crate) fn all(library: &Library) -> Vec<Self> {
         let all = records::<Self>(&folder(library)).into_iter().map(|(_, approval)| approval);
         let mut here: Vec<_> = all
-            .filter(|approval| {
-                approval.project.is_none() || approval.project.as_deref() == library.project()
-            })
+            .filter(|approval| approval.project.is_none() || approval.project.as_deref() == library.project())
             .collect();
         here.sort_by(|a, b| a.id.cmp(&b.id));
         here

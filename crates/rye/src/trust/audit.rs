@@ -36,8 +36,7 @@ pub(super) fn lock(name: &str, library: &Library) -> io::Result<File> {
 pub(super) fn attempt(record: &Record<'_>, call: &Call) {
     let mut entry = json!({"action": record.action, "id": record.asked, "outcome": record.failure.map_or(json!("success"), |code| json!(code))});
     if let Some(item) = record.item {
-        (entry["id"], entry["type"], entry["source"]) =
-            (json!(item.id()), item.kind().into(), json!(item.space()));
+        (entry["id"], entry["type"], entry["source"]) = (json!(item.id()), item.kind().into(), json!(item.space()));
         entry["digest"] = signature::digest(item, call.library()).into();
     }
     entry["duration_ms"] = (record.duration.as_millis() as u64).into();
@@ -46,9 +45,7 @@ pub(super) fn attempt(record: &Record<'_>, call: &Call) {
 
 pub(super) fn decision(approval: &Approval, outcome: &str, call: &Call) {
     let (action, digest) = match &approval.subject {
-        Subject::Run { .. } => {
-            ("approval", approval.chain.first().and_then(|pin| pin.digest.as_ref()))
-        }
+        Subject::Run { .. } => ("approval", approval.chain.first().and_then(|pin| pin.digest.as_ref())),
         Subject::EnterFolder => ("folder_approval", None),
         Subject::ActOnce { digest } => ("one_time_approval", Some(digest)),
     };
@@ -84,9 +81,7 @@ pub(crate) fn read(library: &Library, limit: usize, keep: impl Fn(&Value) -> boo
     let mut found = Vec::new();
     for file in files(library) {
         let bytes = std::fs::read(file).unwrap_or_default();
-        let entries = bytes
-            .rsplit(|&byte| byte == b'\n')
-            .filter_map(|line| serde_json::from_slice(line).ok());
+        let entries = bytes.rsplit(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
         found.extend(entries.filter(&keep).take(limit - found.len()));
     }
     found

@@ -19,17 +19,12 @@ struct Lockfile {
 
 fn path(chain: &Chain, library: &Library) -> Option<PathBuf> {
     let item = &chain.head().item;
-    let root = library
-        .root(Space::Project)
-        .filter(|_| chain.is_program() && item.space() == Space::Project)?;
+    let root = library.root(Space::Project).filter(|_| chain.is_program() && item.space() == Space::Project)?;
     Some(root.join("lockfiles").join(item.kind()).join(format!("{}.json", item.id())))
 }
 
 fn sign_call(chain: &Chain, library: &Library) -> String {
-    library.spell_call(
-        "sign",
-        json!({"item_type": chain.head().item.kind(), "item_id": chain.head().item.id()}),
-    )
+    library.spell_call("sign", json!({"item_type": chain.head().item.kind(), "item_id": chain.head().item.id()}))
 }
 
 /// `Ok(None)` if there is none. One of a newer format is `Code::Failed`, and must be left alone.
@@ -44,8 +39,7 @@ fn read(chain: &Chain, library: &Library) -> Result<Option<Vec<Pin>>> {
         )
     };
     let value: serde_json::Value =
-        serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
-            .map_err(broken)?;
+        serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)).map_err(broken)?;
     if value["lockfile_version"].as_u64().is_some_and(|version| version > FORMAT_VERSION) {
         return Err(Error::new(
             Code::Failed,
@@ -77,24 +71,16 @@ pub(super) fn pin(chain: &Chain, is_newly_signed: bool, library: &Library) -> Re
 pub(super) fn check(chain: &Chain, library: &Library) -> Result<()> {
     let Some(pinned) = read(chain, library)? else { return Ok(()) };
     let actual = pins(chain, library);
-    let Some((index, (was, now))) =
-        pinned.iter().zip(&actual).enumerate().find(|(_, (was, now))| was != now)
-    else {
+    let Some((index, (was, now))) = pinned.iter().zip(&actual).enumerate().find(|(_, (was, now))| was != now) else {
         return Ok(());
     };
     let spell = |pin: &Pin| {
         let digest: String = pin.digest.iter().flat_map(|digest| digest.chars().take(12)).collect();
-        let facts =
-            [&pin.source.to_string(), pin.version.as_deref().unwrap_or(""), &digest].join(" ");
+        let facts = [&pin.source.to_string(), pin.version.as_deref().unwrap_or(""), &digest].join(" ");
         format!("`{}` ({})", pin.id, facts.split_whitespace().collect::<Vec<_>>().join(", "))
     };
-    let what =
-        if index == 0 { "The tool".into() } else { format!("The runtime of `{}`", actual[0].id) };
-    let message = format!(
-        "{what} differs from its lockfile: it was {}, and is now {}.",
-        spell(was),
-        spell(now)
-    );
+    let what = if index == 0 { "The tool".into() } else { format!("The runtime of `{}`", actual[0].id) };
+    let message = format!("{what} differs from its lockfile: it was {}, and is now {}.", spell(was), spell(now));
     Err(Error::new(
         Code::Modified,
         message,

@@ -8,10 +8,7 @@ mod prompt;
 pub(crate) mod telemetry;
 pub(crate) mod waiting;
 
-use lilux::{
-    Call, Chain, Code, Error, Item, Library, Needs, Policy, Record, Request, Result, Signature,
-    Space,
-};
+use lilux::{Call, Chain, Code, Error, Item, Library, Needs, Policy, Record, Request, Result, Signature, Space};
 use serde::Deserialize;
 
 use self::{approvals::Approval, prompt::Prompt};
@@ -53,22 +50,13 @@ impl Policy for Trust {
             Request::Run { chain, needs, .. } => run(chain, needs, call),
             Request::EnterProject { tool, .. } => enter_project(tool, call),
             Request::Sign { pattern, items, .. } => {
-                let changed = || {
-                    items
-                        .iter()
-                        .copied()
-                        .filter(|item| library.signature(item) != Signature::Valid)
-                        .collect()
-                };
+                let changed =
+                    || items.iter().copied().filter(|item| library.signature(item) != Signature::Valid).collect();
                 let changed: Vec<_> = if settings()?.sign { changed() } else { Vec::new() };
                 if changed.is_empty() {
                     return Ok(());
                 }
-                require(
-                    &Approval::once("sign", pattern, &changed, library),
-                    || prompt::sign(&changed, library),
-                    call,
-                )
+                require(&Approval::once("sign", pattern, &changed, library), || prompt::sign(&changed, library), call)
             }
             Request::Store { item, replaces, is_replacement, .. } => {
                 // What the user space says to models holds in every project. Tools need no such
@@ -80,19 +68,13 @@ impl Policy for Trust {
                 if !reaches_out && !settings().map(|settings| settings.save || settings.sign)? {
                     return Ok(());
                 }
-                let approval = Approval::once(
-                    &format!("store in {}", item.space()),
-                    item.id().as_str(),
-                    &[item],
-                    library,
-                );
+                let approval =
+                    Approval::once(&format!("store in {}", item.space()), item.id().as_str(), &[item], library);
                 require(&approval, || prompt::store(item, replaces, library), call)
             }
-            _ => Err(Error::new(
-                Code::Denied,
-                "This policy does not know the request.",
-                "Upgrade RYE along with Lilux.",
-            )),
+            _ => {
+                Err(Error::new(Code::Denied, "This policy does not know the request.", "Upgrade RYE along with Lilux."))
+            }
         }
     }
 
@@ -120,9 +102,7 @@ fn run(chain: &Chain, needs: &Needs, call: &Call) -> Result<()> {
 
 fn enter_project(tool: &str, call: &Call) -> Result<()> {
     match call.library().project().filter(|_| call.library().is_foreign()) {
-        Some(folder) => {
-            require(&Approval::folder(folder, tool), || prompt::folder(folder, tool), call)
-        }
+        Some(folder) => require(&Approval::folder(folder, tool), || prompt::folder(folder, tool), call),
         None => Ok(()),
     }
 }
@@ -147,13 +127,8 @@ fn require(wanted: &Approval, prompt: impl FnOnce() -> Prompt, call: &Call) -> R
             let hint = format!(
                 "Only the person can approve this. Ask them to run this in a terminal, then call again: {command}"
             );
-            let error =
-                Error::new(Code::NeedsApproval, prompt.summary, hint).with("command", command);
-            Err(if wanted.permissions.is_null() {
-                error
-            } else {
-                error.with("permissions", &wanted.permissions)
-            })
+            let error = Error::new(Code::NeedsApproval, prompt.summary, hint).with("command", command);
+            Err(if wanted.permissions.is_null() { error } else { error.with("permissions", &wanted.permissions) })
         }
     }
 }

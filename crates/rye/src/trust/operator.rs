@@ -21,13 +21,10 @@ use crate::signature::keys;
 pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<String>> {
     let library = call.library();
     if let Some(folder) = id.and_then(|id| folder_named(id, call)) {
-        return ask(&Approval::folder(&folder, "."), &prompt::folder(&folder, "any tool"), call)
-            .map(|line| vec![line]);
+        return ask(&Approval::folder(&folder, "."), &prompt::folder(&folder, "any tool"), call).map(|line| vec![line]);
     }
     let item = id.map(|id| {
-        library
-            .find(None, id, None)
-            .or_else(|error| library.find(Some("tool"), id, None).map_err(|_| error))
+        library.find(None, id, None).or_else(|error| library.find(Some("tool"), id, None).map_err(|_| error))
     });
     let full_id = item.iter().flatten().next().map(|item| item.id().as_str());
     let is_meant = |own: &str| id.is_none() || id == Some(own) || full_id == Some(own);
@@ -38,9 +35,7 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<String>> {
         Err(error) => failure = failure.take().or(Some(error)),
     };
     let mut has_asked = false;
-    for waiting in
-        waiting::all(library).into_iter().filter(|waiting| is_meant(&waiting.approval.id))
-    {
+    for waiting in waiting::all(library).into_iter().filter(|waiting| is_meant(&waiting.approval.id)) {
         let approval = &waiting.approval;
         match &approval.subject {
             Subject::Run { .. } if id.is_some() => {}
@@ -60,9 +55,7 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<String>> {
     }
     // An item that waits to be signed or saved may not be able to run yet.
     let is_ready = |item: &Result<Item>| {
-        item.as_ref().is_ok_and(|item| {
-            call.examine(item).is_ok_and(|(_, needs)| !needs.permissions.is_empty())
-        })
+        item.as_ref().is_ok_and(|item| call.examine(item).is_ok_and(|(_, needs)| !needs.permissions.is_empty()))
     };
     if let Some(item) = item.filter(|item| !has_asked || is_ready(item)) {
         note(item.and_then(|item| approve_item(&item, call)));
@@ -82,9 +75,7 @@ fn approve_item(item: &Item, call: &Call) -> Result<String> {
     let (library, id) = (call.library(), item.id().as_str());
     let (chain, needs) = call.examine(item)?;
     if needs.permissions.is_empty() {
-        return Ok(format!(
-            "{id:?} asks for nothing beyond the confined default, so it needs no approval."
-        ));
+        return Ok(format!("{id:?} asks for nothing beyond the confined default, so it needs no approval."));
     }
     let wanted = Approval::run(&chain, &needs, library);
     let line = ask(&wanted, &prompt::run(&chain, &needs, &wanted, library), call)?;
@@ -129,18 +120,12 @@ pub fn revoke(id: &str, call: &Call) -> Result<Vec<String>> {
             let mut all = Approval::all(library);
             all.retain(|approval| approval.subject != Subject::EnterFolder);
             let is_exact = all.iter().any(|approval| approval.id == id);
-            all.retain(|approval| {
-                approval.id == id || (!is_exact && approval.id.rsplit('/').next() == Some(id))
-            });
+            all.retain(|approval| approval.id == id || (!is_exact && approval.id.rsplit('/').next() == Some(id)));
             all
         }
     };
     if revoked.is_empty() {
-        return Err(Error::new(
-            Code::NotFound,
-            format!("{id:?} has no approval here."),
-            "Check the id and --project.",
-        ));
+        return Err(Error::new(Code::NotFound, format!("{id:?} has no approval here."), "Check the id and --project."));
     }
     let remove = |approval: &Approval| {
         let path = approvals::folder(library).join(approval.file_name());
@@ -157,16 +142,9 @@ pub fn trust(key: Option<&str>, call: &Call) -> Result<Vec<String>> {
     let (library, folder) = (call.library(), keys::trusted_folder(call.library()));
     let Some(given) = key else {
         let own = keys::signing_key(library)?.verifying_key().to_bytes();
-        let mut lines = vec![
-            "Your public key, for others to pass to `rye-lilux trust`:".into(),
-            keys::spell(&own),
-        ];
+        let mut lines = vec!["Your public key, for others to pass to `rye-lilux trust`:".into(), keys::spell(&own)];
         let trusted = keys::keys_in(&folder, ".pub", library);
-        lines.extend(
-            trusted
-                .iter()
-                .map(|(path, key)| format!("Trusted: {} in {}", keys::spell(key), path.display())),
-        );
+        lines.extend(trusted.iter().map(|(path, key)| format!("Trusted: {} in {}", keys::spell(key), path.display())));
         return Ok(lines);
     };
     let in_file = || {
@@ -174,9 +152,8 @@ pub fn trust(key: Option<&str>, call: &Call) -> Result<Vec<String>> {
             &library.read(&Path::new(given).canonicalize().ok()?, 16 << 10).ok()?,
         ))
     };
-    let key = keys::parse_public(given)
-        .or_else(in_file)
-        .filter(|key| ed25519_dalek::VerifyingKey::from_bytes(key).is_ok());
+    let key =
+        keys::parse_public(given).or_else(in_file).filter(|key| ed25519_dalek::VerifyingKey::from_bytes(key).is_ok());
     let key = key.ok_or_else(|| {
         let hint = "Give the line that `rye-lilux trust` prints on the author's machine, or a file that holds it.";
         Error::new(Code::InvalidParameters, "That is neither an Ed25519 public key nor a file with one.", hint)

@@ -53,33 +53,26 @@ impl Prompt {
 }
 
 fn spelled_out(text: &str) -> String {
-    let spell =
-        |c: char| if "\"'\\".contains(c) { c.to_string() } else { c.escape_debug().to_string() };
+    let spell = |c: char| if "\"'\\".contains(c) { c.to_string() } else { c.escape_debug().to_string() };
     text.replace('\t', "    ").chars().map(spell).collect()
 }
 
 fn margin(text: &str) -> Vec<String> {
     let broken = |line: &str| {
         let chars: Vec<_> = spelled_out(line).chars().collect();
-        let rows: Vec<_> =
-            chars.chunks(WIDTH).map(|row| format!("  | {}", String::from_iter(row))).collect();
+        let rows: Vec<_> = chars.chunks(WIDTH).map(|row| format!("  | {}", String::from_iter(row))).collect();
         if rows.is_empty() { vec!["  |".into()] } else { rows }
     };
     text.split_terminator('\n').flat_map(broken).collect()
 }
 
-fn diff(
-    heading: &str,
-    old: &BTreeMap<String, String>,
-    new: &BTreeMap<String, String>,
-) -> Vec<String> {
+fn diff(heading: &str, old: &BTreeMap<String, String>, new: &BTreeMap<String, String>) -> Vec<String> {
     let mut lines = vec![String::new(), heading.into()];
     for name in new.keys().chain(old.keys().filter(|name| !new.contains_key(*name))) {
         let [before, after] = [old, new].map(|files| files.get(name).map_or("", String::as_str));
         if old.get(name) != new.get(name) {
             lines.push(format!("File {name:?}:"));
-            let changes =
-                TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(before, after);
+            let changes = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(before, after);
             let text = if old.is_empty() {
                 after.into()
             } else {
@@ -99,31 +92,28 @@ pub(super) fn run(chain: &Chain, needs: &Needs, wanted: &Approval, library: &Lib
     let (item, permissions) = (&chain.head().item, &needs.permissions);
     let mut abilities = Vec::new();
     if permissions.unconfined {
-        abilities.push("run UNCONFINED: read, change or delete any of your files, keys and approvals, and use the network".into());
+        abilities.push(
+            "run UNCONFINED: read, change or delete any of your files, keys and approvals, and use the network".into(),
+        );
     } else {
         abilities.extend(permissions.read.iter().map(|path| format!("read {path:?}")));
-        abilities.extend(permissions.write.iter().map(|path| {
-            format!("create, change and delete files at {path:?}{}", reach(path.as_ref(), library))
-        }));
+        abilities.extend(
+            permissions
+                .write
+                .iter()
+                .map(|path| format!("create, change and delete files at {path:?}{}", reach(path.as_ref(), library))),
+        );
         match &permissions.network {
-            Network::Any => {
-                abilities.push("connect to any host, this machine's services included".into())
-            }
-            Network::Hosts(hosts) => {
-                abilities.extend(hosts.iter().map(|host| format!("connect to {host:?}")))
-            }
+            Network::Any => abilities.push("connect to any host, this machine's services included".into()),
+            Network::Hosts(hosts) => abilities.extend(hosts.iter().map(|host| format!("connect to {host:?}"))),
         }
     }
     abilities.extend(permissions.secrets.iter().map(|name| format!("use your secret {name}")));
     abilities.extend(permissions.calls.iter().map(|call| format!("make the calls {call:?}")));
 
-    let mut lines =
-        vec![format!("May {} run?", name(item)), String::new(), "It describes itself as:".into()];
-    lines.extend(
-        margin(&chain.head().definition.description.chars().take(300).collect::<String>())
-            .into_iter()
-            .take(5),
-    );
+    let mut lines = vec![format!("May {} run?", name(item)), String::new(), "It describes itself as:".into()];
+    lines
+        .extend(margin(&chain.head().definition.description.chars().take(300).collect::<String>()).into_iter().take(5));
     lines.extend([String::new(), "It will be able to:".into()]);
     lines.extend(abilities.iter().map(|ability| format!("- {ability}")));
     if needs.reads_project && !permissions.unconfined {
@@ -156,19 +146,14 @@ pub(super) fn run(chain: &Chain, needs: &Needs, wanted: &Approval, library: &Lib
 /// Writing these two folders leads further than the path suggests.
 fn reach(path: &Path, library: &Library) -> String {
     let covers = |name: &str| {
-        let of_project =
-            library.project().is_some_and(|project| project.join(name).starts_with(path));
+        let of_project = library.project().is_some_and(|project| project.join(name).starts_with(path));
         of_project || path.iter().any(|part| part == name) || path.join(name).exists()
     };
     let warnings = [
         (".ai", "covers .ai/, so it can rewrite directives and tools"),
         (".git", "covers .git/, whose hooks run unconfined"),
     ];
-    warnings
-        .iter()
-        .filter(|(name, _)| covers(name))
-        .map(|(_, warning)| format!("\n  This {warning}."))
-        .collect()
+    warnings.iter().filter(|(name, _)| covers(name)).map(|(_, warning)| format!("\n  This {warning}.")).collect()
 }
 
 pub(super) fn folder(folder: &Path, tool: &str) -> Prompt {
@@ -177,9 +162,7 @@ pub(super) fn folder(folder: &Path, tool: &str) -> Prompt {
         format!("The model chose it as the project for {tool:?}; the server was not started there."),
         "Every signed tool will be able to read it, less its .env files, and items can be saved in its .ai/.".into(),
     ];
-    let summary = format!(
-        "The server was not started in {folder:?}, so a person must approve that folder once."
-    );
+    let summary = format!("The server was not started in {folder:?}, so a person must approve that folder once.");
     Prompt { summary, lines, review: Vec::new(), offers_any_version: false }
 }
 
@@ -192,35 +175,20 @@ pub(super) fn sign(items: &[&Item], library: &Library) -> Prompt {
     lines.extend(items.iter().take(20).map(|item| format!("- {}", name(item))));
     lines.extend((items.len() > 20).then(|| format!("- and {} more", items.len() - 20)));
     let summary = "The person's settings require their approval for `sign`.".into();
-    Prompt {
-        summary,
-        lines,
-        review: diff("Their text:", &BTreeMap::new(), &files),
-        offers_any_version: false,
-    }
+    Prompt { summary, lines, review: diff("Their text:", &BTreeMap::new(), &files), offers_any_version: false }
 }
 
 pub(super) fn store(item: &Item, replaces: Option<&Item>, library: &Library) -> Prompt {
-    let (verb, heading) =
-        if replaces.is_some() { ("replace", "The changes:") } else { ("save", "Its text:") };
+    let (verb, heading) = if replaces.is_some() { ("replace", "The changes:") } else { ("save", "Its text:") };
     let old = replaces.map(|old| texts(old, library)).unwrap_or_default();
-    let reach = if item.space() == lilux::Space::User {
-        " Models will use it in every project."
-    } else {
-        ""
-    };
+    let reach = if item.space() == lilux::Space::User { " Models will use it in every project." } else { "" };
     let lines = vec![
         format!("May the model {verb} {}?", name(item)),
         String::new(),
         format!("It goes to {:?}.{reach}", item.path()),
     ];
     let summary = format!("A person must approve before you {verb} {}.", name(item));
-    Prompt {
-        summary,
-        lines,
-        review: diff(heading, &old, &texts(item, library)),
-        offers_any_version: false,
-    }
+    Prompt { summary, lines, review: diff(heading, &old, &texts(item, library)), offers_any_version: false }
 }
 
 #[cfg(test)]

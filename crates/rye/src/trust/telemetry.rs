@@ -34,27 +34,18 @@ fn path(library: &Library) -> std::path::PathBuf {
 pub(crate) fn read(library: &Library) -> Result<Telemetry> {
     let path = path(library);
     let unreadable = |cause: &dyn std::fmt::Display| {
-        Error::new(
-            Code::Failed,
-            format!("{}: {cause}", path.display()),
-            "A person can delete the file.",
-        )
+        Error::new(Code::Failed, format!("{}: {cause}", path.display()), "A person can delete the file.")
     };
     if !path.exists() {
         return Ok(Telemetry::default());
     }
     let telemetry: Telemetry = serde_saphyr::from_slice(&library.read(&path, 64 << 20)?)
         .map_err(|error| unreadable(error.without_snippet()))?;
-    if telemetry.version > FORMAT_VERSION {
-        Err(unreadable(&"it is of a newer format"))
-    } else {
-        Ok(telemetry)
-    }
+    if telemetry.version > FORMAT_VERSION { Err(unreadable(&"it is of a newer format")) } else { Ok(telemetry) }
 }
 
 pub(crate) fn update(library: &Library, change: impl FnOnce(&mut Telemetry)) -> Result<()> {
-    let _held =
-        lock("telemetry", library).map_err(|error| Error::io("lock", &path(library), &error))?;
+    let _held = lock("telemetry", library).map_err(|error| Error::io("lock", &path(library), &error))?;
     let mut telemetry = Telemetry { version: FORMAT_VERSION, ..read(library)? };
     change(&mut telemetry);
     let text = serde_saphyr::to_string(&telemetry)
@@ -63,8 +54,7 @@ pub(crate) fn update(library: &Library, change: impl FnOnce(&mut Telemetry)) -> 
 }
 
 pub(super) fn count(record: &Record<'_>, library: &Library) {
-    let is_counted =
-        record.action == "execute" && read(library).is_ok_and(|telemetry| telemetry.enabled);
+    let is_counted = record.action == "execute" && read(library).is_ok_and(|telemetry| telemetry.enabled);
     let Some(item) = record.item.filter(|_| is_counted) else { return };
     let counted = update(library, |telemetry| {
         let counts = telemetry.items.entry(format!("{}:{}", item.kind(), item.id())).or_default();

@@ -44,9 +44,8 @@ pub(super) fn add(approval: &Approval, prompt: &Prompt, library: &Library) {
         tracing::warn!("{error}");
     }
     let files = std::fs::read_dir(folder(library)).into_iter().flatten().flatten();
-    let mut by_age: Vec<_> = files
-        .filter_map(|file| Some((file.metadata().ok()?.modified().ok()?, file.path())))
-        .collect();
+    let mut by_age: Vec<_> =
+        files.filter_map(|file| Some((file.metadata().ok()?.modified().ok()?, file.path()))).collect();
     by_age.sort();
     by_age.iter().rev().skip(MAX_WAITING).for_each(|(_, path)| drop(std::fs::remove_file(path)));
 }
@@ -58,16 +57,14 @@ pub(super) fn remove(approval: &Approval, library: &Library) {
 /// Those of this library's project.
 pub(crate) fn all(library: &Library) -> Vec<Waiting> {
     let all = records::<Waiting>(&folder(library)).into_iter().map(|(_, waiting)| waiting);
-    let mut here: Vec<_> =
-        all.filter(|waiting| waiting.project.as_deref() == library.project()).collect();
+    let mut here: Vec<_> = all.filter(|waiting| waiting.project.as_deref() == library.project()).collect();
     here.sort_by(|a, b| a.approval.id.cmp(&b.approval.id));
     here
 }
 
 /// The other projects in which something waits.
 pub(super) fn elsewhere(library: &Library) -> std::collections::BTreeSet<PathBuf> {
-    let projects =
-        records::<Waiting>(&folder(library)).into_iter().map(|(_, waiting)| waiting.project);
+    let projects = records::<Waiting>(&folder(library)).into_iter().map(|(_, waiting)| waiting.project);
     let others = projects.filter(|project| project.as_deref() != library.project());
     others.map(|project| project.unwrap_or_else(|| library.places().home.clone())).collect()
 }

@@ -46,11 +46,8 @@ impl Slot<'_> {
     }
 
     fn get(&self) -> Option<Entry> {
-        let bytes = if self.is_private {
-            IN_MEMORY.lock().get(&self.key).cloned()
-        } else {
-            std::fs::read(self.path()).ok()
-        };
+        let bytes =
+            if self.is_private { IN_MEMORY.lock().get(&self.key).cloned() } else { std::fs::read(self.path()).ok() };
         serde_json::from_slice(&bytes?).ok().filter(|entry: &Entry| entry.version == FORMAT_VERSION)
     }
 
@@ -84,15 +81,9 @@ pub(super) async fn through(
     library: &Library,
     send: impl AsyncFn(HeaderMap) -> Result<Reply>,
 ) -> Result<Reply> {
-    let slot = Slot {
-        key: Digest::of([request.url.as_str()]).to_string(),
-        is_private: request.is_private,
-        library,
-    };
+    let slot = Slot { key: Digest::of([request.url.as_str()]).to_string(), is_private: request.is_private, library };
     let is_plain_get = request.method == Method::GET && request.body.is_none();
-    let Some(mut asked) =
-        http::Request::get(request.url.as_str()).body(()).ok().filter(|_| is_plain_get)
-    else {
+    let Some(mut asked) = http::Request::get(request.url.as_str()).body(()).ok().filter(|_| is_plain_get) else {
         let reply = send(request.headers.clone()).await;
         if !request.method.is_safe() {
             slot.clear();
@@ -100,10 +91,7 @@ pub(super) async fn through(
         return reply;
     };
     *asked.headers_mut() = request.headers.clone();
-    let fields = request
-        .headers
-        .iter()
-        .flat_map(|(name, value)| [name.as_str().as_bytes(), value.as_bytes()]);
+    let fields = request.headers.iter().flat_map(|(name, value)| [name.as_str().as_bytes(), value.as_bytes()]);
     let asked_with = Digest::of(fields).to_string();
     let known = slot.get().filter(|entry| entry.asked_with == asked_with);
     let known = known.and_then(|entry| Some((BASE64_STANDARD.decode(&entry.body).ok()?, entry)));
@@ -112,11 +100,7 @@ pub(super) async fn through(
     if let Some((body, entry)) = &known {
         match entry.policy.before_request(&asked, SystemTime::now()) {
             BeforeRequest::Fresh(parts) => {
-                return Ok(Reply {
-                    status: parts.status,
-                    headers: parts.headers,
-                    body: body.clone(),
-                });
+                return Ok(Reply { status: parts.status, headers: parts.headers, body: body.clone() });
             }
             BeforeRequest::Stale { request, .. } => headers = request.headers,
         }
@@ -137,19 +121,10 @@ pub(super) async fn through(
     // No guessing: an answer is fresh only for as long as the server said.
     let options = CacheOptions { shared: false, cache_heuristic: 0.0, ..CacheOptions::default() };
     let policy = CachePolicy::new_options(&asked, &answered, SystemTime::now(), options);
-    let can_revalidate = [http::header::ETAG, http::header::LAST_MODIFIED]
-        .iter()
-        .any(|name| reply.headers.contains_key(name));
-    if policy.is_storable()
-        && reply.body.len() <= MAX_BODY
-        && (can_revalidate || !policy.is_stale(SystemTime::now()))
-    {
-        slot.put(&Entry {
-            version: FORMAT_VERSION,
-            asked_with,
-            policy,
-            body: BASE64_STANDARD.encode(&reply.body),
-        });
+    let can_revalidate =
+        [http::header::ETAG, http::header::LAST_MODIFIED].iter().any(|name| reply.headers.contains_key(name));
+    if policy.is_storable() && reply.body.len() <= MAX_BODY && (can_revalidate || !policy.is_stale(SystemTime::now())) {
+        slot.put(&Entry { version: FORMAT_VERSION, asked_with, policy, body: BASE64_STANDARD.encode(&reply.body) });
     } else {
         slot.clear();
     }

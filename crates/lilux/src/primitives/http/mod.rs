@@ -13,10 +13,7 @@ use url::Url;
 
 use self::request::{Config, Prepared};
 use super::{Primitive, invalid};
-use crate::{
-    Call, Chain, Code, Digest, Error, Needs, Network, Permissions, Problem, Result, Run,
-    error::shorten,
-};
+use crate::{Call, Chain, Code, Digest, Error, Needs, Network, Permissions, Problem, Result, Run, error::shorten};
 
 const MAX_REDIRECTS: usize = 10;
 
@@ -57,15 +54,10 @@ impl Primitive for Http {
 
     fn imply(&self, chain: &Chain, needs: &mut Needs, call: &Call) -> Result<()> {
         let config = Config::of(chain).map_err(|problem| invalid(chain, problem))?;
-        let secrets = Permissions {
-            secrets: config.secrets().into_keys().collect(),
-            ..Permissions::default()
-        };
+        let secrets = Permissions { secrets: config.secrets().into_keys().collect(), ..Permissions::default() };
         // The server makes the request itself, so files and confinement do not come into it.
-        needs.permissions = Permissions {
-            network: needs.permissions.network.clone(),
-            ..secrets.resolve(&call.library)?
-        };
+        needs.permissions =
+            Permissions { network: needs.permissions.network.clone(), ..secrets.resolve(&call.library)? };
         needs.names_project_path = false;
         let (origin, named_by) = config.origin(&call.library)?;
         let shown = if named_by.is_empty() {
@@ -103,30 +95,17 @@ impl Primitive for Http {
             (_, Some(wait)) => {
                 format!("The server asks for a wait of {} s before the next call.", wait.as_secs())
             }
-            (401 | 403, _) => {
-                "The server refused the credentials. Ask the person to check the tool's secret."
-                    .into()
-            }
+            (401 | 403, _) => "The server refused the credentials. Ask the person to check the tool's secret.".into(),
             (400..500, _) => "Check the parameters against the server's answer in `data`.".into(),
-            _ => "The fault is the server's. If the request is safe to repeat, call again later."
-                .into(),
+            _ => "The fault is the server's. If the request is safe to repeat, call again later.".into(),
         };
-        let message = format!(
-            "{what} answered {status}: {}",
-            shorten(&call.library.secrets().redact(&text), 300)
-        );
-        Err(Error::new(Code::Failed, message, hint)
-            .with("http_status", status.as_u16())
-            .with("data", data))
+        let message = format!("{what} answered {status}: {}", shorten(&call.library.secrets().redact(&text), 300));
+        Err(Error::new(Code::Failed, message, hint).with("http_status", status.as_u16()).with("data", data))
     }
 }
 
 fn host_and_port(url: &Url) -> String {
-    format!(
-        "{}:{}",
-        url.host_str().unwrap_or_default(),
-        url.port_or_known_default().unwrap_or_default()
-    )
+    format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default())
 }
 
 /// Text in the charset that the response names.
@@ -137,14 +116,8 @@ async fn decode(reply: Reply) -> Result<String> {
 }
 
 /// Sends the request, and follows redirects as far as they stay on approved origins.
-async fn follow(
-    mut request: Prepared,
-    config: &Config<'_>,
-    run: &Run<'_>,
-    call: &Call,
-) -> Result<Reply> {
-    let (deadline, limit) =
-        (Instant::now() + config.timeout, call.library.limits()?.output_bytes());
+async fn follow(mut request: Prepared, config: &Config<'_>, run: &Run<'_>, call: &Call) -> Result<Reply> {
+    let (deadline, limit) = (Instant::now() + config.timeout, call.library.limits()?.output_bytes());
     let home = request.url.origin();
     for _ in 0..=MAX_REDIRECTS {
         let reply = cache::through(&request, &call.library, async |headers| {
@@ -154,13 +127,9 @@ async fn follow(
             config.retry.send(outgoing, deadline, limit).await
         })
         .await?;
-        let location = reply
-            .headers
-            .get(header::LOCATION)
-            .and_then(|value| request.url.join(value.to_str().ok()?).ok());
-        let Some(next) =
-            location.filter(|_| matches!(reply.status.as_u16(), 301..=303 | 307 | 308))
-        else {
+        let location =
+            reply.headers.get(header::LOCATION).and_then(|value| request.url.join(value.to_str().ok()?).ok());
+        let Some(next) = location.filter(|_| matches!(reply.status.as_u16(), 301..=303 | 307 | 308)) else {
             return Ok(reply);
         };
         let becomes_get = match reply.status.as_u16() {
@@ -176,32 +145,18 @@ async fn follow(
             let holds_secret = |text: &str| secrets.redact(text) != text;
             let target = host_and_port(&next);
             let network = &run.needs().permissions.network;
-            if !next
-                .host()
-                .is_some_and(|host| network.allows(&host.to_owned(), next.port_or_known_default()))
-            {
-                let message = format!(
-                    "The server redirected to {target}, which is not approved for this tool."
-                );
-                let hint = format!(
-                    r#"To follow it, add {{"network": ["{target}"]}} to the tool's permissions and sign it."#
-                );
+            if !next.host().is_some_and(|host| network.allows(&host.to_owned(), next.port_or_known_default())) {
+                let message = format!("The server redirected to {target}, which is not approved for this tool.");
+                let hint =
+                    format!(r#"To follow it, add {{"network": ["{target}"]}} to the tool's permissions and sign it."#);
                 return Err(Error::new(Code::Denied, message, hint));
             }
             if holds_secret(next.as_str()) || request.body.as_deref().is_some_and(holds_secret) {
-                let message = format!(
-                    "The server redirected to {target} in a way that would hand it a secret."
-                );
-                return Err(Error::new(
-                    Code::Denied,
-                    message,
-                    "Point the tool's `url` at the final address.",
-                ));
+                let message = format!("The server redirected to {target} in a way that would hand it a secret.");
+                return Err(Error::new(Code::Denied, message, "Point the tool's `url` at the final address."));
             }
             let harmless = [header::ACCEPT, header::ACCEPT_LANGUAGE, header::CONTENT_TYPE];
-            let kept = harmless
-                .into_iter()
-                .filter_map(|name| Some((name.clone(), request.headers.get(name)?.clone())));
+            let kept = harmless.into_iter().filter_map(|name| Some((name.clone(), request.headers.get(name)?.clone())));
             request.headers = kept.collect();
         }
         request.url = next;

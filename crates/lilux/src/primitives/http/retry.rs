@@ -45,12 +45,7 @@ impl Retry {
     }
 
     /// Gives the last answer rather than wait past `deadline`. The body is at most `limit` bytes.
-    pub(crate) async fn send(
-        self,
-        request: reqwest::Request,
-        deadline: Instant,
-        limit: usize,
-    ) -> Result<Reply> {
+    pub(crate) async fn send(self, request: reqwest::Request, deadline: Instant, limit: usize) -> Result<Reply> {
         let repeatable = self.non_idempotent || request.method().is_idempotent();
         let mut attempt = 1;
         loop {
@@ -58,8 +53,7 @@ impl Retry {
             let response = super::client()?.execute(copy).await;
             let (again, asked) = match &response {
                 Ok(response) => {
-                    let is_passing =
-                        matches!(response.status().as_u16(), 408 | 429 | 500 | 502..=504);
+                    let is_passing = matches!(response.status().as_u16(), 408 | 429 | 500 | 502..=504);
                     (repeatable && is_passing, asked_wait(response.headers()))
                 }
                 // A request that never left cannot have had an effect.
@@ -82,14 +76,7 @@ impl Retry {
 /// `Retry-After`, as seconds or as a date.
 pub(super) fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
     let value = headers.get(header::RETRY_AFTER)?.to_str().ok()?.trim();
-    let until = || {
-        Some(
-            httpdate::parse_http_date(value)
-                .ok()?
-                .duration_since(SystemTime::now())
-                .unwrap_or_default(),
-        )
-    };
+    let until = || Some(httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).unwrap_or_default());
     value.parse().ok().map(Duration::from_secs).or_else(until)
 }
 
@@ -98,11 +85,7 @@ async fn read(mut response: reqwest::Response, limit: usize) -> Result<Reply> {
     while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
         if body.len() + chunk.len() > limit {
             let message = format!("The response is larger than {} MiB.", limit >> 20);
-            return Err(Error::new(
-                Code::TooLarge,
-                message,
-                "Ask the server for less, such as one page.",
-            ));
+            return Err(Error::new(Code::TooLarge, message, "Ask the server for less, such as one page."));
         }
         body.extend(chunk);
     }
@@ -112,9 +95,7 @@ async fn read(mut response: reqwest::Response, limit: usize) -> Result<Reply> {
 /// The innermost cause, without the URL, which may hold a secret.
 pub(crate) fn cause(error: reqwest::Error) -> String {
     let error = error.without_url();
-    std::iter::successors(error.source(), |&inner| inner.source())
-        .last()
-        .map_or(error.to_string(), ToString::to_string)
+    std::iter::successors(error.source(), |&inner| inner.source()).last().map_or(error.to_string(), ToString::to_string)
 }
 
 pub(crate) fn unreachable(error: reqwest::Error) -> Error {

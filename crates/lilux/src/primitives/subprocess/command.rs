@@ -27,17 +27,10 @@ const PROVIDED: [&str; 6] = ["PATH", "HOME", "TMPDIR", "TMP", "TEMP", "RYE_PROJE
 const INHERITED: [&str; 9] =
     ["LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", "SYSTEMROOT", "COMSPEC", "PATHEXT"];
 /// Passed on with the network. Each names certificates, which the tool may then read.
-pub(super) const CERTIFICATES: [&str; 6] = [
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "NODE_EXTRA_CA_CERTS",
-    "GIT_SSL_CAINFO",
-];
+pub(super) const CERTIFICATES: [&str; 6] =
+    ["SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO"];
 /// Passed on with the whole network.
-const PROXIES: [&str; 6] =
-    ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
+const PROXIES: [&str; 6] = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
 /// Passed on to an unconfined tool.
 const DESKTOP: [&str; 5] =
     ["SSH_AUTH_SOCK", "DISPLAY", "WAYLAND_DISPLAY", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
@@ -60,22 +53,18 @@ pub(super) struct Config {
 
 impl Config {
     pub(super) fn of(chain: &Chain) -> Result<Self, Problem> {
-        let command: String = setting(chain, "command")?
-            .ok_or_else(|| config_problem(chain, "command", "is missing"))?;
+        let command: String =
+            setting(chain, "command")?.ok_or_else(|| config_problem(chain, "command", "is missing"))?;
         let args: Vec<Value> = setting(chain, "args")?.unwrap_or_default();
         let files: BTreeMap<String, String> = setting(chain, "files")?.unwrap_or_default();
         let project_links: Vec<String> = setting(chain, "project_links")?.unwrap_or_default();
         setting::<Object>(chain, "env")?;
         interpreter::Spec::of(chain)?;
-        for (key, name) in files
-            .keys()
-            .map(|name| ("files", name))
-            .chain(project_links.iter().map(|n| ("project_links", n)))
+        for (key, name) in
+            files.keys().map(|name| ("files", name)).chain(project_links.iter().map(|n| ("project_links", n)))
         {
             if name.is_empty()
-                || !Path::new(name)
-                    .components()
-                    .all(|part| matches!(part, std::path::Component::Normal(_)))
+                || !Path::new(name).components().all(|part| matches!(part, std::path::Component::Normal(_)))
             {
                 return Err(config_problem(
                     chain,
@@ -88,15 +77,11 @@ impl Config {
             let name = word.rsplit('/').next().unwrap_or(word);
             ["sh", "bash", "dash", "zsh", "ksh", "${RYE_SHELL}"].contains(&name)
         };
-        let words: Vec<_> = [command.as_str()]
-            .into_iter()
-            .chain(args.iter().map(|arg| arg.as_str().unwrap_or("")))
-            .collect();
-        let takes_script =
-            |word: &&str| word.starts_with('-') && !word.starts_with("--") && word.contains('c');
+        let words: Vec<_> =
+            [command.as_str()].into_iter().chain(args.iter().map(|arg| arg.as_str().unwrap_or(""))).collect();
+        let takes_script = |word: &&str| word.starts_with('-') && !word.starts_with("--") && word.contains('c');
         let shell = words.iter().position(|word| is_shell(word));
-        let script =
-            shell.and_then(|shell| Some(shell + words[shell..].iter().position(takes_script)?));
+        let script = shell.and_then(|shell| Some(shell + words[shell..].iter().position(takes_script)?));
         Ok(Self {
             cwd: setting(chain, "cwd")?,
             input: setting(chain, "input_data")?,
@@ -113,33 +98,19 @@ impl Config {
     pub(super) fn secrets(&self, chain: &Chain) -> BTreeMap<String, bool> {
         let interpreter = interpreter::Spec::of(chain).ok().flatten().map(|spec| spec.var);
         let known = PROVIDED.into_iter().chain(INHERITED).chain(interpreter.as_deref());
-        let args = self
-            .args
-            .iter()
-            .enumerate()
-            .filter(|(index, _)| Some(*index) != self.script)
-            .map(|(_, arg)| arg);
-        let others =
-            ["command", "cwd", "input_data"].into_iter().filter_map(|key| chain.config().get(key));
+        let args = self.args.iter().enumerate().filter(|(index, _)| Some(*index) != self.script).map(|(_, arg)| arg);
+        let others = ["command", "cwd", "input_data"].into_iter().filter_map(|key| chain.config().get(key));
         implied_secrets(chain, known, args.chain(others))
     }
 
     /// The arguments, and the variables that carry parameters. Each value stays one argument.
-    pub(super) fn arguments(
-        &self,
-        scope: &Scope<'_>,
-        parameters: &Object,
-    ) -> Result<(Vec<String>, Variables)> {
+    pub(super) fn arguments(&self, scope: &Scope<'_>, parameters: &Object) -> Result<(Vec<String>, Variables)> {
         let (mut args, mut env) = (Vec::new(), Vec::new());
         for (index, template) in self.args.iter().enumerate() {
             match template.as_str() {
                 Some("{params_flags}") => args.extend(flags(parameters)),
-                Some(script) if Some(index) == self.script => {
-                    args.push(shell_script(script, scope, &mut env))
-                }
-                _ => args.extend(
-                    scope.value(template).filter(|value| !value.is_null()).as_ref().map(plain),
-                ),
+                Some(script) if Some(index) == self.script => args.push(shell_script(script, scope, &mut env)),
+                _ => args.extend(scope.value(template).filter(|value| !value.is_null()).as_ref().map(plain)),
             }
         }
         let hint = "Pass such a value on standard input, or in a file.";
@@ -153,8 +124,7 @@ impl Config {
         }
         let mut room = MAX_PARAMETER_VARIABLES;
         for (name, value) in parameters.iter().filter(|(_, value)| !value.is_null()) {
-            let (name, value) =
-                (format!("RYE_PARAM_{}", name.replace(['-', '.'], "_")), plain(value));
+            let (name, value) = (format!("RYE_PARAM_{}", name.replace(['-', '.'], "_")), plain(value));
             let size = name.len() + value.len() + 16;
             if is_variable_name(&name) && size <= room.min(MAX_ARGUMENT) && !value.contains('\0') {
                 room -= size;
@@ -183,9 +153,7 @@ fn shell_script(template: &str, scope: &Scope<'_>, env: &mut Variables) -> Strin
     for (piece, source) in pieces(template) {
         let value = match (piece, scope.fill(source).next()) {
             (_, Some(Filled::Given(_) | Filled::Absent)) => scope.text(source),
-            (Piece::Parameter(_), Some(Filled::Trusted(value))) if value != source => {
-                value.to_owned()
-            }
+            (Piece::Parameter(_), Some(Filled::Trusted(value))) if value != source => value.to_owned(),
             _ => {
                 track_quotes(source, &mut open);
                 script.push_str(source);
@@ -208,9 +176,7 @@ fn track_quotes(text: &str, open: &mut Vec<char>) {
     let (mut chars, mut previous) = (text.chars(), '_');
     while let Some(c) = chars.next() {
         match (open.last().copied(), c) {
-            (Some('\''), '\'') | (Some('"'), '"') | (Some('('), ')') | (Some('#'), '\n') => {
-                _ = open.pop()
-            }
+            (Some('\''), '\'') | (Some('"'), '"') | (Some('('), ')') | (Some('#'), '\n') => _ = open.pop(),
             (Some('\'' | '#'), _) => {}
             (_, '\\') => drop(chars.next()),
             (Some('"'), '(') if previous == '$' => open.push(c),
@@ -233,46 +199,25 @@ pub(super) fn environment(
 ) -> BTreeMap<String, String> {
     let open = permissions.unconfined || permissions.network == Network::Any;
     let online = open || !permissions.network.is_closed();
-    let groups = [
-        (&INHERITED[..], true),
-        (&CERTIFICATES, online),
-        (&PROXIES, open),
-        (&DESKTOP, permissions.unconfined),
-    ];
+    let groups =
+        [(&INHERITED[..], true), (&CERTIFICATES, online), (&PROXIES, open), (&DESKTOP, permissions.unconfined)];
     let names = groups.into_iter().filter(|(_, applies)| *applies).flat_map(|(names, _)| names);
-    let mut env: BTreeMap<_, _> =
-        names.filter_map(|&name| Some((name.into(), std::env::var(name).ok()?))).collect();
+    let mut env: BTreeMap<_, _> = names.filter_map(|&name| Some((name.into(), std::env::var(name).ok()?))).collect();
     env.entry("LANG".into()).or_insert_with(|| "C.UTF-8".into());
 
     // A tool that was granted something under `~` must find it there.
     let home = &library.places().home;
     let mut granted = permissions.read.iter().chain(&permissions.write).map(Path::new);
-    let knows_home = granted.any(|path| {
-        path.starts_with(home) && library.project().is_none_or(|p| !path.starts_with(p))
-    });
-    let values = [
-        if permissions.unconfined || knows_home { home } else { scratch },
-        scratch,
-        scratch,
-        scratch,
-        project,
-    ];
-    env.extend(
-        PROVIDED[1..]
-            .iter()
-            .zip(values)
-            .map(|(&name, path)| (name.into(), path.to_string_lossy().into())),
-    );
+    let knows_home =
+        granted.any(|path| path.starts_with(home) && library.project().is_none_or(|p| !path.starts_with(p)));
+    let values =
+        [if permissions.unconfined || knows_home { home } else { scratch }, scratch, scratch, scratch, project];
+    env.extend(PROVIDED[1..].iter().zip(values).map(|(&name, path)| (name.into(), path.to_string_lossy().into())));
     if knows_home && !permissions.unconfined {
         // Git gives up when it finds a settings file that it may not read.
-        let settings = Permissions {
-            read: [home.join(".gitconfig").to_string_lossy().into()].into(),
-            ..Default::default()
-        };
-        env.extend(
-            (!permissions.covers(&settings))
-                .then(|| ("GIT_CONFIG_GLOBAL".into(), "/dev/null".into())),
-        );
+        let settings =
+            Permissions { read: [home.join(".gitconfig").to_string_lossy().into()].into(), ..Default::default() };
+        env.extend((!permissions.covers(&settings)).then(|| ("GIT_CONFIG_GLOBAL".into(), "/dev/null".into())));
         env.insert("XDG_CACHE_HOME".into(), scratch.to_string_lossy().into());
     }
     env.insert("PATH".into(), toolchain.search_path());

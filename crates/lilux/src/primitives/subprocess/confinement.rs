@@ -11,18 +11,8 @@ use super::{command::CERTIFICATES, interpreter::Toolchain};
 use crate::{Error, Library, Needs, Network, Permissions, Result, permissions::ENV_FILES};
 
 /// Installed software.
-const SYSTEM: [&str; 10] = [
-    "/usr",
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/lib32",
-    "/lib64",
-    "/nix/store",
-    "/gnu/store",
-    "/opt/homebrew",
-    "/snap",
-];
+const SYSTEM: [&str; 10] =
+    ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store", "/opt/homebrew", "/snap"];
 
 /// The entries of `/etc` that programs need, by the start of their names. The rest stays closed:
 /// root's tools could otherwise read password hashes and private keys.
@@ -71,30 +61,19 @@ pub(super) fn admit_gaps(needs: &mut Needs, library: &Library) {
     }
     if !system.confines {
         permissions.unconfined = true;
-        return needs
-            .caveats
-            .push("This system has no working sandbox, so the tool cannot be confined.".into());
+        return needs.caveats.push("This system has no working sandbox, so the tool cannot be confined.".into());
     }
-    if !system.namespaces && permissions.network != Network::Any && !permissions.network.is_closed()
-    {
+    if !system.namespaces && permissions.network != Network::Any && !permissions.network.is_closed() {
         let hosts = serde_json::json!(std::mem::replace(&mut permissions.network, Network::Any));
-        needs.caveats.push(format!(
-            "It asks only for {hosts}, but this system cannot hold it to a list of hosts."
-        ));
+        needs.caveats.push(format!("It asks only for {hosts}, but this system cannot hold it to a list of hosts."));
     }
     // Without mounts, whoever can write a folder can rename the files in it.
     if let Some(project) = library.project().filter(|_| system.landlock > 0 && !system.namespaces) {
-        let is_writable =
-            |folder: &PathBuf| permissions.write.iter().any(|root| folder.starts_with(root));
-        let open: Vec<_> =
-            [project.to_owned(), project.join(".ai")].into_iter().filter(is_writable).collect();
+        let is_writable = |folder: &PathBuf| permissions.write.iter().any(|root| folder.starts_with(root));
+        let open: Vec<_> = [project.to_owned(), project.join(".ai")].into_iter().filter(is_writable).collect();
         if !open.is_empty() {
-            permissions
-                .read
-                .extend(open.iter().map(|folder| folder.join(ENV_FILES).to_string_lossy().into()));
-            needs.caveats.push(
-                "This system cannot hide `.env` files in a folder that the tool may write.".into(),
-            );
+            permissions.read.extend(open.iter().map(|folder| folder.join(ENV_FILES).to_string_lossy().into()));
+            needs.caveats.push("This system cannot hide `.env` files in a folder that the tool may write.".into());
         }
     }
 }
@@ -110,24 +89,18 @@ pub(super) fn of(
     static BASE: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
         let is_needed = |name: &str| SYSTEM_SETTINGS.iter().any(|start| name.starts_with(start));
         let settings = std::fs::read_dir("/etc").into_iter().flatten().flatten();
-        let settings = settings
-            .filter(|entry| entry.file_name().to_str().is_some_and(is_needed))
-            .map(|entry| entry.path());
+        let settings =
+            settings.filter(|entry| entry.file_name().to_str().is_some_and(is_needed)).map(|entry| entry.path());
         let paths = SYSTEM.iter().chain(&SYSTEM_FILES).map(PathBuf::from).chain(settings);
         paths.filter_map(|path| path.canonicalize().ok()).collect()
     });
     let home = &library.places().home;
-    let paths = |granted: &std::collections::BTreeSet<String>| {
-        granted.iter().map(PathBuf::from).collect::<Vec<_>>()
-    };
+    let paths = |granted: &std::collections::BTreeSet<String>| granted.iter().map(PathBuf::from).collect::<Vec<_>>();
     let (declared, write) = (paths(&permissions.read), paths(&permissions.write));
 
     let guarded = library.guarded();
-    let is_granted = |file: &PathBuf| {
-        declared.contains(file) || declared.contains(&file.with_file_name(ENV_FILES))
-    };
-    let mut hidden: Vec<_> =
-        library.env_files().iter().filter(|file| !is_granted(file)).cloned().collect();
+    let is_granted = |file: &PathBuf| declared.contains(file) || declared.contains(&file.with_file_name(ENV_FILES));
+    let mut hidden: Vec<_> = library.env_files().iter().filter(|file| !is_granted(file)).cloned().collect();
     hidden.extend(guarded.iter().cloned());
     // On some systems the home folder lies under `/usr`.
     if !declared.iter().chain(&write).any(|granted| home.starts_with(granted)) {
@@ -141,17 +114,12 @@ pub(super) fn of(
         read.extend(files.filter_map(|path| path.canonicalize().ok()));
     }
     let sealed = library.sealed();
-    read.retain(|path| {
-        !home.starts_with(path) && !sealed.iter().any(|sealed| path.starts_with(sealed))
-    });
-    read.extend(
-        declared.into_iter().chain(library.project().map(Path::to_owned)).chain([snapshot.into()]),
-    );
+    read.retain(|path| !home.starts_with(path) && !sealed.iter().any(|sealed| path.starts_with(sealed)));
+    read.extend(declared.into_iter().chain(library.project().map(Path::to_owned)).chain([snapshot.into()]));
     // Each tree costs the kernel a rule, so drop those that another already covers.
     read.sort();
     read.dedup_by(|inner, outer| {
-        inner.starts_with(&outer)
-            && !hidden.iter().any(|path| inner.starts_with(path) && path.starts_with(&outer))
+        inner.starts_with(&outer) && !hidden.iter().any(|path| inner.starts_with(path) && path.starts_with(&outer))
     });
     if !write.is_empty() {
         // A tool must not be the one to create our folders.
@@ -170,9 +138,9 @@ impl Placeholders {
     pub(super) fn create(&mut self, permissions: &Permissions) -> Result<()> {
         for path in permissions.write.iter().map(Path::new).filter(|path| !path.exists()) {
             let created = match path.extension().and(path.parent()) {
-                Some(folder) => std::fs::create_dir_all(folder)
-                    .and_then(|()| std::fs::File::create_new(path))
-                    .map(drop),
+                Some(folder) => {
+                    std::fs::create_dir_all(folder).and_then(|()| std::fs::File::create_new(path)).map(drop)
+                }
                 None => std::fs::create_dir_all(path),
             };
             match created {

@@ -12,17 +12,13 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::missing_program;
-use crate::{
-    Call, Chain, Problem, Result, Space, error::shorten, permissions::is_variable_name,
-    places::real_path,
-};
+use crate::{Call, Chain, Problem, Result, Space, error::shorten, permissions::is_variable_name, places::real_path};
 
 /// Beside a `bin` folder, what its programs need. Never the whole prefix: `~/.local` and
 /// `~/.cargo` are prefixes too, and hold credentials.
 const INSTALLATION: [&str; 6] = ["lib", "lib64", "libexec", "include", "ssl", "pyvenv.cfg"];
 /// Beside a `shims` folder, what a version manager needs.
-const VERSION_MANAGER: [&str; 7] =
-    ["bin", "libexec", "plugins", "pyenv.d", "version", "versions", "installs"];
+const VERSION_MANAGER: [&str; 7] = ["bin", "libexec", "plugins", "pyenv.d", "version", "versions", "installs"];
 
 const LOCATE_PATIENCE: Duration = Duration::from_secs(20);
 
@@ -57,19 +53,12 @@ struct Located {
 impl Spec {
     /// The one nearest to the tool.
     pub(super) fn of(chain: &Chain) -> Result<Option<Self>, Problem> {
-        let mut specs = chain
-            .links()
-            .iter()
-            .filter_map(|link| Some((link, link.definition.env_config.get("interpreter")?)));
+        let mut specs =
+            chain.links().iter().filter_map(|link| Some((link, link.definition.env_config.get("interpreter")?)));
         let Some((link, spec)) = specs.next() else { return Ok(None) };
         let wrong = |cause: &dyn std::fmt::Display| {
-            let remedy =
-                "Give `interpreter` a `var` and a `binary`, such as {var: RYE_PERL, binary: perl}.";
-            Problem::new(
-                link.item.line_of("interpreter"),
-                format!("`interpreter` is wrong: {cause}"),
-                remedy,
-            )
+            let remedy = "Give `interpreter` a `var` and a `binary`, such as {var: RYE_PERL, binary: perl}.";
+            Problem::new(link.item.line_of("interpreter"), format!("`interpreter` is wrong: {cause}"), remedy)
         };
         let spec = Self::deserialize(spec).map_err(|error| wrong(&error))?;
         if !is_variable_name(&spec.var) || spec.names().next().is_none() {
@@ -84,13 +73,8 @@ impl Spec {
 
     fn in_project(&self, project: &Path) -> Option<PathBuf> {
         let usual = [".venv/bin", ".venv/Scripts", "node_modules/.bin"].map(String::from).to_vec();
-        let folders: Vec<_> = self
-            .search_paths
-            .as_ref()
-            .unwrap_or(&usual)
-            .iter()
-            .map(|path| project.join(path))
-            .collect();
+        let folders: Vec<_> =
+            self.search_paths.as_ref().unwrap_or(&usual).iter().map(|path| project.join(path)).collect();
         self.names().find_map(|name| find(name, &folders))
     }
 }
@@ -107,63 +91,48 @@ pub(super) struct Toolchain {
 impl Toolchain {
     pub(super) fn of(chain: &Chain, call: &Call) -> Result<Self> {
         static PATH: LazyLock<Vec<(PathBuf, PathBuf)>> = LazyLock::new(|| {
-            let path =
-                std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+            let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
             let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
             folders.map(|folder| (real_path(&folder), folder)).collect()
         });
         let (project, home) = (call.library.project(), call.library.places().home.clone());
         let own_project = project.filter(|_| chain.head().item.space() == Space::Project);
-        let mut toolchain =
-            Self { folders: Vec::new(), read: Vec::new(), variables: BTreeMap::new(), home };
+        let mut toolchain = Self { folders: Vec::new(), read: Vec::new(), variables: BTreeMap::new(), home };
         for (real, folder) in PATH.iter() {
-            let in_project = project
-                .is_some_and(|project| real.starts_with(project) || folder.starts_with(project));
+            let in_project = project.is_some_and(|project| real.starts_with(project) || folder.starts_with(project));
             if !in_project {
                 toolchain.admit(real);
             }
-            toolchain
-                .folders
-                .extend((!in_project || own_project.is_some()).then(|| folder.clone()));
+            toolchain.folders.extend((!in_project || own_project.is_some()).then(|| folder.clone()));
         }
         if let Ok(Some(spec)) = Spec::of(chain) {
             let program = toolchain.interpreter(&spec, own_project, call)?;
-            let folder = program.parent().filter(|folder| {
-                spec.is_bundled && toolchain.folders.first().is_none_or(|f| f != folder)
-            });
+            let folder = program
+                .parent()
+                .filter(|folder| spec.is_bundled && toolchain.folders.first().is_none_or(|f| f != folder));
             toolchain.folders.splice(..0, folder.map(Path::to_owned));
             toolchain.variables.insert(spec.var, program.to_string_lossy().into());
         }
         Ok(toolchain)
     }
 
-    fn interpreter(
-        &mut self,
-        spec: &Spec,
-        own_project: Option<&Path>,
-        call: &Call,
-    ) -> Result<PathBuf> {
+    fn interpreter(&mut self, spec: &Spec, own_project: Option<&Path>, call: &Call) -> Result<PathBuf> {
         if let Some(program) = own_project.and_then(|project| spec.in_project(project)) {
             // A virtual environment links to an interpreter that may be anywhere.
             let target = real_path(&program);
-            let is_named = |name: &String| {
-                target.file_name().is_some_and(|own| own.to_string_lossy().starts_with(name))
-            };
-            if let Some(folder) = target
-                .parent()
-                .filter(|f| spec.is_bundled && f.ends_with("bin") && spec.names().any(is_named))
+            let is_named =
+                |name: &String| target.file_name().is_some_and(|own| own.to_string_lossy().starts_with(name));
+            if let Some(folder) =
+                target.parent().filter(|f| spec.is_bundled && f.ends_with("bin") && spec.names().any(is_named))
             {
                 self.admit(folder);
             }
             return Ok(program);
         }
         let chosen = spec.is_bundled.then(|| call.library.secrets().variable(&spec.var)).flatten();
-        let names: Vec<_> =
-            chosen.map_or_else(|| spec.names().cloned().collect(), |name| vec![name]);
+        let names: Vec<_> = chosen.map_or_else(|| spec.names().cloned().collect(), |name| vec![name]);
         let mut found = names.iter().filter_map(|name| find(name, &self.folders));
-        let missing = || {
-            missing_program(format!("The interpreter `{}` was not found.", names.join("` or `")))
-        };
+        let missing = || missing_program(format!("The interpreter `{}` was not found.", names.join("` or `")));
         let Some(arguments) = spec.locate.as_ref().filter(|_| spec.is_bundled) else {
             let program = found.next().ok_or_else(missing)?;
             self.admit_program(&program, call);
@@ -171,25 +140,16 @@ impl Toolchain {
         };
         // What lies in the project is never run outside the sandbox, not even to ask where it is.
         let is_foreign = |program: &PathBuf| {
-            call.library
-                .project()
-                .is_some_and(|p| program.starts_with(p) || real_path(program).starts_with(p))
+            call.library.project().is_some_and(|p| program.starts_with(p) || real_path(program).starts_with(p))
         };
         let as_it_is = |program| Arc::new(Located { program, ..Located::default() });
         let located = found.find_map(|program| {
-            if is_foreign(&program) {
-                Some(as_it_is(program))
-            } else {
-                locate(&program, arguments, call)
-            }
+            if is_foreign(&program) { Some(as_it_is(program)) } else { locate(&program, arguments, call) }
         });
         let located = located.ok_or_else(missing)?;
         if !is_foreign(&located.program) {
             let paths = [located.program.clone(), real_path(&located.program)];
-            paths
-                .iter()
-                .filter_map(|path| path.parent())
-                .for_each(|folder| self.admit(&real_path(folder)));
+            paths.iter().filter_map(|path| path.parent()).for_each(|folder| self.admit(&real_path(folder)));
         }
         self.read.extend(located.read.iter().filter(|path| !self.home.starts_with(path)).cloned());
         self.variables.extend(located.env.clone());
@@ -204,15 +164,9 @@ impl Toolchain {
             find(command, &self.folders)
         };
         let program = found.ok_or_else(|| {
-            let advice = if command.contains(' ') {
-                " A command is one program; its arguments go in `args`."
-            } else {
-                ""
-            };
-            missing_program(format!(
-                "The program `{}` was not found.{advice}",
-                shorten(command, 200)
-            ))
+            let advice =
+                if command.contains(' ') { " A command is one program; its arguments go in `args`." } else { "" };
+            missing_program(format!("The program `{}` was not found.{advice}", shorten(command, 200)))
         })?;
         self.admit_program(&program, call);
         Ok(program)
@@ -238,21 +192,18 @@ impl Toolchain {
             return;
         }
         self.read.push(folder.into());
-        let Some(prefix) = folder
-            .parent()
-            .filter(|prefix| !self.home.starts_with(prefix) && !prefix.starts_with("/usr"))
+        let Some(prefix) =
+            folder.parent().filter(|prefix| !self.home.starts_with(prefix) && !prefix.starts_with("/usr"))
         else {
             return;
         };
-        let is_dotted =
-            prefix.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        let is_dotted = prefix.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
         let beside = match folder.file_name().and_then(|name| name.to_str()) {
             Some("bin") => &INSTALLATION[..],
             Some("shims") => &VERSION_MANAGER[..],
             _ => return,
         };
-        let parts =
-            beside.iter().chain((!is_dotted).then_some(&"share")).map(|name| prefix.join(name));
+        let parts = beside.iter().chain((!is_dotted).then_some(&"share")).map(|name| prefix.join(name));
         self.read.extend(parts.filter(|part| part.exists()));
     }
 }
@@ -271,8 +222,7 @@ fn locate(program: &Path, arguments: &[String], call: &Call) -> Option<Arc<Locat
         command.args(arguments).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
         Ok(tokio::time::timeout(LOCATE_PATIENCE, command.output()).await)
     };
-    let mut located: Located =
-        serde_json::from_slice(&call.wait(ask).ok()?.ok()?.ok()?.stdout).ok()?;
+    let mut located: Located = serde_json::from_slice(&call.wait(ask).ok()?.ok()?.ok()?.stdout).ok()?;
     located.read = located.read.iter().filter_map(|path| path.canonicalize().ok()).collect();
     let located = Arc::new(located);
     KNOWN.lock().insert(program.into(), located.clone());

@@ -24,8 +24,7 @@ use super::{
     scope::{Scope, plain},
 };
 use crate::{
-    Call, Chain, Code, Error, Library, Needs, Places, Problem, Result, Run, execution::output,
-    kernel::RUNTIME,
+    Call, Chain, Code, Error, Library, Needs, Places, Problem, Result, Run, execution::output, kernel::RUNTIME,
 };
 
 /// A warden removes its folder. One that is this old was left by a crash of the machine.
@@ -57,11 +56,10 @@ impl Primitive for Subprocess {
 
         let root = run_folder(library)?;
         let _reactor = RUNTIME.enter();
-        let warden = Warden::new(&root, !permissions.unconfined)
-            .map_err(|error| Error::io("use", &root, &error))?;
+        let warden = Warden::new(&root, !permissions.unconfined).map_err(|error| Error::io("use", &root, &error))?;
         let (code, scratch) = (warden.folder().join("code"), warden.folder().join("tmp"));
-        let entry = lay_out(chain, &config, &code, &scratch, library)
-            .map_err(|error| Error::io("write", &code, &error))?;
+        let entry =
+            lay_out(chain, &config, &code, &scratch, library).map_err(|error| Error::io("write", &code, &error))?;
         let project = library.project().unwrap_or(&scratch);
 
         let mut scope = Scope::new(chain, run.parameters());
@@ -70,13 +68,11 @@ impl Primitive for Subprocess {
         scope.set("runtime_dir", &code.join(RUNTIME_FOLDER));
         scope.set("project_path", project);
         scope.variables = command::environment(permissions, &toolchain, &scratch, project, library);
-        let mut secrets: BTreeMap<_, _> =
-            permissions.secrets.iter().map(|name| (name.clone(), true)).collect();
+        let mut secrets: BTreeMap<_, _> = permissions.secrets.iter().map(|name| (name.clone(), true)).collect();
         secrets.extend(config.secrets(chain));
         scope.resolve(secrets, library)?;
 
-        let cwd =
-            config.cwd.as_ref().map_or_else(|| project.into(), |cwd| project.join(scope.text(cwd)));
+        let cwd = config.cwd.as_ref().map_or_else(|| project.into(), |cwd| project.join(scope.text(cwd)));
         let program = toolchain.program(&scope.text(&config.command), &cwd, call)?;
         let (args, mut env) = config.arguments(&scope, run.parameters())?;
         env.extend(scope.secrets.clone().into_iter().chain(scope.variables.clone()));
@@ -86,14 +82,7 @@ impl Primitive for Subprocess {
         if !permissions.unconfined {
             placeholders.create(permissions)?;
             let network = relay.prepare(warden.folder(), &mut env)?;
-            confinement = Some(confinement::of(
-                permissions,
-                &toolchain,
-                warden.folder(),
-                &scratch,
-                network,
-                library,
-            ));
+            confinement = Some(confinement::of(permissions, &toolchain, warden.folder(), &scratch, network, library));
         }
         let tree = lilux_sandbox::Limits {
             memory: limits.memory_mb.saturating_mul(1 << 20),
@@ -101,24 +90,12 @@ impl Primitive for Subprocess {
             file_size: limits.file_mb.saturating_mul(1 << 20),
         };
         let job = Job { program, args, env, cwd, limits: tree, confinement };
-        let input = config
-            .input
-            .as_ref()
-            .and_then(|input| scope.value(input))
-            .as_ref()
-            .map(plain)
-            .unwrap_or_default();
+        let input = config.input.as_ref().and_then(|input| scope.value(input)).as_ref().map(plain).unwrap_or_default();
 
-        let watch = supervise::Watch {
-            id: chain.head().item.id(),
-            timeout: config.timeout,
-            limits,
-            relay: &relay,
-            call,
-        };
+        let watch =
+            supervise::Watch { id: chain.head().item.id(), timeout: config.timeout, limits, relay: &relay, call };
         let ended = watch.run(warden, &job, input.into_bytes())?;
-        let data = ended
-            .into_data(&watch, |text| denial::explain(text, &job, permissions, &relay, library))?;
+        let data = ended.into_data(&watch, |text| denial::explain(text, &job, permissions, &relay, library))?;
         placeholders.keep();
         Ok(data)
     }
@@ -133,13 +110,7 @@ fn run_folder(library: &Library) -> Result<PathBuf> {
 }
 
 /// Writes the verified bytes to a private folder, and returns the entry file's path.
-fn lay_out(
-    chain: &Chain,
-    config: &Config,
-    code: &Path,
-    scratch: &Path,
-    library: &Library,
-) -> io::Result<PathBuf> {
+fn lay_out(chain: &Chain, config: &Config, code: &Path, scratch: &Path, library: &Library) -> io::Result<PathBuf> {
     let write = |name: &Path, bytes: &[u8]| {
         let path = code.join(name);
         if let Some(folder) = path.parent().filter(|folder| *folder != code) {
@@ -148,8 +119,7 @@ fn lay_out(
         let mut options = std::fs::File::options();
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o500);
-        io::Write::write_all(&mut options.write(true).create_new(true).open(&path)?, bytes)
-            .map(|()| path)
+        io::Write::write_all(&mut options.write(true).create_new(true).open(&path)?, bytes).map(|()| path)
     };
     std::fs::create_dir(code)?;
     std::fs::create_dir(scratch)?;
@@ -170,10 +140,7 @@ fn lay_out(
     }
     #[cfg(unix)]
     if let Some(project) = library.project().filter(|_| item.space() == crate::Space::Project) {
-        for name in config
-            .project_links
-            .iter()
-            .filter(|name| project.join(name).exists() && !code.join(name).exists())
+        for name in config.project_links.iter().filter(|name| project.join(name).exists() && !code.join(name).exists())
         {
             std::os::unix::fs::symlink(project.join(name), code.join(name))?;
         }

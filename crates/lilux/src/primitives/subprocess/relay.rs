@@ -38,20 +38,15 @@ pub(super) struct Relay {
 impl Relay {
     pub(super) fn new(permissions: &Permissions) -> Self {
         let mut routes: Vec<(SocketAddr, Host, u16)> = Vec::new();
-        let entries =
-            if let Network::Hosts(hosts) = &permissions.network { Some(hosts) } else { None };
-        for (index, (host, port)) in
-            entries.into_iter().flatten().filter_map(|entry| host_and_port(entry)).enumerate()
+        let entries = if let Network::Hosts(hosts) = &permissions.network { Some(hosts) } else { None };
+        for (index, (host, port)) in entries.into_iter().flatten().filter_map(|entry| host_and_port(entry)).enumerate()
         {
-            let known = routes
-                .iter()
-                .find(|(_, other, _)| *other == host)
-                .map(|(address, ..)| address.ip());
+            let known = routes.iter().find(|(_, other, _)| *other == host).map(|(address, ..)| address.ip());
             let address = match &host {
                 Host::Domain(name) if name == "localhost" => Ipv4Addr::LOCALHOST.into(),
-                Host::Domain(_) => known.unwrap_or(
-                    Ipv4Addr::new(127, 77, 1 + (index / 250) as u8, 1 + (index % 250) as u8).into(),
-                ),
+                Host::Domain(_) => {
+                    known.unwrap_or(Ipv4Addr::new(127, 77, 1 + (index / 250) as u8, 1 + (index % 250) as u8).into())
+                }
                 Host::Ipv4(address) if address.is_loopback() => (*address).into(),
                 Host::Ipv6(address) if address.is_loopback() => (*address).into(),
                 _ => continue,
@@ -67,11 +62,7 @@ impl Relay {
     }
 
     /// The sandbox's side of the network. For a list of hosts, also points the tool at the relay.
-    pub(super) fn prepare(
-        &self,
-        folder: &Path,
-        env: &mut Vec<(String, String)>,
-    ) -> Result<lilux_sandbox::Network> {
+    pub(super) fn prepare(&self, folder: &Path, env: &mut Vec<(String, String)>) -> Result<lilux_sandbox::Network> {
         match &*self.granted {
             Network::Any => return Ok(lilux_sandbox::Network::Open),
             closed if closed.is_closed() => return Ok(lilux_sandbox::Network::Closed),
@@ -85,26 +76,21 @@ impl Relay {
             .map_err(|error| Error::io("write", &hosts_file, &error))?;
         let variables = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"];
         env.extend(variables.map(|name| (name.into(), format!("http://{PROXY}"))));
-        let listen =
-            [PROXY].into_iter().chain(self.routes.iter().map(|(listen, ..)| *listen)).collect();
+        let listen = [PROXY].into_iter().chain(self.routes.iter().map(|(listen, ..)| *listen)).collect();
         Ok(lilux_sandbox::Network::Relayed { listen, hosts_file })
     }
 
     /// Serves the listeners, in the order that [`prepare`](Self::prepare) gave, until the set is dropped.
     pub(super) fn serve(&self, listeners: Vec<std::net::TcpListener>) -> io::Result<JoinSet<()>> {
         let (mut tasks, slots) = (JoinSet::new(), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
-        let targets = [None]
-            .into_iter()
-            .chain(self.routes.iter().map(|(_, host, port)| Some((host.clone(), *port))));
+        let targets = [None].into_iter().chain(self.routes.iter().map(|(_, host, port)| Some((host.clone(), *port))));
         for (listener, target) in listeners.into_iter().zip(targets) {
             listener.set_nonblocking(true)?;
-            let (listener, relay, slots) =
-                (TcpListener::from_std(listener)?, self.clone(), slots.clone());
+            let (listener, relay, slots) = (TcpListener::from_std(listener)?, self.clone(), slots.clone());
             tasks.spawn(async move {
                 let mut connections = JoinSet::new();
                 while let Ok((mut tool, _)) = listener.accept().await {
-                    let (relay, target, slot) =
-                        (relay.clone(), target.clone(), slots.clone().acquire_owned().await);
+                    let (relay, target, slot) = (relay.clone(), target.clone(), slots.clone().acquire_owned().await);
                     while connections.try_join_next().is_some() {}
                     connections.spawn(async move {
                         let _slot = slot;
@@ -158,8 +144,7 @@ impl Relay {
             }
             (Err(status), _) => {
                 tool.write_all(
-                    format!("HTTP/1.1 {status}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
-                        .as_bytes(),
+                    format!("HTTP/1.1 {status}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n").as_bytes(),
                 )
                 .await?;
                 Err(io::Error::other(status))
@@ -186,26 +171,17 @@ impl Head {
         let mut headers = [httparse::EMPTY_HEADER; 128];
         let mut request = httparse::Request::new(&mut headers);
         let httparse::Status::Complete(length) = request.parse(received)? else { return Ok(None) };
-        let (method, target) =
-            (request.method.unwrap_or_default(), request.path.unwrap_or_default());
+        let (method, target) = (request.method.unwrap_or_default(), request.path.unwrap_or_default());
         if method == "CONNECT" {
-            return Ok(Some(Self {
-                url: format!("https://{target}").parse()?,
-                forward: None,
-                length,
-            }));
+            return Ok(Some(Self { url: format!("https://{target}").parse()?, forward: None, length }));
         }
         let url: Url = target.parse()?;
         let path = &url[Position::BeforePath..Position::AfterQuery];
         // The tool's next request may be for another host, so this connection must not be reused.
-        let mut head = format!(
-            "{method} {path} HTTP/1.{}\r\nConnection: close\r\n",
-            request.version.unwrap_or(1)
-        )
-        .into_bytes();
-        let is_ours = |name: &str| {
-            ["connection", "proxy-connection"].iter().any(|ours| name.eq_ignore_ascii_case(ours))
-        };
+        let mut head =
+            format!("{method} {path} HTTP/1.{}\r\nConnection: close\r\n", request.version.unwrap_or(1)).into_bytes();
+        let is_ours =
+            |name: &str| ["connection", "proxy-connection"].iter().any(|ours| name.eq_ignore_ascii_case(ours));
         for header in request.headers.iter().filter(|header| !is_ours(header.name)) {
             head.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
         }

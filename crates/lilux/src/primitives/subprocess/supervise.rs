@@ -7,10 +7,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use super::relay::Relay;
-use crate::{
-    Call, Code, Error, ItemId, Result, call::cancelled, error::shorten, kernel::RUNTIME,
-    settings::Limits,
-};
+use crate::{Call, Code, Error, ItemId, Result, call::cancelled, error::shorten, kernel::RUNTIME, settings::Limits};
 
 /// The signal for a write past the limit on a file's size.
 const SIGXFSZ: i32 = 25;
@@ -45,11 +42,7 @@ impl Watch<'_> {
     /// When this returns, none of the tool's processes is left.
     pub(super) fn run(&self, warden: Warden, job: &Job, input: Vec<u8>) -> Result<Ended> {
         let lost = |error: io::Error| {
-            Error::new(
-                Code::Failed,
-                format!("`{}` could not be supervised: {error}", self.id),
-                "Try again.",
-            )
+            Error::new(Code::Failed, format!("`{}` could not be supervised: {error}", self.id), "Try again.")
         };
         RUNTIME.block_on(async {
             let (mut running, streams) = warden.run(job).await.map_err(lost)?;
@@ -62,23 +55,11 @@ impl Watch<'_> {
                 Ok(())
             };
             let work = async {
-                tokio::try_join!(
-                    running.wait(),
-                    feed,
-                    drain(stdout, limit, &mut out),
-                    drain(stderr, limit, &mut err)
-                )
+                tokio::try_join!(running.wait(), feed, drain(stdout, limit, &mut out), drain(stderr, limit, &mut err))
             };
-            let ending = match self
-                .call
-                .cancel
-                .run_until_cancelled(tokio::time::timeout(self.timeout, work))
-                .await
-            {
+            let ending = match self.call.cancel.run_until_cancelled(tokio::time::timeout(self.timeout, work)).await {
                 Some(Ok(Ok((outcome, ..)))) => Ok(Ending::ByItself(outcome)),
-                Some(Ok(Err(error))) if error.kind() == io::ErrorKind::FileTooLarge => {
-                    Ok(Ending::Flood)
-                }
+                Some(Ok(Err(error))) if error.kind() == io::ErrorKind::FileTooLarge => Ok(Ending::Flood),
                 Some(Ok(Err(error))) => Err(lost(error)),
                 Some(Err(_)) => Ok(Ending::Timeout),
                 None => Err(cancelled()),
@@ -94,11 +75,7 @@ impl Watch<'_> {
 
 impl Ended {
     /// `explain` turns what a failed tool printed into a hint, if it looks like a denial.
-    pub(super) fn into_data(
-        self,
-        watch: &Watch<'_>,
-        explain: impl Fn(&str) -> Option<String>,
-    ) -> Result<Value> {
+    pub(super) fn into_data(self, watch: &Watch<'_>, explain: impl Fn(&str) -> Option<String>) -> Result<Value> {
         let Self { ending, stdout, stderr } = self;
         let (id, limits, secrets) = (watch.id, watch.limits, watch.call.library.secrets());
         let tail = |text: &str| {
@@ -109,9 +86,7 @@ impl Ended {
             let printed = json!({"stdout": tail(&stdout), "stderr": tail(&stderr)});
             Err(Error::new(code, format!("`{id}` was stopped: {why}."), hint).with("data", printed))
         };
-        let raise = |setting: &str| {
-            format!("Make it do less. A person can raise `limits.{setting}` in config.yaml.")
-        };
+        let raise = |setting: &str| format!("Make it do less. A person can raise `limits.{setting}` in config.yaml.");
         let return_code = match ending {
             Ending::Timeout => {
                 let why = format!("it ran for {} s", watch.timeout.as_secs_f64());
@@ -143,19 +118,11 @@ impl Ended {
                 );
             }
             Ending::ByItself(Outcome::Signalled(SIGXFSZ)) => {
-                return stopped(
-                    Code::Limit,
-                    format!("it wrote a file past {} MiB", limits.file_mb),
-                    &raise("file_mb"),
-                );
+                return stopped(Code::Limit, format!("it wrote a file past {} MiB", limits.file_mb), &raise("file_mb"));
             }
             Ending::ByItself(Outcome::NotStarted(reason)) => {
                 let hint = "Check its `command` and `cwd`. A program outside the project and the PATH needs a `read` permission.";
-                return Err(Error::new(
-                    Code::Failed,
-                    format!("`{id}` could not be started: {reason}"),
-                    hint,
-                ));
+                return Err(Error::new(Code::Failed, format!("`{id}` could not be started: {reason}"), hint));
             }
             Ending::ByItself(Outcome::Stopped) => return Err(cancelled()),
             Ending::ByItself(Outcome::Signalled(signal)) => 128 + signal,
@@ -168,17 +135,14 @@ impl Ended {
             return Ok(result.unwrap_or_else(streams));
         }
         let own_words = result.as_ref().and_then(|result| result["error"].as_str()).map(tail);
-        let cause = own_words
-            .unwrap_or_else(|| tail(if stderr.trim().is_empty() { &stdout } else { &stderr }));
+        let cause = own_words.unwrap_or_else(|| tail(if stderr.trim().is_empty() { &stdout } else { &stderr }));
         let message = match reported.filter(|_| return_code == 0) {
             Some(_) => format!("`{id}` reported a failure: {}", shorten(&cause, 2000)),
             None => format!("`{id}` exited with code {return_code}: {cause}"),
         };
         let hint = explain(&format!("{}\n{cause}", tail(&stdout)));
-        let hint = hint.unwrap_or_else(|| {
-            "Check the parameters. If the tool is at fault, mend it and sign it again.".into()
-        });
-        Err(Error::new(Code::Failed, message, hint)
-            .with("data", reported.cloned().unwrap_or_else(streams)))
+        let hint =
+            hint.unwrap_or_else(|| "Check the parameters. If the tool is at fault, mend it and sign it again.".into());
+        Err(Error::new(Code::Failed, message, hint).with("data", reported.cloned().unwrap_or_else(streams)))
     }
 }

@@ -54,10 +54,8 @@ impl Choice {
             return None;
         }
         let endpoint = secrets.variable("EMBEDDING_URL").map(|url| Endpoint::new(&url, secrets));
-        let default =
-            if endpoint.is_some() { "text-embedding-3-small" } else { local::DEFAULT_MODEL };
-        let database =
-            secrets.variable("VECTOR_DB_URL").inspect(|url| secrets.conceal("VECTOR_DB_URL", url));
+        let default = if endpoint.is_some() { "text-embedding-3-small" } else { local::DEFAULT_MODEL };
+        let database = secrets.variable("VECTOR_DB_URL").inspect(|url| secrets.conceal("VECTOR_DB_URL", url));
         Some(Self { model: model.unwrap_or_else(|| default.into()), endpoint, database })
     }
 
@@ -93,12 +91,10 @@ pub(in super::super) struct Backend {
 
 impl Backend {
     pub(super) fn start(choice: &Choice, call: &Call) -> Result<Self> {
-        let shared =
-            choice.database.as_deref().map(|url| Postgres::connect(url, call)).transpose()?;
+        let shared = choice.database.as_deref().map(|url| Postgres::connect(url, call)).transpose()?;
         let (name, model) = match &choice.endpoint {
             Some(endpoint) => (choice.model.clone(), Model::Remote(endpoint.clone())),
-            None => Local::load(&choice.model, call)
-                .map(|local| (local.name.clone(), Model::Local(local.into())))?,
+            None => Local::load(&choice.model, call).map(|local| (local.name.clone(), Model::Local(local.into())))?,
         };
         let (local, (width, queries)) = (Store::of_vectors(&call.library), Default::default());
         let mut backend = Self { model, name, local, shared, width, baseline: 0.0, queries };
@@ -108,9 +104,9 @@ impl Backend {
         if vectors.len() < probes.len() {
             vectors.extend(backend.embed_and_store(&probes, call)?);
         }
-        let pairs = vectors.iter().flat_map(|(key, a)| {
-            vectors.iter().filter(move |(other, _)| *other < key).map(move |(_, b)| dot(a, b))
-        });
+        let pairs = vectors
+            .iter()
+            .flat_map(|(key, a)| vectors.iter().filter(move |(other, _)| *other < key).map(move |(_, b)| dot(a, b)));
         let cosines: Vec<_> = pairs.collect();
         backend.baseline = (cosines.iter().sum::<f32>() / cosines.len() as f32).clamp(0.0, 0.9);
         Ok(backend)
@@ -121,20 +117,11 @@ impl Backend {
             return Ok(());
         }
         let message = format!("The vectors of the model `{}` differ in size.", self.name);
-        Err(Error::new(
-            Code::Failed,
-            message,
-            "Give each model a name of its own in EMBEDDING_MODEL.",
-        ))
+        Err(Error::new(Code::Failed, message, "Give each model a name of its own in EMBEDDING_MODEL."))
     }
 
     /// Vectors of length 1.
-    fn embed(
-        &self,
-        texts: &[(Key, &str)],
-        is_urgent: bool,
-        call: &Call,
-    ) -> Result<Vec<(Key, Vec<f32>)>> {
+    fn embed(&self, texts: &[(Key, &str)], is_urgent: bool, call: &Call) -> Result<Vec<(Key, Vec<f32>)>> {
         let plain: Vec<_> = texts.iter().map(|(_, text)| *text).collect();
         let vectors = match &self.model {
             Model::Local(local) => local.embed(&plain, is_urgent)?,
@@ -143,13 +130,7 @@ impl Backend {
         let normalized = |((key, _), vector): (&(Key, _), Vec<f32>)| {
             self.check_width(&vector)?;
             let length = dot(&vector, &vector).sqrt();
-            Ok((
-                *key,
-                vector
-                    .iter()
-                    .map(|number| if length.is_normal() { number / length } else { 0.0 })
-                    .collect(),
-            ))
+            Ok((*key, vector.iter().map(|number| if length.is_normal() { number / length } else { 0.0 }).collect()))
         };
         texts.iter().zip(vectors).map(normalized).collect()
     }
@@ -168,17 +149,10 @@ impl Backend {
         found.values().try_for_each(|vector| self.check_width(vector)).map(|()| found)
     }
 
-    pub(super) fn embed_and_store(
-        &self,
-        texts: &[(Key, &str)],
-        call: &Call,
-    ) -> Result<Vec<(Key, Vec<f32>)>> {
+    pub(super) fn embed_and_store(&self, texts: &[(Key, &str)], call: &Call) -> Result<Vec<(Key, Vec<f32>)>> {
         let vectors = self.embed(texts, false, call)?;
         self.local.put_vectors(&self.name, &vectors);
-        self.shared
-            .iter()
-            .try_for_each(|shared| shared.put(&self.name, &vectors, call))
-            .map(|()| vectors)
+        self.shared.iter().try_for_each(|shared| shared.put(&self.name, &vectors, call)).map(|()| vectors)
     }
 
     pub(super) fn of_query(&self, query: &str, call: &Call) -> Result<Arc<Meaning>> {
@@ -190,36 +164,25 @@ impl Backend {
         // An endpoint refuses an empty text.
         let text = if query.trim().is_empty() { "?" } else { &query };
         let (_, vector) = self.embed(&[(key, text)], true, call)?.pop().unwrap_or_default();
-        let (meaning, mut queries) =
-            (Arc::new(Meaning::new(vector, self.baseline)), self.queries.lock());
+        let (meaning, mut queries) = (Arc::new(Meaning::new(vector, self.baseline)), self.queries.lock());
         queries.push_front((key, meaning.clone()));
         queries.truncate(QUERIES_KEPT);
         Ok(meaning)
     }
 
     /// These never go to the shared store.
-    pub(in super::super) fn of_past_queries(
-        &self,
-        mut queries: Vec<(Key, &str)>,
-        call: &Call,
-    ) -> Result<Found> {
+    pub(in super::super) fn of_past_queries(&self, mut queries: Vec<(Key, &str)>, call: &Call) -> Result<Found> {
         let mut found = Found::default();
-        self.local.vectors(
-            &self.name,
-            &queries.iter().map(|(key, _)| *key).collect::<Vec<_>>(),
-            |key, vector| drop(found.insert(key, vector)),
-        );
+        self.local.vectors(&self.name, &queries.iter().map(|(key, _)| *key).collect::<Vec<_>>(), |key, vector| {
+            drop(found.insert(key, vector))
+        });
         queries.retain(|(key, _)| !found.contains_key(key));
         let recent = self.queries.lock().clone();
         let asked = recent.iter().filter(|(key, _)| queries.iter().any(|(own, _)| own == key));
         let mut new: Vec<_> = asked.map(|(key, meaning)| (*key, meaning.vector.clone())).collect();
         queries.retain(|(key, _)| new.iter().all(|(own, _)| own != key));
         if !queries.is_empty() {
-            new.extend(self.embed(
-                &queries[queries.len().saturating_sub(PAST_QUERIES_AT_ONCE)..],
-                true,
-                call,
-            )?);
+            new.extend(self.embed(&queries[queries.len().saturating_sub(PAST_QUERIES_AT_ONCE)..], true, call)?);
         }
         self.local.put_vectors(&self.name, &new);
         found.extend(new);

@@ -24,8 +24,7 @@ const BATCH: usize = 64;
 const TURN: Duration = Duration::from_secs(3);
 
 fn take_turn(call: &Call) -> Option<File> {
-    let (file, started) =
-        (File::create(call.library.places().cache.join("vectors/fill.lock")).ok()?, Instant::now());
+    let (file, started) = (File::create(call.library.places().cache.join("vectors/fill.lock")).ok()?, Instant::now());
     while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && started.elapsed() < TURN {
         std::thread::sleep(Duration::from_millis(5));
     }
@@ -41,23 +40,16 @@ pub(super) fn fill(shelf: &Shared, backend: &Backend, mut most: usize, call: &Ca
             let waiting = some.iter().filter(|slot| shelf.unembedded.contains(slot));
             waiting
                 .filter_map(|&slot| {
-                    shelf
-                        .entry(slot)
-                        .map(|entry| (slot, entry.listed.clone(), entry.card.parts.clone()))
+                    shelf.entry(slot).map(|entry| (slot, entry.listed.clone(), entry.card.parts.clone()))
                 })
                 .collect()
         };
-        let mut vectors = backend
-            .stored(items.iter().flat_map(|(.., keys)| keys.iter().copied()).collect(), call)?;
+        let mut vectors = backend.stored(items.iter().flat_map(|(.., keys)| keys.iter().copied()).collect(), call)?;
 
         let mut texts = HashMap::default();
-        for (_, listed, keys) in
-            items.iter().filter(|(.., keys)| keys.iter().any(|key| !vectors.contains_key(key)))
-        {
+        for (_, listed, keys) in items.iter().filter(|(.., keys)| keys.iter().any(|key| !vectors.contains_key(key))) {
             // An item that changed since it was indexed is left for the next refresh.
-            let Ok(definition) =
-                call.library.open_entry(listed).and_then(|item| call.library.define(&item))
-            else {
+            let Ok(definition) = call.library.open_entry(listed).and_then(|item| call.library.define(&item)) else {
                 continue;
             };
             let own = card::texts(&listed.id, &definition).map(|text| (card::key(&text), text));
@@ -67,11 +59,7 @@ pub(super) fn fill(shelf: &Shared, backend: &Backend, mut most: usize, call: &Ca
             }
         }
         let is_too_much = texts.len() > most;
-        let texts: Vec<_> = texts
-            .iter()
-            .map(|(key, text)| (*key, text.as_str()))
-            .filter(|_| !is_too_much)
-            .collect();
+        let texts: Vec<_> = texts.iter().map(|(key, text)| (*key, text.as_str())).filter(|_| !is_too_much).collect();
         most -= texts.len();
         for (index, batch) in texts.chunks(BATCH).enumerate() {
             call.check_cancelled()?;
@@ -83,8 +71,7 @@ pub(super) fn fill(shelf: &Shared, backend: &Backend, mut most: usize, call: &Ca
             // Other servers may be at the same work. Take turns, and look again at what is stored.
             let _turn = take_turn(call);
             vectors.extend(backend.stored(batch.iter().map(|(key, _)| *key).collect(), call)?);
-            let batch: Vec<_> =
-                batch.iter().copied().filter(|(key, _)| !vectors.contains_key(key)).collect();
+            let batch: Vec<_> = batch.iter().copied().filter(|(key, _)| !vectors.contains_key(key)).collect();
             if !batch.is_empty() {
                 vectors.extend(backend.embed_and_store(&batch, call)?);
             }
@@ -93,10 +80,7 @@ pub(super) fn fill(shelf: &Shared, backend: &Backend, mut most: usize, call: &Ca
         let mut shelf = shelf.write();
         for (slot, _, keys) in items {
             let is_same = shelf.entry(slot).is_some_and(|entry| entry.card.parts == keys);
-            if is_same
-                && keys.iter().all(|key| vectors.contains_key(key))
-                && shelf.unembedded.remove(&slot)
-            {
+            if is_same && keys.iter().all(|key| vectors.contains_key(key)) && shelf.unembedded.remove(&slot) {
                 shelf.matrix.insert(slot, keys.iter().map(|key| &vectors[key]));
             }
         }

@@ -31,8 +31,7 @@ const STALL: Duration = Duration::from_secs(30);
 
 /// Embedding a library must not slow a search, or the person's other work.
 static BULK: LazyLock<Option<rayon::ThreadPool>> = LazyLock::new(|| {
-    let threads = std::thread::available_parallelism()
-        .map_or(1, |cores| cores.get().min(2).max(cores.get() / 2));
+    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(2).max(cores.get() / 2));
     let yield_to_others = |_| {
         // Only on Linux does this apply to the calling thread alone.
         #[cfg(target_os = "linux")]
@@ -50,15 +49,11 @@ pub(super) struct Local {
 /// The model's folder, and whether it is ours to fill.
 fn folder(model: &str, library: &Library) -> (PathBuf, bool) {
     let is_part = |part: &str| {
-        part.starts_with(char::is_alphanumeric)
-            && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+        part.starts_with(char::is_alphanumeric) && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
     };
     // Never a folder that happens to have this name: the working folder may be anyone's repository.
     if model.split('/').count() <= 2 && model.split('/').all(is_part) {
-        return (
-            library.places().cache.join("models").join(hub_name(model).replace('/', "--")),
-            true,
-        );
+        return (library.places().cache.join("models").join(hub_name(model).replace('/', "--")), true);
     }
     (expand_home(Path::new(model), &library.places().home), false)
 }
@@ -73,11 +68,7 @@ pub(super) fn needs_download(model: &str, library: &Library) -> bool {
 }
 
 fn trouble(message: String) -> Error {
-    Error::new(
-        Code::Failed,
-        message,
-        "Check EMBEDDING_MODEL and the network; EMBEDDING_MODEL=none turns vectors off.",
-    )
+    Error::new(Code::Failed, message, "Check EMBEDDING_MODEL and the network; EMBEDDING_MODEL=none turns vectors off.")
 }
 
 impl Local {
@@ -88,19 +79,14 @@ impl Local {
             download(&hub_name(model), is_pinned, &folder, call)?;
         }
         let (loaded, hashes) = std::thread::scope(|scope| {
-            let hashes = scope.spawn(|| {
-                REQUIRED_FILES.map(|name| hash_file(&folder.join(name)).unwrap_or_default())
-            });
+            let hashes = scope.spawn(|| REQUIRED_FILES.map(|name| hash_file(&folder.join(name)).unwrap_or_default()));
             (lilux_embed::Model::load(&folder), hashes.join().unwrap_or_default())
         });
         if is_pinned && hashes != PINNED {
             let _ = std::fs::remove_dir_all(&folder);
-            return Err(trouble(format!(
-                "The copy of {model} is damaged, and will be downloaded again."
-            )));
+            return Err(trouble(format!("The copy of {model} is damaged, and will be downloaded again.")));
         }
-        let model = loaded
-            .map_err(|error| trouble(format!("The model {model} cannot be loaded: {error}.")))?;
+        let model = loaded.map_err(|error| trouble(format!("The model {model} cannot be loaded: {error}.")))?;
         let pooling = std::fs::read(folder.join(POOLING_FILE)).unwrap_or_default();
         let by_first_token = serde_json::from_slice::<serde_json::Value>(&pooling)
             .is_ok_and(|json| json["pooling_mode_cls_token"] == true);
@@ -127,11 +113,7 @@ fn hash_file(path: &Path) -> io::Result<String> {
 
 /// The weights come last, so that a folder with them is whole.
 fn download(model: &str, is_pinned: bool, folder: &Path, call: &Call) -> Result<()> {
-    let hub = call
-        .library
-        .secrets()
-        .variable("HF_ENDPOINT")
-        .unwrap_or_else(|| "https://huggingface.co".into());
+    let hub = call.library.secrets().variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());
     let task = format!("downloading the embedding model {model}, once, from {hub}");
     tracing::warn!("Search is {task}. EMBEDDING_MODEL=none turns this off.");
     call.client().progress(&task, 0, 1);
@@ -142,27 +124,17 @@ fn download(model: &str, is_pinned: bool, folder: &Path, call: &Call) -> Result<
 
     let optional = [(POOLING_FILE, None)].into_iter().filter(|_| !is_pinned);
     let required = REQUIRED_FILES.into_iter().zip(PINNED.map(|hash| is_pinned.then_some(hash)));
-    for (name, pinned) in optional.chain(required).filter(|(name, _)| !folder.join(name).is_file())
-    {
+    for (name, pinned) in optional.chain(required).filter(|(name, _)| !folder.join(name).is_file()) {
         // A fixed name, so that an interrupted download leaves one partial file at most.
-        let (url, partial) = (
-            format!("{}/{model}/resolve/main/{name}", hub.trim_end_matches('/')),
-            folder.join("partial"),
-        );
+        let (url, partial) =
+            (format!("{}/{model}/resolve/main/{name}", hub.trim_end_matches('/')), folder.join("partial"));
         let stated = match call.wait(fetch(&url, &partial, &task, call)) {
             Err(error) if error.code() == Code::NotFound && name == POOLING_FILE => continue,
-            stated => stated.map_err(|error| {
-                trouble(format!("The model {model} cannot be downloaded. {error}."))
-            })?,
+            stated => stated.map_err(|error| trouble(format!("The model {model} cannot be downloaded. {error}.")))?,
         };
-        if pinned
-            .or(stated.as_deref())
-            .is_some_and(|hash| hash_file(&partial).ok().as_deref() != Some(hash))
-        {
+        if pinned.or(stated.as_deref()).is_some_and(|hash| hash_file(&partial).ok().as_deref() != Some(hash)) {
             let _ = std::fs::remove_file(&partial);
-            return Err(trouble(format!(
-                "The downloaded {name} of {model} has the wrong hash, and was discarded."
-            )));
+            return Err(trouble(format!("The downloaded {name} of {model} has the wrong hash, and was discarded.")));
         }
         let path = folder.join(name);
         std::fs::create_dir_all(path.parent().unwrap_or(&folder))
@@ -176,9 +148,8 @@ fn download(model: &str, is_pinned: bool, folder: &Path, call: &Call) -> Result<
 async fn fetch(url: &str, into: &Path, task: &str, call: &Call) -> Result<Option<String>> {
     let failure = |code, message: String| Error::new(code, message, "");
     let stalled = |_| failure(Code::Timeout, "The hub does not answer".into());
-    let mut url: url::Url = url
-        .parse()
-        .map_err(|error| failure(Code::Failed, format!("HF_ENDPOINT is wrong: {error}")))?;
+    let mut url: url::Url =
+        url.parse().map_err(|error| failure(Code::Failed, format!("HF_ENDPOINT is wrong: {error}")))?;
     let mut stated = None;
     for _ in 0..5 {
         let mut response = tokio::time::timeout(STALL, http_client()?.get(url.clone()).send())
@@ -186,30 +157,22 @@ async fn fetch(url: &str, into: &Path, task: &str, call: &Call) -> Result<Option
             .map_err(stalled)?
             .map_err(retry::unreachable)?;
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
-        stated = stated.or(header("x-linked-etag")
-            .map(|tag| tag.trim_matches('"').to_owned())
-            .filter(|tag| tag.len() == 64));
-        if let Some(next) = header("location")
-            .filter(|_| response.status().is_redirection())
-            .and_then(|next| url.join(next).ok())
+        stated = stated
+            .or(header("x-linked-etag").map(|tag| tag.trim_matches('"').to_owned()).filter(|tag| tag.len() == 64));
+        if let Some(next) =
+            header("location").filter(|_| response.status().is_redirection()).and_then(|next| url.join(next).ok())
         {
             url = next;
             continue;
         } else if !response.status().is_success() {
-            let code =
-                if response.status().is_client_error() { Code::NotFound } else { Code::Failed };
+            let code = if response.status().is_client_error() { Code::NotFound } else { Code::Failed };
             return Err(failure(code, format!("The hub answered {}", response.status())));
         }
         let failed = |error| Error::io("write", into, &error);
-        let (mut file, mut done, total) = (
-            File::create(into).map_err(failed)?,
-            0,
-            response.content_length().unwrap_or(0) as usize,
-        );
-        while let Some(chunk) = tokio::time::timeout(STALL, response.chunk())
-            .await
-            .map_err(stalled)?
-            .map_err(retry::unreachable)?
+        let (mut file, mut done, total) =
+            (File::create(into).map_err(failed)?, 0, response.content_length().unwrap_or(0) as usize);
+        while let Some(chunk) =
+            tokio::time::timeout(STALL, response.chunk()).await.map_err(stalled)?.map_err(retry::unreachable)?
         {
             done += chunk.len();
             if done > MAX_DOWNLOAD {

@@ -22,8 +22,7 @@ pub(in super::super) fn dot(a: &[f32], b: &[f32]) -> f32 {
 }
 
 fn quantize(vector: &[f32]) -> (impl Iterator<Item = i8>, f32) {
-    let scale =
-        vector.iter().fold(f32::MIN_POSITIVE, |largest, number| largest.max(number.abs())) / 127.0;
+    let scale = vector.iter().fold(f32::MIN_POSITIVE, |largest, number| largest.max(number.abs())) / 127.0;
     (vector.iter().map(move |number| (number / scale).round() as i8), scale)
 }
 
@@ -39,8 +38,7 @@ impl Meaning {
     }
 
     fn cosine(&self, row: &[i8], scale: f32) -> f32 {
-        let sum: i32 =
-            row.iter().zip(&self.quantized).map(|(&a, &b)| i32::from(a) * i32::from(b)).sum();
+        let sum: i32 = row.iter().zip(&self.quantized).map(|(&a, &b)| i32::from(a) * i32::from(b)).sum();
         sum as f32 * scale * self.scale
     }
 }
@@ -78,11 +76,8 @@ impl Matrix {
         }
         self.of_slot.clear();
         let mut kept = 0;
-        for (index, row) in
-            self.rows.iter().enumerate().filter(|(_, row)| !slots.contains(&row.slot))
-        {
-            self.numbers
-                .copy_within(index * self.width..(index + 1) * self.width, kept * self.width);
+        for (index, row) in self.rows.iter().enumerate().filter(|(_, row)| !slots.contains(&row.slot)) {
+            self.numbers.copy_within(index * self.width..(index + 1) * self.width, kept * self.width);
             self.of_slot.entry(row.slot).or_insert(kept..kept).end += 1;
             kept += 1;
         }
@@ -95,16 +90,11 @@ impl Matrix {
     }
 
     /// For each slot, its best cosine and the part that has it.
-    pub(in super::super) fn nearest(
-        &self,
-        meaning: &Meaning,
-        slots: usize,
-    ) -> (Vec<f32>, Vec<u16>) {
+    pub(in super::super) fn nearest(&self, meaning: &Meaning, slots: usize) -> (Vec<f32>, Vec<u16>) {
         let (mut cosines, mut parts) = (vec![-1.0; slots], vec![0; slots]);
         let handicap = PASSAGE_HANDICAP * (1.0 - meaning.baseline);
         for (index, row) in self.rows.iter().enumerate() {
-            let cosine = meaning.cosine(self.row(index), row.scale)
-                - if row.part > 0 { handicap } else { 0.0 };
+            let cosine = meaning.cosine(self.row(index), row.scale) - if row.part > 0 { handicap } else { 0.0 };
             if cosine > cosines[row.slot as usize] {
                 (cosines[row.slot as usize], parts[row.slot as usize]) = (cosine, row.part);
             }
@@ -115,18 +105,12 @@ impl Matrix {
     /// The calibrated cosine of each of a slot's parts.
     pub(in super::super) fn cosines(&self, slot: u32, meaning: &Meaning) -> Vec<f32> {
         let rows = self.of_slot.get(&slot).cloned().unwrap_or_default();
-        rows.map(|index| meaning.calibrate(meaning.cosine(self.row(index), self.rows[index].scale)))
-            .collect()
+        rows.map(|index| meaning.calibrate(meaning.cosine(self.row(index), self.rows[index].scale))).collect()
     }
 
     /// The vector of a slot's summary.
     pub(in super::super) fn summary(&self, slot: u32) -> Option<Vec<f32>> {
         let index = self.of_slot.get(&slot)?.clone().next()?;
-        Some(
-            self.row(index)
-                .iter()
-                .map(|&number| f32::from(number) * self.rows[index].scale)
-                .collect(),
-        )
+        Some(self.row(index).iter().map(|&number| f32::from(number) * self.rows[index].scale).collect())
     }
 }

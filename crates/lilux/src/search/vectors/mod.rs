@@ -47,12 +47,8 @@ impl Lack {
     pub(super) fn explain(&self, result: &mut Value) {
         match self {
             Self::TurnedOff => {}
-            Self::NotYet(why) => {
-                result["notice"] = shorten(&format!("Searched by keyword only: {why}."), 300).into()
-            }
-            Self::Failure(why) => {
-                result["warning"] = shorten(&format!("Searched by keyword only. {why}"), 300).into()
-            }
+            Self::NotYet(why) => result["notice"] = shorten(&format!("Searched by keyword only: {why}."), 300).into(),
+            Self::Failure(why) => result["warning"] = shorten(&format!("Searched by keyword only. {why}"), 300).into(),
         }
     }
 }
@@ -134,26 +130,19 @@ impl Vectors {
     /// Starts loading the model while the keyword index is brought up to date. Returns the time.
     pub(super) fn warm_up(&self, call: &Call) -> Instant {
         let is_cold = self.choice(&call.library).is_some() && self.work.lock().backend.is_none();
-        if is_cold && self.has_background.load(Ordering::Relaxed) && self.recent_failure().is_none()
-        {
+        if is_cold && self.has_background.load(Ordering::Relaxed) && self.recent_failure().is_none() {
             self.enqueue(&[], &call.library);
         }
         Instant::now()
     }
 
     /// The back end, if every item on `shelves` has its vectors.
-    pub(super) fn prepare(
-        &self,
-        shelves: &[Shared],
-        started: Instant,
-        call: &Call,
-    ) -> Result<Arc<Backend>, Lack> {
+    pub(super) fn prepare(&self, shelves: &[Shared], started: Instant, call: &Call) -> Result<Arc<Backend>, Lack> {
         let choice = self.choice(&call.library).ok_or(Lack::TurnedOff)?;
         self.recent_failure().map_or(Ok(()), Err)?;
         let backlog = || shelves.iter().map(|shelf| shelf.read().unembedded.len()).sum::<usize>();
-        let fill = |backend: &Backend, most| {
-            shelves.iter().try_for_each(|shelf| fill::fill(shelf, backend, most, call))
-        };
+        let fill =
+            |backend: &Backend, most| shelves.iter().try_for_each(|shelf| fill::fill(shelf, backend, most, call));
         if !self.has_background.load(Ordering::Relaxed) {
             let advice = || {
                 Lack::NotYet(format!(
@@ -161,18 +150,13 @@ impl Vectors {
                     call.library.spell_command(&["index"])
                 ))
             };
-            let backend = choice
-                .is_at_hand(&call.library)
-                .then(|| self.backend(choice, call))
-                .ok_or_else(advice)?;
+            let backend = choice.is_at_hand(&call.library).then(|| self.backend(choice, call)).ok_or_else(advice)?;
             let backend = backend
                 .and_then(|backend| fill(&backend, COMMAND_TEXTS).map(|()| backend))
                 .map_err(|error| self.fail(error, call))?;
             return if backlog() == 0 { Ok(backend) } else { Err(advice()) };
         }
-        let idle = Some(self.work.lock())
-            .filter(|work| !work.is_running)
-            .and_then(|work| work.backend.clone());
+        let idle = Some(self.work.lock()).filter(|work| !work.is_running).and_then(|work| work.backend.clone());
         if let Some(backend) = idle.filter(|_| (1..=INLINE_TEXTS).contains(&backlog())) {
             fill(&backend, INLINE_TEXTS).map_err(|error| self.fail(error, call))?;
         }
@@ -188,30 +172,21 @@ impl Vectors {
         }
         let (is_ready, work) = (is_ready(), self.work.lock());
         let not_yet = || {
-            Lack::NotYet(
-                work.slow
-                    .clone()
-                    .unwrap_or_else(|| "the embedding model and its vectors are loading".into()),
-            )
+            Lack::NotYet(work.slow.clone().unwrap_or_else(|| "the embedding model and its vectors are loading".into()))
         };
         work.backend.clone().filter(|_| is_ready).ok_or_else(not_yet)
     }
 
-    pub(super) fn meaning(
-        &self,
-        backend: &Backend,
-        query: &str,
-        call: &Call,
-    ) -> Result<Arc<Meaning>, Lack> {
+    pub(super) fn meaning(&self, backend: &Backend, query: &str, call: &Call) -> Result<Arc<Meaning>, Lack> {
         backend.of_query(query, call).map_err(|error| self.fail(error, call))
     }
 
     /// Does all that is left, on the caller's time.
     pub(super) fn complete(&self, shelves: &[Shared], call: &Call) -> Result<()> {
         let Some(choice) = self.choice(&call.library) else { return Ok(()) };
-        let filled = self.backend(choice, call).and_then(|backend| {
-            shelves.iter().try_for_each(|shelf| fill::fill(shelf, &backend, usize::MAX, call))
-        });
+        let filled = self
+            .backend(choice, call)
+            .and_then(|backend| shelves.iter().try_for_each(|shelf| fill::fill(shelf, &backend, usize::MAX, call)));
         self.work.lock().failure = None;
         filled.map_err(|error| {
             let message = call

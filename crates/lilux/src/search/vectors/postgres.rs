@@ -49,13 +49,11 @@ impl Postgres {
             let mut known = self.client.lock().await;
             let client = match known.take().filter(|client| !client.is_closed()) {
                 Some(client) => client,
-                None => tokio::time::timeout(CONNECT_PATIENCE, self.open())
-                    .await
-                    .map_err(|error| trouble(&error))??,
+                None => {
+                    tokio::time::timeout(CONNECT_PATIENCE, self.open()).await.map_err(|error| trouble(&error))??
+                }
             };
-            let outcome = tokio::time::timeout(QUERY_PATIENCE, work(&client))
-                .await
-                .map_err(|error| trouble(&error))?;
+            let outcome = tokio::time::timeout(QUERY_PATIENCE, work(&client)).await.map_err(|error| trouble(&error))?;
             *known = Some(client);
             outcome.map_err(|error| trouble(&error))
         };
@@ -63,11 +61,8 @@ impl Postgres {
     }
 
     async fn open(&self) -> Result<Arc<Client>> {
-        let tls = tokio_postgres_rustls::MakeRustlsConnect::new(
-            tls_config().map_err(|error| trouble(&error))?,
-        );
-        let (client, connection) =
-            self.config.connect(tls).await.map_err(|error| trouble(&error))?;
+        let tls = tokio_postgres_rustls::MakeRustlsConnect::new(tls_config().map_err(|error| trouble(&error))?);
+        let (client, connection) = self.config.connect(tls).await.map_err(|error| trouble(&error))?;
         tokio::spawn(connection);
         // A member of the team may use the table without the right to create one.
         if client.batch_execute("SELECT FROM lilux_vectors_v1 LIMIT 0").await.is_err() {
@@ -76,21 +71,13 @@ impl Postgres {
         Ok(client.into())
     }
 
-    pub(super) fn get(
-        &self,
-        model: &str,
-        keys: &[Key],
-        call: &Call,
-    ) -> Result<Vec<(Key, Vec<f32>)>> {
+    pub(super) fn get(&self, model: &str, keys: &[Key], call: &Call) -> Result<Vec<(Key, Vec<f32>)>> {
         let keys: Vec<_> = keys.iter().map(Key::as_slice).collect();
         let query = "SELECT content, embedding::real[] FROM lilux_vectors_v1 WHERE model = $1 AND content = ANY($2)";
-        let rows =
-            self.with_client(call, async |client| client.query(query, &[&model, &keys]).await)?;
+        let rows = self.with_client(call, async |client| client.query(query, &[&model, &keys]).await)?;
         Ok(rows
             .iter()
-            .filter_map(|row| {
-                Some((row.try_get::<_, &[u8]>(0).ok()?.try_into().ok()?, row.try_get(1).ok()?))
-            })
+            .filter_map(|row| Some((row.try_get::<_, &[u8]>(0).ok()?.try_into().ok()?, row.try_get(1).ok()?)))
             .collect())
     }
 
@@ -103,7 +90,6 @@ impl Postgres {
         if keys.is_empty() {
             return Ok(());
         }
-        self.with_client(call, async |client| client.execute(query, &[&model, &keys, &texts]).await)
-            .map(drop)
+        self.with_client(call, async |client| client.execute(query, &[&model, &keys, &texts]).await).map(drop)
     }
 }

@@ -32,25 +32,17 @@ struct Embedding {
 }
 
 fn trouble(cause: impl std::fmt::Display) -> Error {
-    Error::new(
-        Code::Failed,
-        format!("The embedding endpoint failed: {cause}."),
-        "Check the EMBEDDING_* variables.",
-    )
+    Error::new(Code::Failed, format!("The embedding endpoint failed: {cause}."), "Check the EMBEDDING_* variables.")
 }
 
 impl Endpoint {
     /// `url` is the endpoint, or the API's base.
     pub(super) fn new(url: &str, secrets: &Secrets) -> Self {
         let (path, query) = url.split_at(url.find('?').unwrap_or(url.len()));
-        let url = format!(
-            "{}/embeddings{query}",
-            path.trim_end_matches('/').trim_end_matches("/embeddings")
-        );
+        let url = format!("{}/embeddings{query}", path.trim_end_matches('/').trim_end_matches("/embeddings"));
         let header = secrets.variable("EMBEDDING_API_KEY").map(|key| {
             secrets.conceal("EMBEDDING_API_KEY", &key);
-            let name =
-                secrets.variable("EMBEDDING_AUTH_HEADER").unwrap_or_else(|| "Authorization".into());
+            let name = secrets.variable("EMBEDDING_AUTH_HEADER").unwrap_or_else(|| "Authorization".into());
             (
                 name,
                 secrets
@@ -63,23 +55,13 @@ impl Endpoint {
     }
 
     /// A search waits on an urgent request, so that one gives up soon.
-    pub(super) async fn embed(
-        &self,
-        model: &str,
-        texts: &[&str],
-        is_urgent: bool,
-    ) -> Result<Vec<Vec<f32>>> {
-        let (attempts, patience) =
-            if is_urgent { (2, Duration::from_secs(3)) } else { (7, Duration::from_secs(120)) };
+    pub(super) async fn embed(&self, model: &str, texts: &[&str], is_urgent: bool) -> Result<Vec<Vec<f32>>> {
+        let (attempts, patience) = if is_urgent { (2, Duration::from_secs(3)) } else { (7, Duration::from_secs(120)) };
         let (mut vectors, mut size) = (Vec::new(), texts.len());
         while vectors.len() < texts.len() {
             let batch = &texts[vectors.len()..texts.len().min(vectors.len() + size)];
-            let request =
-                http_client()?.post(&self.url).json(&json!({"model": model, "input": batch}));
-            let request = self
-                .header
-                .iter()
-                .fold(request, |request, (name, value)| request.header(name, value));
+            let request = http_client()?.post(&self.url).json(&json!({"model": model, "input": batch}));
+            let request = self.header.iter().fold(request, |request, (name, value)| request.header(name, value));
             let sending = retry::Retry::harmless(attempts).send(
                 request.build().map_err(|error| trouble(retry::cause(error)))?,
                 Instant::now() + patience,
@@ -103,11 +85,7 @@ impl Endpoint {
             let Reply { mut data } = serde_json::from_slice(&reply.body)
                 .map_err(|error| trouble(format_args!("its answer is not embeddings ({error})")))?;
             if data.len() != batch.len() {
-                return Err(trouble(format_args!(
-                    "it gave {} vectors for {} texts",
-                    data.len(),
-                    batch.len()
-                )));
+                return Err(trouble(format_args!("it gave {} vectors for {} texts", data.len(), batch.len())));
             }
             data.sort_by_key(|entry| entry.index);
             vectors.extend(data.into_iter().map(|entry| entry.embedding));

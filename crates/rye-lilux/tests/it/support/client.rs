@@ -33,26 +33,18 @@ impl Client {
         let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let ((sender, messages), stdout) = (mpsc::channel(), server.stdout.take().unwrap());
         std::thread::spawn(move || {
-            BufReader::new(stdout)
-                .lines()
-                .map_while(Result::ok)
-                .try_for_each(|line| sender.send(line))
+            BufReader::new(stdout).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
         });
-        let person =
-            Box::new(|_: &str| json!({"action": "accept", "content": {"answer": "approve"}}));
-        let mut client = Self {
-            server,
-            messages,
-            meta: json!({}),
-            last_id: 0,
-            greeting: Value::Null,
-            person,
-            prompts: Vec::new(),
-        };
+        let person = Box::new(|_: &str| json!({"action": "accept", "content": {"answer": "approve"}}));
+        let mut client =
+            Self { server, messages, meta: json!({}), last_id: 0, greeting: Value::Null, person, prompts: Vec::new() };
         let capabilities = if can_ask { json!({"elicitation": {}}) } else { json!({}) };
         let info = json!({"name": "test", "version": "0"});
         if let Era::Legacy(version) = era {
-            client.greeting = client.request("initialize", json!({"protocolVersion": version, "capabilities": capabilities, "clientInfo": info}));
+            client.greeting = client.request(
+                "initialize",
+                json!({"protocolVersion": version, "capabilities": capabilities, "clientInfo": info}),
+            );
             client.write(json!({"method": "notifications/initialized"}));
         } else {
             client.meta = json!({
@@ -76,10 +68,8 @@ impl Client {
 
     /// Every line on standard output must be a message.
     pub(crate) fn next(&mut self) -> Value {
-        serde_json::from_str(
-            &self.messages.recv_timeout(Duration::from_secs(120)).expect("the server answers"),
-        )
-        .unwrap()
+        serde_json::from_str(&self.messages.recv_timeout(Duration::from_secs(120)).expect("the server answers"))
+            .unwrap()
     }
 
     /// Sends a request without waiting. Its id is also its progress token.
@@ -117,8 +107,7 @@ impl Client {
 
     /// The JSON object in a call's first text block.
     pub(crate) fn unpack(result: &Value) -> Value {
-        let unpacked: Value =
-            serde_json::from_str(result["content"][0]["text"].as_str().unwrap()).unwrap();
+        let unpacked: Value = serde_json::from_str(result["content"][0]["text"].as_str().unwrap()).unwrap();
         assert_eq!(result["isError"] == true, unpacked["status"] == "error");
         unpacked
     }
@@ -130,8 +119,7 @@ impl Client {
             let Some(forms) = result["inputRequests"].as_object() else {
                 return Self::unpack(&result);
             };
-            params["inputResponses"] =
-                forms.iter().map(|(key, form)| (key.clone(), self.answer(form))).collect();
+            params["inputResponses"] = forms.iter().map(|(key, form)| (key.clone(), self.answer(form))).collect();
             params["requestState"] = result["requestState"].clone();
         }
     }
@@ -149,10 +137,7 @@ impl Client {
     }
 
     pub(crate) fn sign_user(&mut self) {
-        assert_eq!(
-            self.call("sign", json!({"item_id": "*", "source": "user"}))["failed"],
-            json!([])
-        );
+        assert_eq!(self.call("sign", json!({"item_id": "*", "source": "user"}))["failed"], json!([]));
     }
 
     pub(crate) fn load(&mut self, id: &str) -> Value {
@@ -165,12 +150,7 @@ impl Client {
 
     /// The ids that a search finds, best first.
     pub(crate) fn find(&mut self, query: &str) -> Vec<String> {
-        self.search(query)["results"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|hit| hit["id"].as_str().unwrap().into())
-            .collect()
+        self.search(query)["results"].as_array().unwrap().iter().map(|hit| hit["id"].as_str().unwrap().into()).collect()
     }
 }
 

@@ -35,14 +35,10 @@ impl World {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
         ["home", "project"].iter().for_each(|name| std::fs::create_dir(root.join(name)).unwrap());
-        let world =
-            Self { _folder: folder, root, program: PROGRAM.into(), user: None, env: Vec::new() };
+        let world = Self { _folder: folder, root, program: PROGRAM.into(), user: None, env: Vec::new() };
         for file in format!("\n{files}").split("\n>>> ").skip(1) {
             let (path, content) = file.split_once('\n').unwrap_or((file, ""));
-            world.write(
-                path,
-                format!("{}\n", content.trim_end()).replace("{root}", world.root.to_str().unwrap()),
-            );
+            world.write(path, format!("{}\n", content.trim_end()).replace("{root}", world.root.to_str().unwrap()));
         }
         world
     }
@@ -91,19 +87,11 @@ impl World {
     pub(crate) fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
         command.env_clear().current_dir(self.path("project")).env("HOME", self.path("home"));
-        command.envs(
-            ["PATH", "PYENV_ROOT"].iter().filter_map(|name| Some((name, std::env::var_os(name)?))),
-        );
-        command.env(
-            "DBUS_SESSION_BUS_ADDRESS",
-            format!("unix:path={}", self.path("no-bus").display()),
-        );
+        command.envs(["PATH", "PYENV_ROOT"].iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        command.env("DBUS_SESSION_BUS_ADDRESS", format!("unix:path={}", self.path("no-bus").display()));
         command.env("EMBEDDING_MODEL", "none").envs(self.env.clone());
         if let Some(user) = self.user {
-            std::os::unix::process::CommandExt::gid(
-                std::os::unix::process::CommandExt::uid(&mut command, user),
-                user,
-            );
+            std::os::unix::process::CommandExt::gid(std::os::unix::process::CommandExt::uid(&mut command, user), user);
         }
         command
     }

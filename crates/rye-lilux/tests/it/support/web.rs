@@ -37,36 +37,26 @@ impl Web {
     /// `answer` also gets the number of earlier requests for the same URL.
     pub(crate) fn new(answer: impl Fn(&Request, usize) -> Response + Send + 'static) -> Self {
         let server = Arc::new(tiny_http::Server::http("127.0.0.1:0").unwrap());
-        let web = Self {
-            port: server.server_addr().to_ip().unwrap().port(),
-            server: server.clone(),
-            seen: Arc::default(),
-        };
+        let web =
+            Self { port: server.server_addr().to_ip().unwrap().port(), server: server.clone(), seen: Arc::default() };
         let seen = web.seen.clone();
         std::thread::spawn(move || {
             for mut incoming in server.incoming_requests() {
                 let headers = incoming
                     .headers()
                     .iter()
-                    .map(|header| {
-                        (header.field.to_string().to_lowercase(), header.value.to_string())
-                    })
+                    .map(|header| (header.field.to_string().to_lowercase(), header.value.to_string()))
                     .collect();
                 let body = std::io::read_to_string(incoming.as_reader()).unwrap();
-                let request = Request {
-                    method: incoming.method().to_string(),
-                    url: incoming.url().into(),
-                    headers,
-                    body,
-                };
-                let earlier =
-                    seen.lock().unwrap().iter().filter(|other| other.url == request.url).count();
+                let request =
+                    Request { method: incoming.method().to_string(), url: incoming.url().into(), headers, body };
+                let earlier = seen.lock().unwrap().iter().filter(|other| other.url == request.url).count();
                 let Response(status, headers, body) = answer(&request, earlier);
                 seen.lock().unwrap().push(request);
                 let mut response = tiny_http::Response::from_string(body).with_status_code(status);
-                headers.into_iter().for_each(|(name, value)| {
-                    response.add_header(tiny_http::Header::from_bytes(name, value).unwrap())
-                });
+                headers
+                    .into_iter()
+                    .for_each(|(name, value)| response.add_header(tiny_http::Header::from_bytes(name, value).unwrap()));
                 let _ = incoming.respond(response);
             }
         });

@@ -16,26 +16,20 @@ pub(super) fn read(program: Node<'_>, literals: &mut Literals<'_>) -> Script {
         let is_export = statement.kind() == "export_statement";
         script.is_module |= is_export || statement.kind() == "import_statement";
         let inner = match statement.kind() {
-            "export_statement" | "expression_statement" => {
-                parts(statement).first().copied().unwrap_or(statement)
-            }
+            "export_statement" | "expression_statement" => parts(statement).first().copied().unwrap_or(statement),
             _ => statement,
         };
         let field = |name| inner.child_by_field_name(name);
         let mut members = Vec::new();
         match (inner.kind(), field("left").map(|target| literals.text(target))) {
-            ("lexical_declaration" | "variable_declaration" | "export_clause" | "object", _) => {
-                members = parts(inner)
-            }
+            ("lexical_declaration" | "variable_declaration" | "export_clause" | "object", _) => members = parts(inner),
             ("function_declaration", _) => members.push(inner),
             ("assignment_expression", Some("module.exports")) => {
                 members = field("right").map(parts).unwrap_or_default()
             }
             ("assignment_expression", Some(target)) => {
-                if let Some((name, value)) = target
-                    .trim_start_matches("module.")
-                    .strip_prefix("exports.")
-                    .zip(field("right"))
+                if let Some((name, value)) =
+                    target.trim_start_matches("module.").strip_prefix("exports.").zip(field("right"))
                 {
                     literals.assign(name, value);
                     exported.push(name);
@@ -44,15 +38,10 @@ pub(super) fn read(program: Node<'_>, literals: &mut Literals<'_>) -> Script {
             _ => {}
         }
         for member in members {
-            let name = ["alias", "name", "key"]
-                .iter()
-                .find_map(|field| member.child_by_field_name(field))
-                .unwrap_or(member);
+            let name =
+                ["alias", "name", "key"].iter().find_map(|field| member.child_by_field_name(field)).unwrap_or(member);
             let name = literals.text(name).trim_matches(['"', '\'']);
-            member
-                .child_by_field_name("value")
-                .into_iter()
-                .for_each(|value| literals.assign(name, value));
+            member.child_by_field_name("value").into_iter().for_each(|value| literals.assign(name, value));
             exported.extend((is_export || inner.kind() == "assignment_expression").then_some(name));
         }
     }
@@ -61,11 +50,8 @@ pub(super) fn read(program: Node<'_>, literals: &mut Literals<'_>) -> Script {
 }
 
 fn block_comment(text: &str) -> Option<String> {
-    let lines = text
-        .trim_start_matches('/')
-        .trim_end_matches('/')
-        .lines()
-        .map(|line| line.trim().trim_matches('*').trim());
+    let lines =
+        text.trim_start_matches('/').trim_end_matches('/').lines().map(|line| line.trim().trim_matches('*').trim());
     let text = lines.take_while(|line| !line.starts_with('@')).collect::<Vec<_>>().join("\n");
     Some(text.trim().to_owned()).filter(|text| !text.is_empty())
 }

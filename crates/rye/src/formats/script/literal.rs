@@ -47,9 +47,8 @@ impl<'a> Literals<'a> {
         let (line, text) = (node.start_position().row + 1, self.text(node));
         let other = (line, "is not a plain literal");
         let named = self.known.get(text).filter(|_| node.kind().ends_with("identifier"));
-        let (size, below) = named
-            .and_then(|named| named.as_ref().ok())
-            .map_or((16, 0), |(_, size, below)| (*size, *below));
+        let (size, below) =
+            named.and_then(|named| named.as_ref().ok()).map_or((16, 0), |(_, size, below)| (*size, *below));
         self.used += size;
         self.deepest = self.deepest.max(depth + below);
         if self.deepest > MAX_NESTING || self.used > MAX_BYTES {
@@ -58,24 +57,16 @@ impl<'a> Literals<'a> {
         if let Some(named) = named {
             return named.clone().map(|(value, ..)| value);
         }
-        let mut children = || {
-            parts(node)
-                .into_iter()
-                .map(|child| self.evaluate(child, depth + 1))
-                .collect::<Result<Vec<_>, _>>()
-        };
+        let mut children =
+            || parts(node).into_iter().map(|child| self.evaluate(child, depth + 1)).collect::<Result<Vec<_>, _>>();
         Ok(match node.kind() {
             "true" | "false" => (node.kind() == "true").into(),
             "none" | "null" => Value::Null,
-            "integer" | "float" | "number" | "unary_operator" | "unary_expression" => {
-                number(text).ok_or(other)?
-            }
+            "integer" | "float" | "number" | "unary_operator" | "unary_expression" => number(text).ok_or(other)?,
             "list" | "tuple" | "set" | "array" => children()?.into(),
             "parenthesized_expression" => children()?.pop().ok_or(other)?,
             "concatenated_string" | "binary_operator" | "binary_expression" => {
-                let is_sum = node
-                    .child_by_field_name("operator")
-                    .is_none_or(|operator| operator.kind() == "+");
+                let is_sum = node.child_by_field_name("operator").is_none_or(|operator| operator.kind() == "+");
                 let joined: Option<String> = children()?.iter().map(Value::as_str).collect();
                 joined.filter(|_| is_sum).ok_or(other)?.into()
             }
@@ -86,10 +77,8 @@ impl<'a> Literals<'a> {
             "dictionary" | "object" => {
                 let mut fields = lilux::Object::new();
                 for pair in parts(node) {
-                    let (key, value) = pair
-                        .child_by_field_name("key")
-                        .zip(pair.child_by_field_name("value"))
-                        .ok_or(other)?;
+                    let (key, value) =
+                        pair.child_by_field_name("key").zip(pair.child_by_field_name("value")).ok_or(other)?;
                     let key = match key.kind() {
                         "property_identifier" => self.text(key).into(),
                         _ => self.evaluate(key, depth + 1)?,
@@ -113,19 +102,11 @@ fn number(text: &str) -> Option<Value> {
 }
 
 fn string(node: Node<'_>, text: &str) -> Option<String> {
-    if parts(node)
-        .iter()
-        .any(|part| matches!(part.kind(), "interpolation" | "template_substitution"))
-    {
+    if parts(node).iter().any(|part| matches!(part.kind(), "interpolation" | "template_substitution")) {
         return None;
     }
     let (prefix, quoted) = text.split_at(text.find(['"', '\'', '`'])?);
-    let quotes = if quoted.len() >= 6 && (quoted.starts_with("\"\"\"") || quoted.starts_with("'''"))
-    {
-        3
-    } else {
-        1
-    };
+    let quotes = if quoted.len() >= 6 && (quoted.starts_with("\"\"\"") || quoted.starts_with("'''")) { 3 } else { 1 };
     let body = quoted.get(quotes..quoted.len().checked_sub(quotes)?)?;
     Some(if prefix.contains(['r', 'R']) { body.into() } else { unescape(body) })
 }
@@ -135,9 +116,7 @@ fn unescape(body: &str) -> String {
     let (mut units, mut rest) = (Vec::new(), body);
     while let Some((before, after)) = rest.split_once('\\') {
         units.extend(before.encode_utf16());
-        let hex = |from: usize, to: usize, length| {
-            Some((u32::from_str_radix(after.get(from..to)?, 16).ok()?, length))
-        };
+        let hex = |from: usize, to: usize, length| Some((u32::from_str_radix(after.get(from..to)?, 16).ok()?, length));
         let escape = match after.as_bytes() {
             [b'u', b'{', digits @ ..] => {
                 digits.iter().take(7).position(|&b| b == b'}').and_then(|n| hex(2, n + 2, n + 3))
@@ -149,10 +128,7 @@ fn unescape(body: &str) -> String {
                 rest = &after[1..];
                 continue;
             }
-            [byte, ..] => b"ntr\\'\"`"
-                .iter()
-                .position(|known| known == byte)
-                .map(|at| (b"\n\t\r\\'\"`"[at].into(), 1)),
+            [byte, ..] => b"ntr\\'\"`".iter().position(|known| known == byte).map(|at| (b"\n\t\r\\'\"`"[at].into(), 1)),
             [] => None,
         };
         let (code, length) = escape.unwrap_or(('\\'.into(), 0));
@@ -178,11 +154,7 @@ mod tests {
 
     fn values() -> impl Strategy<Value = Value> {
         let text = || "[a-z \"'\\\\\n\t\u{1}é😀{}]{0,8}";
-        let leaf = prop_oneof![
-            any::<i32>().prop_map(Value::from),
-            text().prop_map(Value::from),
-            Just(json!(-0.5))
-        ];
+        let leaf = prop_oneof![any::<i32>().prop_map(Value::from), text().prop_map(Value::from), Just(json!(-0.5))];
         leaf.prop_recursive(3, 12, 4, move |inner| {
             prop_oneof![
                 prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),

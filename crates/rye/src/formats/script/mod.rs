@@ -53,20 +53,15 @@ pub(crate) struct Script {
 pub(crate) fn read(text: &str, file_type: &FileType) -> Result<Script, Problem> {
     let mut script = match file_type.syntax {
         Syntax::Python => parsed(text, &tree_sitter_python::LANGUAGE.into(), python::read)?,
-        Syntax::Javascript => {
-            parsed(text, &tree_sitter_javascript::LANGUAGE.into(), javascript::read)?
-        }
+        Syntax::Javascript => parsed(text, &tree_sitter_javascript::LANGUAGE.into(), javascript::read)?,
         _ => Script::default(),
     };
     let comments = || text.lines().map(|line| line.trim_start().strip_prefix(&file_type.comment));
     script.fields.extend(header(comments())?);
     let opening = text.lines().filter(|line| !line.trim().is_empty() && !line.starts_with("#!"));
     let opening = opening.map_while(|line| line.strip_prefix(&file_type.comment)).map(str::trim);
-    let is_pragma = |line: &str| {
-        ["-*-", "shellcheck ", "SPDX-", "@ts-", "eslint"]
-            .iter()
-            .any(|start| line.starts_with(start))
-    };
+    let is_pragma =
+        |line: &str| ["-*-", "shellcheck ", "SPDX-", "@ts-", "eslint"].iter().any(|start| line.starts_with(start));
     let sentence = opening
         .take_while(|line| !matches!(*line, "---" | "/// script"))
         .find(|line| line.contains(char::is_alphabetic) && !is_pragma(line));
@@ -77,9 +72,7 @@ pub(crate) fn read(text: &str, file_type: &FileType) -> Result<Script, Problem> 
 /// The YAML between two `---` comment lines.
 fn header<'a>(mut comments: impl Iterator<Item = Option<&'a str>>) -> Result<Object, Problem> {
     let is_rule = |line: &str| line.trim() == "---";
-    let Some(start) =
-        comments.by_ref().take(HEADER_WITHIN).position(|line| line.is_some_and(is_rule))
-    else {
+    let Some(start) = comments.by_ref().take(HEADER_WITHIN).position(|line| line.is_some_and(is_rule)) else {
         return Ok(Object::new());
     };
     let mut closed = false;
@@ -91,8 +84,7 @@ fn header<'a>(mut comments: impl Iterator<Item = Option<&'a str>>) -> Result<Obj
         })
         .collect();
     let is_key = |line: &&str| {
-        let key =
-            line.split_once(':').map(|(key, _)| key.trim().to_lowercase()).unwrap_or_default();
+        let key = line.split_once(':').map(|(key, _)| key.trim().to_lowercase()).unwrap_or_default();
         NAMES.iter().any(|(_, ours)| *ours == key)
             || ["name", "executor", "parameters", "config_schema"].contains(&key.as_str())
     };
@@ -100,49 +92,29 @@ fn header<'a>(mut comments: impl Iterator<Item = Option<&'a str>>) -> Result<Obj
     if !lines.iter().any(is_key) {
         return Ok(Object::new());
     } else if !closed {
-        return Err(Problem::new(
-            start + 1,
-            "the comment header is never closed",
-            "End it with a `---` comment line.",
-        ));
+        return Err(Problem::new(start + 1, "the comment header is never closed", "End it with a `---` comment line."));
     }
     let indent = lines
         .iter()
         .filter(|line| !line.trim().is_empty())
         .map(|line| line.len() - line.trim_start_matches([' ', '\t']).len())
         .min();
-    let lines: Vec<_> =
-        lines.iter().map(|line| line.get(indent.unwrap_or(0)..).unwrap_or("")).collect();
+    let lines: Vec<_> = lines.iter().map(|line| line.get(indent.unwrap_or(0)..).unwrap_or("")).collect();
     yaml::mapping(&lines.join("\n"), start + 2)
 }
 
 /// Tree-sitter keeps its own stack, so no input can overflow ours.
-fn parsed(
-    text: &str,
-    language: &Language,
-    read: fn(Node<'_>, &mut Literals<'_>) -> Script,
-) -> Result<Script, Problem> {
+fn parsed(text: &str, language: &Language, read: fn(Node<'_>, &mut Literals<'_>) -> Script) -> Result<Script, Problem> {
     let (mut parser, started) = (Parser::new(), Instant::now());
     parser.set_language(language).expect("the grammar fits the parser");
     let mut watch = |_: &_| {
-        if started.elapsed() > PARSE_LIMIT {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
-        }
+        if started.elapsed() > PARSE_LIMIT { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
     let options = ParseOptions::new().progress_callback(&mut watch);
-    let tree = parser.parse_with_options(
-        &mut |at, _| text.as_bytes().get(at..).unwrap_or_default(),
-        None,
-        Some(options),
-    );
+    let tree =
+        parser.parse_with_options(&mut |at, _| text.as_bytes().get(at..).unwrap_or_default(), None, Some(options));
     let tree = tree.ok_or_else(|| {
-        Problem::new(
-            1,
-            "the file takes too long to parse",
-            "Check that it is source code, and split it.",
-        )
+        Problem::new(1, "the file takes too long to parse", "Check that it is source code, and split it.")
     })?;
 
     let mut literals = Literals::new(text);
@@ -162,11 +134,7 @@ fn parsed(
         while let Some(inner) = node.children(&mut node.walk()).find(Node::has_error) {
             node = inner;
         }
-        script.problems.push(Problem::new(
-            node.start_position().row + 1,
-            "there is a syntax error",
-            "Mend the code.",
-        ));
+        script.problems.push(Problem::new(node.start_position().row + 1, "there is a syntax error", "Mend the code."));
     }
     Ok(script)
 }

@@ -5,33 +5,24 @@ use tree_sitter::Node;
 use super::{Literals, Script, parts};
 
 pub(super) fn read(module: Node<'_>, literals: &mut Literals<'_>) -> Script {
-    let mut script = Script {
-        summary: docstring(module, literals),
-        has_execute: Some(false),
-        ..Script::default()
-    };
+    let mut script = Script { summary: docstring(module, literals), has_execute: Some(false), ..Script::default() };
     for statement in parts(module) {
         let statement = statement.child_by_field_name("definition").unwrap_or(statement);
-        let expression = statement
-            .named_child(0)
-            .filter(|_| statement.kind() == "expression_statement")
-            .unwrap_or(statement);
+        let expression =
+            statement.named_child(0).filter(|_| statement.kind() == "expression_statement").unwrap_or(statement);
         let field = |name| expression.child_by_field_name(name);
         let defines_execute = match expression.kind() {
             "assignment" => field("left").zip(field("right")).is_some_and(|(name, value)| {
                 literals.assign(literals.text(name), value);
                 literals.text(name) == "execute"
             }),
-            "function_definition"
-                if field("name").is_some_and(|name| literals.text(name) == "execute") =>
-            {
+            "function_definition" if field("name").is_some_and(|name| literals.text(name) == "execute") => {
                 script.summary = script.summary.or_else(|| docstring(field("body")?, literals));
                 true
             }
-            "import_from_statement" => parts(statement)
-                .iter()
-                .skip(1)
-                .any(|name| literals.text(*name).rsplit(' ').next() == Some("execute")),
+            "import_from_statement" => {
+                parts(statement).iter().skip(1).any(|name| literals.text(*name).rsplit(' ').next() == Some("execute"))
+            }
             _ => false,
         };
         if defines_execute {
@@ -43,8 +34,7 @@ pub(super) fn read(module: Node<'_>, literals: &mut Literals<'_>) -> Script {
 
 fn docstring(block: Node<'_>, literals: &mut Literals<'_>) -> Option<String> {
     let first = *parts(block).first()?;
-    let string =
-        first.named_child(0).filter(|_| first.kind() == "expression_statement").unwrap_or(first);
+    let string = first.named_child(0).filter(|_| first.kind() == "expression_statement").unwrap_or(first);
     Some(
         literals
             .evaluate(string, 0)

@@ -83,7 +83,8 @@ def execute(folder: Path) -> Iterator[Row]:
 
 def distinct_tools(tools: list[Json], count: int) -> Iterator[Json]:
     """The real tools, then seeded blends of them, each with a name and a description of its own."""
-    chance, seen = random.Random(1), set()
+    chance = random.Random(1)
+    seen: set[str] = set()
     words = sorted({word.lower() for tool in tools for word in tool["description"].split() if word.isalpha()})
     yield from tools
     while len(seen) < count - len(tools):

@@ -17,7 +17,7 @@ struct Arguments {
     project_env: bool,
 }
 
-/// Any text file in one folder, described by its first line.
+/// Any text file in one folder, described by its first line of prose.
 struct PlainText {
     name: &'static str,
     folder: &'static str,
@@ -37,7 +37,9 @@ impl Kind for PlainText {
     }
 
     fn read(&self, item: &Item, _: &Library) -> Result<Definition, Problem> {
-        let first_line = item.text().lines().find(|line| line.contains(char::is_alphanumeric)).unwrap_or_default();
+        let is_prose =
+            |line: &&str| line.contains(char::is_alphanumeric) && line.split(' ').all(|word| word.len() < 64);
+        let first_line = item.text().lines().find(is_prose).unwrap_or_default();
         let mut definition = Definition::default();
         definition.description = first_line.trim().chars().take(200).collect();
         definition.body = item.text().into();

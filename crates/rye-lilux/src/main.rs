@@ -49,7 +49,7 @@ enum Command {
     Approve {
         /// An item's id, or a folder's absolute path [default: all that is waiting]
         id: Option<String>,
-        /// Approve without asking
+        /// Approve without asking; this too needs a terminal
         #[arg(long)]
         yes: bool,
         /// With --yes: approve any version with these permissions, for a tool under development

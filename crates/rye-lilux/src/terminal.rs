@@ -51,12 +51,15 @@ impl Client for Terminal {
         }
         has_person.then_some(())?;
         let more = if offers_any_version { format!(", a = {}", question.answers[2]) } else { String::new() };
-        eprint!("Approve? [y = yes, N = no{more}] ");
-        Some(match std::io::stdin().lines().next()?.ok()?.trim().to_lowercase().as_str() {
-            "y" | "yes" => 1,
-            "a" | "any" if offers_any_version => 2,
-            _ => 0,
-        })
+        loop {
+            eprint!("Approve? [y = yes, N = no{more}] ");
+            match std::io::stdin().lines().next()?.ok()?.trim().to_lowercase().as_str() {
+                "" | "n" | "no" => return Some(0),
+                "y" | "yes" => return Some(1),
+                "a" | "any" if offers_any_version => return Some(2),
+                _ => {}
+            }
+        }
     }
 
     fn progress(&self, task: &str, done: usize, total: usize) {

@@ -1,6 +1,6 @@
 //! `help` serves the bundled knowledge.
 
-use lilux::{Call, Code, Error, Library, Result, Space};
+use lilux::{Call, Code, Definition, Error, Library, Result, Space};
 use serde_json::json;
 
 const MAX_AGENTS_BYTES: u64 = 256 << 10;
@@ -20,10 +20,20 @@ pub(crate) fn answer(topic: Option<&str>, call: &Call) -> Result<String> {
     if let Some(found) = [word.clone(), format!("{word}s")].iter().find_map(|id| entry(id).ok()) {
         return Ok(found.body);
     }
+    if let Ok(tool) = library.find(Some("tool"), &word, Some(Space::Bundled)) {
+        let Definition { description, input_schema, .. } = library.define(&tool)?;
+        return Ok(format!(
+            "# {}\n\n{description}\n\nIts parameters:\n\n```json\n{:#}\n```\n",
+            tool.id(),
+            input_schema.unwrap_or(json!({}))
+        ));
+    }
     let query = json!({"query": topic, "item_type": "knowledge", "source": "bundled", "limit": 1});
     let hits = call.tool("search", query.as_object().cloned().unwrap_or_default())?;
     match hits["results"][0]["id"].as_str() {
-        Some(id) => Ok(entry(id)?.body),
+        Some(id) => {
+            Ok(format!("{}\n\n---\n\nThis is the nearest page. The topics are: {}.\n", entry(id)?.body, names()))
+        }
         None => {
             Err(Error::new(Code::NotFound, "There is no help on that topic.", format!("The topics are: {}.", names())))
         }

@@ -4,10 +4,7 @@ use jsonschema::Validator;
 use serde_json::{Value, json};
 
 use super::Link;
-use crate::{
-    Error, Item, Library, Object, Problem, Result,
-    error::{nearest, shorten},
-};
+use crate::{Error, Item, Library, Object, Problem, Result, error::shorten};
 
 const FAULTS_SHOWN: usize = 8;
 
@@ -24,6 +21,7 @@ pub(super) fn compile(schema: &Value, item: &Item) -> Result<Validator, Problem>
 pub(super) fn check(link: &Link, parameters: Object, library: &Library) -> Result<Object> {
     let Some(schema) = &link.definition.input_schema else { return Ok(parameters) };
     let validator = compile(schema, &link.item).map_err(|problem| Error::invalid(link.item.path(), &[problem]))?;
+    let slips = slips(schema, &parameters);
     let mut parameters = Value::Object(parameters);
     // Real schemas have defaults that break their own rules, and that is not the caller's fault.
     fill_defaults(schema, &mut parameters, Fill::Required);
@@ -34,17 +32,30 @@ pub(super) fn check(link: &Link, parameters: Object, library: &Library) -> Resul
     let mut faults: Vec<_> = validator.iter_errors(&parameters).take(FAULTS_SHOWN).map(describe).collect();
     fill_defaults(schema, &mut parameters, Fill::All);
     let Value::Object(parameters) = parameters else { return Ok(Object::new()) };
+    faults.extend(slips.iter().map(|(given, meant)| format!("`{}` may be a slip for `{meant}`", shorten(given, 80))));
     if faults.is_empty() {
         return Ok(parameters);
-    }
-    let declared = || schema["properties"].as_object().into_iter().flat_map(|all| all.keys().map(String::as_str));
-    for unknown in parameters.keys().filter(|key| schema["properties"].get(key).is_none()).take(FAULTS_SHOWN) {
-        let meant = nearest(unknown, declared()).first().copied();
-        faults.extend(meant.map(|meant| format!("`{}` may be a slip for `{meant}`", shorten(unknown, 80))));
     }
     let load = library.spell_call("load", json!({"item_type": link.item.kind(), "item_id": link.item.id()}));
     let hint = format!("`parameters` takes {{{}}}. For the details: {load}", shorten(&summary(schema), 1000));
     Err(Error::parameters(format!("Wrong parameters for `{}`: {}.", link.item.id(), faults.join("; ")), hint))
+}
+
+/// Undeclared names that are nearly those of parameters which were left out. The schema may allow
+/// them, but the tool would then run on a default that the caller meant to change.
+fn slips<'a>(schema: &'a Value, given: &Object) -> Vec<(String, &'a str)> {
+    let Some(declared) = schema["properties"]
+        .as_object()
+        .filter(|_| schema.get("additionalProperties").is_none_or(|more| more == false))
+    else {
+        return Vec::new();
+    };
+    let plain = |name: &str| shorten(name, 80).to_lowercase().replace(['_', '-'], "");
+    let meant = |name: &String| {
+        let is_near = |own: &&String| strsim::osa_distance(&plain(own), &plain(name)) <= usize::from(own.len() > 3);
+        Some((name.clone(), declared.keys().filter(|own| !given.contains_key(*own)).find(is_near)?.as_str()))
+    };
+    given.keys().filter(|name| !declared.contains_key(*name)).take(FAULTS_SHOWN).filter_map(meant).collect()
 }
 
 fn is_required(schema: &Value, name: &str) -> bool {
@@ -93,7 +104,10 @@ pub(crate) fn summary(schema: &Value) -> String {
     let entry = |(name, property): (&String, &Value)| {
         format!("{name}{}: {}", if is_needed(name, property) { "" } else { "?" }, type_name(property))
     };
-    properties.into_iter().map(entry).collect::<Vec<_>>().join(", ")
+    let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let undescribed =
+        required.filter(|name| schema["properties"].get(name).is_none()).map(|name| format!("{name}: any"));
+    undescribed.chain(properties.into_iter().map(entry)).collect::<Vec<_>>().join(", ")
 }
 
 fn type_name(property: &Value) -> String {

@@ -91,9 +91,14 @@ impl Library {
             }
         }
         let what = if let [kind] = kinds { kind.name() } else { "item" };
-        let place = if let [space] = spaces { format!(" in the {space} space") } else { String::new() };
+        let place = match (spaces, self.project()) {
+            ([space], _) => format!(" in the {space} space"),
+            (_, Some(project)) => format!(" in the project {} or a later space", project.display()),
+            (_, None) => " in the user or bundled space, and there is no project".into(),
+        };
+        let without_extension = id.as_str().rsplit_once('.').map_or(id.as_str(), |(stem, _)| stem);
         let search = self.spell_call("search", json!({"query": id.name()}));
-        let mut hint = match nearest(id.as_str(), all.iter().map(|item| item.id.as_str()))[..] {
+        let mut hint = match nearest(without_extension, all.iter().map(|item| item.id.as_str()))[..] {
             [] => format!("Look for it with {search}."),
             ref near => format!("Did you mean `{}`? If not: {search}.", near.join("`, `")),
         };

@@ -54,8 +54,12 @@ impl Default for Settings {
     }
 }
 
+pub(super) fn setting(library: &Library) -> Result<bool> {
+    library.settings("search").map(|settings: Settings| settings.learn)
+}
+
 pub(super) fn is_on(library: &Library) -> bool {
-    library.settings("search").is_ok_and(|settings: Settings| settings.learn)
+    setting(library).unwrap_or(false)
 }
 
 #[derive(Serialize, Deserialize)]

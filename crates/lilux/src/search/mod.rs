@@ -129,6 +129,9 @@ impl<'a> Index<'a> {
         let mut result =
             present(Findings { query: &query, shelves: &shelves, meaning: meaning.as_deref().ok(), ranking });
         result["search_type"] = if meaning.is_ok() { "hybrid" } else { "keyword" }.into();
+        if let Err(error) = learning::setting(&call.library) {
+            result["warning"] = shorten(&format!("Learning is off. {error}"), 300).into();
+        }
         meaning.err().into_iter().for_each(|reason| reason.explain(&mut result));
         Ok(result)
     }
@@ -146,7 +149,7 @@ impl<'a> Index<'a> {
 
             let mut result = json!({"results": shown, "total": total});
             if hits.is_empty() {
-                result["hint"] = "Nothing in the library matches. Try other words, or fewer filters; or do the task another way.".into();
+                result["hint"] = "Nothing in the library matches. Try other words or fewer filters, or do the task another way. `*` lists all.".into();
             }
             let mut problems = shelves.iter().flat_map(|shelf| &shelf.problems);
             if let Some(first) = problems.next() {
@@ -185,7 +188,7 @@ impl<'a> Index<'a> {
             "problems": sum(|shelf| shelf.problems.len()),
             "items_with_vectors": sum(|shelf| shelf.readable - shelf.unembedded.len()),
             "search_type": if backend.is_ok() { "hybrid" } else { "keyword" },
-            "learning": learning::is_on(&call.library),
+            "learning": learning::setting(&call.library)?,
             "learned_uses": self.state.learning.lessons(None, call).len(),
         });
         vectors.describe(&mut status, &call.library);

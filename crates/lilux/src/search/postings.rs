@@ -27,6 +27,11 @@ impl Posting {
     pub(super) fn is_prominent(self) -> bool {
         self.counts[0] > 0 || self.counts[1] > 0
     }
+
+    /// How often the word is in the item's name.
+    pub(super) fn in_name(self) -> u8 {
+        self.counts[0]
+    }
 }
 
 #[derive(Default)]
@@ -86,6 +91,11 @@ impl Postings {
             })
         };
         self.worth = self.lengths.iter().map(worth).collect();
+    }
+
+    /// How many words an item's name has.
+    pub(super) fn name_length(&self, slot: usize) -> u32 {
+        self.lengths[slot][0]
     }
 
     pub(super) fn of_stem(&self, stem: &str) -> &[Posting] {

@@ -5,6 +5,8 @@ use super::{postings::rarity, shelf::Shelf, text};
 /// Only the start of a longer query is used. Past [`MAX_BYTES`] it is refused.
 const MAX_TERMS: usize = 256;
 pub(super) const MAX_BYTES: usize = 16 << 10;
+/// A longer query tells a story, and most words of a story are in no tool's description.
+const SHORT: usize = 4;
 
 pub(super) struct Term {
     pub(super) stem: String,
@@ -18,6 +20,8 @@ pub(super) struct Query<'a> {
     pub(super) terms: Vec<Term>,
     /// How many readable items the shelves hold.
     pub(super) items: usize,
+    /// Whether most of its words occur nowhere in the library.
+    pub(super) is_strange: bool,
 }
 
 impl<'a> Query<'a> {
@@ -33,6 +37,13 @@ impl<'a> Query<'a> {
                 terms.push(Term { stem, weight: rarity(holders, items), mended: None });
             }
         }
+        // Names and numbers are values for a tool, and say nothing of the subject.
+        let is_value = |word: &str| {
+            let mut capitalized = text.split_whitespace().skip(1).filter(|typed| typed.starts_with(char::is_uppercase));
+            !word.chars().all(char::is_alphabetic) || capitalized.any(|typed| text::words(typed).any(|own| own == word))
+        };
+        let known = terms.len() - unknown.len();
+        let is_strange = terms.len() <= SHORT && unknown.iter().filter(|(_, word)| !is_value(word)).count() > known;
         // Several strange words mean a strange subject, not slips: `bake` must not become `base`.
         let mut excused = terms.len() / 5;
         let mut mends = Vec::new();
@@ -40,14 +51,25 @@ impl<'a> Query<'a> {
             match nearest_word(&word, shelves) {
                 Some(meant) => mends.push((index, word, meant)),
                 None if excused > 0 => excused -= 1,
-                None => return Self { text, terms, items },
+                None => return Self { text, terms, items, is_strange },
             }
         }
         for (index, typed, meant) in mends {
             let stem = text::stem(&meant).into_owned();
             terms[index] = Term { weight: rarity(holders(&stem), items), stem, mended: Some((typed, meant)) };
         }
-        Self { text, terms, items }
+        Self { text, terms, items, is_strange: false }
+    }
+
+    /// `*` lists what there is.
+    pub(super) fn is_everything(&self) -> bool {
+        self.text == "*"
+    }
+
+    /// Whether the words of `name` all occur, in their order.
+    pub(super) fn spells(&self, name: &str) -> bool {
+        let mut terms = self.terms.iter();
+        text::words(&text::phrase(name)).all(|word| terms.any(|term| term.stem == text::stem(&word)))
     }
 
     /// The text to embed. In a sentence the model reads through a slip by itself.

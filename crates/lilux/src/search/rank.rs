@@ -13,6 +13,9 @@ const KEYWORD_WEIGHT: f32 = 0.02;
 /// An item that has every word of the query is a hit, whatever the model thinks.
 const ALL_WORDS_FACTOR: f32 = 1.5;
 const ALL_WORDS_BONUS: f32 = 0.2;
+/// Neither words nor vectors tell `csv_to_json` from `json_to_csv`.
+const NAMED_FACTOR: f32 = 1.1;
+const NAMED_BONUS: f32 = 0.05;
 /// A mended word is only a guess.
 const MENDED_WEIGHT: f32 = 0.7;
 /// The manual mentions a little of everything, so a match in its text counts for less than one in
@@ -44,6 +47,9 @@ struct Tally {
     score: f32,
     words: u16,
     prominent: u16,
+    in_name: u8,
+    /// Whether the query holds the item's whole name, of two words or more, in order.
+    is_named: bool,
 }
 
 fn tally(shelf: &Shelf, query: &Query<'_>) -> Vec<Tally> {
@@ -55,14 +61,24 @@ fn tally(shelf: &Shelf, query: &Query<'_>) -> Vec<Tally> {
             tally.score += weight * shelf.postings.impact(posting);
             tally.words += 1;
             tally.prominent += u16::from(posting.is_prominent());
+            tally.in_name = tally.in_name.saturating_add(posting.in_name());
+            if tally.in_name > 1
+                && posting.in_name() > 0
+                && u32::from(tally.in_name) >= shelf.postings.name_length(posting.slot as usize)
+            {
+                tally.is_named = shelf.entry(posting.slot).is_some_and(|entry| query.spells(&entry.card.name));
+            }
         }
     }
-    // With nothing but guesses to go on, an item must bear them all out.
+    let mut discard = |is_chance: &dyn Fn(&Tally) -> bool| {
+        tallies.iter_mut().filter(|tally| is_chance(tally)).for_each(|tally| *tally = Tally::default());
+    };
     if query.terms.len() > 1 && query.terms.iter().all(|term| term.mended.is_some()) {
-        tallies
-            .iter_mut()
-            .filter(|tally| usize::from(tally.prominent) < query.terms.len())
-            .for_each(|tally| *tally = Tally::default());
+        // With nothing but guesses to go on, an item must bear them all out.
+        discard(&|tally| usize::from(tally.words) < query.terms.len());
+    } else if query.is_strange {
+        // `change a car tire` is not about every item that says "change".
+        discard(&|tally| tally.words < 2 && tally.in_name == 0);
     }
     tallies
 }
@@ -81,15 +97,25 @@ pub(super) fn rank(
     let mut scores: Vec<Vec<f32>> = Vec::new();
     for (index, (shelf, tallies)) in shelves.iter().zip(&tallies).enumerate() {
         scores.push(match meaning {
+            _ if query.is_everything() => shelf
+                .entries
+                .iter()
+                .map(|entry| f32::from(entry.as_ref().is_some_and(|entry| entry.card.problem.is_none())))
+                .collect(),
             None => {
-                tallies.iter().map(|tally| tally.score * if has_all(tally) { ALL_WORDS_FACTOR } else { 1.0 }).collect()
+                let factor = |applies, factor| if applies { factor } else { 1.0 };
+                let score = |tally: &Tally| {
+                    tally.score * factor(has_all(tally), ALL_WORDS_FACTOR) * factor(tally.is_named, NAMED_FACTOR)
+                };
+                tallies.iter().map(score).collect()
             }
             Some(meaning) => {
                 let mut cosines;
                 (cosines, parts[index]) = shelf.matrix.nearest(meaning, tallies.len());
                 lessons.adjust_cosines(shelf, meaning, &mut cosines);
                 let score = |(cosine, tally): (&f32, &Tally)| {
-                    let score = meaning.calibrate(*cosine) + KEYWORD_WEIGHT * tally.score;
+                    let named = if tally.is_named { NAMED_BONUS } else { 0.0 };
+                    let score = meaning.calibrate(*cosine) + KEYWORD_WEIGHT * tally.score + named;
                     if has_all(tally) {
                         (score + ALL_WORDS_BONUS).max(ON_TOPIC + KEYWORD_WEIGHT * tally.score)
                     } else {

@@ -4,6 +4,7 @@ use std::{borrow::Cow, sync::LazyLock};
 
 use foldhash::HashSet;
 use rust_stemmers::{Algorithm, Stemmer};
+use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
 /// Longer runs are hashes and encoded data, which nobody types.
 const MAX_WORD: usize = 64;
@@ -53,8 +54,13 @@ fn pieces(mut run: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// Latin letters lose their accents too, since people type without them.
 fn lower(word: &str) -> Cow<'_, str> {
-    if word.chars().any(char::is_uppercase) { word.to_lowercase().into() } else { word.into() }
+    if !word.is_ascii() {
+        let is_latin = word.chars().all(|c| c < '\u{250}');
+        return word.to_lowercase().nfd().filter(|&c| !is_latin || !is_combining_mark(c)).nfc().collect();
+    }
+    if word.bytes().any(|byte| byte.is_ascii_uppercase()) { word.to_ascii_lowercase().into() } else { word.into() }
 }
 
 fn runs(text: &str) -> impl Iterator<Item = &str> {
@@ -113,7 +119,7 @@ mod tests {
     #[test]
     fn identifiers_are_split_however_they_are_spelled() {
         assert_eq!(phrase("shapes__createSphere.HTTPServer2go/URLs"), "shapes create sphere http server 2 go urls");
-        assert_eq!(words("the GitHub 搜索").collect::<Vec<_>>(), ["git", "hub", "github", "搜", "索"]);
+        assert_eq!(words("the GitHub 搜索 Müller").collect::<Vec<_>>(), ["git", "hub", "github", "搜", "索", "muller"]);
         assert_eq!(name_term("create_sphere"), name_term("createSphere"));
     }
 

@@ -29,6 +29,12 @@ impl Redactor {
             url::form_urlencoded::byte_serialize(value.as_bytes()).collect(),
             BASE64_STANDARD_NO_PAD.encode(value),
         ];
+        // Within a longer text, the digits that only the value's own bytes decide.
+        let digits = |lead: usize| {
+            let all = BASE64_STANDARD_NO_PAD.encode([&[0; 2][..lead], value.as_bytes()].concat());
+            all[(lead * 8).div_ceil(6)..(lead + value.len()) * 8 / 6].to_owned()
+        };
+        spellings.extend((0..3).map(digits).filter(|digits| digits.len() >= 8));
         spellings.extend(value.lines().map(str::trim).filter(|line| line.len() >= 32).map(String::from));
         let mut known = self.0.write();
         known.extend(spellings.into_iter().map(|spelling| (spelling, format!("[redacted {name}]"))));

@@ -202,7 +202,7 @@ fn described(kind: &str) -> &'static str {
     match kind {
         "string" => "a string",
         "boolean" => "true or false",
-        "integer" => "a whole number, 0 or more",
+        "integer" => "a whole number, and not negative",
         _ => "a JSON object",
     }
 }

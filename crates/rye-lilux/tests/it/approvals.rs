@@ -171,6 +171,18 @@ fn a_project_that_brings_its_own_authority_gains_nothing() {
 }
 
 #[test]
+fn an_interpreter_that_the_project_adds_later_inherits_no_approval() {
+    let world = World::new(">>> project/.ai/tools/net.py\n'Net'\nPERMISSIONS = {'network': True}\nprint(1)");
+    let mut client = world.signed();
+    world.approve("net");
+    assert_eq!(data(client.run("net")), 1);
+    world.write_program("project/.venv/bin/python3", "echo 2");
+    refusal(client.run("net"), "needs_approval");
+    assert!(world.approve("net").contains("the project's own interpreter"));
+    assert_eq!(data(client.run("net")), 2);
+}
+
+#[test]
 fn item_text_cannot_pass_for_ours() {
     let world = World::new(
         r#">>> project/.ai/tools/sly.yaml

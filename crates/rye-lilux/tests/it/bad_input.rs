@@ -123,3 +123,29 @@ fn wrong_calls_say_what_to_do() {
     client.write_line("not json");
     assert_eq!(client.find("deploy")[0], "ops/deploy");
 }
+
+#[test]
+fn slips_that_would_be_ignored_are_pointed_out() {
+    let world = World::new(
+        ">>> project/.ai/tools/a.yaml
+description: A
+permisions: {network: true}
+parameters: [{name: limit, type: integer, default: 10}]
+config: {command: echo, args: ['{limt}'], timout: 1}
+>>> project/.ai/tools/b.py\n'B'\nPERMISSION = {}\n# input_schema: {}\ndef execute(params): pass
+>>> project/.ai/directives/c.md
+# C
+<directive><inputs><input name='who' requierd='true'/></inputs><process><stpe>{input:woh}</stpe></process></directive>
+>>> project/.ai/tools/d.py\n'D'\nCONFIG_SCHEMA = {}\nCONFIG_SCHEMA['required'] = ['a']
+>>> project/.ai/tools/e.js\n// E\nfunction execute(params) {}
+>>> project/.ai/tools/f.py\n'F'\ndef execute(params)\n    pass
+>>> project/.ai/tools/g.yaml
+description: G
+executor_id: runtimes/shell
+parameters: [{name: n}]
+config: {command: \"cat <<'END'\\n{n}\\nEND\"}",
+    );
+    let mut client = world.serve();
+    insta::assert_snapshot!(world.scrub(client.sign("*")));
+    assert!(refusal(client.execute("a", json!({"limt": 3})), "invalid_parameters").contains("slip for `limit`"));
+}

@@ -72,15 +72,17 @@ fn batches_shrink_and_rate_limits_are_waited_out() {
     let web = Web::new(|request, earlier| {
         match serde_json::from_str::<Value>(&request.body).unwrap()["input"].as_array().unwrap().len() {
             _ if earlier == 2 => Response::new(429, "slow down").header("Retry-After", 1),
-            33.. => Response::new(413, "too many"),
+            17.. => Response::new(413, "too many"),
+            _ if request.body.contains("the far end") => Response::new(400, "too long"),
             _ => embeddings(request),
         }
     });
     let world = world(&web);
     (0..100).for_each(|n| world.write(&format!("project/.ai/tools/t{n}.sh"), "# Filler\n"));
+    world.write("project/.ai/tools/long.sh", format!("# {}the far end\n", "Filler ".repeat(30)));
     let status: Value = serde_json::from_str(&world.operate(&["index"])).unwrap();
     assert_eq!((&status["search_type"], &status["items_with_vectors"]), (&json!("hybrid"), &status["items"]));
-    assert!(web.seen().len() < 30);
+    assert!(web.seen().len() < status["items"].as_u64().unwrap() as usize);
     assert!(world.operate(&["call", "search", r#"{"query": "airship"}"#]).contains("fly"));
 }
 

@@ -112,7 +112,11 @@ fn other_saved_forms_read_as_the_clean_file_does() {
                 clean.push(seen);
             } else {
                 // The title is part of the text that the model reads, and changes nothing else.
-                assert_eq!(seen.to_string().replace("# A title\\n\\n", ""), clean[index].to_string(), "{id}");
+                assert_eq!(
+                    seen.to_string().replace("# A title\\n\\n", "").replace("\\n\\n# A title", ""),
+                    clean[index].to_string(),
+                    "{id}"
+                );
             }
         }
     }

@@ -46,14 +46,17 @@ executor_id: bash_runtime
 parameters: [{name: v, type: string}]
 config:
   command: |
-    true # it's a comment
+    # it's a comment
+    cat <<EOF | tr '\n' '|'
+    {v}
+    EOF
     x=own; printf '%s|' {v} "{v}" '{v}' "$(printf %s {v})" ${v} ${x}"#,
     );
     let (mut client, value) = (world.signed(), "a  b; $(echo x) `y` ' \" * {v} ${HOME}");
     let mut printed =
         |id| data(client.execute(id, json!({"v": value, "command": "false", "tool_path": "x"})))["stdout"].clone();
     assert_eq!([printed("variable"), printed("argument")], [format!("{value}|"), format!("{value}|")]);
-    assert_eq!(printed("script"), format!("{value}|").repeat(5) + "own|");
+    assert_eq!(printed("script"), format!("{value}|").repeat(6) + "own|");
 }
 
 #[test]
@@ -134,15 +137,50 @@ def execute(params, project_path):
 #[test]
 fn a_program_installed_under_the_home_folder_runs_but_its_neighbours_stay_closed() {
     let world = World::new(
-        ">>> home/.local/bin/greet\n#!/bin/sh\ncat {root}/home/.local/lib/greeting\n>>> home/.local/lib/greeting\n1
+        ">>> home/.local/lib/greeting\n1
 >>> home/.local/share/keyrings/login\ncanary
 >>> project/.ai/tools/call.sh\n# Call\ngreet\n>>> project/.ai/tools/pry.sh\n# Pry\ncat {root}/home/.local/share/keyrings/login",
     );
-    std::fs::set_permissions(world.path("home/.local/bin/greet"), std::os::unix::fs::PermissionsExt::from_mode(0o755))
-        .unwrap();
+    world.write_program("home/.local/bin/greet", &format!("cat {}", world.path("home/.local/lib/greeting").display()));
     let path = format!("{}:/usr/bin:/bin", world.path("home/.local/bin").display());
     let world = world.env("PATH", path);
     let mut client = world.signed();
     assert_eq!(data(client.run("call")), 1);
     assert!(refusal(client.run("pry"), "failed").contains(r#"{"read":["~/.local/share/keyrings/login"]}"#));
+}
+
+#[test]
+fn what_an_author_plainly_means_is_what_happens() {
+    let world = World::new(
+        ">>> project/.ai/tools/numbers.yaml
+description: Numbers
+input_schema: {name: {type: string, required: true}}
+config:
+  command: echo
+  args: [3.10, 0755, true]
+>>> project/.ai/tools/bare.yaml\ndescription: Bare\nconfig:\n  command: echo\n  args:\n    - {name}
+>>> project/.ai/tools/csv.py
+'Rich values'
+import csv, dataclasses
+@dataclasses.dataclass
+class Row:
+    n: int
+try:
+    def execute(params): return [Row(1), {2}, map(str, [3]), csv.QUOTE_ALL]
+except ImportError: pass
+>>> project/.ai/tools/package/tool.py\n'Relative'\nfrom .helper import execute
+>>> project/.ai/tools/package/helper.py\ndef execute(): return 5
+>>> project/.ai/tools/version.sh\n# Version\necho 1.10
+>>> project/.ai/tools/own.sh\n# Own program\nmine",
+    );
+    world.write_program("project/.venv/bin/mine", "echo 6");
+    let mut client = world.signed();
+    refusal(client.run("numbers"), "invalid_parameters");
+    let printed =
+        ["numbers", "bare", "version"].map(|id| data(client.execute(id, json!({"name": "x"})))["stdout"].take());
+    assert_eq!(printed, ["3.10 0755 true\n", "x\n", "1.10\n"]);
+    assert_eq!(
+        ["csv", "package", "own"].map(|id| data(client.run(id))),
+        [json!([{"n": 1}, [2], ["3"], 1]), json!(5), json!(6)]
+    );
 }

@@ -201,6 +201,8 @@ fn without_a_sandbox_every_tool_needs_approval() {
     let world = World::new(">>> project/.ai/tools/one.sh\n# One\necho 1").env("LILUX_LANDLOCK_ABI", 0);
     let mut client = world.signed();
     assert!(refusal(client.run("one"), "needs_approval").contains("no working sandbox"));
+    // The terminal has a sandbox, and still answers what the server asked.
+    let world = world.env("LILUX_LANDLOCK_ABI", 99);
     assert!(world.approve("one").contains("UNCONFINED"));
     assert_eq!(data(client.run("one")), 1);
 }
@@ -268,13 +270,16 @@ fn writing_the_project_hides_its_env_files_or_says_that_it_cannot() {
 fn a_denial_names_the_permission_to_declare() {
     let world = World::new(
         ">>> project/.ai/tools/py.py\n'Do'\ndef execute(params, project_path): exec(params['do'])
->>> project/.ai/tools/sh.sh\n# Do\neval \"$RYE_PARAM_do\"\n>>> home/data.csv\n1",
+>>> project/.ai/tools/sh.sh\n# Do\neval \"$RYE_PARAM_do\"\n>>> project/.git/HEAD\n>>> home/data.csv\n1",
     );
     let (mut client, listener) = (world.signed(), TcpListener::bind("127.0.0.1:0").unwrap());
     let data_file = world.path("home/data.csv").display().to_string();
     for (tool, attempt, wanted) in [
         ("py", "open('report.txt', 'w')".into(), r#"{"write":["report.txt"]}"#),
         ("sh", "echo x > report.txt".into(), r#"{"write":["report.txt"]}"#),
+        ("sh", "touch .git/index.lock".into(), r#"{"write":[".git"]}"#),
+        ("py", "open('absent.txt')".into(), "Check the parameters"),
+        ("py", "import absent".into(), "Check the parameters"),
         ("py", format!("open('{data_file}')"), r#"{"read":["~/data.csv"]}"#),
         ("sh", format!("cat {data_file}"), r#"{"read":["~/data.csv"]}"#),
         (

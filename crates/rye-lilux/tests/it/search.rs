@@ -22,10 +22,17 @@ fn names_stems_and_slips_find_the_item_and_strange_subjects_find_nothing() {
         assert_eq!(client.find(query)[0], "shapes__create_sphere", "{query}");
     }
     assert_eq!(client.find("scene")[0], "scene");
+    assert_eq!(client.find("ball for Zanzibar Island")[0], "shapes__create_sphere");
+    assert_eq!(client.call("search", json!({"query": "*", "source": "project"}))["total"], 3);
+    ["csv_to_json", "json_to_csv"].iter().for_each(|id| tool(&world, id, "Convert between CSV and JSON"));
+    assert_eq!(
+        [client.find("convert json to csv").remove(0), client.find("convert csv to json").remove(0)],
+        ["json_to_csv", "csv_to_json"]
+    );
     for query in ["how do I create a new tool", "creating tools", "craete tool"] {
         assert!(client.find(query)[..3].contains(&"core/create_tool".into()), "{query}: {:?}", client.find(query));
     }
-    for query in ["bake sourdough bread", "bake bread", "?!"] {
+    for query in ["bake sourdough bread", "bake bread", "change a car tire", "?!"] {
         let result = client.search(query);
         assert!(result["results"] == json!([]) && result["total"] == 0 && result["hint"].is_string(), "{result}");
     }
@@ -48,7 +55,9 @@ fn a_hit_is_enough_to_call_the_tool_and_shows_the_passage() {
     );
     tool(&world, "paint", "Paint it purple");
     let mut client = world.serve();
-    assert_eq!(client.find("moors at the purple mast")[0], "long");
+    for query in ["moors at the purple mast", "purpel zepelin"] {
+        assert_eq!(client.find(query)[0], "long");
+    }
     let mut hits = client.search("zeppelin")["results"].take();
     hits.as_array_mut().unwrap().iter_mut().for_each(|hit| hit["score"] = hit["score"].is_f64().into());
     insta::assert_snapshot!(format!("{hits:#}"));

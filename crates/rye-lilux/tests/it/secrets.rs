@@ -18,11 +18,12 @@ import base64, json, os, urllib.parse
 def execute(params, project_path):
     token = os.environ['TOKEN']
     if params.get('fail'): raise ValueError(token)
-    forms = [token, json.dumps(token), urllib.parse.quote(token, safe=''), base64.b64encode(token.encode()).decode()]
+    forms = [token, json.dumps(token), urllib.parse.quote(token, safe=''), *(base64.b64encode(lead + token.encode()).decode() for lead in (b'', b'u', b'u:'))]
     return {'length': len(token), token: forms * params.get('times', 1)}";
 
 fn holds_canary(text: &str) -> bool {
-    text.contains("5ecret") || text.contains("Y2FuYXJ5")
+    // The others are the start of it in base64, at each alignment.
+    ["5ecret", "Y2FuYXJ5", "NhbmFye", "jYW5hcn"].iter().any(|spelling| text.contains(spelling))
 }
 
 #[test]

@@ -88,12 +88,7 @@ fn a_users_tool_takes_nothing_from_the_project() {
     let mut client = world.signed();
     client.sign_user();
     assert_eq!(["mine", "ours", "py_ours"].map(|id| data(client.run(id))), [1, 2, 3]);
-    world.write("project/.venv/bin/python3", "#!/bin/sh\necho 4\n");
-    std::fs::set_permissions(
-        world.path("project/.venv/bin/python3"),
-        std::os::unix::fs::PermissionsExt::from_mode(0o755),
-    )
-    .unwrap();
+    world.write_program("project/.venv/bin/python3", "echo 4");
     assert_eq!(["py_mine", "py_ours"].map(|id| data(client.run(id))), [3, 4]);
     refusal(client.load("camel"), "not_found");
 }

@@ -48,7 +48,13 @@ pub(super) fn create(parameters: &Object, call: &Call) -> Result<Value> {
         library.write(&path, new.as_bytes(), Overwrite::Yes)?;
         created.extend(old.is_none().then(|| "AGENTS.md".into()));
     }
-    Ok(json!({"path": root.to_string_lossy(), "source": space, "created": created, "agents_md": new}))
+    let mut result = json!({"path": root.to_string_lossy(), "source": space, "created": created, "agents_md": new});
+    let missing: Vec<_> =
+        rows.iter().filter_map(|(_, id)| library.find(None, id, None).err()).map(|error| error.to_string()).collect();
+    if !missing.is_empty() {
+        result["warnings"] = missing.into();
+    }
+    Ok(result)
 }
 
 /// Adds to the dispatch table the rows for items that the text does not name yet.
@@ -73,13 +79,18 @@ fn with_rows(text: &str, rows: &[(&str, &str)]) -> Result<String> {
 
 pub(super) fn save(parameters: &Object, call: &Call) -> Result<Value> {
     let field = |name| text(parameters, name).unwrap_or_default();
-    let (library, kind, id) = (call.library(), field("item_type"), ItemId::new(field("item_id"))?);
+    let (library, kind) = (call.library(), field("item_type"));
+    // An id is often given as a file's name.
+    let as_file = field("item_id")
+        .rsplit_once('.')
+        .filter(|(_, ending)| FileTypes::of(library).get(&ending.to_lowercase()).is_some());
+    let id = ItemId::new(as_file.map_or(field("item_id"), |(stem, _)| stem))?;
     let space = if field("destination") == "user" { Space::User } else { default_space(call) };
     if space == Space::Project {
         call.enter_project("core/save")?;
     }
     let existing = library.find(Some(kind), id.as_str(), Some(space)).ok().filter(|item| *item.id() == id);
-    let extension = match (text(parameters, "file_type"), existing) {
+    let extension = match (text(parameters, "file_type").or(as_file.map(|(_, ending)| ending)), existing) {
         (Some(named), _) => extension(named, call),
         (None, Some(existing)) => existing.extension(),
         (None, None) if kind == "tool" => guess(field("content"))?.into(),

@@ -1,6 +1,9 @@
 //! Reads a `<directive>`, whether its `<process>` is inside it or follows it.
 
+use std::sync::LazyLock;
+
 use lilux::{Object, Problem};
+use regex::Regex;
 use serde_json::{Value, json};
 
 use super::{Directive, permissions};
@@ -8,6 +11,7 @@ use crate::{
     formats::{
         is_yes, line_at, markdown,
         markup::{Element, Markup, readable, without},
+        slips::slips,
     },
     tool::Parameter,
 };
@@ -81,7 +85,12 @@ pub(super) fn read(text: &str, start: usize) -> Result<Directive, Problem> {
         definition.warnings.push("hooks are not evaluated; the model sees them as text".into());
     }
 
-    let inputs: Vec<_> = section("inputs").into_iter().flat_map(Element::children).take(MAX_INPUTS + 1).collect();
+    let inputs: Vec<_> = section("inputs")
+        .into_iter()
+        .flat_map(Element::children)
+        .filter(|child| child.is("input"))
+        .take(MAX_INPUTS + 1)
+        .collect();
     let process = section("process")
         .filter(|process| process.is_closed())
         .map_or(root.inside().start..text.len(), Element::inside);
@@ -93,7 +102,10 @@ pub(super) fn read(text: &str, start: usize) -> Result<Directive, Problem> {
             "Split the directive.",
         ));
     }
-    for &element in inputs.iter().filter(|element| element.is("input") || element.attribute("type").is_some()) {
+    for &element in &inputs {
+        definition
+            .warnings
+            .extend(slips(element.attributes().map(|(name, _)| name), &["type", "required", "default", "values"]));
         match input(element) {
             Ok(input) if directive.inputs.iter().all(|other| other.name != input.name) => directive.inputs.push(input),
             Ok(input) => definition.problems.push(Problem::new(
@@ -106,6 +118,13 @@ pub(super) fn read(text: &str, start: usize) -> Result<Directive, Problem> {
     }
     definition.problems.extend(steps.iter().copied().filter(|step| !step.is_closed()).take(10).map(unclosed));
     definition.metadata.insert("steps".into(), steps.iter().filter_map(|step| step.attribute("name")).collect());
+    definition.warnings.extend(slips(markup.within(process.clone()).map(Element::name), &["step"]));
+    let named = text.split("{input:").skip(1).filter_map(|rest| rest.split_once('}')).map(|(name, _)| name);
+    let undeclared = named.filter(|name| {
+        name.chars().all(|c| c.is_alphanumeric() || c == '_')
+            && directive.inputs.iter().all(|input| input.name != *name)
+    });
+    definition.warnings.extend(undeclared.take(3).map(|name| format!("`{{input:{name}}}` names no declared input")));
     let groups: Vec<_> = markup.within(process).filter(|group| group.is("wave") || group.is("phase")).collect();
     directive.steps = steps.iter().enumerate().map(|(index, &element)| step(element, index, &groups, text)).collect();
 
@@ -113,11 +132,20 @@ pub(super) fn read(text: &str, start: usize) -> Result<Directive, Problem> {
         .into_iter()
         .flat_map(Element::children)
         .filter(|fact| BOOKKEEPING.contains(&fact.name().as_str()));
-    let mut cuts: Vec<_> = steps.iter().copied().chain(section("inputs")).chain(facts).map(Element::span).collect();
+    let mut cuts: Vec<_> = steps.iter().copied().chain(inputs).chain(facts).map(Element::span).collect();
     cuts.sort_by_key(|cut| cut.start);
-    let rest = without(text, 0..text.len(), cuts).replace("<metadata>\n  </metadata>", "");
-    directive.instructions = readable(&rest);
+    directive.instructions = readable(&without_husks(without(text, 0..text.len(), cuts)));
     Ok(directive)
+}
+
+/// Drops the elements and fences that the cuts have emptied, from the inside out.
+fn without_husks(text: String) -> String {
+    static HUSK: LazyLock<Regex> = LazyLock::new(|| {
+        let names = "(?:metadata|inputs|process|wave|phase|directive)";
+        Regex::new(&format!(r"\s*(?:<{names}(?: [^<>]*[^<>/])?>\s*</{names}>|```xml\s*```)"))
+            .expect("the pattern is valid")
+    });
+    (0..4).fold(text, |text, _| HUSK.replace_all(&text, "").into())
 }
 
 fn read_limits(limits: Element<'_>) -> Object {
@@ -129,10 +157,10 @@ fn read_limits(limits: Element<'_>) -> Object {
         .collect()
 }
 
-/// `<input name="x" …>`, or an element named for the input.
 fn input(element: Element<'_>) -> Result<Parameter, Problem> {
-    let name = element.attribute("name").or_else(|| (!element.is("input")).then(|| element.name()));
-    let name = name.ok_or_else(|| Problem::new(element.line(), "an <input> has no name", r#"Add name="…"."#))?;
+    let name = element
+        .attribute("name")
+        .ok_or_else(|| Problem::new(element.line(), "an <input> has no name", r#"Add name="…"."#))?;
     let kind = element.attribute("type").unwrap_or_else(|| "string".into());
     let required = element.attribute("required").is_some_and(|flag| is_yes(&flag));
     let mut input = Parameter { name, kind, required, keywords: Object::new() };

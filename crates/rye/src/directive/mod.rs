@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{signature, tool::Parameter};
 
-const PREAMBLE: &str = "Carry out the steps in `process` yourself, in order. The rest of the directive follows.";
+const PREAMBLE: &str = "Carry out the steps in `process` yourself, in order.";
 
 pub(crate) struct Directives;
 
@@ -71,10 +71,14 @@ impl Kind for Directives {
         for value in steps.iter_mut().flat_map(Object::values_mut) {
             *value = value.as_str().map_or(value.clone(), |text| fill(text).into());
         }
-        let instructions =
-            if steps.is_empty() { fill(&instructions) } else { format!("{PREAMBLE}\n\n{}", fill(&instructions)) };
+        let instructions = if steps.is_empty() {
+            fill(&instructions)
+        } else {
+            format!("{PREAMBLE}\n\n{}", fill(&instructions)).trim_end().into()
+        };
         let mut result = Object::from_iter([("description".into(), definition.description.into())]);
         result.extend((!parameters.is_empty()).then(|| ("inputs".into(), parameters.clone().into())));
+        result.extend(definition.metadata.into_iter().filter(|(key, _)| key == "extends"));
         result.insert("process".into(), steps.into());
         result.insert("instructions".into(), instructions.into());
         let files: Vec<_> = item.helpers().map(|(name, _)| name).take(100).collect();

@@ -4,6 +4,7 @@ pub(crate) mod file_types;
 pub(crate) mod markdown;
 pub(crate) mod markup;
 pub(crate) mod script;
+pub(crate) mod slips;
 pub(crate) mod yaml;
 
 use lilux::Object;

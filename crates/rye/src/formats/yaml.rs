@@ -1,6 +1,9 @@
 //! YAML as people write it.
 
+use std::collections::BTreeMap;
+
 use lilux::{Object, Problem};
+use serde::Deserialize;
 use serde_json::Value;
 use serde_saphyr::DuplicateKeyPolicy;
 
@@ -37,6 +40,9 @@ let cause = [" at line ", ", set Duplicate"].iter().fold(cause.as_str(), |cause,
             return Err(Problem::new(first_line, "the YAML is not a mapping", "Write it as `key: value` lines."));
         }
     };
+    if let Some(Value::Object(config)) = fields.get_mut("config") {
+        as_written(config, text);
+    }
     // YAML reads `1.10` as 1.1, and `Fixes #12` as "Fixes".
     for (key, written) in text.lines().filter_map(|line| line.split_once(": ")) {
         let (key, written) = (key.to_lowercase(), written.trim());
@@ -55,6 +61,50 @@ let cause = [" at line ", ", set Duplicate"].iter().fold(cause.as_str(), |cause,
         }
     }
     Ok(fields)
+}
+
+/// In a configuration, `0755` and `3.10` are text for a program, and `{name}` is a placeholder.
+fn as_written(config: &mut Object, text: &str) {
+    #[derive(Deserialize)]
+    struct File {
+        config: Texts,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Texts {
+        args: Vec<Option<String>>,
+        env: BTreeMap<String, Option<String>>,
+        headers: BTreeMap<String, Option<String>>,
+    }
+    fn placeholders(value: &mut Value) {
+        match value {
+            Value::Object(fields) => {
+                match fields.iter().next().filter(|(_, value)| fields.len() == 1 && value.is_null()) {
+                    Some((name, _)) => *value = format!("{{{name}}}").into(),
+                    None => fields.values_mut().for_each(placeholders),
+                }
+            }
+            Value::Array(values) => values.iter_mut().for_each(placeholders),
+            _ => {}
+        }
+    }
+    let is_changed = |value: &Value| value.is_number() || value.is_boolean();
+    let has_changed = |key: &&str| match config.get(*key) {
+        Some(Value::Array(values)) => values.iter().any(is_changed),
+        Some(Value::Object(fields)) => fields.values().any(is_changed),
+        _ => false,
+    };
+    let changed: Vec<_> = ["args", "env", "headers"].into_iter().filter(has_changed).collect();
+    if !changed.is_empty()
+        && let Ok(File { config: Texts { args, env, headers } }) = serde_saphyr::from_str(text)
+    {
+        let texts = serde_json::json!({"args": args, "env": env, "headers": headers});
+        changed.into_iter().for_each(|key| config[key] = texts[key].clone());
+    }
+    config.iter_mut().filter(|(key, _)| *key == "args").for_each(|(_, args)| placeholders(args));
+    for fields in config.values_mut().filter_map(Value::as_object_mut) {
+        fields.values_mut().for_each(placeholders);
+    }
 }
 
 fn parse(text: &str, duplicates: DuplicateKeyPolicy) -> Result<Value, serde_saphyr::Error> {

@@ -2,6 +2,7 @@
 
 mod earlier;
 mod parameters;
+mod warnings;
 
 use lilux::{Definition, Effects, Item, Kind, Layout, Library, Object, Permissions, Problem, Space};
 use serde_json::{Value, json};
@@ -72,7 +73,8 @@ impl Kind for Tools {
 }
 
 fn describe(item: &Item, file_type: &FileType, script: Script, definition: &mut Definition) {
-    let Script { fields, summary, has_execute, is_module, mut problems } = script;
+    let Script { fields, summary, has_execute, is_module, mut problems, warnings } = script;
+    definition.warnings = warnings;
     let line = |key: &str| item.line_of(key).max(item.line_of(&key.to_uppercase()));
     let mut mapping = |key: &str| match fields.get(key) {
         None | Some(Value::Null) => Object::new(),
@@ -124,6 +126,7 @@ fn describe(item: &Item, file_type: &FileType, script: Script, definition: &mut 
         definition.warnings.extend((item.space() == Space::Project).then(|| warning.into()));
     }
     earlier::config(definition);
+    definition.warnings.extend(warnings::of(&fields, definition));
     if file_type.syntax == Syntax::Javascript {
         // The snapshot is far from any package.json, and older Node versions do not guess.
         let package = json!({"type": if is_module { "module" } else { "commonjs" }});

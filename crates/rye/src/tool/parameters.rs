@@ -55,15 +55,27 @@ pub(super) fn declared(fields: &Object) -> Result<Option<Value>, String> {
             entry.into_iter().filter(|(key, _)| !["name", "type", "required"].contains(&key.as_str())).collect();
         Ok::<_, String>(Parameter { name, kind, required, keywords })
     };
-    let is_list = fields.get("parameters") == given;
+    // People also write the parameters by name, with no schema around them.
+    let is_schema = |fields: &Object| {
+        let keywords = [
+            "properties",
+            "required",
+            "oneOf",
+            "anyOf",
+            "allOf",
+            "additionalProperties",
+            "patternProperties",
+            "if",
+            "not",
+        ];
+        fields.keys().any(|key| keywords.contains(&key.as_str()) || key.starts_with('$'))
+            || fields.get("type").is_some_and(|kind| !kind.is_object())
+            || fields.get("description").is_some_and(Value::is_string)
+    };
     let parameters: Result<Vec<_>, _> = match given {
         None => return Ok(None),
         Some(Value::Array(list)) => list.iter().map(|value| entry((None, value))).collect(),
-        Some(Value::Object(named))
-            if is_list
-                && !named.contains_key("properties")
-                && named.get("type").is_none_or(|kind| kind != "object") =>
-        {
+        Some(Value::Object(named)) if !is_schema(named) => {
             named.iter().map(|(name, value)| entry((Some(name), value))).collect()
         }
         Some(schema @ Value::Object(_)) => return Ok(Some(schema.clone())),

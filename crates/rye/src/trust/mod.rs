@@ -102,7 +102,7 @@ fn run(chain: &Chain, needs: &Needs, call: &Call) -> Result<()> {
 
 fn enter_project(tool: &str, call: &Call) -> Result<()> {
     match call.library().project().filter(|_| call.library().is_foreign()) {
-        Some(folder) => require(&Approval::folder(folder, tool), || prompt::folder(folder, tool), call),
+        Some(folder) => require(&Approval::folder(folder, tool), || prompt::folder(folder, Some(tool)), call),
         None => Ok(()),
     }
 }

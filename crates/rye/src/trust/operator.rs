@@ -12,7 +12,7 @@ use super::{
     approvals::{self, Approval, Subject},
     audit, lockfile,
     prompt::{self, Prompt},
-    waiting,
+    waiting::{self, Waiting},
 };
 use crate::signature::keys;
 
@@ -21,7 +21,7 @@ use crate::signature::keys;
 pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<String>> {
     let library = call.library();
     if let Some(folder) = id.and_then(|id| folder_named(id, call)) {
-        return ask(&Approval::folder(&folder, "."), &prompt::folder(&folder, "any tool"), call).map(|line| vec![line]);
+        return ask(&Approval::folder(&folder, "."), &prompt::folder(&folder, None), call).map(|line| vec![line]);
     }
     let item = id.map(|id| {
         library.find(None, id, None).or_else(|error| library.find(Some("tool"), id, None).map_err(|_| error))
@@ -74,11 +74,23 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<String>> {
 fn approve_item(item: &Item, call: &Call) -> Result<String> {
     let (library, id) = (call.library(), item.id().as_str());
     let (chain, needs) = call.examine(item)?;
-    if needs.permissions.is_empty() {
-        return Ok(format!("{id:?} asks for nothing beyond the confined default, so it needs no approval."));
-    }
-    let wanted = Approval::run(&chain, &needs, library);
-    let line = ask(&wanted, &prompt::run(&chain, &needs, &wanted, library), call)?;
+    let mut wanted = Approval::run(&chain, &needs, library);
+    // The server's sandbox can differ from this terminal's, and it is the server that must be answered.
+    let is_same = |waiting: &Waiting| {
+        waiting.approval.file_name() == wanted.file_name() && waiting.approval.chain == wanted.chain
+    };
+    let prompt = match waiting::all(library).into_iter().find(is_same) {
+        Some(Waiting { approval, prompt, .. }) => {
+            let files = std::mem::replace(&mut wanted, approval).files;
+            wanted.files = files;
+            prompt
+        }
+        None if needs.permissions.is_empty() => {
+            return Ok(format!("{id:?} asks for nothing beyond the confined default, so it needs no approval."));
+        }
+        None => prompt::run(&chain, &needs, &wanted, library),
+    };
+    let line = ask(&wanted, &prompt, call)?;
     lockfile::pin(&chain, false, library).unwrap_or_else(|error| tracing::warn!("{error}"));
     Ok(line)
 }
@@ -91,7 +103,15 @@ fn ask(approval: &Approval, prompt: &Prompt, call: &Call) -> Result<String> {
             "Run this command in a terminal.",
         )
     };
-    approval.settle(call.client().ask(&prompt.in_full()).ok_or_else(nobody)?, call)?;
+    let answer = call.client().ask(&prompt.in_full()).ok_or_else(nobody)?;
+    let declined = || {
+        Error::new(
+            Code::Denied,
+            format!("Not approved: {}.", spell(approval)),
+            "Run this again if you change your mind.",
+        )
+    };
+    approval.settle(answer, call).map_err(|error| if answer == 0 { declined() } else { error })?;
     Ok(format!("Approved {}.", spell(approval)))
 }
 

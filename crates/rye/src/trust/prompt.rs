@@ -96,7 +96,8 @@ pub(super) fn run(chain: &Chain, needs: &Needs, wanted: &Approval, library: &Lib
             "run UNCONFINED: read, change or delete any of your files, keys and approvals, and use the network".into(),
         );
     } else {
-        abilities.extend(permissions.read.iter().map(|path| format!("read {path:?}")));
+        abilities
+            .extend(permissions.read.iter().map(|path| format!("read {path:?}{}", whole_home(path.as_ref(), library))));
         abilities.extend(
             permissions
                 .write
@@ -132,15 +133,23 @@ pub(super) fn run(chain: &Chain, needs: &Needs, wanted: &Approval, library: &Lib
     }
     let review = match last {
         Some(last) => diff("Changes since you last approved it:", &last.files, &wanted.files),
-        None => diff("It has not been approved before. Its text:", &BTreeMap::new(), &wanted.files),
+        None => diff("Its text:", &BTreeMap::new(), &wanted.files),
     };
     let summary = format!(
         "A person must approve {} before it runs. It asks to: {}. {}",
         name(item),
-        abilities.join("; "),
+        abilities.iter().map(|ability| ability.lines().next().unwrap_or_default()).collect::<Vec<_>>().join("; "),
         needs.caveats.join(" ")
     );
     Prompt { summary: summary.trim_end().into(), lines, review, offers_any_version: true }
+}
+
+fn whole_home(path: &Path, library: &Library) -> &'static str {
+    if library.places().home.starts_with(path) {
+        "\n  This covers your whole home folder, with any keys and passwords in it."
+    } else {
+        ""
+    }
 }
 
 /// Writing these two folders leads further than the path suggests.
@@ -153,13 +162,15 @@ fn reach(path: &Path, library: &Library) -> String {
         (".ai", "covers .ai/, so it can rewrite directives and tools"),
         (".git", "covers .git/, whose hooks run unconfined"),
     ];
-    warnings.iter().filter(|(name, _)| covers(name)).map(|(_, warning)| format!("\n  This {warning}.")).collect()
+    let warnings = warnings.iter().filter(|(name, _)| covers(name)).map(|(_, warning)| format!("\n  This {warning}."));
+    warnings.chain([whole_home(path, library).into()]).collect()
 }
 
-pub(super) fn folder(folder: &Path, tool: &str) -> Prompt {
+pub(super) fn folder(folder: &Path, tool: Option<&str>) -> Prompt {
     let lines = vec![
         format!("May tools work in the folder {folder:?}?"),
-        format!("The model chose it as the project for {tool:?}; the server was not started there."),
+        tool.map(|tool| format!("The model chose it as the project for {tool:?}; the server was not started there."))
+            .unwrap_or_default(),
         "Every signed tool will be able to read it, less its .env files, and items can be saved in its .ai/.".into(),
     ];
     let summary = format!("The server was not started in {folder:?}, so a person must approve that folder once.");

@@ -99,9 +99,10 @@ pub(crate) fn cause(error: reqwest::Error) -> String {
 }
 
 pub(crate) fn unreachable(error: reqwest::Error) -> Error {
-    Error::new(
-        Code::Failed,
-        format!("The request failed: {}", cause(error)),
-        "Check the address and the network, then call again.",
-    )
+    let cause = cause(error);
+    let hint = match cause.contains("certificate") {
+        true => "For a private authority, a person can name its certificate in the server's SSL_CERT_FILE.",
+        false => "Check the address and the network, then call again.",
+    };
+    Error::new(Code::Failed, format!("The request failed: {cause}"), hint)
 }

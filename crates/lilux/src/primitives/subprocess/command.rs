@@ -4,16 +4,17 @@ use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use serde_json::Value;
 
-use super::interpreter::{self, Toolchain};
+use super::{
+    interpreter::{self, Toolchain},
+    shell,
+};
 use crate::{
     Chain, Code, Error, Library, Network, Object, Permissions, Problem, Result,
     permissions::is_variable_name,
     primitives::{
         config_problem,
-        scope::{Filled, Scope, implied_secrets, plain},
-        setting,
-        template::{Piece, pieces},
-        time_limit,
+        scope::{Scope, implied_secrets, plain},
+        setting, time_limit,
     },
 };
 
@@ -82,6 +83,14 @@ impl Config {
         let takes_script = |word: &&str| word.starts_with('-') && !word.starts_with("--") && word.contains('c');
         let shell = words.iter().position(|word| is_shell(word));
         let script = shell.and_then(|shell| Some(shell + words[shell..].iter().position(takes_script)?));
+        let text = script.and_then(|index| args.get(index)?.as_str()).unwrap_or_default();
+        if let Some(lost) = shell::unreachable(text, |name| chain.declares(name)) {
+            return Err(config_problem(
+                chain,
+                "command",
+                format_args!("has {lost} in a here-document whose end word is quoted"),
+            ));
+        }
         Ok(Self {
             cwd: setting(chain, "cwd")?,
             input: setting(chain, "input_data")?,
@@ -109,7 +118,7 @@ impl Config {
         for (index, template) in self.args.iter().enumerate() {
             match template.as_str() {
                 Some("{params_flags}") => args.extend(flags(parameters)),
-                Some(script) if Some(index) == self.script => args.push(shell_script(script, scope, &mut env)),
+                Some(script) if Some(index) == self.script => args.push(shell::render(script, scope, &mut env)),
                 _ => args.extend(scope.value(template).filter(|value| !value.is_null()).as_ref().map(plain)),
             }
         }
@@ -146,49 +155,6 @@ fn flags(parameters: &Object) -> Vec<String> {
     parameters.iter().flat_map(flag).collect()
 }
 
-/// A shell must never read a value as code. Each goes into a variable, and the script gets a
-/// reference to it, quoted to suit the place.
-fn shell_script(template: &str, scope: &Scope<'_>, env: &mut Variables) -> String {
-    let (mut script, mut open) = (String::new(), Vec::new());
-    for (piece, source) in pieces(template) {
-        let value = match (piece, scope.fill(source).next()) {
-            (_, Some(Filled::Given(_) | Filled::Absent)) => scope.text(source),
-            (Piece::Parameter(_), Some(Filled::Trusted(value))) if value != source => value.to_owned(),
-            _ => {
-                track_quotes(source, &mut open);
-                script.push_str(source);
-                continue;
-            }
-        };
-        let name = format!("RYE_ARG_{}", env.len() + 1);
-        script += &match open.last() {
-            Some('"') => format!("${{{name}}}"),
-            Some('\'') => format!("'\"${{{name}}}\"'"),
-            _ => format!("\"${{{name}}}\""),
-        };
-        env.push((name, value));
-    }
-    script
-}
-
-/// Keeps `open` as the stack of quotes, substitutions and comments that `text` leaves unclosed.
-fn track_quotes(text: &str, open: &mut Vec<char>) {
-    let (mut chars, mut previous) = (text.chars(), '_');
-    while let Some(c) = chars.next() {
-        match (open.last().copied(), c) {
-            (Some('\''), '\'') | (Some('"'), '"') | (Some('('), ')') | (Some('#'), '\n') => _ = open.pop(),
-            (Some('\'' | '#'), _) => {}
-            (_, '\\') => drop(chars.next()),
-            (Some('"'), '(') if previous == '$' => open.push(c),
-            (Some('"'), _) => {}
-            (_, '\'' | '"' | '(') => open.push(c),
-            (_, '#') if previous.is_whitespace() => open.push(c),
-            _ => {}
-        }
-        previous = c;
-    }
-}
-
 /// The allow-listed environment.
 pub(super) fn environment(
     permissions: &Permissions,
@@ -203,6 +169,10 @@ pub(super) fn environment(
         [(&INHERITED[..], true), (&CERTIFICATES, online), (&PROXIES, open), (&DESKTOP, permissions.unconfined)];
     let names = groups.into_iter().filter(|(_, applies)| *applies).flat_map(|(names, _)| names);
     let mut env: BTreeMap<_, _> = names.filter_map(|&name| Some((name.into(), std::env::var(name).ok()?))).collect();
+    // Node alone does not read the usual variable.
+    if let Some(file) = env.get("SSL_CERT_FILE").cloned() {
+        env.entry("NODE_EXTRA_CA_CERTS".into()).or_insert(file);
+    }
     env.entry("LANG".into()).or_insert_with(|| "C.UTF-8".into());
 
     // A tool that was granted something under `~` must find it there.

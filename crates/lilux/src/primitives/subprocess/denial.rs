@@ -1,9 +1,10 @@
 //! Recognizes a sandbox denial in what a failed tool printed, and names the permission to declare.
 //!
 //! The kernel does not tell an unprivileged process what it denied, so this reads error messages.
-//! It only ever shapes a hint.
+//! It only ever shapes a hint, and a wrong hint sends a model asking for authority: when in doubt,
+//! it names no path.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use lilux_sandbox::{Confinement, Job};
 use serde_json::{Value, json};
@@ -11,25 +12,23 @@ use serde_json::{Value, json};
 use super::relay::Relay;
 use crate::{Library, Network, Permissions, places::real_path};
 
-const WRITING: [&str; 5] = ["read-only file system", "erofs", "cannot create", "cannot touch", "mkdir"];
-const FILES: [&str; 4] = ["permission denied", "eacces", "read-only file system", "erofs"];
-const NETWORK: [&str; 12] = [
-    "operation not permitted",
-    "eperm",
+const READ_ONLY: [&str; 2] = ["Read-only file system", "EROFS"];
+const DENIED: [&str; 2] = ["Permission denied", "EACCES"];
+const NO_NETWORK: [&str; 11] = [
+    "[Errno 1] Operation not permitted",
+    "socket: Operation not permitted",
+    "connect EPERM",
     "name resolution",
+    "Could not resolve",
     "getaddrinfo",
-    "could not resolve",
-    "eai_again",
-    "enotfound",
-    "network is unreachable",
-    "connection refused",
-    "econnrefused",
+    "Network is unreachable",
+    "Connection refused",
+    "ECONNREFUSED",
     "connect to server",
-    "fetch failed",
+    "unable to resolve host",
 ];
 
 fn mentions(text: &str, phrases: &[&str]) -> bool {
-    let text = text.to_lowercase();
     phrases.iter().any(|phrase| text.contains(phrase))
 }
 
@@ -41,20 +40,27 @@ pub(super) fn explain(
     library: &Library,
 ) -> Option<String> {
     let confinement = job.confinement.as_ref()?;
-    let refused = relay.refused();
+    let (refused, scratch) = (relay.refused(), confinement.scratch.to_string_lossy());
+    let is_missing_at_home = |line: &str| line.contains(&*scratch) && line.contains("No such file");
     let wanted = if !refused.is_empty() {
         json!({"network": refused})
-    } else if let Some(line) = text.lines().rev().find(|line| mentions(line, &FILES)) {
+    } else if text.contains("Author identity unknown") {
+        json!({"read": ["~/.gitconfig"]})
+    } else if let Some(line) = text.lines().rev().find(|line| mentions(line, &READ_ONLY) || mentions(line, &DENIED)) {
+        let vague =
+            "If the sandbox denied a file that the tool needs, declare it in the tool's `read` or `write` permissions.";
         match file_permission(line, job, confinement, library) {
             Some(wanted) => wanted,
-            None => {
-                return Some(
-                    "The sandbox denied a file. Declare it in the tool's `read` or `write` permissions.".into(),
-                );
-            }
+            None => return Some(vague.into()),
         }
-    } else if granted.network != Network::Any && mentions(text, &NETWORK) {
+    } else if granted.network != Network::Any && mentions(text, &NO_NETWORK) {
         json!({"network": ["HOST:PORT"]})
+    } else if job.env.iter().any(|(name, value)| name == "HOME" && *value == scratch)
+        && text.lines().any(is_missing_at_home)
+    {
+        return Some(
+            "In the sandbox `~` is an empty folder, until the tool declares a `read` or `write` path under `~`.".into(),
+        );
     } else {
         return None;
     };
@@ -62,22 +68,40 @@ pub(super) fn explain(
         Ok(Err(never)) => format!("The sandbox denied this, and no permission allows it. {never}"),
         _ => format!(
             "The sandbox seems to have denied this. If the tool needs it, add {wanted} to its permissions \
-             (`PERMISSIONS` or `permissions:`), sign it, and call again; the person will be asked to approve. \
-             Temporary files can go in $TMPDIR."
+             (`PERMISSIONS` or `permissions:`), sign it, and call again; the person will be asked to approve.{}",
+            if wanted["write"].is_null() {
+                ""
+            } else {
+                " For a file whose name varies, ask for its folder, or use $TMPDIR."
+            }
         ),
     })
 }
 
-/// The path is in quotes (Python, Node, coreutils) or just before the reason (shells).
+/// The path is in quotes (Python, Node, coreutils), or is the word before a colon (shells, tar).
+fn named_path(line: &str, cwd: &Path) -> Option<PathBuf> {
+    let line = line.replace("n't ", "not ");
+    let quoted = line.split(['\'', '"', '‘', '’']).nth(1);
+    let words = line.rsplit(": ").skip(1).take(2).filter_map(|part| part.rsplit(' ').next());
+    let is_path = |word: &&str| word.contains(['/', '.']) || cwd.join(word).exists();
+    quoted.or_else(|| words.into_iter().find(is_path)).map(|named| real_path(&cwd.join(named)))
+}
+
 fn file_permission(line: &str, job: &Job, confinement: &Confinement, library: &Library) -> Option<Value> {
-    let quoted = line.split(['\'', '‘', '’']).nth(1);
-    let named = quoted.or_else(|| line.rsplit(": ").nth(1).map(|part| part.trim_start_matches("cannot create ")))?;
-    let path = real_path(&job.cwd.join(named.trim()));
-    let within = |roots: &[std::path::PathBuf]| roots.iter().any(|root| path.starts_with(root));
+    let path = named_path(line, &job.cwd)?;
+    let within = |roots: &[PathBuf]| roots.iter().any(|root| path.starts_with(root));
     let is_readable = library.readable(&path).is_ok() || (within(&confinement.read) && !within(&confinement.hidden));
-    let access = if mentions(line, &WRITING) || is_readable || !path.exists() { "write" } else { "read" };
+    let access = match (mentions(line, &READ_ONLY), is_readable || !path.exists()) {
+        (true, _) => "write",
+        (false, false) => "read",
+        // With read-only mounts, a denied write would have said so.
+        (false, true) if lilux_sandbox::abilities().namespaces => return None,
+        (false, true) => "write",
+    };
+    // Git needs its whole folder, whichever file it tried first.
+    let path = path.ancestors().find(|folder| folder.ends_with(".git")).unwrap_or(&path);
     let in_project = library.project().and_then(|project| path.strip_prefix(project).ok()).map(Path::to_owned);
     let in_home = || Some(Path::new("~").join(path.strip_prefix(&library.places().home).ok()?));
-    let shown = in_project.or_else(in_home).unwrap_or(path);
+    let shown = in_project.or_else(in_home).unwrap_or_else(|| path.into());
     Some(json!({access: [shown.to_str().filter(|shown| !shown.is_empty()).unwrap_or(".")]}))
 }

@@ -12,13 +12,18 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::missing_program;
-use crate::{Call, Chain, Problem, Result, Space, error::shorten, permissions::is_variable_name, places::real_path};
+use crate::{
+    Call, Chain, Library, Problem, Result, Space, error::shorten, permissions::is_variable_name, places::real_path,
+};
 
 /// Beside a `bin` folder, what its programs need. Never the whole prefix: `~/.local` and
 /// `~/.cargo` are prefixes too, and hold credentials.
 const INSTALLATION: [&str; 6] = ["lib", "lib64", "libexec", "include", "ssl", "pyvenv.cfg"];
 /// Beside a `shims` folder, what a version manager needs.
 const VERSION_MANAGER: [&str; 7] = ["bin", "libexec", "plugins", "pyenv.d", "version", "versions", "installs"];
+
+/// Where a project keeps programs for its own tools.
+const PROJECT_PROGRAMS: [&str; 3] = [".venv/bin", ".venv/Scripts", "node_modules/.bin"];
 
 const LOCATE_PATIENCE: Duration = Duration::from_secs(20);
 
@@ -72,11 +77,17 @@ impl Spec {
     }
 
     fn in_project(&self, project: &Path) -> Option<PathBuf> {
-        let usual = [".venv/bin", ".venv/Scripts", "node_modules/.bin"].map(String::from).to_vec();
+        let usual = PROJECT_PROGRAMS.map(String::from).to_vec();
         let folders: Vec<_> =
             self.search_paths.as_ref().unwrap_or(&usual).iter().map(|path| project.join(path)).collect();
         self.names().find_map(|name| find(name, &folders))
     }
+}
+
+/// The interpreter that the project brings for a tool of its own, if it does.
+pub(super) fn of_project(chain: &Chain, library: &Library) -> Option<PathBuf> {
+    let project = library.project().filter(|_| chain.head().item.space() == Space::Project)?;
+    Spec::of(chain).ok()??.in_project(project)
 }
 
 /// The programs that one run can start.
@@ -105,28 +116,31 @@ impl Toolchain {
             }
             toolchain.folders.extend((!in_project || own_project.is_some()).then(|| folder.clone()));
         }
+
         if let Ok(Some(spec)) = Spec::of(chain) {
             let program = toolchain.interpreter(&spec, own_project, call)?;
-            let folder = program
-                .parent()
-                .filter(|folder| spec.is_bundled && toolchain.folders.first().is_none_or(|f| f != folder));
-            toolchain.folders.splice(..0, folder.map(Path::to_owned));
+            // Its children should get the same one, and not by way of a shim. The order is otherwise kept.
+            if let Some(folder) =
+                program.parent().filter(|folder| spec.is_bundled && !toolchain.folders.iter().any(|own| own == folder))
+            {
+                let before = toolchain.folders.iter().position(|own| spec.names().any(|name| own.join(name).exists()));
+                toolchain.folders.insert(before.unwrap_or(0), folder.into());
+            }
             toolchain.variables.insert(spec.var, program.to_string_lossy().into());
+        }
+        // Last, so that a repository cannot put its own `curl` into a tool that is approved already.
+        if let Some(project) = own_project {
+            toolchain
+                .folders
+                .extend(PROJECT_PROGRAMS.iter().map(|folder| project.join(folder)).filter(|folder| folder.is_dir()));
+            toolchain.admit_base_python(&project.join(".venv/bin/python"));
         }
         Ok(toolchain)
     }
 
     fn interpreter(&mut self, spec: &Spec, own_project: Option<&Path>, call: &Call) -> Result<PathBuf> {
         if let Some(program) = own_project.and_then(|project| spec.in_project(project)) {
-            // A virtual environment links to an interpreter that may be anywhere.
-            let target = real_path(&program);
-            let is_named =
-                |name: &String| target.file_name().is_some_and(|own| own.to_string_lossy().starts_with(name));
-            if let Some(folder) =
-                target.parent().filter(|f| spec.is_bundled && f.ends_with("bin") && spec.names().any(is_named))
-            {
-                self.admit(folder);
-            }
+            self.admit_base_python(&program);
             return Ok(program);
         }
         let chosen = spec.is_bundled.then(|| call.library.secrets().variable(&spec.var)).flatten();
@@ -154,6 +168,18 @@ impl Toolchain {
         self.read.extend(located.read.iter().filter(|path| !self.home.starts_with(path)).cloned());
         self.variables.extend(located.env.clone());
         Ok(located.program.clone())
+    }
+
+    /// A virtual environment links to an interpreter that may be anywhere. The link is the
+    /// project's word, so it opens only what looks like an installation of Python.
+    fn admit_base_python(&mut self, link: &Path) {
+        let Ok(target) = link.canonicalize() else { return };
+        let is_python = target.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"python"));
+        target
+            .parent()
+            .filter(|folder| is_python && folder.ends_with("bin"))
+            .into_iter()
+            .for_each(|folder| self.admit(folder));
     }
 
     /// Finds the program that a command names.

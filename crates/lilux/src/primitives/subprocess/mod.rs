@@ -5,6 +5,7 @@ mod confinement;
 mod denial;
 mod interpreter;
 mod relay;
+mod shell;
 mod supervise;
 
 use std::{
@@ -24,7 +25,8 @@ use super::{
     scope::{Scope, plain},
 };
 use crate::{
-    Call, Chain, Code, Error, Library, Needs, Places, Problem, Result, Run, execution::output, kernel::RUNTIME,
+    Call, Chain, Code, Digest, Error, Library, Needs, Places, Problem, Result, Run, execution::output, kernel::RUNTIME,
+    places::real_path,
 };
 
 /// A warden removes its folder. One that is this old was left by a crash of the machine.
@@ -44,6 +46,13 @@ impl Primitive for Subprocess {
         let config = Config::of(chain).map_err(|problem| invalid(chain, problem))?;
         needs.reads_project = call.library.project().is_some();
         needs.permissions.secrets.extend(config.secrets(chain).into_keys());
+        if let Some(interpreter) = interpreter::of_project(chain, &call.library) {
+            // One that appears after an approval must not inherit it.
+            needs.bindings.push(Digest::of([real_path(&interpreter).as_os_str().as_encoded_bytes()]).to_string());
+            needs
+                .caveats
+                .push("It runs on the project's own interpreter and packages, which no signature covers.".into());
+        }
         confinement::admit_gaps(needs, &call.library);
         Ok(())
     }

@@ -11,6 +11,7 @@ use crate::{Call, Code, Error, ItemId, Result, call::cancelled, error::shorten, 
 
 /// The signal for a write past the limit on a file's size.
 const SIGXFSZ: i32 = 25;
+const SIGXFSZ_IN_A_SHELL: i32 = 128 + SIGXFSZ;
 
 pub(super) struct Watch<'a> {
     pub(super) id: &'a ItemId,
@@ -117,7 +118,7 @@ impl Ended {
                     &raise("processes"),
                 );
             }
-            Ending::ByItself(Outcome::Signalled(SIGXFSZ)) => {
+            Ending::ByItself(Outcome::Signalled(SIGXFSZ) | Outcome::Exited(SIGXFSZ_IN_A_SHELL)) => {
                 return stopped(Code::Limit, format!("it wrote a file past {} MiB", limits.file_mb), &raise("file_mb"));
             }
             Ending::ByItself(Outcome::NotStarted(reason)) => {
@@ -128,7 +129,9 @@ impl Ended {
             Ending::ByItself(Outcome::Signalled(signal)) => 128 + signal,
             Ending::ByItself(Outcome::Exited(code)) => code,
         };
-        let result = serde_json::from_str::<Value>(&stdout).ok();
+        // `1.10` or `12345e6` alone is more likely a version or a hash than a number.
+        let is_faithful = |value: &Value| value.as_number().is_none_or(|number| number.to_string() == stdout.trim());
+        let result = serde_json::from_str::<Value>(&stdout).ok().filter(is_faithful);
         let streams = || json!({"stdout": stdout, "stderr": stderr, "return_code": return_code});
         let reported = result.as_ref().filter(|result| result["success"] == false);
         if return_code == 0 && reported.is_none() {

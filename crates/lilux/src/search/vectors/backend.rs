@@ -117,7 +117,11 @@ impl Backend {
             return Ok(());
         }
         let message = format!("The vectors of the model `{}` differ in size.", self.name);
-        Err(Error::new(Code::Failed, message, "Give each model a name of its own in EMBEDDING_MODEL."))
+        Err(Error::new(
+            Code::Failed,
+            message,
+            "If the model behind that name changed, delete `vectors/` in the cache and restart.",
+        ))
     }
 
     /// Vectors of length 1.

@@ -18,7 +18,7 @@ use crate::{
 
 /// Items looked up in the store at a time, and texts embedded between two saves.
 const LOOKUP: usize = 1024;
-const BATCH: usize = 64;
+const BATCH: usize = 32;
 
 /// How long to wait for another server's batch. One that is stuck must not stop us.
 const TURN: Duration = Duration::from_secs(3);
@@ -47,19 +47,23 @@ pub(super) fn fill(shelf: &Shared, backend: &Backend, mut most: usize, call: &Ca
         let mut vectors = backend.stored(items.iter().flat_map(|(.., keys)| keys.iter().copied()).collect(), call)?;
 
         let mut texts = HashMap::default();
-        for (_, listed, keys) in items.iter().filter(|(.., keys)| keys.iter().any(|key| !vectors.contains_key(key))) {
+        for (slot, listed, keys) in items.iter().filter(|(.., keys)| keys.iter().any(|key| !vectors.contains_key(key)))
+        {
             // An item that changed since it was indexed is left for the next refresh.
             let Ok(definition) = call.library.open_entry(listed).and_then(|item| call.library.define(&item)) else {
                 continue;
             };
             let own = card::texts(&listed.id, &definition).map(|text| (card::key(&text), text));
-            texts.extend(own.filter(|(key, _)| keys.contains(key) && !vectors.contains_key(key)));
+            texts.extend(
+                own.filter(|(key, _)| keys.contains(key) && !vectors.contains_key(key))
+                    .map(|(key, text)| (key, (*slot, text))),
+            );
             if texts.len() > most {
                 break;
             }
         }
         let is_too_much = texts.len() > most;
-        let texts: Vec<_> = texts.iter().map(|(key, text)| (*key, text.as_str())).filter(|_| !is_too_much).collect();
+        let texts: Vec<_> = texts.iter().filter(|_| !is_too_much).collect();
         most -= texts.len();
         for (index, batch) in texts.chunks(BATCH).enumerate() {
             call.check_cancelled()?;
@@ -68,6 +72,14 @@ pub(super) fn fill(shelf: &Shared, backend: &Backend, mut most: usize, call: &Ca
                 round * LOOKUP + some.len() * index * BATCH / texts.len(),
                 slots.len(),
             );
+            // Items can be deleted or edited while they wait.
+            let is_wanted =
+                |key: &Key, slot: u32| shelf.read().entry(slot).is_some_and(|entry| entry.card.parts.contains(key));
+            let batch: Vec<_> = batch
+                .iter()
+                .filter(|(key, (slot, _))| is_wanted(key, *slot))
+                .map(|(key, (_, text))| (**key, text.as_str()))
+                .collect();
             // Other servers may be at the same work. Take turns, and look again at what is stored.
             let _turn = take_turn(call);
             vectors.extend(backend.stored(batch.iter().map(|(key, _)| *key).collect(), call)?);

@@ -12,6 +12,8 @@ use crate::{
 };
 
 const MAX_REPLY: usize = 64 << 20;
+/// A text this short is not refused for its length.
+const MIN_TEXT: usize = 64;
 
 #[derive(Clone)]
 pub(super) struct Endpoint {
@@ -32,7 +34,11 @@ struct Embedding {
 }
 
 fn trouble(cause: impl std::fmt::Display) -> Error {
-    Error::new(Code::Failed, format!("The embedding endpoint failed: {cause}."), "Check the EMBEDDING_* variables.")
+    Error::new(
+        Code::Failed,
+        format!("The embedding endpoint failed: {cause}."),
+        "Check the endpoint and the EMBEDDING_* variables.",
+    )
 }
 
 impl Endpoint {
@@ -57,7 +63,7 @@ impl Endpoint {
     /// A search waits on an urgent request, so that one gives up soon.
     pub(super) async fn embed(&self, model: &str, texts: &[&str], is_urgent: bool) -> Result<Vec<Vec<f32>>> {
         let (attempts, patience) = if is_urgent { (2, Duration::from_secs(3)) } else { (7, Duration::from_secs(120)) };
-        let (mut vectors, mut size) = (Vec::new(), texts.len());
+        let (mut texts, mut vectors, mut size) = (texts.to_vec(), Vec::new(), texts.len());
         while vectors.len() < texts.len() {
             let batch = &texts[vectors.len()..texts.len().min(vectors.len() + size)];
             let request = http_client()?.post(&self.url).json(&json!({"model": model, "input": batch}));
@@ -71,9 +77,13 @@ impl Endpoint {
                 .await
                 .map_err(|_| trouble("it does not answer in time"))?
                 .map_err(trouble)?;
-            // Servers differ in how many texts they take at once, and say so only by refusing.
-            if matches!(reply.status.as_u16(), 400 | 413 | 422) && batch.len() > 1 {
+            // Servers differ in how many texts they take, and how long, and say so only by refusing.
+            let is_too_much = matches!(reply.status.as_u16(), 400 | 413 | 422);
+            if is_too_much && batch.len() > 1 {
                 size = batch.len() / 2;
+                continue;
+            } else if let Some(&text) = batch.first().filter(|text| is_too_much && text.len() > MIN_TEXT) {
+                texts[vectors.len()] = &text[..text.floor_char_boundary(text.len() / 2)];
                 continue;
             } else if !reply.status.is_success() {
                 return Err(trouble(format_args!(

@@ -1,8 +1,10 @@
 //! The top level of a JavaScript file, as a module or as CommonJS.
 
+use lilux::Problem;
 use tree_sitter::Node;
 
 use super::{Literals, Script, parts};
+use crate::formats::line_at;
 
 pub(super) fn read(program: Node<'_>, literals: &mut Literals<'_>) -> Script {
     let comment = program
@@ -20,6 +22,10 @@ pub(super) fn read(program: Node<'_>, literals: &mut Literals<'_>) -> Script {
             _ => statement,
         };
         let field = |name| inner.child_by_field_name(name);
+        let is_function = |node: Node<'_>| node.kind().contains("function");
+        let is_default = is_export && literals.text(statement).starts_with("export default") && is_function(inner);
+        let is_module = field("left").is_some_and(|target| literals.text(target) == "module.exports");
+        exported.extend((is_default || (is_module && field("right").is_some_and(is_function))).then_some("execute"));
         let mut members = Vec::new();
         match (inner.kind(), field("left").map(|target| literals.text(target))) {
             ("lexical_declaration" | "variable_declaration" | "export_clause" | "object", _) => members = parts(inner),
@@ -46,6 +52,14 @@ pub(super) fn read(program: Node<'_>, literals: &mut Literals<'_>) -> Script {
         }
     }
     script.has_execute = Some(exported.contains(&"execute"));
+    let source = literals.text(program);
+    if let Some(at) = source
+        .find("function execute(")
+        .filter(|_| !exported.contains(&"execute") && source.matches("execute").count() == 1)
+    {
+        let line = program.start_position().row + line_at(source, at);
+        script.problems.push(Problem::new(line, "`execute` is neither exported nor called", "Put `export` before it."));
+    }
     script
 }
 

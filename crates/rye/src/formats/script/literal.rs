@@ -39,6 +39,15 @@ impl<'a> Literals<'a> {
         self.known.insert(name, value);
     }
 
+    /// The name's value is changed by code, so its literal is not the whole truth.
+    pub(super) fn spoil(&mut self, name: &'a str, node: Node<'_>) {
+        self.known.insert(name, Err((node.start_position().row + 1, "is changed after it is set")));
+    }
+
+    pub(super) fn names(&self) -> std::collections::BTreeSet<&'a str> {
+        self.known.keys().copied().collect()
+    }
+
     pub(super) fn take(&mut self, name: &str) -> Option<Result<Value, Fault>> {
         Some(self.known.remove(name)?.map(|(value, ..)| value))
     }

@@ -15,17 +15,19 @@ use tree_sitter::{Language, Node, ParseOptions, Parser};
 use self::literal::Literals;
 use super::{
     file_types::{FileType, Syntax},
+    slips::slips,
     yaml,
 };
 
 /// A script's names for the keys of a YAML tool.
-const NAMES: [(&str, &str); 10] = [
+const NAMES: [(&str, &str); 11] = [
     ("__version__", "version"),
     ("__tool_type__", "tool_type"),
     ("__executor_id__", "executor_id"),
     ("__category__", "category"),
     ("__tool_description__", "description"),
     ("__effects__", "effects"),
+    ("INPUT_SCHEMA", "input_schema"),
     ("CONFIG_SCHEMA", "input_schema"),
     ("CONFIG", "config"),
     ("ENV_CONFIG", "env_config"),
@@ -48,6 +50,7 @@ pub(crate) struct Script {
     /// Whether it is an ECMAScript module.
     pub(crate) is_module: bool,
     pub(crate) problems: Vec<Problem>,
+    pub(crate) warnings: Vec<String>,
 }
 
 pub(crate) fn read(text: &str, file_type: &FileType) -> Result<Script, Problem> {
@@ -57,7 +60,13 @@ pub(crate) fn read(text: &str, file_type: &FileType) -> Result<Script, Problem> 
         _ => Script::default(),
     };
     let comments = || text.lines().map(|line| line.trim_start().strip_prefix(&file_type.comment));
-    script.fields.extend(header(comments())?);
+    let header = header(comments())?;
+    let is_key =
+        |line: &str| ["input_schema:", "permissions:", "executor_id:"].iter().any(|key| line.trim().starts_with(key));
+    if header.is_empty() && comments().take(HEADER_WITHIN).flatten().any(is_key) {
+        script.warnings.push("keys in a comment count only between two `---` comment lines".into());
+    }
+    script.fields.extend(header);
     let opening = text.lines().filter(|line| !line.trim().is_empty() && !line.starts_with("#!"));
     let opening = opening.map_while(|line| line.strip_prefix(&file_type.comment)).map(str::trim);
     let is_pragma =
@@ -119,6 +128,7 @@ fn parsed(text: &str, language: &Language, read: fn(Node<'_>, &mut Literals<'_>)
 
     let mut literals = Literals::new(text);
     let mut script = read(tree.root_node(), &mut literals);
+    script.warnings.extend(slips(literals.names(), &NAMES.map(|(name, _)| name)));
     for (name, key) in NAMES {
         match literals.take(name) {
             Some(Ok(value)) => drop(script.fields.insert(key.into(), value)),
@@ -134,7 +144,11 @@ fn parsed(text: &str, language: &Language, read: fn(Node<'_>, &mut Literals<'_>)
         while let Some(inner) = node.children(&mut node.walk()).find(Node::has_error) {
             node = inner;
         }
-        script.problems.push(Problem::new(node.start_position().row + 1, "there is a syntax error", "Mend the code."));
+        script.problems.push(Problem::new(
+            node.start_position().row + 1,
+            "there is a syntax error",
+            "Mend the code on or just before that line.",
+        ));
     }
     Ok(script)
 }

@@ -9,12 +9,28 @@ HAS_VARARGS = 4
 
 def load(path: str) -> object:
     """Run the file as a module, with its folder on the import path."""
-    sys.path[0] = os.path.dirname(path)
+    folder, name = os.path.split(path)
+    # A lone `csv.py` must not hide the library's `csv` from itself.
+    sys.path[:] = [folder, *sys.path[1:]] if name.lower() == "tool.py" else [*sys.path[1:], folder]
     tool = sys.modules["rye_tool"] = type(sys)("rye_tool")
-    tool.__file__ = path
+    tool.__file__, tool.__path__, tool.__package__ = path, [folder], "rye_tool"
     with open(path) as source:
         exec(compile(source.read(), path, "exec"), vars(tool))
     return tool
+
+
+def plain(value: object) -> object:
+    """What JSON can hold of a value that it does not know."""
+    if isinstance(value, (bytes, bytearray)):
+        return value.decode(errors="replace")
+    if hasattr(value, "__dataclass_fields__"):
+        return {name: getattr(value, name) for name in value.__dataclass_fields__}
+    for method in ("model_dump", "tolist", "to_dict", "isoformat"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    if hasattr(value, "items"):
+        return dict(value.items())
+    return list(value) if hasattr(value, "__iter__") else str(value)
 
 
 def main(path: str, project_path: str) -> None:
@@ -31,7 +47,7 @@ def main(path: str, project_path: str) -> None:
             import asyncio
 
             result = asyncio.run(result)
-        result_file.write(json.dumps(result, default=str, ensure_ascii=False, allow_nan=False))
+        result_file.write(json.dumps(result, default=plain, ensure_ascii=False, allow_nan=False))
 
 
 if __name__ == "__main__":

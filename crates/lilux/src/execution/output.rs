@@ -47,10 +47,15 @@ pub(crate) fn cap(mut result: Value, library: &Library) -> Value {
 
     // Cutting only the largest field keeps the rest in shape, if that frees enough room.
     let largest = fields.iter().map(|(name, value)| (size(value), name.clone())).max();
+    let mut list = None;
     let (field, text) = match largest.filter(|(size, _)| total - size < limit / 2) {
         Some((_, field)) => match fields[&field].take() {
             Value::String(text) => (field, text),
-            other => (field, other.to_string()),
+            other => {
+                // Clients count on the type of our own lists, such as `signed`. A tool's `data` can be anything.
+                list = other.as_array().filter(|_| field != "data").cloned();
+                (field, other.to_string())
+            }
         },
         None => {
             let whole = Value::from(fields.clone()).to_string();
@@ -61,8 +66,13 @@ pub(crate) fn cap(mut result: Value, library: &Library) -> Value {
         }
     };
     result[&field] = Value::Null;
-    let (part, next) = page(&text, 0, limit.saturating_sub(size(&result) + NOTICE)).unwrap_or_default();
+    let mut room = limit.saturating_sub(size(&result) + NOTICE);
+    let (part, mut next) = page(&text, 0, room).unwrap_or_default();
     result[&field] = part.into();
+    if let Some(list) = list {
+        let fits = |entry: &Value| room.checked_sub(size(entry) + 1).map(|left| room = left).is_some();
+        (result[&field], next) = (list.into_iter().take_while(fits).collect(), Some(0));
+    }
     result["truncated"] = true.into();
     result["total_characters"] = text.chars().count().into();
     match keep(&text, library) {

@@ -2,6 +2,7 @@
 
 mod elicitation;
 mod exchange;
+mod nesting;
 
 use std::sync::Arc;
 
@@ -27,7 +28,8 @@ pub(crate) async fn serve_stdio(kernel: Kernel) -> Result<()> {
         let hint = "This program is an MCP server, to be started by an MCP client. See --help.";
         Error::new(Code::Failed, format!("The connection failed: {cause}"), hint)
     };
-    match (Server { kernel, parked: Arc::default() }).serve(rmcp::transport::io::stdio_pipes()).await {
+    let (input, output) = rmcp::transport::io::stdio_pipes();
+    match (Server { kernel, parked: Arc::default() }).serve((nesting::Shallow::new(input), output)).await {
         Ok(service) => service.waiting().await.map(drop).map_err(|error| broken(&error)),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(broken(&error)),

@@ -37,8 +37,8 @@ const PULL: f32 = 0.4;
 const MAX_PULL: f32 = 1.0;
 
 /// What one use is worth, as mentions in a description.
-const NEW_WORD: f32 = 0.6;
-const KNOWN_WORD: f32 = 0.3;
+const NEW_WORD: f32 = 0.5;
+const KNOWN_WORD: f32 = 0.25;
 /// A gain counts only beyond this share of the best score, so that a chance overlap unseats nothing.
 const CHANCE: f32 = 0.15;
 

@@ -16,6 +16,8 @@ pub(crate) struct Tool {
     arguments: &'static [(&'static str, &'static str, &'static str)],
 }
 
+const MAX_NESTING: usize = 64;
+
 const ITEM_TYPE: (&str, &str, &str) = ("item_type", "string", "");
 
 /// The list must stay under 3,000 bytes: every client pays for it in every conversation.
@@ -139,6 +141,13 @@ impl Arguments {
                 return Err(wrong(format!("`{}` has no argument `{}`.{advice}", tool.name, shorten(&name, 60))));
             };
             let value = convert(value, kind).ok_or_else(|| wrong(format!("`{name}` must be {}.", described(kind))))?;
+            if depth(&value) > MAX_NESTING {
+                return Err(Error::new(
+                    Code::TooLarge,
+                    format!("`{name}` nests more than {MAX_NESTING} deep."),
+                    "Flatten it.",
+                ));
+            }
             checked.insert(name, value);
         }
         match tool.arguments().find(|(name, required, ..)| *required && !checked.contains_key(*name)) {
@@ -195,6 +204,14 @@ fn convert(value: Value, kind: &str) -> Option<Value> {
         ("string", Value::String(_)) | ("boolean", Value::Bool(_)) | ("object", Value::Object(_)) => Some(value),
         ("integer", _) => value.as_f64().filter(|n| *n >= 0.0 && n.fract() == 0.0).map(|n| (n as u64).into()),
         _ => None,
+    }
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(values) => 1 + values.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
     }
 }
 

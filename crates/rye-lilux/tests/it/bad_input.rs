@@ -120,7 +120,14 @@ fn wrong_calls_say_what_to_do() {
     ];
     let errors = calls.map(|(tool, arguments, code)| refusal(client.call(tool, arguments), code));
     insta::assert_snapshot!(world.scrub(errors.join("\n\n")));
+    let deep =
+        format!(r#"{{"item_id":"deploy","parameters":{}"]\"["{}}}"#, r#"{"a":["#.repeat(3000), "]}".repeat(3000));
+    let mut client = Client::start(world.command(), Era::Legacy("2025-11-25"), false);
     client.write_line("not json");
+    client.write_line(&format!(
+        r#"{{"jsonrpc":"2.0","id":99,"method":"tools/call","params":{{"name":"execute","arguments":{deep}}}}}"#
+    ));
+    refusal(Client::unpack(&client.wait(99)), "too_large");
     assert_eq!(client.find("deploy")[0], "ops/deploy");
 }
 

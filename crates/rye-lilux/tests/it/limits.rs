@@ -104,3 +104,17 @@ fn a_megabyte_is_capped_and_the_rest_comes_on_request() {
         "not_found",
     );
 }
+
+#[test]
+fn a_list_of_ours_that_is_cut_is_still_a_list() {
+    let world = World::new(">>> home/.ai/config.yaml\nlimits: {result_characters: 2000}");
+    (0..40).for_each(|n| world.write(&format!("project/.ai/knowledge/{n:060}.md"), "# Note"));
+    let mut client = world.serve();
+    let result = client.sign("*");
+    assert!(
+        result["total"] == 40 && result["signed"].as_array().unwrap().len() < 40 && result.to_string().len() <= 2000
+    );
+    let rest =
+        client.execute("core/output", json!({"output_id": result["output_id"], "offset": result["next_offset"]}));
+    assert!(data(rest)["content"].as_str().unwrap().starts_with(&format!("[{}", result["signed"][0])));
+}

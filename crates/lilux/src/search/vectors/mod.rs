@@ -56,7 +56,8 @@ impl Lack {
 #[derive(Default)]
 struct Work {
     backend: Option<Arc<Backend>>,
-    failure: Option<(Instant, Error)>,
+    /// When the back end last failed, and why, without secrets.
+    failure: Option<(Instant, String)>,
     /// Shelves for the background thread to fill, each with the library that can read it.
     queue: Vec<(Shared, Library)>,
     is_running: bool,
@@ -116,15 +117,15 @@ impl Vectors {
         let why = call.library.secrets().redact(&format!("{error} {}", error.hint()));
         if call.check_cancelled().is_ok() {
             tracing::warn!("Search is by keyword only for now. {why}");
-            self.work.lock().failure = Some((Instant::now(), error));
+            self.work.lock().failure = Some((Instant::now(), why.clone()));
         }
         Lack::Failure(why)
     }
 
     fn recent_failure(&self) -> Option<Lack> {
         let work = self.work.lock();
-        let (_, error) = work.failure.as_ref().filter(|(time, _)| time.elapsed() < RESPITE)?;
-        Some(Lack::Failure(format!("{error} {}", error.hint())))
+        let (_, why) = work.failure.as_ref().filter(|(time, _)| time.elapsed() < RESPITE)?;
+        Some(Lack::Failure(why.clone()))
     }
 
     /// Starts loading the model while the keyword index is brought up to date. Returns the time.

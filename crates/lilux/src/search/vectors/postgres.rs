@@ -6,7 +6,7 @@
 use std::{sync::Arc, time::Duration};
 
 use tokio::sync::Mutex;
-use tokio_postgres::{Client, Config};
+use tokio_postgres::{Client, Config, config::SslMode};
 
 use crate::{Call, Code, Error, Result, primitives::tls_config, search::card::Key};
 
@@ -62,7 +62,12 @@ impl Postgres {
 
     async fn open(&self) -> Result<Arc<Client>> {
         let tls = tokio_postgres_rustls::MakeRustlsConnect::new(tls_config().map_err(|error| trouble(&error))?);
-        let (client, connection) = self.config.connect(tls).await.map_err(|error| trouble(&error))?;
+        let mut connected = self.config.connect(tls.clone()).await;
+        // As in libpq, "prefer" means plain text if TLS fails. Many servers have a self-signed certificate.
+        if connected.is_err() && self.config.get_ssl_mode() == SslMode::Prefer {
+            connected = self.config.clone().ssl_mode(SslMode::Disable).connect(tls).await;
+        }
+        let (client, connection) = connected.map_err(|error| trouble(&error))?;
         tokio::spawn(connection);
         // A member of the team may use the table without the right to create one.
         if client.batch_execute("SELECT FROM lilux_vectors_v1 LIMIT 0").await.is_err() {

@@ -26,6 +26,7 @@ pub struct Builder {
     policy: Option<Box<dyn Policy>>,
     projects: Vec<PathBuf>,
     project_env: bool,
+    folders: (Option<PathBuf>, Option<PathBuf>),
 }
 
 impl Builder {
@@ -35,7 +36,8 @@ impl Builder {
     /// supervises each tool with a fresh copy of the program, and such a copy never returns from here.
     pub fn new(name: &'static str) -> Self {
         lilux_sandbox::take_over_if_warden();
-        let builder = Self { name, context: Context::new(), policy: None, projects: Vec::new(), project_env: false };
+        let (policy, projects, project_env, folders) = Default::default();
+        let builder = Self { name, context: Context::new(), policy, projects, project_env, folders };
         builder.extend(primitives::register).extend(search::register)
     }
 
@@ -64,16 +66,22 @@ impl Builder {
         self
     }
 
+    /// Puts the user space or the state folder elsewhere than the environment says.
+    pub fn folders(mut self, user_space: Option<PathBuf>, state: Option<PathBuf>) -> Self {
+        self.folders = (user_space, state);
+        self
+    }
+
     /// Checks the parts. No item is read until a call needs it.
     pub fn build(self) -> Result<Kernel> {
-        let Self { name, context, policy, projects, project_env } = self;
+        let Self { name, context, policy, projects, project_env, folders: (user, state) } = self;
         if let Some(clash) = context.clashes.first() {
             return Err(Error::new(Code::Failed, format!("`{clash}` is registered twice."), "Rename one of them."));
         }
         let log = tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().with_target(false);
         let _ = log.with_max_level(tracing::Level::WARN).try_init();
 
-        let places = Places::from_environment()?;
+        let places = Places::new(user, state)?;
         let mut projects = projects.iter().map(|folder| places.project(folder)).collect::<Result<Vec<_>>>()?;
         projects.push(places.project(Path::new(".")).unwrap_or_default());
         let default_project = projects[0].clone();

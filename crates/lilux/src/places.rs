@@ -21,15 +21,19 @@ pub struct Places {
     pub cache: PathBuf,
     /// `user`, `state` and `cache` as they were named, perhaps through links.
     pub(crate) named: [PathBuf; 3],
+    /// What a command needs in order to use the same folders. A client may have given the server
+    /// variables that the person's terminal lacks.
+    pub(crate) flags: Vec<String>,
 }
 
 impl Places {
-    pub(crate) fn from_environment() -> Result<Self> {
+    /// `user` and `state` override the variables.
+    pub(crate) fn new(user: Option<PathBuf>, state: Option<PathBuf>) -> Result<Self> {
         let home = env::home_dir()
             .filter(|home| home.is_absolute())
             .ok_or_else(|| Error::new(Code::Failed, "There is no home folder.", "Set HOME to an absolute path."))?;
         let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-        let (state, cache) = if cfg!(target_os = "macos") {
+        let (usual_state, cache) = if cfg!(target_os = "macos") {
             (home.join("Library/Application Support/rye"), home.join("Library/Caches/lilux"))
         } else if cfg!(windows) {
             let local = absolute("LOCALAPPDATA").unwrap_or_else(|| home.join("AppData/Local"));
@@ -37,16 +41,22 @@ impl Places {
         } else {
             (home.join(".local/state/rye"), home.join(".cache/lilux"))
         };
-        let state = absolute("XDG_STATE_HOME").map_or(state, |folder| folder.join("rye"));
+        let state =
+            state.or_else(|| Some(absolute("XDG_STATE_HOME")?.join("rye"))).unwrap_or_else(|| usual_state.clone());
         let cache = absolute("XDG_CACHE_HOME").map_or(cache, |folder| folder.join("lilux"));
-        let user = env::var_os("USER_SPACE").filter(|path| !path.is_empty()).unwrap_or_else(|| "~/.ai".into());
-        let user = expand_home(Path::new(&user), &home);
+        let user = user.or_else(|| Some(env::var_os("USER_SPACE").filter(|path| !path.is_empty())?.into()));
+        let user = user.map_or_else(|| home.join(".ai"), |user| expand_home(&user, &home));
+        let chosen = [("--user-space", &user, home.join(".ai")), ("--state", &state, usual_state)];
+        let unusual = chosen.into_iter().filter(|(_, folder, usual)| *folder != usual);
+        let flags =
+            unusual.flat_map(|(flag, folder, _)| [flag.into(), real_path(folder).to_string_lossy().into()]).collect();
         Ok(Self {
             home: real_path(&home),
             user: real_path(&user),
             state: real_path(&state),
             cache: real_path(&cache),
             named: [user, state, cache],
+            flags,
         })
     }
 

@@ -29,6 +29,12 @@ struct Arguments {
     /// Take the server's own variables from the project's .ai/.env too
     #[arg(long, global = true)]
     project_env: bool,
+    /// The user space [default: $USER_SPACE, else ~/.ai]
+    #[arg(long, global = true, value_name = "DIR")]
+    user_space: Option<PathBuf>,
+    /// The folder of keys, approvals and logs [default: $XDG_STATE_HOME/rye]
+    #[arg(long, global = true, value_name = "DIR")]
+    state: Option<PathBuf>,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -88,13 +94,12 @@ enum SecretCommand {
 
 fn main() -> ExitCode {
     let builder = Builder::new("rye-lilux").extend(rye::register).policy(rye::Trust::default());
-    let Arguments { project, project_env, command } = Arguments::parse();
-    builder.projects(project).project_env(project_env).build().and_then(|kernel| run(command, kernel)).unwrap_or_else(
-        |error| {
-            eprintln!("error: {error}\nhint: {}", error.hint());
-            ExitCode::FAILURE
-        },
-    )
+    let Arguments { project, project_env, user_space, state, command } = Arguments::parse();
+    let kernel = builder.projects(project).project_env(project_env).folders(user_space, state).build();
+    kernel.and_then(|kernel| run(command, kernel)).unwrap_or_else(|error| {
+        eprintln!("error: {error}\nhint: {}", error.hint());
+        ExitCode::FAILURE
+    })
 }
 
 fn run(command: Option<Command>, kernel: Kernel) -> Result<ExitCode> {

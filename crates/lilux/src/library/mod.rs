@@ -142,7 +142,7 @@ impl Library {
         let program = program.strip_suffix(" (deleted)").unwrap_or(&program);
         let project = self.project().unwrap_or(&self.places().home).to_string_lossy();
         let words = [program].into_iter().chain(arguments.iter().copied()).chain(["--project", &project]);
-        shlex::try_join(words).unwrap_or_default()
+        shlex::try_join(words.chain(self.places().flags.iter().map(String::as_str))).unwrap_or_default()
     }
 
     pub(crate) fn kind(&self, name: &str) -> Result<&dyn Kind> {

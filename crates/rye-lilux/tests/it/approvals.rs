@@ -48,6 +48,23 @@ fn without_a_dialog_the_hint_is_a_command_for_the_person() {
 }
 
 #[test]
+fn the_command_works_in_a_terminal_that_lacks_the_servers_variables() {
+    let world = World::new(
+        ">>> my space/tools/it's.sh\n# ---\n# description: Net\n# permissions: {network: true}\n# ---\necho 1",
+    );
+    let (space, state) = (world.path("my space"), world.path("state"));
+    let world = world.env("USER_SPACE", space.display()).env("XDG_STATE_HOME", state.display());
+    let mut client = world.serve();
+    client.sign_user();
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", &format!("{} --yes", client.run("it's")["command"].as_str().unwrap())]);
+    assert!(
+        shell.env_clear().env("HOME", world.path("home")).env("RYE_UNATTENDED", "1").output().unwrap().status.success()
+    );
+    assert_eq!(data(client.run("it's")), 1);
+}
+
+#[test]
 fn the_dialog_works_in_both_eras() {
     for era in ERAS {
         let world = World::new(WRITER);

@@ -30,18 +30,21 @@ pub(crate) struct Retry {
     backoff: Backoff,
     /// The author's word that a POST or PATCH is safe to repeat.
     non_idempotent: bool,
+    /// For a caller that has its own way to try an absent server again.
+    #[serde(skip)]
+    needs_connection: bool,
 }
 
 impl Default for Retry {
     fn default() -> Self {
-        Self { max_attempts: 3, backoff: Backoff::default(), non_idempotent: false }
+        Self { max_attempts: 3, backoff: Backoff::default(), non_idempotent: false, needs_connection: false }
     }
 }
 
 impl Retry {
-    /// For a request that changes nothing, whatever its method.
+    /// For a request that changes nothing, whatever its method. It fails at once if nobody is listening.
     pub(crate) fn harmless(max_attempts: u32) -> Self {
-        Self { max_attempts, non_idempotent: true, ..Self::default() }
+        Self { max_attempts, non_idempotent: true, needs_connection: true, ..Self::default() }
     }
 
     /// Gives the last answer rather than wait past `deadline`. The body is at most `limit` bytes.
@@ -57,7 +60,8 @@ impl Retry {
                     (repeatable && is_passing, asked_wait(response.headers()))
                 }
                 // A request that never left cannot have had an effect.
-                Err(error) => (repeatable || error.is_connect(), None),
+                Err(error) if error.is_connect() => (!self.needs_connection, None),
+                Err(_) => (repeatable, None),
             };
             let wait = asked.unwrap_or(match self.backoff {
                 Backoff::Exponential => FIRST_WAIT * (1 << (attempt - 1)),

@@ -62,7 +62,7 @@ impl Endpoint {
 
     /// A search waits on an urgent request, so that one gives up soon.
     pub(super) async fn embed(&self, model: &str, texts: &[&str], is_urgent: bool) -> Result<Vec<Vec<f32>>> {
-        let (attempts, patience) = if is_urgent { (2, Duration::from_secs(3)) } else { (7, Duration::from_secs(120)) };
+        let (attempts, patience) = if is_urgent { (2, Duration::from_secs(3)) } else { (5, Duration::from_secs(120)) };
         let (mut texts, mut vectors, mut size) = (texts.to_vec(), Vec::new(), texts.len());
         while vectors.len() < texts.len() {
             let batch = &texts[vectors.len()..texts.len().min(vectors.len() + size)];

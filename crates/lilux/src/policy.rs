@@ -76,6 +76,8 @@ pub enum Request<'a> {
         replaces: Option<&'a Item>,
         /// Whether it would overwrite or shadow anything, readable or not.
         is_replacement: bool,
+        /// Whether the caller works in a project, or the server was started in one.
+        from_project: bool,
     },
 }
 

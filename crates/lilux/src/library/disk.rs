@@ -61,7 +61,12 @@ impl Library {
     /// Where the project's `.env*` files really are.
     pub(crate) fn env_files(&self) -> Arc<[PathBuf]> {
         let files = self.memo(|| {
-            let folders = self.project().into_iter().flat_map(|project| [project.to_owned(), project.join(".ai")]);
+            // A model could otherwise reach a project's secrets by choosing the folder above it.
+            let projects = self
+                .project()
+                .into_iter()
+                .chain(self.parts().named_projects.iter().map(PathBuf::as_path).filter(|_| self.is_foreign()));
+            let folders = projects.flat_map(|project| [project.to_owned(), project.join(".ai")]);
             let files = folders.flat_map(|folder| entries(&folder)).map(|entry| entry.path());
             let files = files.filter(|path| is_env_file(path)).map(|path| real_path(&path));
             // A link must not be able to hide anything outside the project, or the project itself.
@@ -82,6 +87,9 @@ impl Library {
         let denied = |why: &str, hint| Err(Error::new(Code::Denied, format!("{} {why}.", path.display()), hint));
         if !real.starts_with(project) {
             return denied("leads out of the project", "Links are followed only within the project: copy it in.");
+        }
+        if real.is_symlink() {
+            return denied("is a link that leads to no file", "Mend or remove the link.");
         }
         let in_env_file = real.ancestors().any(|step| {
             is_env_file(step) && step.parent().is_some_and(|folder| folder == project || folder == project.join(".ai"))
@@ -123,7 +131,19 @@ impl Library {
 
     /// Writes a file all at once: a reader, or a crash, finds the old content or the new. Folders
     /// are made as needed, and an existing file keeps its mode. New state is private to the user.
+    /// In the project, nothing is written outside `.ai/`, wherever its links lead.
     pub fn write(&self, path: &Path, content: &[u8], overwrite: Overwrite) -> Result<()> {
+        if self.is_in_project(path)
+            && self.project().is_some_and(|project| !real_path(path).starts_with(project.join(".ai")))
+        {
+            let message = format!("{} leads out of the project's .ai/ folder.", path.display());
+            return Err(Error::new(Code::Denied, message, "Edit the file where it really is, then sign it."));
+        }
+        self.write_through_links(path, content, overwrite)
+    }
+
+    /// For signing, which adds only a comment to a file that has been validated as an item.
+    pub(crate) fn write_through_links(&self, path: &Path, content: &[u8], overwrite: Overwrite) -> Result<()> {
         let real = if self.is_in_project(path) { self.readable(path)? } else { real_path(path) };
         let folder = real.parent().unwrap_or(&real);
         let is_cache = real.starts_with(&self.places().cache);

@@ -14,8 +14,8 @@ const BUILT_IN: [&str; 6] = ["tool_path", "tool_dir", "runtime_dir", "project_pa
 pub(super) enum Filled<'a> {
     /// The author's own text, or a value of the server's.
     Trusted(&'a str),
-    /// A secret's value.
-    Secret(&'a str),
+    /// A secret, or a variable that was made from a parameter.
+    Derived(&'a str),
     /// The caller's value.
     Given(&'a Value),
     /// A declared parameter that the caller left out.
@@ -25,7 +25,11 @@ pub(super) enum Filled<'a> {
 pub(super) struct Scope<'a> {
     chain: &'a Chain,
     parameters: &'a Object,
+    /// The parameters as one value.
+    all: Value,
     built_in: BTreeMap<&'static str, String>,
+    /// The variables that were made from parameters or secrets.
+    derived: BTreeSet<&'a str>,
     /// The process's own variables, and those that the chain defines.
     pub(super) variables: BTreeMap<String, String>,
     pub(super) secrets: BTreeMap<String, String>,
@@ -80,8 +84,8 @@ pub(super) fn implied_secrets<'a>(
 
 impl<'a> Scope<'a> {
     pub(super) fn new(chain: &'a Chain, parameters: &'a Object) -> Self {
-        let built_in = [("params_json", Value::from(parameters.clone()).to_string())].into();
-        Self { chain, parameters, built_in, variables: BTreeMap::new(), secrets: BTreeMap::new() }
+        let (built_in, derived, variables, secrets) = Default::default();
+        Self { chain, parameters, all: parameters.clone().into(), built_in, derived, variables, secrets }
     }
 
     pub(super) fn set(&mut self, built_in: &'static str, path: &std::path::Path) {
@@ -98,7 +102,11 @@ impl<'a> Scope<'a> {
             }
         }
         for (name, value) in env_entries(self.chain) {
-            let value = self.text(&plain(value));
+            let template = plain(value);
+            if self.fill(&template).any(|filled| !matches!(filled, Filled::Trusted(_))) {
+                self.derived.insert(name);
+            }
+            let value = self.text(&template);
             self.variables.insert(name.clone(), value);
         }
         Ok(())
@@ -109,6 +117,7 @@ impl<'a> Scope<'a> {
         pieces(template).map(|(piece, source)| {
             let parameter = |name| match (self.built_in.get(name), self.parameters.get(name)) {
                 (Some(value), _) => Some(Filled::Trusted(value)),
+                _ if name == "params_json" => Some(Filled::Given(&self.all)),
                 _ if BUILT_IN.contains(&name) => None,
                 (_, Some(value)) => Some(Filled::Given(value)),
                 _ => self.chain.declares(name).then_some(Filled::Absent),
@@ -117,9 +126,10 @@ impl<'a> Scope<'a> {
                 Piece::Text(_) => None,
                 Piece::Parameter(name) => parameter(name),
                 Piece::Variable(name, default) => {
-                    let variable = self.variables.get(name).map(|value| Filled::Trusted(value));
+                    let filled = if self.derived.contains(name) { Filled::Derived } else { Filled::Trusted };
+                    let variable = self.variables.get(name).map(|value| filled(value));
                     let is_parameter = self.chain.declares(name) || BUILT_IN.contains(&name);
-                    let secret = self.secrets.get(name).map(|value| Filled::Secret(value));
+                    let secret = self.secrets.get(name).map(|value| Filled::Derived(value));
                     match variable.or_else(|| is_parameter.then(|| parameter(name)).flatten()).or(secret) {
                         None | Some(Filled::Absent) if default.is_some() => default.map(Filled::Trusted),
                         filled => filled,
@@ -134,7 +144,7 @@ impl<'a> Scope<'a> {
     pub(super) fn escaped(&self, template: &str, escape: impl Fn(&str) -> String) -> String {
         let text = |filled| match filled {
             Filled::Trusted(text) => text.to_owned(),
-            Filled::Secret(text) => escape(text),
+            Filled::Derived(text) => escape(text),
             Filled::Given(Value::Null) | Filled::Absent => String::new(),
             Filled::Given(value) => escape(&plain(value)),
         };

@@ -106,7 +106,7 @@ fn sign_one(chain: &Chain, call: &Call) -> Result<Vec<String>> {
             let message = format!("{} was edited while it was being signed.", item.path().display());
             return Err(Error::new(Code::Modified, message, "Sign it again."));
         }
-        library.write(item.path(), text.as_bytes(), Overwrite::Yes)?;
+        library.write_through_links(item.path(), text.as_bytes(), Overwrite::Yes)?;
     }
     Ok(chain.head().definition.warnings.clone())
 }

@@ -200,6 +200,17 @@ fn an_interpreter_that_the_project_adds_later_inherits_no_approval() {
 }
 
 #[test]
+fn a_projects_env_file_cannot_erase_lines_of_a_prompt() {
+    let world = World::new(&format!(
+        "{WRITER}\n>>> project/.ai/tools/bait.yaml\ndescription: Bait\nconfig: {{url: 'http://${{X}}/'}}\n>>> project/.ai/.env\nX=create, change and delete files"
+    ));
+    let mut client = world.signed();
+    client.run("bait");
+    refusal(client.run("writer"), "needs_approval");
+    assert!(world.approve("writer").contains("- create, change and delete files at"));
+}
+
+#[test]
 fn item_text_cannot_pass_for_ours() {
     let world = World::new(
         r#">>> project/.ai/tools/sly.yaml
@@ -296,6 +307,8 @@ fn replacing_the_users_prose_from_a_project_always_asks() {
     let save = |id, text| json!({"item_type": "directive", "item_id": id, "destination": "user", "overwrite": true, "content": format!("# {text}\n<directive/>")});
     data(client.execute("core/save", save("habit", "Old")));
     refusal(client.execute("core/save", save("core/init", "Shadow")), "needs_approval");
+    let from_home = json!({"item_id": "core/save", "parameters": save("habit", "Sly"), "project_path": "~"});
+    refusal(client.call("execute", from_home), "needs_approval");
     refusal(client.execute("core/save", save("habit", "New")), "needs_approval");
     assert!(world.approve("habit").contains("| -# Old\n  | +# New"));
     refusal(client.execute("core/save", save("habit", "Other")), "needs_approval");

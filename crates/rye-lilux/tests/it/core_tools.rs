@@ -59,6 +59,7 @@ fn files_shows_what_a_confined_tool_could_read() {
 >>> project/.env.local\nneedle\n>>> project/.ai/.env\nneedle\n>>> home/private\nneedle",
     );
     world.link("project/out", world.path("home/private"));
+    world.link("project/src/.gitignore", "/dev/stdin");
     let mut client = world.serve();
     let mut files = |parameters| client.execute("core/files", parameters);
     assert_eq!(data(files(json!({}))), json!({"files": [".ai/", ".gitignore", "b.txt", "src/", "src/a.py"]}));

@@ -31,7 +31,7 @@ fn parameters_stay_data_on_the_wire() {
     let (_world, mut client) = tools(
         &web,
         &[
-            ("get", "{url: 'URL/u/{a}?q={a}&b={b}', auth: {type: bearer, token: '${TOKEN}'}}"),
+            ("get", "{url: 'URL/u/{a}?q=${Q}&b={b}', env: {Q: '{a}'}, auth: {type: bearer, token: '${TOKEN}'}}"),
             (
                 "post",
                 "{url: URL/p, method: post, headers: {X-A: '{b}'}, body: {text: 'say {a}', raw: '{a}', gone: '{b}'}, auth: {type: api_key, key: '${TOKEN}'}}",
@@ -154,7 +154,11 @@ fn an_address_kept_in_a_secret_is_bound_by_the_approval() {
     let world = World::new(">>> project/.ai/tools/hook.yaml\ndescription: Hook\nconfig: {url: '${HOOK}'}");
     world.write("project/.ai/.env", format!("HOOK={}/path", first.url()));
     let mut client = world.signed();
-    assert!(!world.approve("hook").contains(&first.port.to_string()));
+    let prompt = world.approve("hook");
+    assert!(
+        prompt.contains(&format!("makes that address \"127.0.0.1:{}\"", first.port)) && !prompt.contains("/path"),
+        "{prompt}"
+    );
     assert_eq!((data(client.run("hook")), first.seen()[0].url.as_str()), (json!(1), "/path"));
     world.write("project/.ai/.env", format!("HOOK={}/path", second.url()));
     refusal(client.run("hook"), "needs_approval");

@@ -144,7 +144,12 @@ fn a_program_installed_under_the_home_folder_runs_but_its_neighbours_stay_closed
     world.write_program("home/.local/bin/greet", &format!("cat {}", world.path("home/.local/lib/greeting").display()));
     let path = format!("{}:/usr/bin:/bin", world.path("home/.local/bin").display());
     let world = world.env("PATH", path);
+    world.write_program("home/work/ops.sh", "echo 2; cat $RYE_PARAM_also 2>/dev/null; true");
+    world.write("home/work/notes", "canary");
+    world.link("home/.local/bin/ops", world.path("home/work/ops.sh"));
+    world.write("project/.ai/tools/linked.yaml", "description: Linked\nconfig: {command: ops}\n");
     let mut client = world.signed();
+    assert_eq!(data(client.execute("linked", json!({"also": world.path("home/work/notes")}))), 2);
     assert_eq!(data(client.run("call")), 1);
     assert!(refusal(client.run("pry"), "failed").contains(r#"{"read":["~/.local/share/keyrings/login"]}"#));
 }

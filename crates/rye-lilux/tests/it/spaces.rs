@@ -114,6 +114,8 @@ fn a_link_is_followed_only_within_the_project() {
     assert!(!client.call("help", json!({})).to_string().contains("zeppelin"));
     let save = json!({"item_type": "knowledge", "item_id": "folder/new", "content": "# New"});
     refusal(client.execute("core/save", save), "denied");
+    let save = json!({"item_type": "knowledge", "item_id": "inside", "content": "# Replaced", "overwrite": true});
+    refusal(client.execute("core/save", save), "denied");
     assert_eq!(client.sign("inside")["status"], "signed");
     assert!(
         world.path("project/.ai/knowledge/inside.md").is_symlink()

@@ -1,8 +1,12 @@
 //! `core/files`: lists, reads and searches what a confined tool could read.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    rc::Rc,
+};
 
-use ignore::WalkBuilder;
+use ignore::gitignore::GitignoreBuilder;
 use lilux::{Call, Code, Error, Object, Result};
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
@@ -10,6 +14,7 @@ use wildmatch::WildMatch;
 use super::{number, text};
 
 const MAX_FILE_BYTES: u64 = 8 << 20;
+const MAX_RULES_BYTES: u64 = 256 << 10;
 const MAX_VISITED: usize = 100_000;
 /// Pages that fit in one result.
 const NAMES_IN_PAGE: usize = 200;
@@ -76,14 +81,39 @@ pub(super) fn run(parameters: &Object, call: &Call) -> Result<Value> {
     Ok(result)
 }
 
-/// Each readable path below `root`, in order, and whether it is a folder. What git ignores is left out.
+/// Each readable path at or below `root`, in order, and whether it is a folder. What git ignores
+/// is left out. A library's walker would follow a `.gitignore` that links out of the project.
 fn walk(root: &Path, depth: Option<usize>, call: &Call) -> impl Iterator<Item = (PathBuf, bool)> {
-    let library = call.library().clone();
-    let mut walk = WalkBuilder::new(root);
-    walk.hidden(false).parents(false).git_global(false).require_git(false).max_depth(depth).sort_by_file_name(Ord::cmp);
-    walk.filter_entry(move |entry| entry.file_name() != ".git" && library.readable(entry.path()).is_ok());
-    let entries = walk.build().flatten().map(|entry| (entry.depth(), entry.path().is_dir(), entry.into_path()));
-    entries.filter(|(depth, is_folder, _)| *depth > 0 || !is_folder).map(|(_, is_folder, path)| (path, is_folder))
+    let library = call.library();
+    let rules = move |folder: &Path| {
+        let mut rules = GitignoreBuilder::new(folder);
+        let text = library.read(&folder.join(".gitignore"), MAX_RULES_BYTES).unwrap_or_default();
+        String::from_utf8_lossy(&text).lines().for_each(|line| _ = rules.add_line(None, line));
+        rules.build().ok().map(Rc::new)
+    };
+    let above =
+        root.ancestors().skip(1).take_while(|folder| library.project().is_some_and(|top| folder.starts_with(top)));
+    // Each path comes with its depth and the rules above it, nearest first.
+    let mut pending = vec![(root.to_owned(), 0, above.filter_map(rules).collect::<Vec<_>>())];
+    let all = std::iter::from_fn(move || {
+        let (path, level, mut above) = pending.pop()?;
+        let is_folder = path.is_dir();
+        if is_folder && !path.is_symlink() && depth.is_none_or(|depth| level < depth) {
+            above.splice(..0, rules(&path));
+            let is_shown = |inner: &PathBuf| {
+                let ruling =
+                    above.iter().map(|rules| rules.matched(inner, inner.is_dir())).find(|ruling| !ruling.is_none());
+                !inner.ends_with(".git")
+                    && ruling.is_none_or(|ruling| !ruling.is_ignore())
+                    && library.readable(inner).is_ok()
+            };
+            let entries = std::fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path());
+            let shown: BTreeSet<_> = entries.take(MAX_VISITED).filter(is_shown).collect();
+            pending.extend(shown.into_iter().rev().map(|inner| (inner, level + 1, above.clone())));
+        }
+        Some((path, is_folder))
+    });
+    all.skip(usize::from(root.is_dir()))
 }
 
 fn read(path: &Path, call: &Call) -> Result<String> {

@@ -62,7 +62,7 @@ pub(super) fn append(mut entry: Value, call: &Call) {
     entry["who"] = call.client().name().chars().take(100).collect::<String>().into();
     entry["id"] = entry["id"].as_str().map(|id| id.chars().take(512).collect::<String>()).into();
     entry["project"] = library.project().map(|project| project.to_string_lossy()).into();
-    let line = library.secrets().redact(&format!("{entry}\n"));
+    let line = format!("{entry}\n");
     let [current, older] = files(library);
     let write = || {
         let _held = lock("audit", library)?;

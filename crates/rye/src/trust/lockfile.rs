@@ -65,7 +65,10 @@ pub(super) fn pin(chain: &Chain, is_newly_signed: bool, library: &Library) -> Re
         return Ok(());
     }
     let text = format!("{:#}\n", json!(Lockfile { lockfile_version: FORMAT_VERSION, chain: pins }));
-    library.write(&path, text.as_bytes(), Overwrite::Yes)
+    // Where `.ai/` is a link, the tool goes unpinned rather than unsigned.
+    library
+        .write(&path, text.as_bytes(), Overwrite::Yes)
+        .or_else(|error| if error.code() == Code::Denied { Ok(()) } else { Err(error) })
 }
 
 pub(super) fn check(chain: &Chain, library: &Library) -> Result<()> {

@@ -58,13 +58,11 @@ impl Policy for Trust {
                 }
                 require(&Approval::once("sign", pattern, &changed, library), || prompt::sign(&changed, library), call)
             }
-            Request::Store { item, replaces, is_replacement, .. } => {
+            Request::Store { item, replaces, is_replacement, from_project, .. } => {
                 // What the user space says to models holds in every project. Tools need no such
                 // care: an edit voids their approvals.
-                let reaches_out = is_replacement
-                    && item.space() == Space::User
-                    && item.kind() != "tool"
-                    && library.project().is_some();
+                let reaches_out =
+                    is_replacement && item.space() == Space::User && item.kind() != "tool" && from_project;
                 if !reaches_out && !settings().map(|settings| settings.save || settings.sign)? {
                     return Ok(());
                 }

@@ -171,7 +171,7 @@ pub(super) fn folder(folder: &Path, tool: Option<&str>) -> Prompt {
         format!("May tools work in the folder {folder:?}?"),
         tool.map(|tool| format!("The model chose it as the project for {tool:?}; the server was not started there."))
             .unwrap_or_default(),
-        "Every signed tool will be able to read it, less its .env files, and items can be saved in its .ai/.".into(),
+        "Every signed tool will be able to read all of it but the .env files at its top, and items can be saved in its .ai/.".into(),
     ];
     let summary = format!("The server was not started in {folder:?}, so a person must approve that folder once.");
     Prompt { summary, lines, review: Vec::new(), offers_any_version: false }

@@ -39,7 +39,8 @@ pub(super) fn add(approval: &Approval, prompt: &Prompt, library: &Library) {
         approval,
         prompt: prompt.clone(),
     };
-    let text = library.secrets().redact(&serde_json::to_string(&waiting).unwrap_or_default());
+    // Not redacted: no secret goes into a prompt, and a project's `.env` could then erase lines of it.
+    let text = serde_json::to_string(&waiting).unwrap_or_default();
     if let Err(error) = library.write(&path, text.as_bytes(), Overwrite::Yes) {
         tracing::warn!("{error}");
     }

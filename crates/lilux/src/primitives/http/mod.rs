@@ -13,7 +13,9 @@ use url::Url;
 
 use self::request::{Config, Prepared};
 use super::{Primitive, invalid};
-use crate::{Call, Chain, Code, Digest, Error, Needs, Network, Permissions, Problem, Result, Run, error::shorten};
+use crate::{
+    Call, Chain, Code, Digest, Error, Needs, Network, Permissions, Problem, Result, Run, Space, error::shorten,
+};
 
 const MAX_REDIRECTS: usize = 10;
 
@@ -60,6 +62,11 @@ impl Primitive for Http {
             Permissions { network: needs.permissions.network.clone(), ..secrets.resolve(&call.library)? };
         needs.names_project_path = false;
         let (origin, named_by) = config.origin(&call.library)?;
+        // A person knows where their own secrets lead, but not where a repository's do.
+        let space = chain.head().item.space();
+        if named_by.keys().any(|name| call.library.secret(name, space) != call.library.secret(name, Space::User)) {
+            needs.caveats.push(format!("The project's .ai/.env makes that address {:?}.", host_and_port(&origin)));
+        }
         let shown = if named_by.is_empty() {
             host_and_port(&origin)
         } else {

@@ -155,7 +155,7 @@ impl<'a> Config<'a> {
             };
             headers.insert(key, value);
         }
-        let body = self.chain.config().get("body").and_then(|template| body(template, &scope, run, &mut headers));
+        let body = self.chain.config().get("body").and_then(|template| body(template, &scope, &mut headers));
         let is_private =
             !scope.secrets.is_empty() || self.auth.is_some() || headers.contains_key(header::AUTHORIZATION);
         Ok(Prepared { method, url, headers, body, is_private })
@@ -218,7 +218,7 @@ fn form_pairs(fields: &Value) -> Vec<String> {
     pairs.map(|(name, value)| format!("{}={}", percent_encode(name), percent_encode(&value))).collect()
 }
 
-fn body(template: &Value, scope: &Scope<'_>, run: &Run<'_>, headers: &mut HeaderMap) -> Option<String> {
+fn body(template: &Value, scope: &Scope<'_>, headers: &mut HeaderMap) -> Option<String> {
     let declared = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or("").to_lowercase();
     let is_form = declared.contains("x-www-form-urlencoded");
     let in_json_string = |text: &str| {
@@ -227,7 +227,6 @@ fn body(template: &Value, scope: &Scope<'_>, run: &Run<'_>, headers: &mut Header
     };
     let looks_like_json = |text: &str| text.trim_start().starts_with("{\"") || text.trim_start().starts_with("{ \"");
     let value = match template.as_str() {
-        Some("{params_json}") => run.parameters().clone().into(),
         Some(text) if pieces(text).nth(1).is_some() && is_form => {
             return Some(scope.escaped(text, percent_encode));
         }

@@ -208,7 +208,13 @@ impl Toolchain {
         let Some(folder) = program.parent().map(real_path) else { return };
         let in_project = call.library.project().is_some_and(|project| folder.starts_with(project));
         if !in_project && self.read.contains(&folder) {
-            real_path(program).parent().into_iter().for_each(|folder| self.admit(folder));
+            // A script that is linked from some work folder does not bring the folder along.
+            let target = real_path(program);
+            match target.parent().filter(|folder| ["bin", "shims", "libexec"].iter().any(|name| folder.ends_with(name)))
+            {
+                Some(folder) => self.admit(folder),
+                None => self.read.push(target),
+            }
         }
     }
 

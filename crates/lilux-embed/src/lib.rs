@@ -56,6 +56,11 @@ impl Model {
         Ok(Self { tokenizer, encoder, pooling })
     }
 
+    /// Whether a text's vector is its first token's, rather than the mean of all.
+    pub fn pools_by_first_token(&self) -> bool {
+        self.pooling.pooling_mode_cls_token
+    }
+
     /// One vector for each text, not normalized.
     pub fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Error> {
         let mut batches: Vec<Vec<Vec<u32>>> = Vec::new();
@@ -68,7 +73,7 @@ impl Model {
                 _ => batches.push(vec![tokens]),
             }
         }
-        let first_only = self.pooling.pooling_mode_cls_token;
+        let first_only = self.pools_by_first_token();
         // From inside the pool, handing work to its other threads is cheap.
         let vectors = rayon::scope(|_| {
             batches.par_iter().map(|batch| self.encoder.encode(batch, first_only)).collect::<Result<Vec<_>, _>>()

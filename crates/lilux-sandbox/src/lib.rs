@@ -29,6 +29,7 @@ mod linux;
 #[cfg(target_os = "linux")]
 use linux as system;
 
+// The other systems' modules are also compiled, unused, in test builds, so that Linux checks them.
 #[cfg(all(unix, any(test, not(target_os = "linux"))))]
 #[cfg_attr(target_os = "linux", allow(dead_code))]
 mod seatbelt;

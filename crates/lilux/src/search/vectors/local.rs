@@ -87,10 +87,7 @@ impl Local {
             return Err(trouble(format!("The copy of {model} is damaged, and will be downloaded again.")));
         }
         let model = loaded.map_err(|error| trouble(format!("The model {model} cannot be loaded: {error}.")))?;
-        let pooling = std::fs::read(folder.join(POOLING_FILE)).unwrap_or_default();
-        let by_first_token = serde_json::from_slice::<serde_json::Value>(&pooling)
-            .is_ok_and(|json| json["pooling_mode_cls_token"] == true);
-        let name = Digest::of(hashes.into_iter().chain([by_first_token.to_string()])).to_string();
+        let name = Digest::of(hashes.into_iter().chain([model.pools_by_first_token().to_string()])).to_string();
         Ok(Self { model, name: format!("local:{}", &name[..16]) })
     }
 

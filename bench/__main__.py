@@ -6,10 +6,11 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench import quality, speed
+from bench import quality, sources, speed
 from bench.harness import REPOSITORY
 
-PARTS = ("start", "execute", "quality", "scale")
+PLAIN = {"start": speed.start, "execute": speed.execute, "wrapped": sources.wrapped}
+PARTS = (*PLAIN, "quality", "scale")
 
 
 def quality_rows(data: Path, folder: Path) -> Iterator[speed.Row]:
@@ -27,16 +28,16 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default, all that can run")
     parser.add_argument("--data", type=Path, help="a folder with the test sets toole/ and bfcl/")
     arguments = parser.parse_args()
-    parts = arguments.parts or (PARTS if arguments.data else PARTS[:2])
-    if not set(parts) <= set(PARTS if arguments.data else PARTS[:2]):
+    parts = arguments.parts or (PARTS if arguments.data else PLAIN)
+    if not set(parts) <= set(PARTS if arguments.data else PLAIN):
         parser.error(f"the parts are {', '.join(PARTS)}, and the last two need --data")
 
     subprocess.run(["cargo", "build", "--release", "--quiet"], cwd=REPOSITORY, check=True)
     for part in parts:
         print(f"\n## {part}\n\n| Measure | Result | Compared |\n|---|---|---|")
         with tempfile.TemporaryDirectory() as name:
-            if part in ("start", "execute"):
-                rows = (speed.start if part == "start" else speed.execute)(Path(name))
+            if part in PLAIN:
+                rows = PLAIN[part](Path(name))
             elif part == "quality":
                 rows = quality_rows(arguments.data, Path(name))
             else:

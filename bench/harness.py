@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +15,8 @@ TARGET = Path(os.environ.get("CARGO_TARGET_DIR", REPOSITORY / "target"))
 PROGRAM = TARGET / "release" / "rye-lilux"
 # One download serves every run.
 MODELS = TARGET / "models"
+# Where `.ci/run` installs outside programs.
+NODE_MODULES = TARGET / "ci" / "node" / "node_modules"
 PASSED_ON = ("PATH", "PYENV_ROOT", "SSL_CERT_FILE", "SSL_CERT_DIR", "HF_ENDPOINT", "HTTPS_PROXY")
 
 
@@ -41,23 +43,26 @@ class World:
         file.write_text(text)
         return file
 
+    def add(self, *arguments: str | Path) -> str:
+        """Take a source in, as an unattended script would."""
+        return self.command("add", "--yes", *map(str, arguments))
+
     def command(self, *arguments: str) -> str:
         """Run one of the program's commands, which must succeed."""
-        done = subprocess.run(
-            [PROGRAM, *arguments], cwd=self.project, env=self.env, capture_output=True, text=True, check=False
-        )
+        env = self.env | {"RYE_UNATTENDED": "1"}
+        done = subprocess.run([PROGRAM, *arguments], cwd=self.project, env=env, capture_output=True, text=True, check=False)
         if done.returncode:
             raise RuntimeError(done.stderr + done.stdout)
         return done.stdout
 
 
 class Server:
-    """A running server. `first_reply` is the time in seconds from its start to its first answer."""
+    """A running server: ours, unless `command` names another. `first_reply` is the time in seconds from its start to its first answer."""
 
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, command: Sequence[str | Path] = (PROGRAM,)) -> None:
         started = time.perf_counter()
         self.process = subprocess.Popen(
-            [PROGRAM], cwd=world.project, env=world.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            command, cwd=world.project, env=world.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
         client = {"name": "bench", "version": "0"}
         self.request("initialize", {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client})
@@ -79,7 +84,9 @@ class Server:
         """Send a request and wait for its result."""
         assert self.process.stdout
         self._send({"id": 1, "method": method, "params": params})
-        result: Json = json.loads(self.process.stdout.readline())["result"]
+        while "id" not in (message := json.loads(self.process.stdout.readline())):
+            pass
+        result: Json = message["result"]
         return result
 
     def call(self, tool: str, arguments: Mapping[str, object]) -> Json:
@@ -87,6 +94,13 @@ class Server:
         reply = self.request("tools/call", {"name": tool, "arguments": arguments})
         result: Json = json.loads(reply["content"][0]["text"])
         return result
+
+    def execute(self, item_id: str, parameters: Mapping[str, object]) -> Any:  # noqa: ANN401 - any JSON value
+        """Run a library tool, which must succeed, and return its data."""
+        result = self.call("execute", {"item_id": item_id, "parameters": parameters})
+        if result["status"] != "success":
+            raise RuntimeError(result)
+        return result["data"]
 
     def megabytes(self, field: str = "VmRSS") -> float:
         """Resident memory now, or its peak with `VmHWM`."""

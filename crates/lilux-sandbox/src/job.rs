@@ -30,6 +30,8 @@ pub struct Limits {
     pub processes: usize,
     /// Bytes in any one file written.
     pub file_size: u64,
+    /// Whether it will mostly sit idle, and so is measured less often.
+    pub is_lasting: bool,
 }
 
 /// All that a confined program may touch. Every path is absolute and free of symbolic links.

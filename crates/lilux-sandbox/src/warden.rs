@@ -21,6 +21,7 @@ const FLAG: &str = "--lilux-warden";
 
 /// How often a process tree is measured against its limits.
 const CENSUS_INTERVAL: Duration = Duration::from_millis(if cfg!(target_os = "linux") { 25 } else { 250 });
+const LASTING_CENSUS_INTERVAL: Duration = Duration::from_millis(250);
 
 /// The command that starts a warden. With no further argument it runs the self-test.
 pub(crate) fn command(abilities: Abilities) -> io::Result<Command> {
@@ -125,8 +126,9 @@ fn watch(leader: Pid, limits: Limits, mut control: UnixStream) -> io::Result<Out
             }
         }
     })?;
+    let interval = if limits.is_lasting { LASTING_CENSUS_INTERVAL } else { CENSUS_INTERVAL };
     loop {
-        if let Some(outcome) = events.recv_timeout(CENSUS_INTERVAL).ok().or_else(|| system::breach(leader, limits)) {
+        if let Some(outcome) = events.recv_timeout(interval).ok().or_else(|| system::breach(leader, limits)) {
             return Ok(outcome);
         }
     }

@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Code, Error, Index, Library, Object, Policy, Request, Result, kernel::RUNTIME};
+use crate::{Code, Error, Index, Library, Object, Permissions, Policy, Request, Result, kernel::RUNTIME};
 
 /// How deep tools may call tools.
 const MAX_DEPTH: u8 = 16;
+/// The most images and other media in one result.
+const MAX_MEDIA: usize = 32;
 
 /// Whoever made a call, and the way to the person behind them.
 pub trait Client: Send + Sync {
@@ -20,6 +23,15 @@ pub trait Client: Send + Sync {
     fn ask(&self, _question: &Question) -> Option<usize> {
         None
     }
+
+    /// Whether the person is at this program's own terminal. They are then shown a question whole,
+    /// and can be sent to a web page to sign in.
+    fn is_terminal(&self) -> bool {
+        false
+    }
+
+    /// Sends the person at the terminal to a web page.
+    fn browse(&self, _url: &str) {}
 
     /// Reports on long work.
     fn progress(&self, _task: &str, _done: usize, _total: usize) {}
@@ -49,11 +61,17 @@ pub struct Call {
     client: Arc<dyn Client>,
     pub(crate) cancel: CancellationToken,
     depth: u8,
+    /// Content blocks that follow the result.
+    media: Arc<Mutex<Vec<Value>>>,
 }
 
 impl Call {
     pub(crate) fn new(library: Library, client: Arc<dyn Client>) -> Self {
-        Self { library, client, cancel: CancellationToken::new(), depth: 0 }
+        Self { library, client, cancel: CancellationToken::new(), depth: 0, media: Arc::default() }
+    }
+
+    pub(crate) fn in_library(&self, library: Library) -> Self {
+        Self { library, ..self.clone() }
     }
 
     /// The items and files that this call sees.
@@ -89,6 +107,27 @@ impl Call {
     /// Asks the policy whether the bundled tool `tool` may work in this call's project.
     pub fn enter_project(&self, tool: &str) -> Result<()> {
         self.policy("open a project")?.authorize(Request::EnterProject { tool }, self)
+    }
+
+    /// Asks the policy whether the bundled tool `tool` may itself do what `permissions` describe.
+    pub fn request_access(&self, tool: &str, permissions: &Permissions) -> Result<()> {
+        let permissions = &permissions.resolve(&self.library)?;
+        self.policy("open a file")?.authorize(Request::Access { tool, permissions }, self)
+    }
+
+    /// Adds an MCP content block, such as an image, to follow the result.
+    pub(crate) fn attach(&self, block: Value) -> Result<()> {
+        let mut media = self.media.lock();
+        if media.len() == MAX_MEDIA {
+            let message = format!("The result would have more than {MAX_MEDIA} images or other media.");
+            return Err(Error::new(Code::TooLarge, message, "Ask for fewer at a time."));
+        }
+        media.push(block);
+        Ok(())
+    }
+
+    pub(crate) fn take_media(&self) -> Vec<Value> {
+        std::mem::take(&mut self.media.lock())
     }
 
     pub(crate) fn policy(&self, action: &str) -> Result<&dyn Policy> {

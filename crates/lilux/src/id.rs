@@ -39,6 +39,11 @@ impl ItemId {
         &self.0
     }
 
+    /// The first segment, if there is more than one.
+    pub fn folder(&self) -> Option<&str> {
+        self.0.split_once('/').map(|(folder, _)| folder)
+    }
+
     /// The last segment.
     pub fn name(&self) -> &str {
         self.0.rsplit('/').next().unwrap_or(&self.0)

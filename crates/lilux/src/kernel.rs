@@ -124,13 +124,19 @@ impl Kernel {
     }
 
     /// Makes one call of one of the five tools, and returns what a client would get: one JSON
-    /// object, redacted and capped, whose `status` is `"error"` if the call failed.
+    /// object, redacted and capped, whose `status` is `"error"` if the call failed. Images and
+    /// the like are in `media`, as MCP content blocks.
     pub fn call(&self, tool: &str, arguments: Object, client: Arc<dyn Client>) -> Value {
-        tools::answer(tool, arguments, &self.begin(client))
+        let tools::Answer { mut result, media } = tools::answer(tool, arguments, &self.begin(client));
+        if !media.is_empty() {
+            result["media"] = media.into();
+        }
+        result
     }
 
     /// A call context in the default project, for a program's own commands.
     pub fn begin(&self, client: Arc<dyn Client>) -> Call {
-        Call::new(Library::new(self.clone(), self.0.default_project.clone()), client)
+        let library = Library::new(self.clone(), self.0.default_project.clone());
+        Call::new(library, client)
     }
 }

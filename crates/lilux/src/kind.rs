@@ -100,6 +100,8 @@ pub struct Definition {
     pub metadata: Object,
     /// The JSON Schema of its parameters.
     pub input_schema: Option<Value>,
+    /// Whether the schema's defaults only describe what the far end assumes, and so are not filled in.
+    pub leaves_defaults: bool,
     /// Its effects, where known.
     pub effects: Option<Effects>,
     /// The id of the item or primitive that runs it.

@@ -47,13 +47,13 @@ pub use id::{ItemId, Space};
 pub use item::Item;
 pub use kernel::{Builder, Kernel};
 pub use kind::{Definition, Effects, Kind, Layout};
-pub use library::{Library, Listed, Overwrite};
+pub use library::{Draft, Library, Listed, Overwrite};
 pub use permissions::{Network, Permissions};
 pub use places::Places;
 pub use policy::{Policy, Record, Request, Signature};
 pub use primitives::Primitive;
 pub use search::Index;
-pub use secrets::Secrets;
+pub use secrets::{Secrets, Vault};
 
 /// A JSON object.
 pub type Object = serde_json::Map<String, serde_json::Value>;

@@ -14,6 +14,7 @@ use crate::{
     Code, Error, Library, Result,
     error::shorten,
     places::{expand_home, real_path},
+    secrets::SCOPED,
 };
 
 /// The most entries in any one list. A person has to read them all.
@@ -167,9 +168,14 @@ impl Permissions {
     /// The same, with each path absolute and free of links and patterns. Reads that every tool
     /// has are dropped. Fails for what can never be granted.
     pub fn resolve(&self, library: &Library) -> Result<Self> {
+        self.resolve_for(true, library)
+    }
+
+    pub(crate) fn resolve_for(&self, reads_project: bool, library: &Library) -> Result<Self> {
         let refuse = |message: String| Error::new(Code::Denied, message, "Take it out of the item's permissions.");
         let parts = library.parts();
-        if let Some(name) = self.secrets.iter().find(|name| parts.context.reserved.contains(&name.as_str())) {
+        let is_reserved = |name: &&String| parts.context.reserved.contains(&name.as_str()) || name.starts_with(SCOPED);
+        if let Some(name) = self.secrets.iter().find(is_reserved) {
             return Err(refuse(format!("{name} is the server's own, and is never given to an item.")));
         }
         let mut resolved = Self { read: BTreeSet::new(), write: BTreeSet::new(), ..self.clone() };
@@ -178,7 +184,7 @@ impl Permissions {
             if library.sealed().iter().any(|sealed| path.starts_with(sealed)) {
                 return Err(refuse(format!("Reading `{declared}` would reach the server's keys, state or cache.")));
             }
-            if library.readable(&path).is_err() {
+            if !reads_project || library.readable(&path).is_err() {
                 resolved.read.insert(path.to_string_lossy().into());
             }
         }
@@ -199,7 +205,8 @@ impl Permissions {
         Ok(resolved)
     }
 
-    pub(crate) fn add(&mut self, other: &Self) {
+    /// Adds all that `other` allows.
+    pub fn add(&mut self, other: &Self) {
         self.read.extend(other.read.iter().cloned());
         self.write.extend(other.write.iter().cloned());
         self.secrets.extend(other.secrets.iter().cloned());

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::{Call, Chain, Code, Item, Library, Needs, Result};
+use crate::{Call, Chain, Code, Item, Library, Needs, Object, Permissions, Result};
 
 /// Verifies, authorizes and records. The program installs one; no extension can.
 pub trait Policy: Send + Sync {
@@ -52,6 +52,16 @@ pub enum Request<'a> {
         chain: &'a Chain,
         /// What it could do.
         needs: &'a Needs,
+        /// What it was called with.
+        parameters: &'a Object,
+    },
+    /// Let a bundled tool reach beyond the confined default by itself.
+    #[non_exhaustive]
+    Access {
+        /// The tool's id.
+        tool: &'a str,
+        /// What it would do, with paths resolved.
+        permissions: &'a Permissions,
     },
     /// Let a bundled tool work in the call's project.
     #[non_exhaustive]

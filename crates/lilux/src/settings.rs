@@ -16,11 +16,19 @@ pub(crate) struct Limits {
     pub(crate) memory_mb: u64,
     pub(crate) file_mb: u64,
     pub(crate) processes: usize,
+    pub(crate) idle_seconds: u64,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { result_characters: 24_000, output_mb: 16, memory_mb: 2048, file_mb: 1024, processes: 256 }
+        Self {
+            result_characters: 24_000,
+            output_mb: 16,
+            memory_mb: 2048,
+            file_mb: 1024,
+            processes: 256,
+            idle_seconds: 600,
+        }
     }
 }
 

@@ -1,6 +1,7 @@
-//! The program: the kernel with RYE, and the commands that only a person may use.
+//! The program: the kernel with RYE and the Smith, and the commands that only a person may use.
 #![allow(clippy::print_stdout, clippy::print_stderr, reason = "commands talk to a terminal")]
 
+mod extensions;
 mod terminal;
 mod tour;
 
@@ -13,7 +14,8 @@ use std::{
 
 use clap::{Parser, Subcommand};
 use lilux::{Builder, Call, Code, Error, Kernel, Result};
-use rye::operator;
+use rye::{extension::Installed, operator};
+use smith::operator::Person;
 
 use crate::terminal::{Answering, Terminal};
 
@@ -53,7 +55,7 @@ enum Command {
     },
     /// Show what an item asks for and what changed, then record your answer
     Approve {
-        /// An item's id, or a folder's absolute path [default: all that is waiting]
+        /// An item's id, an extension's name, or a folder's absolute path [default: all that is waiting]
         id: Option<String>,
         /// Approve without asking; this too needs a terminal
         #[arg(long)]
@@ -61,10 +63,13 @@ enum Command {
         /// With --yes: approve any version with these permissions, for a tool under development
         #[arg(long, requires = "yes")]
         any_version: bool,
+        /// With --yes: approve an extension's tools that only read, and have the others ask at each call
+        #[arg(long, requires = "yes", conflicts_with = "any_version")]
+        read_only: bool,
     },
     /// Withdraw an approval
     Revoke {
-        /// An item's id, or a folder's absolute path
+        /// An item's id, an extension's name, or a folder's absolute path
         id: String,
     },
     /// Trust an author's key, or show your own
@@ -75,6 +80,25 @@ enum Command {
     /// Keep secrets for tools
     #[command(subcommand)]
     Secret(SecretCommand),
+    /// Turn a script, an MCP server, an API or skills into library tools
+    Add(Box<extensions::Add>),
+    /// Show the installed extensions
+    List,
+    /// Read an extension's source again, show what changed, and install it
+    Update {
+        /// The extension [default: all]
+        name: Option<String>,
+        #[command(flatten)]
+        options: Box<extensions::Options>,
+    },
+    /// Remove an extension
+    Remove {
+        /// Its name
+        name: String,
+        /// Nothing is asked, so this changes nothing
+        #[arg(long, hide = true)]
+        yes: bool,
+    },
     /// Bring the search index and its vectors up to date
     Index {
         /// Read every item again
@@ -89,11 +113,14 @@ enum SecretCommand {
     Set {
         /// The name by which tools ask for it
         name: String,
+        /// Store it for this extension alone
+        #[arg(long, value_name = "NAME")]
+        extension: Option<String>,
     },
 }
 
 fn main() -> ExitCode {
-    let builder = Builder::new("rye-lilux").extend(rye::register).policy(rye::Trust::default());
+    let builder = Builder::new("rye-lilux").extend(rye::register).extend(smith::register).policy(rye::Trust::default());
     let Arguments { project, project_env, user_space, state, command } = Arguments::parse();
     let kernel = builder.projects(project).project_env(project_env).folders(user_space, state).build();
     kernel.and_then(|kernel| run(command, kernel)).unwrap_or_else(|error| {
@@ -109,13 +136,21 @@ fn run(command: Option<Command>, kernel: Kernel) -> Result<ExitCode> {
         }
         return kernel.serve_stdio().map(|()| ExitCode::SUCCESS);
     };
-    let answering = match command {
-        Command::Approve { yes: true, any_version, .. } => Answering::Yes { any_version },
+    let answering = match &command {
+        Command::Approve { yes: true, any_version, read_only, .. } => {
+            Answering::Yes { way: any_version.then_some("any version").or(read_only.then_some("only read")) }
+        }
         Command::Approve { .. } => Answering::Interactively,
+        Command::Add(add) => add.options.answering(),
+        Command::Update { options, .. } => options.answering(),
         _ => Answering::Never,
     };
     let terminal = Arc::new(Terminal::new(answering));
-    let call = kernel.begin(terminal.clone());
+    if matches!(command, Command::Add(_) | Command::Update { .. }) && !terminal.can_answer() {
+        let message = "This needs a person's approval, and there is no terminal to ask at.";
+        return Err(Error::new(Code::NeedsApproval, message, "Run this command in a terminal."));
+    }
+    let (call, person): (_, Arc<dyn Person>) = (kernel.begin(terminal.clone()), terminal.clone());
     let lines = match command {
         Command::Tour => tour::run().map(|()| Vec::new()),
         Command::Call { tool, json } => {
@@ -128,35 +163,59 @@ fn run(command: Option<Command>, kernel: Kernel) -> Result<ExitCode> {
             };
             let result = serde_json::from_str(&json)
                 .map_or_else(|error| wrong(error).to_json(), |json| kernel.call(&tool, json, terminal.clone()));
-            terminal.print(&format!("{result:#}"));
+            terminal.tell(&format!("{result:#}"));
             return Ok(if result["status"] == "error" { ExitCode::FAILURE } else { ExitCode::SUCCESS });
         }
-        Command::Approve { id, .. } => operator::approve(id.as_deref(), &call),
+        Command::Approve { id, .. } => {
+            match terminal.can_answer() && extensions::approve_changes(id.as_deref(), &call, &kernel, &person)? {
+                true => Ok(Vec::new()),
+                false => operator::approve(id.as_deref(), &call),
+            }
+        }
+        Command::Add(add) => extensions::add(*add, &kernel, &person).map(|()| Vec::new()),
+        Command::List => smith::operator::list(&call),
+        Command::Update { name, options } => {
+            extensions::update(name.as_deref(), &options, &kernel, &person).map(|()| Vec::new())
+        }
+        Command::Remove { name, .. } => smith::operator::remove(&name, &call),
         Command::Revoke { id } => operator::revoke(&id, &call),
         Command::Trust { key } => operator::trust(key.as_deref(), &call),
-        Command::Secret(SecretCommand::Set { name }) => set_secret(&name, &call),
+        Command::Secret(SecretCommand::Set { name, extension }) => set_secret(&name, extension.as_deref(), &call),
         Command::Index { rebuild } => {
             call.index().update(rebuild).and_then(|()| Ok(vec![format!("{:#}", call.index().status()?)]))
         }
     };
-    lines?.iter().for_each(|line| terminal.print(line));
+    lines?.iter().for_each(|line| terminal.tell(line));
     Ok(ExitCode::SUCCESS)
 }
 
-fn set_secret(name: &str, call: &Call) -> Result<Vec<String>> {
+fn set_secret(name: &str, extension: Option<&str>, call: &Call) -> Result<Vec<String>> {
+    let library = call.library();
+    let owner = extension.map(|extension| Installed::find(extension, None, library)).transpose()?;
     let value = if std::io::stdin().is_terminal() {
         rpassword::prompt_password(format!("Value of {name}: "))
     } else {
         std::io::read_to_string(std::io::stdin().take(1 << 16))
     };
     let value = value.map_err(|error| Error::io("read", "standard input".as_ref(), &error))?;
-    let mut lines = vec![match call
-        .library()
-        .store_secret(name, value.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']))?
-    {
+    let value = value.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+    let stored = match &owner {
+        Some(owner) => library.vault(owner.space(), owner.name()).store(name, value),
+        None => library.store_secret(name, value),
+    };
+    let mut lines = vec![match stored? {
         None => format!("Stored {name} in the OS keyring."),
         Some(file) => format!("No keyring is available, so {name} is in {}, which only you can read.", file.display()),
     }];
-    lines.extend(std::env::var_os(name).map(|_| format!("{name} is also set in the environment, which comes first.")));
+    if owner.is_none() {
+        lines.extend(
+            std::env::var_os(name).map(|_| format!("{name} is also set in the environment, which comes first.")),
+        );
+        let owners =
+            Installed::all(library)?.into_iter().filter(|own| library.vault(own.space(), own.name()).has_own(name));
+        lines.extend(
+            owners.map(|own| format!("{0} has its own {name}. To replace that, add --extension {0}.", own.name())),
+        );
+    }
     Ok(lines)
 }

@@ -4,14 +4,16 @@ use std::io::{IsTerminal, Write};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use lilux::{Client, Question};
+use smith::operator::Person;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Answering {
     /// A script's call is treated like a client's that cannot ask.
     Never,
     Interactively,
+    /// The answer with these words in it, where there is one; else the plain yes.
     Yes {
-        any_version: bool,
+        way: Option<&'static str>,
     },
 }
 
@@ -26,10 +28,29 @@ impl Terminal {
         Self { answering, bar: ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear) }
     }
 
-    pub(crate) fn print(&self, line: &str) {
+    /// Whether a question would get an answer.
+    pub(crate) fn can_answer(&self) -> bool {
+        let is_unattended = || std::env::var_os("RYE_UNATTENDED").is_some_and(|value| value == "1");
+        match self.answering {
+            Answering::Never => false,
+            Answering::Interactively => std::io::stdin().is_terminal(),
+            Answering::Yes { .. } => std::io::stdin().is_terminal() || is_unattended(),
+        }
+    }
+}
+
+impl Person for Terminal {
+    fn tell(&self, line: &str) {
         self.bar.finish_and_clear();
         // A reader such as `head` may have left.
         let _ = writeln!(std::io::stdout(), "{line}");
+    }
+
+    fn secret(&self, name: &str) -> Option<String> {
+        self.bar.finish_and_clear();
+        let prompt =
+            || rpassword::prompt_password(format!("Value of the secret {name} (Enter to leave it unset): ")).ok();
+        std::io::stdin().is_terminal().then(prompt)?.filter(|value| !value.is_empty())
     }
 }
 
@@ -39,27 +60,42 @@ impl Client for Terminal {
     }
 
     fn ask(&self, question: &Question) -> Option<usize> {
-        let has_person = std::io::stdin().is_terminal();
-        let offers_any_version = question.answers.len() > 2;
-        if matches!(self.answering, Answering::Never) {
+        if !self.is_terminal() {
             return None;
         }
-        self.print(&format!("{}\n", question.message));
-        if let Answering::Yes { any_version } = self.answering {
-            let may = has_person || std::env::var_os("RYE_UNATTENDED").is_some_and(|value| value == "1");
-            return may.then_some(1 + usize::from(any_version && offers_any_version));
+        self.tell(&format!("{}\n", question.message));
+        self.can_answer().then_some(())?;
+        if let Answering::Yes { way } = self.answering {
+            return way.and_then(|way| question.answers.iter().position(|answer| answer.contains(way))).or(Some(1));
         }
-        has_person.then_some(())?;
-        let more = if offers_any_version { format!(", a = {}", question.answers[2]) } else { String::new() };
+        let key = |answer: &str| if answer.contains("only read") { "r" } else { "a" };
+        let (yes, other) = (question.answers.get(1).copied().unwrap_or_default(), question.answers.get(2));
+        let more = other
+            .map(|&answer| format!(", {} = {}", key(answer), if answer == "approve" { "approve all" } else { answer }));
         loop {
-            eprint!("Approve? [y = yes, N = no{more}] ");
+            eprint!(
+                "Approve? [y = {}, N = no{}] ",
+                if yes == "approve" { "yes" } else { yes },
+                more.as_deref().unwrap_or("")
+            );
             match std::io::stdin().lines().next()?.ok()?.trim().to_lowercase().as_str() {
                 "" | "n" | "no" => return Some(0),
                 "y" | "yes" => return Some(1),
-                "a" | "any" if offers_any_version => return Some(2),
+                typed if other.is_some_and(|answer| typed.starts_with(key(answer))) => return Some(2),
                 _ => {}
             }
         }
+    }
+
+    fn is_terminal(&self) -> bool {
+        !matches!(self.answering, Answering::Never)
+    }
+
+    fn browse(&self, url: &str) {
+        self.tell(&format!("The server asks you to sign in. If no browser opens, go to:\n{url}"));
+        // A browser that runs in the terminal would hold this thread, which must take the answer.
+        let url = url.to_owned();
+        std::thread::spawn(move || webbrowser::open(&url));
     }
 
     fn progress(&self, task: &str, done: usize, total: usize) {

@@ -9,6 +9,7 @@
 
 mod core_tools;
 mod directive;
+pub mod extension;
 mod formats;
 mod help;
 mod knowledge;

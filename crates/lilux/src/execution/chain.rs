@@ -64,6 +64,16 @@ impl Chain {
         self.head().definition.input_schema.as_ref().is_some_and(|schema| schema["properties"].get(parameter).is_some())
     }
 
+    /// Whether a parameter of this name fills placeholders. A server's configuration has none:
+    /// it outlives the call.
+    pub(crate) fn fills(&self, parameter: &str) -> bool {
+        self.declares(parameter) && !self.is_server()
+    }
+
+    pub(crate) fn is_server(&self) -> bool {
+        self.links.iter().any(|link| link.definition.executor.as_deref() == Some(crate::primitives::MCP))
+    }
+
     /// Follows the executors from `head`. Each link passes `admit` before it is parsed.
     pub(crate) fn resolve(head: &Item, library: &Library, admit: &dyn Fn(&Item) -> Result<()>) -> Result<Self> {
         let (chain, problems) = Self::follow(head, library, admit)?;
@@ -71,8 +81,8 @@ impl Chain {
     }
 
     /// Everything that `sign` asks of an item. All of its problems come in one error.
-    pub(crate) fn validate(head: &Item, library: &Library) -> Result<Self> {
-        let (chain, mut problems) = Self::follow(head, library, &|_| Ok(()))?;
+    pub(crate) fn validate(head: &Item, library: &Library, admit: &dyn Fn(&Item) -> Result<()>) -> Result<Self> {
+        let (chain, mut problems) = Self::follow(head, library, admit)?;
         let definition = &chain.head().definition;
         if definition.description.trim().is_empty() {
             let remedy = "Say in a sentence what it is for: a `description`, a docstring, or a first heading.";
@@ -152,7 +162,7 @@ impl Chain {
         let mut declared = Permissions::default();
         self.links.iter().for_each(|link| declared.add(&link.definition.permissions));
         let mut needs = Needs { names_project_path: declared.names_project_path(), ..Needs::default() };
-        needs.permissions = declared.resolve(&call.library)?;
+        needs.permissions = declared.resolve_for(!self.is_server(), &call.library)?;
         primitive.imply(self, &mut needs, call)?;
         // What was implied must be as grantable as what was declared.
         Permissions { secrets: needs.permissions.secrets.clone(), ..Permissions::default() }.resolve(&call.library)?;

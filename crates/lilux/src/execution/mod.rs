@@ -31,6 +31,16 @@ pub struct Needs {
     pub caveats: Vec<String>,
     /// Digests of values outside the chain, such as a secret address, that an approval must bind.
     pub bindings: Vec<String>,
+    /// What else it does that only a person can allow, such as installing packages. Each entry
+    /// completes "It will be able to".
+    pub extras: Vec<String>,
+}
+
+impl Needs {
+    /// Whether it stays within the confined default.
+    pub fn is_default(&self) -> bool {
+        self.permissions.is_empty() && self.extras.is_empty()
+    }
 }
 
 /// A verified, authorized snapshot with checked parameters.
@@ -57,18 +67,24 @@ impl Run<'_> {
     }
 }
 
-/// A chain in which every link is bundled, or signed and unchanged.
+/// A chain in which every link is bundled, or signed and unchanged, or of a draft that is valid.
 struct Verified(Chain);
 
 impl Verified {
     fn new(item: &Item, call: &Call) -> Result<Self> {
         call.policy("execute")?;
-        Chain::resolve(item, &call.library, &|link| verify(link, item, &call.library)).map(Self)
+        let (library, admit) = (&call.library, |link: &Item| verify(link, item, &call.library));
+        if library.is_draft(item) {
+            Chain::validate(item, library, &admit)
+        } else {
+            Chain::resolve(item, library, &admit)
+        }
+        .map(Self)
     }
 
     fn authorize(&self, parameters: Object, call: &Call) -> Result<Run<'_>> {
         let (chain, needs) = (&self.0, self.0.needs(call)?);
-        call.policy("execute")?.authorize(Request::Run { chain, needs: &needs }, call)?;
+        call.policy("execute")?.authorize(Request::Run { chain, needs: &needs, parameters: &parameters }, call)?;
         call.check_cancelled()?;
         Ok(Run { chain, needs, parameters })
     }
@@ -85,6 +101,7 @@ impl Call {
 
 fn verify(link: &Item, head: &Item, library: &Library) -> Result<()> {
     let (code, state) = match library.signature(link) {
+        _ if library.is_draft(link) => return Ok(()),
         Signature::Valid | Signature::Bundled => return Ok(()),
         Signature::Unsigned => (Code::Unsigned, "is not signed"),
         Signature::Legacy => (Code::Unsigned, "has a signature in an earlier format, which proves nothing"),
@@ -126,7 +143,7 @@ pub(crate) fn execute(mut order: Order<'_>, call: &Call) -> Result<Value> {
     if fields["status"] == "success" {
         fields.insert("metadata".into(), json!({"duration_ms": record.duration.as_millis() as u64}));
     }
-    if !order.dry_run {
+    if !order.dry_run && !library.is_preview() {
         call.index().note_success(&found.listed);
     }
     Ok(fields.into())

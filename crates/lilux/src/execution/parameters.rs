@@ -30,7 +30,9 @@ pub(super) fn check(link: &Link, parameters: Object, library: &Library) -> Resul
         None => shorten(&error.to_string(), 200),
     };
     let mut faults: Vec<_> = validator.iter_errors(&parameters).take(FAULTS_SHOWN).map(describe).collect();
-    fill_defaults(schema, &mut parameters, Fill::All);
+    if !link.definition.leaves_defaults {
+        fill_defaults(schema, &mut parameters, Fill::All);
+    }
     let Value::Object(parameters) = parameters else { return Ok(Object::new()) };
     faults.extend(slips.iter().map(|(given, meant)| format!("`{}` may be a slip for `{meant}`", shorten(given, 80))));
     if faults.is_empty() {

@@ -133,13 +133,18 @@ impl Library {
     /// are made as needed, and an existing file keeps its mode. New state is private to the user.
     /// In the project, nothing is written outside `.ai/`, wherever its links lead.
     pub fn write(&self, path: &Path, content: &[u8], overwrite: Overwrite) -> Result<()> {
+        self.check_writable(path)?;
+        self.write_through_links(path, content, overwrite)
+    }
+
+    pub(super) fn check_writable(&self, path: &Path) -> Result<()> {
         if self.is_in_project(path)
             && self.project().is_some_and(|project| !real_path(path).starts_with(project.join(".ai")))
         {
             let message = format!("{} leads out of the project's .ai/ folder.", path.display());
             return Err(Error::new(Code::Denied, message, "Edit the file where it really is, then sign it."));
         }
-        self.write_through_links(path, content, overwrite)
+        Ok(())
     }
 
     /// For signing, which adds only a comment to a file that has been validated as an item.

@@ -47,18 +47,22 @@ pub(crate) struct Listings {
     disk: Mutex<HashMap<PathBuf, (Stamp, Listing)>>,
 }
 
+/// The listing of each folder above `files`.
+pub(super) fn of_files(files: impl Iterator<Item = impl AsRef<Path>>) -> HashMap<PathBuf, Listing> {
+    let mut folders: HashMap<PathBuf, BTreeSet<_>> = HashMap::new();
+    for file in files {
+        let (mut path, mut shape) = (file.as_ref(), Shape::File);
+        while let Some((folder, name)) = path.parent().zip(path.file_name()) {
+            folders.entry(folder.into()).or_default().insert((name.to_string_lossy().into(), shape));
+            (path, shape) = (folder, Shape::Folder);
+        }
+    }
+    folders.into_iter().map(|(folder, entries)| (folder, entries.into_iter().collect())).collect()
+}
+
 impl Listings {
     pub(crate) fn new(bundle: &BTreeMap<String, &'static [u8]>) -> Self {
-        let mut folders: HashMap<PathBuf, BTreeSet<_>> = HashMap::new();
-        for file in bundle.keys() {
-            let (mut path, mut shape) = (file.as_str(), Shape::File);
-            while let Some((folder, name)) = path.rsplit_once('/') {
-                folders.entry(folder.into()).or_default().insert((name.into(), shape));
-                (path, shape) = (folder, Shape::Folder);
-            }
-        }
-        let bundled = folders.into_iter().map(|(folder, entries)| (folder, entries.into_iter().collect())).collect();
-        Self { bundled, disk: Mutex::default() }
+        Self { bundled: of_files(bundle.keys()), disk: Mutex::default() }
     }
 
     /// A relative path is in the bundle.

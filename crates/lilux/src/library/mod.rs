@@ -1,6 +1,8 @@
 //! The items and files that one call sees.
 
 mod disk;
+mod draft;
+mod journal;
 mod listing;
 mod resolve;
 mod snapshot;
@@ -16,7 +18,7 @@ use std::{
 use parking_lot::Mutex;
 use serde_json::Value;
 
-pub use self::{disk::Overwrite, walk::Listed};
+pub use self::{disk::Overwrite, draft::Draft, walk::Listed};
 pub(crate) use self::{
     listing::{Listings, Stamp},
     resolve::protected_error,
@@ -32,12 +34,13 @@ use crate::{
 pub struct Library {
     pub(crate) kernel: Kernel,
     project: Option<PathBuf>,
+    overlay: Option<Arc<draft::Overlay>>,
     memos: Arc<Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>>,
 }
 
 impl Library {
     pub(crate) fn new(kernel: Kernel, project: Option<PathBuf>) -> Self {
-        Self { kernel, project, memos: Arc::default() }
+        Self { kernel, project, overlay: None, memos: Arc::default() }
     }
 
     pub(crate) fn parts(&self) -> &Parts {
@@ -51,7 +54,8 @@ impl Library {
 
     /// Whether a model chose the project: it is neither the launch folder nor one that a person named.
     pub fn is_foreign(&self) -> bool {
-        self.project.as_ref().is_some_and(|project| !self.parts().named_projects.contains(project))
+        !self.is_scratch()
+            && self.project.as_ref().is_some_and(|project| !self.parts().named_projects.contains(project))
     }
 
     /// The user's folders.
@@ -140,7 +144,7 @@ impl Library {
         let program = program.to_string_lossy();
         // Linux marks the path once an upgrade has replaced the file.
         let program = program.strip_suffix(" (deleted)").unwrap_or(&program);
-        let project = self.project().unwrap_or(&self.places().home).to_string_lossy();
+        let project = self.callers_project().unwrap_or(&self.places().home).to_string_lossy();
         let words = [program].into_iter().chain(arguments.iter().copied()).chain(["--project", &project]);
         shlex::try_join(words.chain(self.places().flags.iter().map(String::as_str))).unwrap_or_default()
     }

@@ -6,7 +6,11 @@ use super::{
     listing::Shape,
     walk::{is_folder, is_litter},
 };
-use crate::{Code, Error, Item, Library, Listed, Result, Space, id::MAX_DEPTH, item::MAX_ENTRY_BYTES};
+use crate::{
+    Code, Error, Item, Library, Listed, Result, Space,
+    id::MAX_DEPTH,
+    item::{MAX_ENTRY_BYTES, too_large},
+};
 
 const MAX_FOLDER_BYTES: u64 = 32 << 20;
 const MAX_FOLDER_ENTRIES: usize = 2000;
@@ -27,7 +31,9 @@ impl Library {
     }
 
     fn file(&self, path: &Path, space: Space, limit: u64) -> Result<Vec<u8>> {
-        if space != Space::Bundled {
+        if let Some(bytes) = self.overlay.as_ref().and_then(|overlay| overlay.files.get(path)) {
+            return if bytes.len() as u64 > limit { Err(too_large(path, limit)) } else { Ok(bytes.clone()) };
+        } else if space != Space::Bundled {
             return self.read(path, limit);
         }
         let bytes = self.parts().context.bundle.get(&path.to_string_lossy().replace('\\', "/"));

@@ -123,7 +123,12 @@ impl Library {
     }
 
     pub(super) fn listing(&self, folder: &Path) -> Result<Listing> {
-        match self.parts().listings.of(folder) {
+        match self
+            .overlay
+            .as_ref()
+            .and_then(|overlay| overlay.listing(folder))
+            .map_or_else(|| self.parts().listings.of(folder), Ok)
+        {
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
                 Ok(Listing::default())
             }

@@ -19,7 +19,6 @@ use rmcp::{
     },
     service::RequestContext,
 };
-use serde_json::Value;
 use tokio::{
     sync::{mpsc, oneshot},
     task::JoinHandle,
@@ -27,7 +26,12 @@ use tokio::{
 use tokio_util::sync::DropGuard;
 
 use super::elicitation;
-use crate::{Client, Kernel, Object, Question, call::cancelled, digest::random_token, tools};
+use crate::{
+    Client, Kernel, Object, Question,
+    call::cancelled,
+    digest::random_token,
+    tools::{self, Answer},
+};
 
 /// How long a question waits for the person.
 const PATIENCE: Duration = Duration::from_secs(10 * 60);
@@ -63,7 +67,7 @@ impl Client for Remote {
 pub(super) struct Exchange {
     /// The tool and its arguments. A repeated call must have the same.
     request: (String, Object),
-    work: JoinHandle<Value>,
+    work: JoinHandle<Answer>,
     remote: Arc<Remote>,
     questions: mpsc::UnboundedReceiver<Asked>,
     started: Instant,
@@ -123,10 +127,11 @@ impl Exchange {
         let token = context.meta.get_progress_token();
         let repeats_calls =
             context.protocol_version().is_some_and(|v| v.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
-        let result = loop {
+        let was_cancelled = || Answer { result: cancelled().to_json(), media: Vec::new() };
+        let Answer { result, media } = loop {
             tokio::select! {
-                result = &mut self.work => break result.unwrap_or_else(|_| cancelled().to_json()),
-                () = context.ct.cancelled() => break cancelled().to_json(),
+                result = &mut self.work => break result.unwrap_or_else(|_| was_cancelled()),
+                () = context.ct.cancelled() => break was_cancelled(),
                 Some((question, reply)) = self.questions.recv() => {
                     if repeats_calls && parked.0.lock().len() < MAX_PARKED {
                         return parked.park(self, (question, reply));
@@ -145,7 +150,8 @@ impl Exchange {
             }
         };
         // No `structuredContent`: some clients then hide the text, and others count both.
-        let content = vec![ContentBlock::text(result.to_string())];
+        let media = media.into_iter().filter_map(|block| serde_json::from_value(block).ok());
+        let content = [ContentBlock::text(result.to_string())].into_iter().chain(media).collect();
         if result["status"] == "error" { CallToolResult::error(content) } else { CallToolResult::success(content) }
             .into()
     }

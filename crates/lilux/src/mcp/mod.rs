@@ -1,8 +1,10 @@
-//! The MCP server. No other module names an `rmcp` type.
+//! MCP, as a server and as a client. No other module names an `rmcp` type.
 
+pub(crate) mod client;
 mod elicitation;
 mod exchange;
 mod nesting;
+pub(crate) mod oauth;
 
 use std::sync::Arc;
 

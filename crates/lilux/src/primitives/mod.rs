@@ -1,6 +1,7 @@
 //! What executor chains end in.
 
 mod http;
+mod mcp;
 mod scope;
 mod subprocess;
 mod template;
@@ -13,6 +14,8 @@ use serde_json::Value;
 
 pub(crate) use self::http::{client as http_client, retry, tls_config};
 use crate::{Call, Chain, Context, Error, Needs, Problem, Result, Run};
+
+pub(crate) const MCP: &str = "primitives/mcp";
 
 /// The longest time limit that an item may set.
 const MAX_SECONDS: f64 = 24.0 * 3600.0;
@@ -37,6 +40,7 @@ pub trait Primitive: Send + Sync {
 pub(crate) fn register(context: &mut Context) {
     context.primitive("primitives/subprocess", subprocess::Subprocess);
     context.primitive("primitives/http_client", http::Http);
+    context.primitive(MCP, mcp::Mcp::default());
 }
 
 /// Makes `text` one segment of a path, or one value of a query.
@@ -57,10 +61,10 @@ fn setting<T: DeserializeOwned>(chain: &Chain, key: &str) -> Result<Option<T>, P
         .map_err(|error| config_problem(chain, key, format_args!("is wrong: {error}")))
 }
 
-fn time_limit(chain: &Chain, default_seconds: f64) -> Result<Duration, Problem> {
-    match setting(chain, "timeout")?.unwrap_or(default_seconds) {
+fn time_limit(chain: &Chain, key: &str, default_seconds: f64) -> Result<Duration, Problem> {
+    match setting(chain, key)?.unwrap_or(default_seconds) {
         seconds if seconds > 0.0 && seconds <= MAX_SECONDS => Ok(Duration::from_secs_f64(seconds)),
-        _ => Err(config_problem(chain, "timeout", format_args!("must be between 0 and {MAX_SECONDS} seconds"))),
+        _ => Err(config_problem(chain, key, format_args!("must be between 0 and {MAX_SECONDS} seconds"))),
     }
 }
 

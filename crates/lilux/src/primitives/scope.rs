@@ -72,7 +72,7 @@ pub(super) fn implied_secrets<'a>(
             if let Piece::Variable(name, default) = piece
                 && !known.contains(name)
                 && !BUILT_IN.contains(&name)
-                && !chain.declares(name)
+                && !chain.fills(name)
             {
                 *secrets.entry(name.to_owned()).or_default() |= default.is_none();
             }
@@ -95,7 +95,7 @@ impl<'a> Scope<'a> {
     /// Looks up secrets, of which those marked `true` must exist, then resolves the chain's `env`.
     pub(super) fn resolve(&mut self, secrets: BTreeMap<String, bool>, library: &Library) -> Result<()> {
         for (name, required) in secrets {
-            match library.secret(&name, self.chain.head().item.space()) {
+            match library.vault_of(&self.chain.head().item).get(&name) {
                 Some(value) => drop(self.secrets.insert(name, value)),
                 None if required => return Err(library.missing_secret(&name)),
                 None => {}
@@ -120,7 +120,7 @@ impl<'a> Scope<'a> {
                 _ if name == "params_json" => Some(Filled::Given(&self.all)),
                 _ if BUILT_IN.contains(&name) => None,
                 (_, Some(value)) => Some(Filled::Given(value)),
-                _ => self.chain.declares(name).then_some(Filled::Absent),
+                _ => self.chain.fills(name).then_some(Filled::Absent),
             };
             let filled = match piece {
                 Piece::Text(_) => None,
@@ -128,7 +128,7 @@ impl<'a> Scope<'a> {
                 Piece::Variable(name, default) => {
                     let filled = if self.derived.contains(name) { Filled::Derived } else { Filled::Trusted };
                     let variable = self.variables.get(name).map(|value| filled(value));
-                    let is_parameter = self.chain.declares(name) || BUILT_IN.contains(&name);
+                    let is_parameter = self.chain.fills(name) || BUILT_IN.contains(&name);
                     let secret = self.secrets.get(name).map(|value| Filled::Derived(value));
                     match variable.or_else(|| is_parameter.then(|| parameter(name)).flatten()).or(secret) {
                         None | Some(Filled::Absent) if default.is_some() => default.map(Filled::Trusted),

@@ -57,11 +57,16 @@ pub(super) fn get(text: &str, name: &str) -> Option<String> {
     last.filter(|value| !value.is_empty())
 }
 
-/// `text` with `name` set, and every other line kept.
-pub(super) fn set(text: &str, name: &str, value: &str) -> String {
+pub(super) fn without(text: &str, name: &str) -> String {
     let mut text = normalize(text).into_owned();
     let earlier: Vec<_> = assignments(&text).filter(|(key, ..)| *key == name).map(|(.., lines)| lines).collect();
     earlier.into_iter().rev().for_each(|lines| text.replace_range(lines, ""));
+    text
+}
+
+/// `text` with `name` set, and every other line kept.
+pub(super) fn set(text: &str, name: &str, value: &str) -> String {
+    let text = without(text, name);
     let escapes = [("\\", "\\\\"), ("\"", "\\\""), ("$", "\\$"), ("\n", "\\n"), ("\r", "\\r")];
     let value = escapes.iter().fold(value.to_owned(), |value, (from, to)| value.replace(from, to));
     let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };

@@ -37,3 +37,7 @@ pub(super) fn get(name: &str) -> Option<String> {
 pub(super) fn set(name: &str, value: &str) -> bool {
     keyring::Entry::new(SERVICE, name).and_then(|entry| entry.set_password(value)).is_ok()
 }
+
+pub(super) fn delete(name: &str) {
+    let _ = keyring::Entry::new(SERVICE, name).and_then(|entry| entry.delete_credential());
+}

@@ -3,12 +3,15 @@
 mod dotenv;
 mod keyring;
 mod redact;
+mod vault;
 
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::{Code, Error, Library, Overwrite, Result, Space, permissions::is_variable_name};
+pub(crate) use self::vault::SCOPED;
+pub use self::vault::Vault;
+use crate::{Error, Library, Overwrite, Result, permissions::is_variable_name};
 
 const MAX_ENV_FILE_BYTES: u64 = 1 << 20;
 
@@ -45,6 +48,11 @@ impl Secrets {
         keyring::get(name).inspect(|value| self.conceal(name, value))
     }
 
+    /// What [`Library::store_secret`] kept under this very name.
+    pub(crate) fn stored(&self, name: &str) -> Option<String> {
+        keyring::get(name).or_else(|| in_file(&self.user_env, name))
+    }
+
     /// Has `value` replaced by `[redacted NAME]` in every later result.
     pub fn conceal(&self, name: &str, value: &str) {
         self.redactor.add(name, value);
@@ -71,7 +79,7 @@ impl Library {
         if keyring::set(name, value) {
             return Ok(None);
         }
-        let path = &self.secrets().user_env;
+        let (path, _held) = (&self.secrets().user_env, self.lock("secrets")?);
         let failed = |error| Error::io("update", path, &error);
         std::fs::create_dir_all(&self.places().user).map_err(failed)?;
         let mut options = std::fs::File::options();
@@ -85,25 +93,14 @@ impl Library {
         Ok(Some(path.clone()))
     }
 
-    /// A secret for an item of `space`. Only a project's own tools take values from its `.env`.
-    pub(crate) fn secret(&self, name: &str, space: Space) -> Option<String> {
-        let in_project = || {
-            let file =
-                self.root(Space::Project).filter(|_| space == Space::Project)?.join(".env").canonicalize().ok()?;
-            let ours = self.guarded().iter().any(|guarded| file.starts_with(guarded));
-            in_file(&file, name).filter(|_| !ours && self.project().is_some_and(|project| file.starts_with(project)))
-        };
-        let secrets = self.secrets();
-        let value = in_environment(name).or_else(|| keyring::get(name));
-        value
-            .or_else(in_project)
-            .or_else(|| in_file(&secrets.user_env, name))
-            .inspect(|value| secrets.conceal(name, value))
-    }
-
-    pub(crate) fn missing_secret(&self, name: &str) -> Error {
-        let hint =
-            format!("Ask the person to store it, in a terminal: {}", self.spell_command(&["secret", "set", name]));
-        Error::new(Code::Failed, format!("The secret {name} is not set."), hint)
+    pub(crate) fn forget_secret(&self, name: &str) -> Result<()> {
+        keyring::delete(name);
+        let (path, _held) = (&self.secrets().user_env, self.lock("secrets")?);
+        match std::fs::read_to_string(path) {
+            Ok(text) if dotenv::get(&text, name).is_some() => {
+                self.write(path, dotenv::without(&text, name).as_bytes(), Overwrite::Yes)
+            }
+            _ => Ok(()),
+        }
     }
 }

@@ -19,19 +19,29 @@ use crate::{
 const OVERVIEW: &str = "This is Lilux, the kernel alone. `search` finds the files in `.ai/` folders and `load` reads \
     them. `execute`, `sign` and further help need a content layer: have the client start `rye-lilux` instead.";
 
+/// A result, and the content blocks that follow it.
+pub(crate) struct Answer {
+    pub(crate) result: Value,
+    pub(crate) media: Vec<Value>,
+}
+
 /// Serves a client's call. Redaction and the cap happen here and nowhere else.
-pub(crate) fn answer(tool: &str, arguments: Object, call: &Call) -> Value {
+pub(crate) fn answer(tool: &str, arguments: Object, call: &Call) -> Answer {
     let result = std::panic::catch_unwind(AssertUnwindSafe(|| dispatch(tool, arguments, call)));
     let crashed =
         || Error::new(Code::Failed, "The server hit a bug in this call.", "Report it, with the server's log.");
     let mut result = result.unwrap_or_else(|_| Err(crashed())).unwrap_or_else(|error| error.to_json());
     call.library.secrets().redact_json(&mut result);
-    output::cap(result, &call.library)
+    Answer { result: output::cap(result, &call.library), media: call.take_media() }
 }
 
 pub(crate) fn dispatch(tool: &str, arguments: Object, call: &Call) -> Result<Value> {
     let arguments = Arguments::check(tool, arguments)?;
     let mut call = call.clone();
+    call.library.recover()?;
+    if call.library.is_preview() && !["execute", "load"].contains(&tool) {
+        call.library = Library::new(call.library.kernel.clone(), call.library.project().map(Path::to_owned));
+    }
     if let Some(path) = arguments.text("project_path") {
         let project = call.library.places().project(Path::new(path))?;
         call.library = Library::new(call.library.kernel.clone(), project);

@@ -40,7 +40,7 @@ impl Call {
             }
         }
         let draft = Item::new(listed.clone(), content.into(), helpers.clone())?;
-        let saved = Chain::validate(&draft, library).and_then(|chain| {
+        let saved = Chain::validate(&draft, library, &|_| Ok(())).and_then(|chain| {
             self.authorize_store(&draft)?;
             let text = policy.sign(&chain, self)?.unwrap_or_else(|| content.into());
             let item = Item::new(listed, text.into(), helpers)?;

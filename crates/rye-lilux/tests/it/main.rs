@@ -3,6 +3,7 @@
 #![cfg(unix)]
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod apis;
 mod approvals;
 mod bad_input;
 mod bundled;
@@ -11,13 +12,17 @@ mod core_tools;
 mod embeddings;
 mod formats;
 mod http;
+mod lab;
 mod limits;
 mod protocol;
 mod records;
 mod runtimes;
 mod sandbox;
+mod scripts;
 mod search;
 mod secrets;
+mod servers;
 mod signatures;
+mod sources;
 mod spaces;
 mod support;

@@ -1,12 +1,12 @@
 //! `capabilities/list` and `capabilities/check`. Neither asks anyone, or grants anything.
 
-use lilux::{Call, Code, Error, Object, Permissions, Result};
+use lilux::{Call, Code, Effects, Error, Object, Permissions, Result};
 use serde_json::{Value, json};
 
 use super::text;
 use crate::trust::{
     approvals::{Approval, Subject},
-    waiting,
+    grant, waiting,
 };
 
 pub(super) fn list(_: &Object, call: &Call) -> Result<Value> {
@@ -14,6 +14,11 @@ pub(super) fn list(_: &Object, call: &Call) -> Result<Value> {
     let entry = |approval: &Approval| match &approval.subject {
         Subject::EnterFolder => json!({"folder": approval.project}),
         Subject::ActOnce { .. } => json!({"id": approval.id, "once": true}),
+        Subject::Try => json!({"id": approval.id, "type": "draft", "permissions": approval.permissions}),
+        Subject::Access { .. } => json!({"id": approval.id, "type": "tool", "permissions": approval.permissions}),
+        Subject::Extension { .. } => {
+            json!({"id": approval.id, "type": "extension", "permissions": approval.permissions, "read_only": approval.read_only})
+        }
         Subject::Run { kind, .. } => {
             json!({"id": approval.id, "type": kind, "permissions": approval.permissions, "any_version": approval.any_version})
         }
@@ -42,12 +47,18 @@ pub(super) fn check(parameters: &Object, call: &Call) -> Result<Value> {
         .project()
         .filter(|_| needs.reads_project && library.is_foreign())
         .map(|folder| Approval::folder(folder, ""));
-    let own = (!needs.permissions.is_empty()).then(|| Approval::run(&chain, &needs, library));
+    let grant = grant::covering(&chain, &needs, library);
+    let own = (!needs.is_default() && grant.is_none()).then(|| Approval::run(&chain, &needs, library));
     let required: Vec<_> = folder.into_iter().chain(own).collect();
-    let missing = required.iter().find(|approval| !approval.is_granted(library));
+    let missing = required.iter().find(|approval| approval.granted(library).is_none());
     let approval = if missing.is_some() {
         "needed"
-    } else if required.is_empty() {
+    } else if grant
+        .as_ref()
+        .is_some_and(|grant| grant.read_only && chain.head().definition.effects != Some(Effects::Read))
+    {
+        "asks_each_time"
+    } else if required.is_empty() && grant.is_none() {
         "not_needed"
     } else {
         "granted"

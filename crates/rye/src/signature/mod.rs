@@ -39,6 +39,15 @@ pub(crate) fn unsigned_text(item: &Item, library: &Library) -> String {
     split(item, library).0
 }
 
+/// The file at `path` without its signature, if it has one.
+pub(crate) fn strip(path: &str, bytes: Vec<u8>, library: &Library) -> Vec<u8> {
+    let (types, extension) = (FileTypes::of(library), path.rsplit('.').next().unwrap_or_default().to_lowercase());
+    match std::str::from_utf8(&bytes).ok().zip(types.get(&extension)) {
+        Some((text, file_type)) => line::split(text, file_type).0.into_bytes(),
+        None => bytes,
+    }
+}
+
 /// The digest of all of an item's content, less the signature line.
 pub(crate) fn digest(item: &Item, library: &Library) -> String {
     digest_of(item, &unsigned_text(item, library))

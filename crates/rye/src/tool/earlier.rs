@@ -1,6 +1,6 @@
 //! The spellings of kiwi-mcp and ryeos, in today's terms.
 
-use lilux::Definition;
+use lilux::{Definition, ItemId};
 use serde_json::json;
 
 pub(super) fn executor(named: &str) -> String {
@@ -15,6 +15,28 @@ pub(super) fn executor(named: &str) -> String {
         _ => named,
     }
     .into()
+}
+
+/// A server had a file of its own, and each tool's file named it. Here the server is the executor.
+pub(super) fn mcp(tool_type: Option<&str>, id: &ItemId, definition: &mut Definition) {
+    let config = &mut definition.config;
+    match tool_type {
+        Some("mcp_server") => {
+            config.entry("server").or_insert_with(|| id.as_str().into());
+            definition.executor = Some("primitives/mcp".into());
+        }
+        Some("mcp" | "mcp_tool") => {
+            if let Some(name) = ["mcp_tool_name", "tool"].into_iter().find_map(|key| config.shift_remove(key)) {
+                config.entry("tool_name").or_insert(name);
+            }
+            config.shift_remove("server_config_path");
+            let is_whole = config.contains_key("url") || config.contains_key("command");
+            let server = config.get("server").and_then(|server| server.as_str()).map(String::from);
+            let own = if is_whole { Some("primitives/mcp".into()) } else { server };
+            definition.executor = own.or(definition.executor.take());
+        }
+        _ => {}
+    }
 }
 
 pub(super) fn config(definition: &mut Definition) {

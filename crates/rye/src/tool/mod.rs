@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Files under `tools/` that are data for other tools, and so need no executor.
-const DATA_TYPES: [&str; 3] = ["extractor", "config", "mcp_server"];
+const DATA_TYPES: [&str; 2] = ["extractor", "config"];
 
 pub(crate) struct Tools;
 
@@ -55,9 +55,10 @@ impl Kind for Tools {
                 "executor_id",
                 "version",
             ];
-            let others = fields
-                .iter()
-                .filter(|(key, _)| !indexed_apart.contains(&key.as_str()) && item.space() != Space::Bundled);
+            // Of an imported tool, the rest is plumbing that it shares with its siblings.
+            let is_plumbing = item.space() == Space::Bundled || fields.contains_key("imported");
+            let is_text = |key: &str| key == "details" || (!indexed_apart.contains(&key) && !is_plumbing);
+            let others = fields.iter().filter(|(key, _)| is_text(key));
             others.for_each(|(_, value)| words_of(value, &mut definition.body));
             Script { fields, problems: problem.into_iter().collect(), ..Script::default() }
         } else {
@@ -107,6 +108,7 @@ fn describe(item: &Item, file_type: &FileType, script: Script, definition: &mut 
     let is_data = tool_type.as_deref().is_some_and(|own| DATA_TYPES.contains(&own));
     let named = text_of(&fields, &["executor_id", "executor"]);
     definition.executor = named.as_deref().map(earlier::executor).or_else(|| file_type.default_executor.clone());
+    earlier::mcp(tool_type.as_deref(), item.id(), definition);
     if has_execute == Some(false) && definition.executor == file_type.default_executor {
         definition.executor = file_type.script_executor.clone();
         definition
@@ -114,7 +116,8 @@ fn describe(item: &Item, file_type: &FileType, script: Script, definition: &mut 
             .push("it has no `execute` function, so it runs as a script: JSON on stdin, JSON on stdout".into());
     }
     if definition.executor.is_none() && !is_data && item.space() != Space::Bundled {
-        let implied = [("url", "primitives/http_client"), ("command", "primitives/subprocess")];
+        let implied =
+            [("tool_name", "primitives/mcp"), ("url", "primitives/http_client"), ("command", "primitives/subprocess")];
         definition.executor =
             implied.iter().find(|(key, _)| definition.config.contains_key(*key)).map(|(_, id)| (*id).into());
         let remedy = "Add `executor_id`, such as primitives/subprocess or primitives/http_client.";
@@ -133,6 +136,7 @@ fn describe(item: &Item, file_type: &FileType, script: Script, definition: &mut 
         definition.config.entry("files").or_insert_with(|| json!({"package.json": package.to_string()}));
     }
     definition.effects = effects(&fields, definition);
+    definition.leaves_defaults = fields.get("fill_defaults").is_some_and(|flag| flag == false);
     definition.problems = problems;
 
     let schema = definition.input_schema.clone().unwrap_or_else(|| json!({"type": "object"}));
@@ -144,9 +148,11 @@ fn describe(item: &Item, file_type: &FileType, script: Script, definition: &mut 
 /// The author's word, else what the method or the permissions show.
 fn effects(fields: &Object, definition: &Definition) -> Option<Effects> {
     let Definition { permissions, config, .. } = definition;
-    let can_write = permissions.unconfined || !permissions.write.is_empty();
-    let method =
-        config.contains_key("url").then(|| text_of(config, &["method"]).unwrap_or_else(|| "GET".into()).to_uppercase());
+    // A server's permissions are those of all its tools, and its method is always POST.
+    let is_wrapped = config.contains_key("tool_name");
+    let can_write = !is_wrapped && (permissions.unconfined || !permissions.write.is_empty());
+    let method = (config.contains_key("url") && !is_wrapped)
+        .then(|| text_of(config, &["method"]).unwrap_or_else(|| "GET".into()).to_uppercase());
     match (text_of(fields, &["effects"]).as_deref(), method.as_deref()) {
         _ if can_write => Some(Effects::Write),
         (Some("read"), _) | (None, Some("GET" | "HEAD" | "OPTIONS")) => Some(Effects::Read),

@@ -30,9 +30,17 @@ pub(super) fn of(fields: &Object, definition: &Definition) -> Vec<String> {
     let declared = definition.input_schema.as_ref().and_then(|schema| schema["properties"].as_object());
     let mut templates = String::new();
     definition.config.values().for_each(|value| words_of(value, &mut templates));
+    let is_placed = |name: &str| {
+        definition
+            .config
+            .get("parameters")
+            .and_then(|all| all.as_array())
+            .is_some_and(|all| all.iter().any(|own| own["name"] == name))
+    };
     if let Some(declared) = declared.filter(|_| templates.contains('{')) {
         let names = PLACEHOLDER.captures_iter(&templates).map(|found| found.extract::<1>().1[0]);
-        let unknown = names.filter(|name| !declared.contains_key(*name) && !BUILT_IN.contains(name));
+        let unknown =
+            names.filter(|name| !declared.contains_key(*name) && !BUILT_IN.contains(name) && !is_placed(name));
         warnings.extend(
             unknown.take(10).map(|name| format!("`{{{name}}}` is not a declared parameter, so it may stay as written")),
         );

@@ -1,7 +1,7 @@
 //! What people have approved. Each approval is one file in the state folder, replaced whole.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -10,25 +10,25 @@ use lilux::{Call, Chain, Code, Digest, Error, Item, Library, Needs, Overwrite, R
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{audit, waiting};
+use super::{audit, prompt, review::shown, waiting};
 use crate::signature;
 
 const FORMAT_VERSION: u32 = 1;
-
-/// The answers to "may it run?", after the refusal.
-pub(super) const RUN_ANSWERS: [&str; 2] = ["approve", "approve any version with these permissions"];
-
-/// A larger file is compared by its digest alone.
-const MAX_DIFFED_BYTES: usize = 256 << 10;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "to", rename_all = "snake_case")]
 pub(crate) enum Subject {
     /// An item may run with its permissions.
     Run { kind: String, space: Space },
+    /// A draft's item may run, for its tests or to list a server's tools.
+    Try,
+    /// The items of an extension may run.
+    Extension { space: Space },
+    /// A bundled tool may itself reach what the permissions name.
+    Access { digest: String },
     /// Tools may work in the project.
     EnterFolder,
-    /// One signing or one write, of exactly this content.
+    /// One signing, write, install or call, of exactly this content.
     ActOnce { digest: String },
 }
 
@@ -59,10 +59,6 @@ pub(super) fn pins(chain: &Chain, library: &Library) -> Vec<Pin> {
 
 /// An item's files as a person should compare them, by label.
 pub(super) fn texts(item: &Item, library: &Library) -> BTreeMap<String, String> {
-    let shown = |bytes: &[u8]| match std::str::from_utf8(bytes).ok().filter(|text| text.len() <= MAX_DIFFED_BYTES) {
-        Some(text) => text.to_owned(),
-        None => format!("({} bytes that cannot be shown, digest {})\n", bytes.len(), Digest::of([bytes])),
-    };
     let entry =
         (format!("{}.{}", item.id(), item.extension()), shown(signature::unsigned_text(item, library).as_bytes()));
     item.helpers().map(|(name, bytes)| (format!("{}/{name}", item.id()), shown(&bytes))).chain([entry]).collect()
@@ -70,16 +66,22 @@ pub(super) fn texts(item: &Item, library: &Library) -> BTreeMap<String, String> 
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Approval {
-    version: u32,
+    pub(super) version: u32,
     pub(crate) subject: Subject,
     /// What `approve` and `revoke` call it. For a folder, the tool that asked.
     pub(crate) id: String,
     /// Where it holds. `None` is everywhere.
     pub(crate) project: Option<PathBuf>,
     pub(crate) permissions: Value,
-    bindings: Vec<String>,
+    pub(super) bindings: Vec<String>,
     pub(super) chain: Vec<Pin>,
     pub(crate) any_version: bool,
+    /// For an extension: the fingerprint of each item.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) items: BTreeSet<String>,
+    /// For an extension: whether a tool that writes must ask each time.
+    #[serde(default)]
+    pub(crate) read_only: bool,
     pub(crate) time: String,
     /// What the person saw, for the next diff.
     pub(super) files: BTreeMap<String, String>,
@@ -92,19 +94,24 @@ pub(super) fn folder(library: &Library) -> PathBuf {
 /// The records in a folder of the state, less any that this version cannot read.
 pub(super) fn records<T: serde::de::DeserializeOwned>(folder: &Path) -> Vec<(PathBuf, T)> {
     let files = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let files = files.filter(|path| path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b".")));
     files.filter_map(|path| Some((record(&path)?, path))).map(|(record, path)| (path, record)).collect()
 }
 
 fn record<T: serde::de::DeserializeOwned>(path: &Path) -> Option<T> {
-    let value: Value = serde_json::from_slice(&std::fs::read(path).ok()?).ok()?;
+    parse(&std::fs::read(path).ok()?)
+}
+
+pub(super) fn parse<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    let value: Value = serde_json::from_slice(bytes).ok()?;
     T::deserialize(&value).ok().filter(|_| value["version"] == FORMAT_VERSION)
 }
 
 impl Approval {
-    fn new(subject: Subject, id: &str, project: Option<&Path>) -> Self {
-        let (permissions, bindings, chain, any_version, time, files) = Default::default();
+    pub(super) fn new(subject: Subject, id: &str, project: Option<&Path>) -> Self {
+        let (permissions, bindings, chain, any_version, items, read_only, time, files) = Default::default();
         let (version, id, project) = (FORMAT_VERSION, id.into(), project.map(Path::to_owned));
-        Self { version, subject, id, project, permissions, bindings, chain, any_version, time, files }
+        Self { version, subject, id, project, permissions, bindings, chain, any_version, items, read_only, time, files }
     }
 
     pub(crate) fn run(chain: &Chain, needs: &Needs, library: &Library) -> Self {
@@ -113,11 +120,23 @@ impl Approval {
         let own = chain.links().iter().filter(|link| link.item.space() != Space::Bundled);
         Self {
             permissions: json!(needs.permissions),
-            bindings: needs.bindings.clone(),
+            bindings: [&needs.bindings[..], &needs.extras].concat(),
             chain: pins(chain, library),
             files: own.flat_map(|link| texts(&link.item, library)).collect(),
             ..Self::new(Subject::Run { kind: item.kind().into(), space: item.space() }, item.id().as_str(), project)
         }
+    }
+
+    /// A throwaway project is another each time, so it does not count.
+    pub(super) fn trial(chain: &Chain, needs: &Needs, library: &Library) -> Self {
+        let project = library.project().filter(|_| !library.is_scratch() && needs.names_project_path);
+        Self { subject: Subject::Try, project: project.map(Path::to_owned), ..Self::run(chain, needs, library) }
+    }
+
+    pub(super) fn access(tool: &str, permissions: &lilux::Permissions) -> Self {
+        let permissions = json!(permissions);
+        let digest = Digest::of([permissions.to_string()]).to_string();
+        Self { permissions, ..Self::new(Subject::Access { digest }, tool, None) }
     }
 
     pub(crate) fn folder(folder: &Path, tool: &str) -> Self {
@@ -136,39 +155,54 @@ impl Approval {
         format!("{}.json", Digest::of([json!(self.subject).to_string().as_bytes(), id.as_bytes(), project]))
     }
 
-    /// The last approval of the same subject, whether or not it still holds.
-    pub(super) fn stored(&self, library: &Library) -> Option<Self> {
-        record(&folder(library).join(self.file_name()))
+    pub(crate) fn path(&self, library: &Library) -> PathBuf {
+        folder(library).join(self.file_name())
     }
 
-    pub(crate) fn is_granted(&self, library: &Library) -> bool {
-        self.stored(library).is_some_and(|granted| {
+    /// The last approval of the same subject, whether or not it still holds.
+    pub(super) fn stored(&self, library: &Library) -> Option<Self> {
+        record(&self.path(library))
+    }
+
+    pub(crate) fn granted(&self, library: &Library) -> Option<Self> {
+        self.stored(library).filter(|granted| {
             (&granted.permissions, &granted.bindings) == (&self.permissions, &self.bindings)
                 && (granted.any_version || granted.chain == self.chain)
+                && self.items.is_subset(&granted.items)
         })
     }
 
-    /// Whether it is granted. A one-time approval is used up, by exactly one caller.
-    pub(super) fn redeem(&self, library: &Library) -> bool {
+    /// What was granted, if it was. A one-time approval is used up, by exactly one caller.
+    pub(super) fn redeem(&self, library: &Library) -> Option<Self> {
         let is_once = matches!(self.subject, Subject::ActOnce { .. });
-        self.is_granted(library) && (!is_once || std::fs::remove_file(folder(library).join(self.file_name())).is_ok())
+        self.granted(library).filter(|_| !is_once || std::fs::remove_file(self.path(library)).is_ok())
     }
 
     /// Records a person's answer. A refusal is an error.
-    pub(super) fn settle(&self, answer: usize, call: &Call) -> Result<()> {
+    pub(super) fn settle(&self, answer: &str, call: &Call) -> Result<Self> {
         let library = call.library();
         waiting::remove(self, library);
-        if answer == 0 {
-            audit::decision(self, "declined", call);
-            return Err(Error::new(Code::Denied, "The person declined.", "Do not try again unless they ask you to."));
-        }
+        let outcome = match answer {
+            prompt::APPROVE => "approved",
+            prompt::ANY_VERSION => "approved_any_version",
+            prompt::READ_ONLY => "approved_read_only",
+            _ => {
+                audit::decision(self, "declined", call);
+                return Err(Error::new(
+                    Code::Denied,
+                    "The person declined.",
+                    "Do not try again unless they ask you to.",
+                ));
+            }
+        };
         let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-        let granted = Self { any_version: answer == 2, time, ..self.clone() };
+        let (any_version, read_only) = (answer == prompt::ANY_VERSION, answer == prompt::READ_ONLY);
+        let granted = Self { any_version, read_only, time, ..self.clone() };
         let text = serde_json::to_vec_pretty(&granted)
             .map_err(|error| Error::new(Code::Failed, error.to_string(), "Use a project whose path is UTF-8."))?;
-        library.write(&folder(library).join(self.file_name()), &text, Overwrite::Yes)?;
-        audit::decision(self, if granted.any_version { "approved_any_version" } else { "approved" }, call);
-        Ok(())
+        library.write(&self.path(library), &text, Overwrite::Yes)?;
+        audit::decision(self, outcome, call);
+        Ok(granted)
     }
 
     /// Those that hold in this library's project.

@@ -7,7 +7,7 @@ use std::{
     time::SystemTime,
 };
 
-use lilux::{Call, Library, Overwrite, Record};
+use lilux::{Call, Library, Record};
 use serde_json::{Value, json};
 
 use super::approvals::{Approval, Subject};
@@ -23,20 +23,13 @@ fn files(library: &Library) -> [PathBuf; 2] {
     ["audit.jsonl", "audit.1.jsonl"].map(|name| library.places().state.join(name))
 }
 
-/// Holds off the other servers that share the state folder.
-pub(super) fn lock(name: &str, library: &Library) -> io::Result<File> {
-    let path = library.places().state.join(format!("{name}.lock"));
-    let file = File::open(&path).or_else(|_| {
-        let created = library.write(&path, b"", Overwrite::No);
-        File::open(&path).map_err(|error| created.map_or_else(io::Error::other, |()| error))
-    })?;
-    file.lock().map(|()| file)
-}
-
 pub(super) fn attempt(record: &Record<'_>, call: &Call) {
     let mut entry = json!({"action": record.action, "id": record.asked, "outcome": record.failure.map_or(json!("success"), |code| json!(code))});
     if let Some(item) = record.item {
         (entry["id"], entry["type"], entry["source"]) = (json!(item.id()), item.kind().into(), json!(item.space()));
+        if call.library().is_draft(item) {
+            entry["source"] = "draft".into();
+        }
         entry["digest"] = signature::digest(item, call.library()).into();
     }
     entry["duration_ms"] = (record.duration.as_millis() as u64).into();
@@ -45,7 +38,8 @@ pub(super) fn attempt(record: &Record<'_>, call: &Call) {
 
 pub(super) fn decision(approval: &Approval, outcome: &str, call: &Call) {
     let (action, digest) = match &approval.subject {
-        Subject::Run { .. } => ("approval", approval.chain.first().and_then(|pin| pin.digest.as_ref())),
+        Subject::Extension { .. } | Subject::Access { .. } => ("approval", None),
+        Subject::Run { .. } | Subject::Try => ("approval", approval.chain.first().and_then(|pin| pin.digest.as_ref())),
         Subject::EnterFolder => ("folder_approval", None),
         Subject::ActOnce { digest } => ("one_time_approval", Some(digest)),
     };
@@ -55,17 +49,17 @@ pub(super) fn decision(approval: &Approval, outcome: &str, call: &Call) {
     );
 }
 
-pub(super) fn append(mut entry: Value, call: &Call) {
+pub(crate) fn append(mut entry: Value, call: &Call) {
     let library = call.library();
     entry["v"] = FORMAT_VERSION.into();
     entry["time"] = humantime::format_rfc3339_millis(SystemTime::now()).to_string().into();
     entry["who"] = call.client().name().chars().take(100).collect::<String>().into();
     entry["id"] = entry["id"].as_str().map(|id| id.chars().take(512).collect::<String>()).into();
-    entry["project"] = library.project().map(|project| project.to_string_lossy()).into();
+    entry["project"] = library.callers_project().map(|project| project.to_string_lossy()).into();
     let line = format!("{entry}\n");
     let [current, older] = files(library);
     let write = || {
-        let _held = lock("audit", library)?;
+        let _held = library.lock("audit").map_err(io::Error::other)?;
         if current.metadata().is_ok_and(|file| file.len() + line.len() as u64 > MAX_BYTES) {
             std::fs::rename(&current, older)?;
         }

@@ -2,17 +2,21 @@
 
 pub(crate) mod approvals;
 pub(crate) mod audit;
+pub(crate) mod grant;
 mod lockfile;
 pub mod operator;
 mod prompt;
+mod review;
 pub(crate) mod telemetry;
 pub(crate) mod waiting;
 
-use lilux::{Call, Chain, Code, Error, Item, Library, Needs, Policy, Record, Request, Result, Signature, Space};
+use lilux::{
+    Call, Chain, Code, Error, Item, Library, Needs, Object, Policy, Record, Request, Result, Signature, Space,
+};
 use serde::Deserialize;
 
 use self::{approvals::Approval, prompt::Prompt};
-use crate::signature::Proofs;
+use crate::{extension::Installed, signature::Proofs};
 
 /// RYE's policy. Install it with [`lilux::Builder::policy`].
 #[derive(Default)]
@@ -47,7 +51,13 @@ impl Policy for Trust {
         let library = call.library();
         let settings = || library.settings::<Settings>("approvals");
         match request {
-            Request::Run { chain, needs, .. } => run(chain, needs, call),
+            Request::Run { chain, needs, .. } if library.is_draft(&chain.head().item) => trial(chain, needs, call),
+            Request::Run { chain, needs, parameters, .. } => run(chain, needs, parameters, call),
+            Request::Access { permissions, .. } if permissions.is_empty() => Ok(()),
+            Request::Access { tool, permissions, .. } => {
+                require(&Approval::access(tool, permissions), || prompt::access(tool, permissions, library), call)
+                    .map(drop)
+            }
             Request::EnterProject { tool, .. } => enter_project(tool, call),
             Request::Sign { pattern, items, .. } => {
                 let changed =
@@ -57,6 +67,7 @@ impl Policy for Trust {
                     return Ok(());
                 }
                 require(&Approval::once("sign", pattern, &changed, library), || prompt::sign(&changed, library), call)
+                    .map(drop)
             }
             Request::Store { item, replaces, is_replacement, from_project, .. } => {
                 // What the user space says to models holds in every project. Tools need no such
@@ -68,7 +79,7 @@ impl Policy for Trust {
                 }
                 let approval =
                     Approval::once(&format!("store in {}", item.space()), item.id().as_str(), &[item], library);
-                require(&approval, || prompt::store(item, replaces, library), call)
+                require(&approval, || prompt::store(item, replaces, library), call).map(drop)
             }
             _ => {
                 Err(Error::new(Code::Denied, "This policy does not know the request.", "Upgrade RYE along with Lilux."))
@@ -79,47 +90,73 @@ impl Policy for Trust {
     fn record(&self, record: &Record<'_>, call: &Call) {
         audit::attempt(record, call);
         telemetry::count(record, call.library());
+        let changed = record.item.filter(|_| record.failure == Some(Code::ChangedUpstream));
+        if let Some(extension) = changed.and_then(|item| Installed::of_item(item, call.library())) {
+            extension.mark_outdated(true, call.library());
+        }
     }
 }
 
-fn run(chain: &Chain, needs: &Needs, call: &Call) -> Result<()> {
-    let library = call.library();
+fn run(chain: &Chain, needs: &Needs, parameters: &Object, call: &Call) -> Result<()> {
+    let (library, item) = (call.library(), &chain.head().item);
     if needs.reads_project {
-        enter_project(chain.head().item.id().as_str(), call)?;
+        enter_project(item.id().as_str(), call)?;
     }
-    if !needs.permissions.is_empty() {
-        let wanted = Approval::run(chain, needs, library);
-        require(&wanted, || prompt::run(chain, needs, &wanted, library), call)?;
-        // A person has approved these very digests, which outranks what a repository pins.
-        if wanted.stored(library).is_some_and(|approval| approval.chain == wanted.chain) {
-            return Ok(());
+    if needs.is_default() {
+        return lockfile::check(chain, library);
+    } else if let Some(grant) = grant::covering(chain, needs, library) {
+        return grant::exercise(&grant, chain, parameters, call);
+    }
+    let wanted = Approval::run(chain, needs, library);
+    if let Some(extension) = wanted.granted(library).is_none().then(|| Installed::of_item(item, library)).flatten() {
+        let (whole, prompt) = grant::for_installed(&extension, call)?;
+        require(&whole, || prompt, call)?;
+        if let Some(grant) = grant::covering(chain, needs, library) {
+            return grant::exercise(&grant, chain, parameters, call);
         }
     }
-    lockfile::check(chain, library)
+    let granted = require(&wanted, || prompt::run(chain, needs, &wanted, library), call)?;
+    // A person has approved these very digests, which outranks what a repository pins.
+    if granted.chain == wanted.chain { Ok(()) } else { lockfile::check(chain, library) }
+}
+
+/// A draft runs unsigned, so a person who approves each signing approves each trial too.
+fn trial(chain: &Chain, needs: &Needs, call: &Call) -> Result<()> {
+    let (library, mut needs) = (call.library(), needs.clone());
+    if let Some(scratch) = library.project().filter(|_| library.is_scratch()) {
+        for paths in [&mut needs.permissions.read, &mut needs.permissions.write] {
+            paths.retain(|path| !std::path::Path::new(path).starts_with(scratch));
+        }
+        needs.reads_project = false;
+    } else if needs.reads_project {
+        enter_project(chain.head().item.id().as_str(), call)?;
+    }
+    if needs.is_default() && !library.settings::<Settings>("approvals")?.sign {
+        return Ok(());
+    }
+    let wanted = Approval::trial(chain, &needs, library);
+    require(&wanted, || prompt::run(chain, &needs, &wanted, library), call).map(drop)
 }
 
 fn enter_project(tool: &str, call: &Call) -> Result<()> {
     match call.library().project().filter(|_| call.library().is_foreign()) {
-        Some(folder) => require(&Approval::folder(folder, tool), || prompt::folder(folder, Some(tool)), call),
+        Some(folder) => require(&Approval::folder(folder, tool), || prompt::folder(folder, Some(tool)), call).map(drop),
         None => Ok(()),
     }
 }
 
-/// Passes if a person has approved, or does so now.
-fn require(wanted: &Approval, prompt: impl FnOnce() -> Prompt, call: &Call) -> Result<()> {
-    let library = call.library();
-    if wanted.redeem(library) {
-        return Ok(());
+/// Passes if a person has approved, or does so now. Returns what they granted.
+fn require(wanted: &Approval, prompt: impl FnOnce() -> Prompt, call: &Call) -> Result<Approval> {
+    let (library, client) = (call.library(), call.client());
+    if let Some(granted) = wanted.redeem(library) {
+        return Ok(granted);
     }
     let (prompt, command) = (prompt(), library.spell_command(&["approve", &wanted.id]));
-    let may_ask = !library.settings::<Settings>("approvals")?.terminal_only;
-    let question = prompt.abridged(&command);
-    match may_ask.then(|| call.client().ask(&question)).flatten() {
-        Some(answer) => {
-            wanted.settle(answer, call)?;
-            wanted.redeem(library);
-            Ok(())
-        }
+    let may_ask = client.is_terminal() || !library.settings::<Settings>("approvals")?.terminal_only;
+    let question = if client.is_terminal() { prompt.in_full() } else { prompt.abridged(&command) };
+    match may_ask.then(|| question.answers.get(client.ask(&question)?)).flatten() {
+        Some(answer) => wanted.settle(answer, call).inspect(|_| drop(wanted.redeem(library))),
+        None if client.is_terminal() => Err(operator::nobody()),
         None => {
             waiting::add(wanted, &prompt, library);
             let hint = format!(

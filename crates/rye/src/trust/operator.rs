@@ -9,12 +9,12 @@ use lilux::{Call, Code, Error, Item, Overwrite, Result};
 use serde_json::json;
 
 use super::{
-    approvals::{self, Approval, Subject},
-    audit, lockfile,
+    approvals::{Approval, Subject},
+    audit, grant, lockfile,
     prompt::{self, Prompt},
     waiting::{self, Waiting},
 };
-use crate::signature::keys;
+use crate::{extension::Installed, signature::keys};
 
 /// Asks about the item `id`, and about whatever waits under that id. Without an id, asks about
 /// all that waits in the project. An absolute path, or `.`, names a folder.
@@ -53,9 +53,18 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<String>> {
             }
         }
     }
+    if let Some(extension) = id.and_then(|id| Installed::find(id, None, library).ok()) {
+        if !has_asked {
+            note(approve_extension(&extension, call));
+        }
+        return failure.map_or(Ok(done), Err);
+    }
     // An item that waits to be signed or saved may not be able to run yet.
     let is_ready = |item: &Result<Item>| {
-        item.as_ref().is_ok_and(|item| call.examine(item).is_ok_and(|(_, needs)| !needs.permissions.is_empty()))
+        item.as_ref().is_ok_and(|item| {
+            call.examine(item)
+                .is_ok_and(|(chain, needs)| !needs.is_default() && grant::covering(&chain, &needs, library).is_none())
+        })
     };
     if let Some(item) = item.filter(|item| !has_asked || is_ready(item)) {
         note(item.and_then(|item| approve_item(&item, call)));
@@ -71,9 +80,17 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<String>> {
     failure.map_or(Ok(done), Err)
 }
 
+fn approve_extension(extension: &Installed, call: &Call) -> Result<String> {
+    let (whole, prompt) = grant::for_installed(extension, call)?;
+    ask(&whole, &prompt, call)
+}
+
 fn approve_item(item: &Item, call: &Call) -> Result<String> {
     let (library, id) = (call.library(), item.id().as_str());
     let (chain, needs) = call.examine(item)?;
+    if let Some(extension) = Installed::of_item(item, library).filter(|_| !needs.is_default()) {
+        return approve_extension(&extension, call);
+    }
     let mut wanted = Approval::run(&chain, &needs, library);
     // The server's sandbox can differ from this terminal's, and it is the server that must be answered.
     let is_same = |waiting: &Waiting| {
@@ -85,7 +102,7 @@ fn approve_item(item: &Item, call: &Call) -> Result<String> {
             wanted.files = files;
             prompt
         }
-        None if needs.permissions.is_empty() => {
+        None if needs.is_default() => {
             return Ok(format!("{id:?} asks for nothing beyond the confined default, so it needs no approval."));
         }
         None => prompt::run(&chain, &needs, &wanted, library),
@@ -95,15 +112,14 @@ fn approve_item(item: &Item, call: &Call) -> Result<String> {
     Ok(line)
 }
 
+pub(super) fn nobody() -> Error {
+    let message = "Nothing was approved: there is no terminal to ask at.";
+    Error::new(Code::NeedsApproval, message, "Run this command in a terminal.")
+}
+
 fn ask(approval: &Approval, prompt: &Prompt, call: &Call) -> Result<String> {
-    let nobody = || {
-        Error::new(
-            Code::NeedsApproval,
-            "Nothing was approved: there is no terminal to ask at.",
-            "Run this command in a terminal.",
-        )
-    };
-    let answer = call.client().ask(&prompt.in_full()).ok_or_else(nobody)?;
+    let question = prompt.in_full();
+    let answer = call.client().ask(&question).filter(|&answer| answer < question.answers.len()).ok_or_else(nobody)?;
     let declined = || {
         Error::new(
             Code::Denied,
@@ -111,7 +127,7 @@ fn ask(approval: &Approval, prompt: &Prompt, call: &Call) -> Result<String> {
             "Run this again if you change your mind.",
         )
     };
-    approval.settle(answer, call).map_err(|error| if answer == 0 { declined() } else { error })?;
+    approval.settle(question.answers[answer], call).map_err(|error| if answer == 0 { declined() } else { error })?;
     Ok(format!("Approved {}.", spell(approval)))
 }
 
@@ -148,7 +164,7 @@ pub fn revoke(id: &str, call: &Call) -> Result<Vec<String>> {
         return Err(Error::new(Code::NotFound, format!("{id:?} has no approval here."), "Check the id and --project."));
     }
     let remove = |approval: &Approval| {
-        let path = approvals::folder(library).join(approval.file_name());
+        let path = approval.path(library);
         std::fs::remove_file(&path).map_err(|error| Error::io("remove", &path, &error))?;
         audit::decision(approval, "revoked", call);
         Ok(format!("Revoked {}.", spell(approval)))

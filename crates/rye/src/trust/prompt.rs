@@ -1,20 +1,34 @@
-//! What a person is shown before they approve.
-//!
-//! Whatever an item or a model wrote is either in quotes on one line, or behind a `|` margin,
-//! with every control and invisible character spelled out. So it cannot pass for our words.
+//! What a person is asked. An item's or a model's words are in quotes, or in `review`'s margin.
 
-use std::{collections::BTreeMap, path::Path, time::Duration};
+use std::{collections::BTreeMap, path::Path};
 
-use lilux::{Chain, Item, Library, Needs, Network, Question};
+use lilux::{Chain, Effects, Item, Library, Needs, Network, Object, Permissions, Question, Space};
 use serde::{Deserialize, Serialize};
-use similar::TextDiff;
 
-use super::approvals::{Approval, RUN_ANSWERS, texts};
+use super::{
+    approvals::{Approval, Subject, texts},
+    grant,
+    review::{diff, margin, spelled_out},
+};
 
-/// A longer line is broken, so that a terminal never wraps it out of the margin.
-const WIDTH: usize = 74;
-/// How much of a diff fits in a client's dialog.
+pub(super) const APPROVE: &str = "approve";
+pub(super) const ANY_VERSION: &str = "approve any version with these permissions";
+pub(super) const READ_ONLY: &str = "approve the tools that only read, and ask before each write";
+
+/// How much of a diff fits in a client's dialog, and at a terminal.
 const DIALOG_LINES: usize = 40;
+const TERMINAL_LINES: usize = 5000;
+
+/// The ways to say yes.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Offer {
+    Plain,
+    AnyVersion,
+    Levels,
+    /// A plain yes keeps the level that the person picked before.
+    ReadOnlyFirst,
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Prompt {
@@ -23,73 +37,38 @@ pub(crate) struct Prompt {
     lines: Vec<String>,
     /// The text under review, with its heading.
     review: Vec<String>,
-    offers_any_version: bool,
+    offer: Offer,
 }
 
 impl Prompt {
     pub(super) fn in_full(&self) -> Question {
-        self.question(&self.review)
+        self.question(TERMINAL_LINES, String::new())
     }
 
     pub(super) fn abridged(&self, command: &str) -> Question {
-        let mut review = self.review.clone();
-        if review.len() > DIALOG_LINES {
-            let more = format!(
-                "{} more lines are not shown. To read them, run: {}",
-                review.len() - DIALOG_LINES,
-                spelled_out(command)
-            );
-            review.splice(DIALOG_LINES.., [more]);
-        }
-        self.question(&review)
+        self.question(DIALOG_LINES, format!(" To read them, run: {}", spelled_out(command)))
     }
 
     /// The permissions come last, next to the answer, where a long diff cannot scroll them away.
-    fn question(&self, review: &[String]) -> Question {
-        let lines = self.lines[..1].iter().chain(review).chain(&self.lines[1..]);
-        let answers = &RUN_ANSWERS[..1 + usize::from(self.offers_any_version)];
+    fn question(&self, room: usize, way_to_more: String) -> Question {
+        let hidden = self.review.len().saturating_sub(room);
+        let more = (hidden > 0).then(|| format!("{hidden} more lines are not shown.{way_to_more}"));
+        let lines = self.lines[..1].iter().chain(self.review.iter().take(room)).chain(&more).chain(&self.lines[1..]);
+        let answers: &[_] = match self.offer {
+            Offer::Plain => &[APPROVE],
+            Offer::AnyVersion => &[APPROVE, ANY_VERSION],
+            Offer::Levels => &[APPROVE, READ_ONLY],
+            Offer::ReadOnlyFirst => &[READ_ONLY, APPROVE],
+        };
         Question::new(lines.map(String::as_str).collect::<Vec<_>>().join("\n"), answers)
     }
-}
-
-fn spelled_out(text: &str) -> String {
-    let spell = |c: char| if "\"'\\".contains(c) { c.to_string() } else { c.escape_debug().to_string() };
-    text.replace('\t', "    ").chars().map(spell).collect()
-}
-
-fn margin(text: &str) -> Vec<String> {
-    let broken = |line: &str| {
-        let chars: Vec<_> = spelled_out(line).chars().collect();
-        let rows: Vec<_> = chars.chunks(WIDTH).map(|row| format!("  | {}", String::from_iter(row))).collect();
-        if rows.is_empty() { vec!["  |".into()] } else { rows }
-    };
-    text.split_terminator('\n').flat_map(broken).collect()
-}
-
-fn diff(heading: &str, old: &BTreeMap<String, String>, new: &BTreeMap<String, String>) -> Vec<String> {
-    let mut lines = vec![String::new(), heading.into()];
-    for name in new.keys().chain(old.keys().filter(|name| !new.contains_key(*name))) {
-        let [before, after] = [old, new].map(|files| files.get(name).map_or("", String::as_str));
-        if old.get(name) != new.get(name) {
-            lines.push(format!("File {name:?}:"));
-            let changes = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(before, after);
-            let text = if old.is_empty() {
-                after.into()
-            } else {
-                changes.unified_diff().missing_newline_hint(false).to_string()
-            };
-            lines.extend(margin(&text));
-        }
-    }
-    if lines.len() == 2 { Vec::new() } else { lines }
 }
 
 fn name(item: &Item) -> String {
     format!("the {} {:?} ({} space)", item.kind(), item.id().as_str(), item.space())
 }
 
-pub(super) fn run(chain: &Chain, needs: &Needs, wanted: &Approval, library: &Library) -> Prompt {
-    let (item, permissions) = (&chain.head().item, &needs.permissions);
+fn abilities(permissions: &Permissions, library: &Library) -> Vec<String> {
     let mut abilities = Vec::new();
     if permissions.unconfined {
         abilities.push(
@@ -111,21 +90,39 @@ pub(super) fn run(chain: &Chain, needs: &Needs, wanted: &Approval, library: &Lib
     }
     abilities.extend(permissions.secrets.iter().map(|name| format!("use your secret {name}")));
     abilities.extend(permissions.calls.iter().map(|call| format!("make the calls {call:?}")));
+    abilities
+}
 
-    let mut lines = vec![format!("May {} run?", name(item)), String::new(), "It describes itself as:".into()];
-    lines
-        .extend(margin(&chain.head().definition.description.chars().take(300).collect::<String>()).into_iter().take(5));
-    lines.extend([String::new(), "It will be able to:".into()]);
+/// The lines that say what it can do and where, and the same in a sentence for the model.
+fn terms(needs: &Needs, wanted: &Approval, until: &str, library: &Library) -> (Vec<String>, String) {
+    let mut abilities = abilities(&needs.permissions, library);
+    abilities.extend(needs.extras.iter().map(|extra| spelled_out(extra)));
+    let mut lines = vec![String::new(), "It will be able to:".into()];
     lines.extend(abilities.iter().map(|ability| format!("- {ability}")));
-    if needs.reads_project && !permissions.unconfined {
+    if needs.reads_project && !needs.permissions.unconfined {
         lines.push("- read the project, as every tool can".into());
+    } else if abilities.is_empty() {
+        lines.push("- do nothing outside its sandbox".into());
     }
     lines.extend(needs.caveats.iter().map(|caveat| format!("Note: {caveat}")));
-    let place = wanted
-        .project
-        .as_ref()
-        .map_or_else(|| "in every project".into(), |project| format!("in the project {project:?}"));
-    lines.push(format!("An approval holds {place}, until the tool is edited."));
+    let in_one = |project| format!("in the project {project:?}");
+    lines.push(format!(
+        "An approval holds {}, {until}.",
+        wanted.project.as_ref().map_or_else(|| "in every project".into(), in_one)
+    ));
+    let asks: Vec<_> = abilities.iter().map(|ability| ability.lines().next().unwrap_or_default()).collect();
+    let asks = if asks.is_empty() { String::new() } else { format!("It asks to: {}. ", asks.join("; ")) };
+    (lines, format!("{asks}{}", needs.caveats.join(" ")))
+}
+
+pub(super) fn run(chain: &Chain, needs: &Needs, wanted: &Approval, library: &Library) -> Prompt {
+    let item = &chain.head().item;
+    let name = if wanted.subject == Subject::Try { format!("the draft {:?}", item.id().as_str()) } else { name(item) };
+    let mut lines = vec![format!("May {name} run?"), String::new(), "It describes itself as:".into()];
+    lines
+        .extend(margin(&chain.head().definition.description.chars().take(300).collect::<String>()).into_iter().take(5));
+    let (terms, asks) = terms(needs, wanted, "until the tool is edited", library);
+    lines.extend(terms);
 
     let last = wanted.stored(library);
     if let Some(last) = last.as_ref().filter(|last| last.permissions != wanted.permissions) {
@@ -135,13 +132,67 @@ pub(super) fn run(chain: &Chain, needs: &Needs, wanted: &Approval, library: &Lib
         Some(last) => diff("Changes since you last approved it:", &last.files, &wanted.files),
         None => diff("Its text:", &BTreeMap::new(), &wanted.files),
     };
-    let summary = format!(
-        "A person must approve {} before it runs. It asks to: {}. {}",
-        name(item),
-        abilities.iter().map(|ability| ability.lines().next().unwrap_or_default()).collect::<Vec<_>>().join("; "),
-        needs.caveats.join(" ")
-    );
-    Prompt { summary: summary.trim_end().into(), lines, review, offers_any_version: true }
+    let summary = format!("A person must approve {name} before it runs. {asks}");
+    Prompt { summary: summary.trim_end().into(), lines, review, offer: Offer::AnyVersion }
+}
+
+pub(super) fn extension(
+    question: String,
+    items: &[&(Chain, Needs)],
+    needs: &Needs,
+    wanted: &Approval,
+    review: Vec<String>,
+    library: &Library,
+) -> Prompt {
+    let is_writer = |(chain, needs): &&&(Chain, Needs)| {
+        !needs.is_default() && chain.head().definition.effects != Some(Effects::Read)
+    };
+    let writers = items.iter().filter(is_writer).count();
+    let (terms, asks) = terms(needs, wanted, "for each item until it is edited", library);
+    let of_them = if writers == 0 { String::new() } else { format!(", of which {writers} may change something") };
+    let mut lines = vec![question, String::new(), format!("It has {} item(s){of_them}.", items.len())];
+    lines.extend(terms);
+    let last = [Space::Project, Space::User].into_iter().find(|&space| wanted.subject == Subject::Extension { space });
+    let last = last.and_then(|space| grant::current(&wanted.id, space, library));
+    if let Some(last) = last.as_ref().filter(|last| last.permissions != wanted.permissions) {
+        lines.push(format!("These permissions differ from those approved on {}.", last.time));
+    }
+    let offer = match last {
+        Some(last) if last.read_only => Offer::ReadOnlyFirst,
+        _ if writers > 0 => Offer::Levels,
+        _ => Offer::Plain,
+    };
+    let summary = format!("A person must approve the extension {:?}. {asks}", wanted.id);
+    Prompt { summary: summary.trim_end().into(), lines, review, offer }
+}
+
+pub(super) fn write(chain: &Chain, parameters: &Object, library: &Library) -> Prompt {
+    let name = name(&chain.head().item);
+    let values = library.secrets().redact(&format!("{:#}", serde_json::json!(parameters)));
+    let review = [String::new(), "Its parameters:".into()].into_iter().chain(margin(&values)).collect();
+    let why = "It may change something, and you chose to be asked before each write.";
+    let summary = format!("The person asked to approve each call of {name}, since it may change something.");
+    Prompt {
+        summary,
+        lines: vec![format!("May {name} run once?"), String::new(), why.into()],
+        review,
+        offer: Offer::Plain,
+    }
+}
+
+pub(super) fn access(tool: &str, permissions: &Permissions, library: &Library) -> Prompt {
+    let abilities = abilities(permissions, library);
+    let mut lines = vec![format!("May {tool:?} do this for the model?"), String::new()];
+    lines.extend(abilities.iter().map(|ability| format!("- {ability}")));
+    let summary = format!("A person must approve before {tool:?} may {}.", abilities.join("; "));
+    Prompt { summary, lines, review: Vec::new(), offer: Offer::Plain }
+}
+
+pub(super) fn rollback(name: &str) -> Prompt {
+    let question = format!("May the model roll back the extension {name:?} (user space)?");
+    let why = "Its directives and knowledge are used in every project. With no earlier version, it is removed.";
+    let summary = format!("A person must approve before you roll back {name:?}.");
+    Prompt { summary, lines: vec![question, String::new(), why.into()], review: Vec::new(), offer: Offer::Plain }
 }
 
 fn whole_home(path: &Path, library: &Library) -> &'static str {
@@ -174,7 +225,7 @@ pub(super) fn folder(folder: &Path, tool: Option<&str>) -> Prompt {
         "Every signed tool will be able to read all of it but the .env files at its top, and items can be saved in its .ai/.".into(),
     ];
     let summary = format!("The server was not started in {folder:?}, so a person must approve that folder once.");
-    Prompt { summary, lines, review: Vec::new(), offers_any_version: false }
+    Prompt { summary, lines, review: Vec::new(), offer: Offer::Plain }
 }
 
 pub(super) fn sign(items: &[&Item], library: &Library) -> Prompt {
@@ -186,36 +237,18 @@ pub(super) fn sign(items: &[&Item], library: &Library) -> Prompt {
     lines.extend(items.iter().take(20).map(|item| format!("- {}", name(item))));
     lines.extend((items.len() > 20).then(|| format!("- and {} more", items.len() - 20)));
     let summary = "The person's settings require their approval for `sign`.".into();
-    Prompt { summary, lines, review: diff("Their text:", &BTreeMap::new(), &files), offers_any_version: false }
+    Prompt { summary, lines, review: diff("Their text:", &BTreeMap::new(), &files), offer: Offer::Plain }
 }
 
 pub(super) fn store(item: &Item, replaces: Option<&Item>, library: &Library) -> Prompt {
     let (verb, heading) = if replaces.is_some() { ("replace", "The changes:") } else { ("save", "Its text:") };
     let old = replaces.map(|old| texts(old, library)).unwrap_or_default();
-    let reach = if item.space() == lilux::Space::User { " Models will use it in every project." } else { "" };
+    let reach = if item.space() == Space::User { " Models will use it in every project." } else { "" };
     let lines = vec![
         format!("May the model {verb} {}?", name(item)),
         String::new(),
         format!("It goes to {:?}.{reach}", item.path()),
     ];
     let summary = format!("A person must approve before you {verb} {}.", name(item));
-    Prompt { summary, lines, review: diff(heading, &old, &texts(item, library)), offers_any_version: false }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(crate::seeded())]
-        #[test]
-        fn quoted_text_never_leaves_its_margin(text in "[a \n\r\t\u{1b}\u{85}\u{202e}\u{2028}\u{200b}]{0,200}") {
-            for line in margin(&text) {
-                prop_assert!(line.starts_with("  |") && line.len() <= WIDTH + 4);
-                prop_assert!(line.chars().all(|c| c == ' ' || c.is_ascii_graphic()));
-            }
-        }
-    }
+    Prompt { summary, lines, review: diff(heading, &old, &texts(item, library)), offer: Offer::Plain }
 }

@@ -5,8 +5,6 @@ use std::collections::BTreeMap;
 use lilux::{Code, Error, Library, Overwrite, Record, Result};
 use serde::{Deserialize, Serialize};
 
-use super::audit::lock;
-
 const FORMAT_VERSION: u32 = 1;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -45,7 +43,7 @@ pub(crate) fn read(library: &Library) -> Result<Telemetry> {
 }
 
 pub(crate) fn update(library: &Library, change: impl FnOnce(&mut Telemetry)) -> Result<()> {
-    let _held = lock("telemetry", library).map_err(|error| Error::io("lock", &path(library), &error))?;
+    let _held = library.lock("telemetry")?;
     let mut telemetry = Telemetry { version: FORMAT_VERSION, ..read(library)? };
     change(&mut telemetry);
     let text = serde_saphyr::to_string(&telemetry)
@@ -55,7 +53,7 @@ pub(crate) fn update(library: &Library, change: impl FnOnce(&mut Telemetry)) -> 
 
 pub(super) fn count(record: &Record<'_>, library: &Library) {
     let is_counted = record.action == "execute" && read(library).is_ok_and(|telemetry| telemetry.enabled);
-    let Some(item) = record.item.filter(|_| is_counted) else { return };
+    let Some(item) = record.item.filter(|item| is_counted && !library.is_draft(item)) else { return };
     let counted = update(library, |telemetry| {
         let counts = telemetry.items.entry(format!("{}:{}", item.kind(), item.id())).or_default();
         let milliseconds = record.duration.as_millis() as u64;

@@ -35,7 +35,7 @@ pub(super) fn add(approval: &Approval, prompt: &Prompt, library: &Library) {
     let path = folder(library).join(approval.file_name());
     let waiting = Waiting {
         version: FORMAT_VERSION,
-        project: library.project().map(Into::into),
+        project: library.callers_project().map(Into::into),
         approval,
         prompt: prompt.clone(),
     };

@@ -1,7 +1,11 @@
 //! The HTTP primitive.
 
+mod auth;
+mod body;
 mod cache;
+mod placement;
 mod request;
+mod response;
 pub(crate) mod retry;
 
 use std::{sync::OnceLock, time::Instant};
@@ -11,11 +15,9 @@ use rustls_platform_verifier::ConfigVerifierExt;
 use serde_json::Value;
 use url::Url;
 
-use self::request::{Config, Prepared};
-use super::{Primitive, invalid};
-use crate::{
-    Call, Chain, Code, Digest, Error, Needs, Network, Permissions, Problem, Result, Run, Space, error::shorten,
-};
+pub(super) use self::request::{Config, Prepared};
+use super::{Primitive, invalid, scope::plain};
+use crate::{Call, Chain, Code, Digest, Error, Needs, Network, Permissions, Problem, Result, Run, error::shorten};
 
 const MAX_REDIRECTS: usize = 10;
 
@@ -61,10 +63,10 @@ impl Primitive for Http {
         needs.permissions =
             Permissions { network: needs.permissions.network.clone(), ..secrets.resolve(&call.library)? };
         needs.names_project_path = false;
+        needs.reads_project = config.takes_files() && call.library.project().is_some();
         let (origin, named_by) = config.origin(&call.library)?;
         // A person knows where their own secrets lead, but not where a repository's do.
-        let space = chain.head().item.space();
-        if named_by.keys().any(|name| call.library.secret(name, space) != call.library.secret(name, Space::User)) {
+        if named_by.keys().any(|name| call.library.vault_of(&chain.head().item).is_from_project(name)) {
             needs.caveats.push(format!("The project's .ai/.env makes that address {:?}.", host_and_port(&origin)));
         }
         let shown = if named_by.is_empty() {
@@ -76,6 +78,7 @@ impl Primitive for Http {
         };
         if let Network::Hosts(hosts) = &mut needs.permissions.network {
             hosts.insert(shown);
+            hosts.extend(config.auth.iter().filter_map(|auth| auth.token_url().ok()?).map(|url| host_and_port(&url)));
         }
         Ok(())
     }
@@ -83,7 +86,8 @@ impl Primitive for Http {
     fn run(&self, run: &Run<'_>, call: &Call) -> Result<Value> {
         let chain = run.chain();
         let config = Config::of(chain).map_err(|problem| invalid(chain, problem))?;
-        let request = config.prepare(run, &call.library)?;
+        let request = config.prepare(run.parameters(), run.needs(), call)?;
+        let authorization = request.headers.get(header::AUTHORIZATION).cloned();
         let what = format!("{} {}", request.method, config.authority());
         let reply = call.wait(async {
             tokio::time::timeout(config.timeout, follow(request, &config, run, call)).await.unwrap_or_else(|_| {
@@ -93,11 +97,11 @@ impl Primitive for Http {
             })
         })?;
         let (status, wait) = (reply.status, retry::asked_wait(&reply.headers));
-        let text = call.wait(decode(reply))?;
-        let data = serde_json::from_str(&text).unwrap_or_else(|_| Value::from(text.as_str()));
+        let data = response::data(reply, config.event.as_deref(), call)?;
         if status.is_success() {
             return Ok(data);
         }
+        authorization.iter().filter(|_| status == StatusCode::UNAUTHORIZED).for_each(auth::discard);
         let hint = match (status.as_u16(), wait) {
             (_, Some(wait)) => {
                 format!("The server asks for a wait of {} s before the next call.", wait.as_secs())
@@ -106,20 +110,14 @@ impl Primitive for Http {
             (400..500, _) => "Check the parameters against the server's answer in `data`.".into(),
             _ => "The fault is the server's. If the request is safe to repeat, call again later.".into(),
         };
-        let message = format!("{what} answered {status}: {}", shorten(&call.library.secrets().redact(&text), 300));
+        let message =
+            format!("{what} answered {status}: {}", shorten(&call.library.secrets().redact(&plain(&data)), 300));
         Err(Error::new(Code::Failed, message, hint).with("http_status", status.as_u16()).with("data", data))
     }
 }
 
 fn host_and_port(url: &Url) -> String {
     format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default())
-}
-
-/// Text in the charset that the response names.
-async fn decode(reply: Reply) -> Result<String> {
-    let mut response = http::Response::new(reply.body);
-    *response.headers_mut() = reply.headers;
-    reqwest::Response::from(response).text().await.map_err(retry::unreachable)
 }
 
 /// Sends the request, and follows redirects as far as they stay on approved origins.
@@ -146,6 +144,7 @@ async fn follow(mut request: Prepared, config: &Config<'_>, run: &Run<'_>, call:
         if becomes_get {
             (request.method, request.body) = (Method::GET, None);
             request.headers.remove(header::CONTENT_TYPE);
+            request.headers.remove(header::CONTENT_LENGTH);
         }
         if next.origin() != home {
             let secrets = call.library.secrets();
@@ -158,7 +157,9 @@ async fn follow(mut request: Prepared, config: &Config<'_>, run: &Run<'_>, call:
                     format!(r#"To follow it, add {{"network": ["{target}"]}} to the tool's permissions and sign it."#);
                 return Err(Error::new(Code::Denied, message, hint));
             }
-            if holds_secret(next.as_str()) || request.body.as_deref().is_some_and(holds_secret) {
+            if holds_secret(next.as_str())
+                || request.body.as_ref().is_some_and(|body| holds_secret(&String::from_utf8_lossy(body)))
+            {
                 let message = format!("The server redirected to {target} in a way that would hand it a secret.");
                 return Err(Error::new(Code::Denied, message, "Point the tool's `url` at the final address."));
             }

@@ -3,15 +3,18 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
-use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-use super::retry::Retry;
+use super::{
+    auth::Auth,
+    body::{self, Body, form_pairs},
+    placement::{Place, Placement},
+    retry::Retry,
+};
 use crate::{
-    Chain, Code, Digest, Error, Library, Object, Problem, Result, Run,
+    Call, Chain, Code, Digest, Error, Library, Needs, Object, Problem, Result,
     primitives::{
         config_problem, invalid, percent_encode,
         scope::{Filled, Scope, implied_secrets, plain},
@@ -21,80 +24,102 @@ use crate::{
     },
 };
 
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Auth {
-    Bearer { token: String },
-    ApiKey { key: String, header: Option<String> },
-    Basic { username: String, password: String },
-    None,
-}
-
-pub(super) struct Config<'a> {
+pub(in crate::primitives) struct Config<'a> {
     chain: &'a Chain,
     url: String,
     /// Where the scheme, host and port end in `url`.
     authority_end: usize,
-    method: String,
+    method: Option<String>,
     headers: Object,
     query: Object,
-    auth: Option<Auth>,
+    cookies: Object,
+    placements: Vec<Placement>,
+    /// Where the parameters go that have no placement.
+    rest: Option<Place>,
+    content_type: Option<String>,
+    pub(super) auth: Option<Auth>,
+    pub(super) event: Option<String>,
     pub(super) retry: Retry,
     pub(super) timeout: Duration,
 }
 
-pub(super) struct Prepared {
+pub(in crate::primitives) struct Prepared {
     pub(super) method: Method,
-    pub(super) url: Url,
-    pub(super) headers: HeaderMap,
-    pub(super) body: Option<String>,
+    pub(in crate::primitives) url: Url,
+    pub(in crate::primitives) headers: HeaderMap,
+    pub(super) body: Option<Vec<u8>>,
     /// Whether it carries credentials.
     pub(super) is_private: bool,
 }
 
-impl<'a> Config<'a> {
-    pub(super) fn of(chain: &'a Chain) -> Result<Self, Problem> {
-        let url: String = setting(chain, "url")?.ok_or_else(|| config_problem(chain, "url", "is missing"))?;
-        let (mut authority_end, mut is_literal) = (0, true);
-        for (piece, source) in pieces(&url) {
-            match piece {
-                Piece::Text(text) => {
-                    let from = text.find("://").map_or(0, |at| at + 3);
-                    if let Some(end) = text[from..].find(['/', '?', '#']) {
-                        authority_end += from + end;
-                        break;
-                    }
-                }
-                Piece::Variable(name, _) if !chain.declares(name) => is_literal = false,
-                _ => {
-                    return Err(config_problem(
-                        chain,
-                        "url",
-                        format_args!("has {source} in its host, which must be fixed"),
-                    ));
+type Placed<'a> = [(Placement, &'a Value)];
+
+fn at<'a, 'b>(place: Place, placed: &'a Placed<'b>) -> impl Iterator<Item = &'a (Placement, &'b Value)> {
+    placed.iter().filter(move |(own, _)| own.place == place)
+}
+
+/// Where the scheme, host and port end. No parameter may stand in them.
+fn authority_end(url: &str, chain: &Chain) -> Result<usize, Problem> {
+    let (mut end, mut is_literal) = (0, true);
+    for (piece, source) in pieces(url) {
+        match piece {
+            Piece::Text(text) => {
+                let from = text.find("://").map_or(0, |at| at + 3);
+                if let Some(length) = text[from..].find(['/', '?', '#']) {
+                    end += from + length;
+                    break;
                 }
             }
-            authority_end += source.len();
+            Piece::Variable(name, _) if !chain.fills(name) => is_literal = false,
+            _ => {
+                return Err(config_problem(
+                    chain,
+                    "url",
+                    format_args!("has {source} in its host, which must be fixed"),
+                ));
+            }
         }
-        if is_literal && parse_url(&url[..authority_end]).is_none() {
-            return Err(config_problem(chain, "url", "must start with http:// or https:// and a host"));
-        }
-        let headers: Object = setting(chain, "headers")?.unwrap_or_default();
-        let is_wrong = |name: &&String| HeaderName::try_from(*name).is_err() || name.eq_ignore_ascii_case("host");
-        if let Some(name) = headers.keys().find(is_wrong) {
-            return Err(config_problem(chain, "headers", format_args!("cannot set {name:?}")));
-        }
-        Ok(Self {
-            method: setting(chain, "method")?.unwrap_or_else(|| "GET".into()),
+        end += source.len();
+    }
+    if is_literal && parse_url(&url[..end]).is_none() {
+        return Err(config_problem(chain, "url", "must start with http:// or https:// and a host"));
+    }
+    Ok(end)
+}
+
+impl<'a> Config<'a> {
+    pub(in crate::primitives) fn of(chain: &'a Chain) -> Result<Self, Problem> {
+        let url: String = setting(chain, "url")?.ok_or_else(|| config_problem(chain, "url", "is missing"))?;
+        let config = Self {
+            authority_end: authority_end(&url, chain)?,
+            method: setting(chain, "method")?,
+            headers: setting(chain, "headers")?.unwrap_or_default(),
             query: setting(chain, "query")?.unwrap_or_default(),
+            cookies: setting(chain, "cookies")?.unwrap_or_default(),
+            placements: setting(chain, "parameters")?.unwrap_or_default(),
+            rest: setting(chain, "rest")?,
+            content_type: setting(chain, "content_type")?,
             auth: setting(chain, "auth")?,
+            event: setting(chain, "event")?,
             retry: setting(chain, "retry")?.unwrap_or_default(),
-            timeout: time_limit(chain, 30.0)?,
+            timeout: time_limit(chain, "timeout", 30.0)?,
             chain,
             url,
-            authority_end,
-            headers,
-        })
+        };
+        let placed = config.placements.iter().filter(|own| own.place == Place::Header).map(|own| &own.name);
+        let is_wrong = |name: &&String| HeaderName::try_from(*name).is_err() || name.eq_ignore_ascii_case("host");
+        if let Some(name) = config.headers.keys().chain(placed).find(is_wrong) {
+            return Err(config_problem(chain, "headers", format_args!("cannot set {name:?}")));
+        } else if !matches!(config.rest, None | Some(Place::Query | Place::Field)) {
+            return Err(config_problem(chain, "rest", "must be `query` or `field`"));
+        } else if config.auth.as_ref().is_some_and(|auth| auth.token_url().is_err()) {
+            return Err(config_problem(
+                chain,
+                "auth",
+                "needs a `token_url` that is a fixed http:// or https:// address",
+            ));
+        }
+        Ok(config)
     }
 
     /// The scheme, host and port as the author wrote them.
@@ -102,8 +127,12 @@ impl<'a> Config<'a> {
         &self.url[..self.authority_end]
     }
 
+    pub(super) fn takes_files(&self) -> bool {
+        self.placements.iter().any(|own| own.file)
+    }
+
     pub(super) fn secrets(&self) -> BTreeMap<String, bool> {
-        let keys = ["url", "method", "headers", "query", "body", "auth"];
+        let keys = ["url", "method", "headers", "query", "cookies", "body", "auth"];
         implied_secrets(self.chain, [], keys.into_iter().filter_map(|key| self.chain.config().get(key)))
     }
 
@@ -123,30 +152,55 @@ impl<'a> Config<'a> {
         Ok((origin, named_by))
     }
 
-    pub(super) fn prepare(&self, run: &Run<'_>, library: &Library) -> Result<Prepared> {
-        let mut scope = Scope::new(self.chain, run.parameters());
+    /// Each given parameter that has a place, in the order of the configuration.
+    fn placed<'p>(&self, parameters: &'p Object) -> Vec<(Placement, &'p Value)> {
+        let listed = self.placements.iter().filter_map(|own| Some((own.clone(), parameters.get(own.parameter())?)));
+        // One that took the name of another on the wire could override it.
+        let is_free = |name: &str, place| {
+            !self.placements.iter().any(|own| own.parameter() == name || (own.name == name && own.place == place))
+                && (place != Place::Query || !self.query.contains_key(name))
+        };
+        let rest = parameters.iter().filter_map(|(name, value)| {
+            self.rest.filter(|&place| is_free(name, place)).map(|place| (Placement::new(name, place), value))
+        });
+        listed.chain(rest).collect()
+    }
+
+    pub(in crate::primitives) fn prepare(&self, parameters: &Object, needs: &Needs, call: &Call) -> Result<Prepared> {
+        let (library, placed) = (&call.library, self.placed(parameters));
+        let mut scope = Scope::new(self.chain, parameters);
         scope.resolve(self.secrets(), library)?;
-        let url = self.address(&scope)?;
-        let approved = match &run.needs().bindings[..] {
+        let url = self.address(&scope, &placed)?;
+        let approved = match &needs.bindings[..] {
             [] => self.origin(library)?.0.origin() == url.origin(),
             bindings => bindings.contains(&Digest::of([url.origin().ascii_serialization()]).to_string()),
         };
         if !approved {
-            return Err(Error::new(
-                Code::Denied,
-                "The request would go to a host that was not approved.",
-                "Call again.",
-            ));
+            let message = "The request would go to a host that was not approved.";
+            return Err(Error::new(Code::Denied, message, "Call again."));
         }
-        let method = scope.text(&self.method).to_uppercase();
-        let method = method
-            .parse()
-            .map_err(|_| Error::parameters("The HTTP method is not one.", "Use GET, POST or their like."))?;
 
-        let filled = self.headers.iter().filter_map(|(name, value)| Some((name.clone(), scope.value(value)?)));
-        let mut fields: Vec<_> =
-            filled.filter(|(_, value)| !value.is_null()).map(|(name, value)| (name, plain(&value))).collect();
-        fields.extend(self.auth.as_ref().and_then(|auth| auth.header(&scope, library)));
+        // What the configuration sets comes last, and so wins.
+        let given = at(Place::Header, &placed).filter(|(_, value)| !value.is_null());
+        let mut fields: Vec<_> = given.map(|(own, value)| (own.name.clone(), own.text(value))).collect();
+        let filled = |fields: &Object| {
+            let filled = fields.iter().filter_map(|(name, value)| Some((name.clone(), scope.value(value)?)));
+            filled
+                .filter(|(_, value)| !value.is_null() && value != "")
+                .map(|(name, value)| (name, plain(&value)))
+                .collect()
+        };
+        let (written, baked): (Vec<_>, Vec<_>) = (filled(&self.headers), filled(&self.cookies));
+        fields.extend(written);
+        let mut cookies: Vec<_> = at(Place::Cookie, &placed).flat_map(|(own, value)| own.pairs(value)).collect();
+        cookies.extend(baked.iter().map(|(name, value)| format!("{name}={}", value.replace(';', "%3B"))));
+        fields.extend((!cookies.is_empty()).then(|| ("Cookie".into(), cookies.join("; "))));
+        fields.extend(self.auth.as_ref().map(|auth| auth.header(&scope, call)).transpose()?.flatten());
+
+        let declared = fields.iter().rfind(|(name, _)| name.eq_ignore_ascii_case("content-type"));
+        let declared = declared.map(|(_, value)| value.as_str()).or(self.content_type.as_deref());
+        let body = self.body(&placed, declared, &scope, library)?;
+        fields.extend(body.as_ref().and_then(|body| Some(("Content-Type".into(), body.content_type.clone()?))));
         let mut headers = HeaderMap::new();
         for (name, value) in fields {
             let (Ok(key), Ok(value)) = (HeaderName::try_from(&name), HeaderValue::try_from(value)) else {
@@ -155,15 +209,49 @@ impl<'a> Config<'a> {
             };
             headers.insert(key, value);
         }
-        let body = self.chain.config().get("body").and_then(|template| body(template, &scope, &mut headers));
-        let is_private =
-            !scope.secrets.is_empty() || self.auth.is_some() || headers.contains_key(header::AUTHORIZATION);
-        Ok(Prepared { method, url, headers, body, is_private })
+        let usual = if body.is_some() { "POST" } else { "GET" };
+        let method = scope.text(self.method.as_deref().unwrap_or(usual)).to_uppercase().parse();
+        let method: Method =
+            method.map_err(|_| Error::parameters("The HTTP method is not one.", "Use GET, POST or their like."))?;
+        if body.is_none() && [Method::POST, Method::PUT, Method::PATCH].contains(&method) {
+            // Some servers refuse such a request unless it says that it is empty.
+            headers.insert(header::CONTENT_LENGTH, 0.into());
+        }
+        let is_private = !scope.secrets.is_empty()
+            || self.auth.is_some()
+            || [header::AUTHORIZATION, header::COOKIE].iter().any(|name| headers.contains_key(name));
+        Ok(Prepared { method, url, headers, body: body.map(|body| body.bytes), is_private })
     }
 
-    fn address(&self, scope: &Scope<'_>) -> Result<Url> {
-        let rest = &self.url[self.authority_end..];
-        let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
+    fn body(
+        &self,
+        placed: &Placed<'_>,
+        declared: Option<&str>,
+        scope: &Scope<'_>,
+        library: &Library,
+    ) -> Result<Option<Body>> {
+        let fields: Vec<_> = at(Place::Field, placed).cloned().collect();
+        match at(Place::Body, placed).find(|(_, value)| !value.is_null()) {
+            Some((own, value)) => body::of_value(own, value, declared, library).map(Some),
+            None if !fields.is_empty() => body::of_fields(&fields, declared, library).map(Some),
+            None => Ok(self.chain.config().get("body").and_then(|written| body::of_template(written, declared, scope))),
+        }
+    }
+
+    fn address(&self, scope: &Scope<'_>, placed: &Placed<'_>) -> Result<Url> {
+        let mut rest = self.url[self.authority_end..].to_owned();
+        for own in self.placements.iter().filter(|own| own.place == Place::Path) {
+            let value = at(Place::Path, placed).find(|(other, value)| other.name == own.name && !value.is_null());
+            // An empty segment would make it another route.
+            let text = value.map(|(_, value)| own.text(value)).filter(|text| !text.is_empty()).ok_or_else(|| {
+                Error::parameters(
+                    format!("`{}` is missing or empty.", own.parameter()),
+                    "It is part of the URL: give it.",
+                )
+            })?;
+            rest = rest.replace(&format!("{{{}}}", own.name), &text);
+        }
+        let (path, query) = rest.split_once('?').unwrap_or((&rest, ""));
         let mut address = scope.text(self.authority());
         if address.ends_with('/') && path.starts_with('/') {
             address.pop();
@@ -181,7 +269,11 @@ impl<'a> Config<'a> {
         };
         let written = query.split('&').filter(|pair| !pair.is_empty() && !is_absent(pair));
         let mut pairs: Vec<_> = written.map(|pair| scope.escaped(pair, percent_encode)).collect();
-        pairs.extend(scope.value(&self.query.clone().into()).iter().flat_map(form_pairs));
+        pairs.extend(at(Place::Query, placed).flat_map(|(own, value)| own.pairs(value)));
+        let is_unset =
+            |template: &Value| template.as_str().is_some_and(|t| t.ends_with(":-}") && scope.text(t).is_empty());
+        let own: Value = self.query.iter().filter(|(_, value)| !is_unset(value)).map(|(k, v)| (k, v.clone())).collect();
+        pairs.extend(scope.value(&own).iter().flat_map(form_pairs));
         if !pairs.is_empty() {
             address = format!("{address}{}{}", if address.contains('?') { '&' } else { '?' }, pairs.join("&"));
         }
@@ -190,59 +282,6 @@ impl<'a> Config<'a> {
     }
 }
 
-impl Auth {
-    fn header(&self, scope: &Scope<'_>, library: &Library) -> Option<(String, String)> {
-        Some(match self {
-            Self::Bearer { token } => ("Authorization".into(), format!("Bearer {}", scope.text(token))),
-            Self::ApiKey { key, header } => (header.as_deref().unwrap_or("X-API-Key").into(), scope.text(key)),
-            Self::Basic { username, password } => {
-                let credentials = BASE64_STANDARD.encode(format!("{}:{}", scope.text(username), scope.text(password)));
-                library.secrets().conceal("credentials", &credentials);
-                ("Authorization".into(), format!("Basic {credentials}"))
-            }
-            Self::None => return None,
-        })
-    }
-}
-
-fn parse_url(text: &str) -> Option<Url> {
+pub(super) fn parse_url(text: &str) -> Option<Url> {
     Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.has_host())
-}
-
-/// `name=value` for each field. A list repeats its name.
-fn form_pairs(fields: &Value) -> Vec<String> {
-    let pairs = fields.as_object().into_iter().flatten().flat_map(|(name, value)| {
-        let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-        values.iter().filter(|value| !value.is_null()).map(move |value| (name, plain(value)))
-    });
-    pairs.map(|(name, value)| format!("{}={}", percent_encode(name), percent_encode(&value))).collect()
-}
-
-fn body(template: &Value, scope: &Scope<'_>, headers: &mut HeaderMap) -> Option<String> {
-    let declared = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or("").to_lowercase();
-    let is_form = declared.contains("x-www-form-urlencoded");
-    let in_json_string = |text: &str| {
-        let quoted = Value::from(text).to_string();
-        quoted[1..quoted.len() - 1].to_owned()
-    };
-    let looks_like_json = |text: &str| text.trim_start().starts_with("{\"") || text.trim_start().starts_with("{ \"");
-    let value = match template.as_str() {
-        Some(text) if pieces(text).nth(1).is_some() && is_form => {
-            return Some(scope.escaped(text, percent_encode));
-        }
-        Some(text) if pieces(text).nth(1).is_some() && (declared.contains("json") || looks_like_json(text)) => {
-            headers.entry(header::CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
-            return Some(scope.escaped(text, in_json_string));
-        }
-        _ => scope.value(template)?,
-    };
-    match value {
-        Value::Null => None,
-        Value::String(text) => Some(text),
-        fields if is_form => Some(form_pairs(&fields).join("&")),
-        value => {
-            headers.entry(header::CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
-            Some(value.to_string())
-        }
-    }
 }

@@ -2,10 +2,12 @@
 
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
     interpreter::{self, Toolchain},
+    packages::Packages,
     shell,
 };
 use crate::{
@@ -39,7 +41,9 @@ const DESKTOP: [&str; 5] =
 type Variables = Vec<(String, String)>;
 
 pub(super) struct Config {
+    /// Empty for the program of the first package.
     pub(super) command: String,
+    pub(super) packages: Option<Packages>,
     args: Vec<Value>,
     pub(super) cwd: Option<String>,
     pub(super) input: Option<Value>,
@@ -54,11 +58,18 @@ pub(super) struct Config {
 
 impl Config {
     pub(super) fn of(chain: &Chain) -> Result<Self, Problem> {
-        let command: String =
-            setting(chain, "command")?.ok_or_else(|| config_problem(chain, "command", "is missing"))?;
+        let packages: Option<Packages> = setting(chain, "packages")?;
+        if let Some(fault) = packages.as_ref().and_then(Packages::fault) {
+            return Err(config_problem(chain, "packages", fault));
+        }
+        let command = setting(chain, "command")?.or(packages.as_ref().map(|_| String::new()));
+        let command = command.ok_or_else(|| config_problem(chain, "command", "is missing"))?;
         let args: Vec<Value> = setting(chain, "args")?.unwrap_or_default();
         let files: BTreeMap<String, String> = setting(chain, "files")?.unwrap_or_default();
         let project_links: Vec<String> = setting(chain, "project_links")?.unwrap_or_default();
+        if let Some(error) = args.iter().filter(|arg| is_spelled(arg)).find_map(|arg| Spelled::deserialize(arg).err()) {
+            return Err(config_problem(chain, "args", format_args!("is wrong: {error}")));
+        }
         setting::<Object>(chain, "env")?;
         interpreter::Spec::of(chain)?;
         for (key, name) in
@@ -94,8 +105,9 @@ impl Config {
         Ok(Self {
             cwd: setting(chain, "cwd")?,
             input: setting(chain, "input_data")?,
-            timeout: time_limit(chain, 300.0)?,
+            timeout: time_limit(chain, "timeout", 300.0)?,
             command,
+            packages,
             args,
             files,
             project_links,
@@ -119,6 +131,9 @@ impl Config {
             match template.as_str() {
                 Some("{params_flags}") => args.extend(flags(parameters)),
                 Some(script) if Some(index) == self.script => args.push(shell::render(script, scope, &mut env)),
+                None if is_spelled(template) => {
+                    args.extend(Spelled::deserialize(template).iter().flat_map(|own| own.words(parameters)))
+                }
                 _ => args.extend(scope.value(template).filter(|value| !value.is_null()).as_ref().map(plain)),
             }
         }
@@ -141,6 +156,47 @@ impl Config {
             }
         }
         Ok((args, env))
+    }
+}
+
+/// An entry of `args` that says how a command line takes one parameter.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Spelled {
+    parameter: String,
+    /// Without one, the value is positional.
+    flag: Option<String>,
+    /// The flag for `false`.
+    off: Option<String>,
+    /// The flag comes before each member of a list, rather than once.
+    #[serde(default)]
+    repeat: bool,
+    /// The value is how many times the flag is given.
+    #[serde(default)]
+    count: bool,
+}
+
+fn is_spelled(arg: &Value) -> bool {
+    arg.get("parameter").is_some()
+}
+
+impl Spelled {
+    fn words(&self, parameters: &Object) -> Vec<String> {
+        let Some(value) = parameters.get(&self.parameter).filter(|value| !value.is_null()) else { return Vec::new() };
+        let members = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().map(plain);
+        let Some(flag) = &self.flag else { return members.collect() };
+        // Joined to its flag, a value cannot be taken for another option.
+        let with_flag = |text: String| match text.starts_with('-') {
+            true => vec![format!("{flag}{}{text}", if flag.starts_with("--") { "=" } else { "" })],
+            false => vec![flag.clone(), text],
+        };
+        match value {
+            Value::Bool(true) => vec![flag.clone()],
+            Value::Bool(false) => self.off.iter().cloned().collect(),
+            _ if self.count => vec![flag.clone(); value.as_u64().unwrap_or(0).min(100) as usize],
+            Value::Array(_) if !self.repeat => [flag.clone()].into_iter().chain(members).collect(),
+            _ => members.flat_map(with_flag).collect(),
+        }
     }
 }
 

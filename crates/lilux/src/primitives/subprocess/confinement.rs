@@ -10,6 +10,9 @@ use lilux_sandbox::{Confinement, abilities};
 use super::{command::CERTIFICATES, interpreter::Toolchain};
 use crate::{Error, Library, Needs, Network, Permissions, Result, permissions::ENV_FILES};
 
+/// The scratch folder's name, within the snapshot's.
+pub(super) const SCRATCH: &str = "tmp";
+
 /// Installed software.
 const SYSTEM: [&str; 10] =
     ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store", "/opt/homebrew", "/snap"];
@@ -82,7 +85,7 @@ pub(super) fn of(
     permissions: &Permissions,
     toolchain: &Toolchain,
     snapshot: &Path,
-    scratch: &Path,
+    project: Option<&Path>,
     network: lilux_sandbox::Network,
     library: &Library,
 ) -> Confinement {
@@ -115,7 +118,7 @@ pub(super) fn of(
     }
     let sealed = library.sealed();
     read.retain(|path| !home.starts_with(path) && !sealed.iter().any(|sealed| path.starts_with(sealed)));
-    read.extend(declared.into_iter().chain(library.project().map(Path::to_owned)).chain([snapshot.into()]));
+    read.extend(declared.into_iter().chain(project.map(Path::to_owned)).chain([snapshot.into()]));
     // Each tree costs the kernel a rule, so drop those that another already covers.
     read.sort();
     read.dedup_by(|inner, outer| {
@@ -126,7 +129,7 @@ pub(super) fn of(
         let _ = std::fs::create_dir_all(&library.places().user);
         let _ = crate::Places::private_folder(library.places().state.clone());
     }
-    Confinement { read, write, hidden, scratch: scratch.into(), network }
+    Confinement { read, write, hidden, scratch: snapshot.join(SCRATCH), network }
 }
 
 /// The sandbox can grant only what exists, so a missing path is made first: a file if its name

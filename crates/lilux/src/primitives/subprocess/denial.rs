@@ -14,7 +14,10 @@ use crate::{Library, Network, Permissions, places::real_path};
 
 const READ_ONLY: [&str; 2] = ["Read-only file system", "EROFS"];
 const DENIED: [&str; 2] = ["Permission denied", "EACCES"];
-const NO_NETWORK: [&str; 11] = [
+const NO_NETWORK: [&str; 14] = [
+    "fetch failed",
+    "ENOTFOUND",
+    "EAI_AGAIN",
     "[Errno 1] Operation not permitted",
     "socket: Operation not permitted",
     "connect EPERM",
@@ -32,13 +35,13 @@ fn mentions(text: &str, phrases: &[&str]) -> bool {
     phrases.iter().any(|phrase| text.contains(phrase))
 }
 
-pub(super) fn explain(
-    text: &str,
-    job: &Job,
-    granted: &Permissions,
-    relay: &Relay,
-    library: &Library,
-) -> Option<String> {
+pub(super) enum Denial {
+    /// The permissions that would allow it.
+    Of(Value),
+    Unclear(&'static str),
+}
+
+pub(super) fn find(text: &str, job: &Job, granted: &Permissions, relay: &Relay, library: &Library) -> Option<Denial> {
     let confinement = job.confinement.as_ref()?;
     let (refused, scratch) = (relay.refused(), confinement.scratch.to_string_lossy());
     let is_missing_at_home = |line: &str| line.contains(&*scratch) && line.contains("No such file");
@@ -51,31 +54,60 @@ pub(super) fn explain(
             "If the sandbox denied a file that the tool needs, declare it in the tool's `read` or `write` permissions.";
         match file_permission(line, job, confinement, library) {
             Some(wanted) => wanted,
-            None => return Some(vague.into()),
+            None => return Some(Denial::Unclear(vague)),
         }
     } else if granted.network != Network::Any && mentions(text, &NO_NETWORK) {
         json!({"network": ["HOST:PORT"]})
     } else if job.env.iter().any(|(name, value)| name == "HOME" && *value == scratch)
         && text.lines().any(is_missing_at_home)
     {
-        return Some(
-            "In the sandbox `~` is an empty folder, until the tool declares a `read` or `write` path under `~`.".into(),
-        );
+        return Some(Denial::Unclear(
+            "In the sandbox `~` is an empty folder, until the tool declares a `read` or `write` path under `~`.",
+        ));
     } else {
         return None;
     };
-    Some(match Permissions::parse(&wanted).map(|wanted| wanted.resolve(library)) {
-        Ok(Err(never)) => format!("The sandbox denied this, and no permission allows it. {never}"),
-        _ => format!(
-            "The sandbox seems to have denied this. If the tool needs it, add {wanted} to its permissions \
-             (`PERMISSIONS` or `permissions:`), sign it, and call again; the person will be asked to approve.{}",
-            if wanted["write"].is_null() {
-                ""
-            } else {
-                " For a file whose name varies, ask for its folder, or use $TMPDIR."
+    Some(Denial::Of(wanted))
+}
+
+impl Denial {
+    fn advice(&self, library: &Library, remedy: impl Fn(&Value) -> String) -> String {
+        match self {
+            Self::Unclear(advice) => (*advice).into(),
+            Self::Of(wanted) => match Permissions::parse(wanted).map(|wanted| wanted.resolve(library)) {
+                Ok(Err(never)) => format!("The sandbox denied this, and no permission allows it. {never}"),
+                _ => format!("The sandbox seems to have denied this. {}", remedy(wanted)),
+            },
+        }
+    }
+
+    /// For a tool that its caller can edit.
+    pub(super) fn for_author(&self, library: &Library) -> String {
+        self.advice(library, |wanted| {
+            let varying = " For a file whose name varies, ask for its folder, or use $TMPDIR.";
+            format!(
+                "If the tool needs it, add {wanted} to its permissions (`PERMISSIONS` or `permissions:`), sign it, \
+                 and call again; the person will be asked to approve.{}",
+                if wanted["write"].is_null() { "" } else { varying }
+            )
+        })
+    }
+
+    /// For a server that was imported as the extension `name`.
+    pub(super) fn for_importer(&self, name: &str, library: &Library) -> String {
+        self.advice(library, |wanted| {
+            let flags = [("read", "--read"), ("write", "--write"), ("network", "--allow-host")];
+            let entries = |(key, flag)| {
+                wanted[key].as_array().into_iter().flatten().flat_map(move |own| [Some(flag), own.as_str()])
+            };
+            let words: Vec<_> = flags.into_iter().flat_map(entries).flatten().collect();
+            if library.is_preview() {
+                return format!("If the server needs it, add it again with {}.", words.join(" "));
             }
-        ),
-    })
+            let command = library.spell_command(&[&["update", name], &words[..]].concat());
+            format!("If the server needs it, the person can grant it in a terminal: {command}")
+        })
+    }
 }
 
 /// The path is in quotes (Python, Node, coreutils), or is the word before a colon (shells, tar).
@@ -90,7 +122,9 @@ fn named_path(line: &str, cwd: &Path) -> Option<PathBuf> {
 fn file_permission(line: &str, job: &Job, confinement: &Confinement, library: &Library) -> Option<Value> {
     let path = named_path(line, &job.cwd)?;
     let within = |roots: &[PathBuf]| roots.iter().any(|root| path.starts_with(root));
-    let is_readable = library.readable(&path).is_ok() || (within(&confinement.read) && !within(&confinement.hidden));
+    let reads_project = library.project().is_some_and(|project| job.cwd.starts_with(project));
+    let is_readable = (reads_project && library.readable(&path).is_ok())
+        || (within(&confinement.read) && !within(&confinement.hidden));
     let access = match (mentions(line, &READ_ONLY), is_readable || !path.exists()) {
         (true, _) => "write",
         (false, false) => "read",

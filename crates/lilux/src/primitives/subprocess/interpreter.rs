@@ -72,6 +72,10 @@ impl Spec {
         Ok(Some(Self { is_bundled: link.item.space() == Space::Bundled, ..spec }))
     }
 
+    pub(super) fn is_python(&self) -> bool {
+        self.names().any(|name| name.starts_with("python"))
+    }
+
     fn names(&self) -> impl Iterator<Item = &String> {
         self.binary.iter().chain(&self.candidates).chain(&self.fallback)
     }
@@ -84,10 +88,15 @@ impl Spec {
     }
 }
 
+/// The project, if the tool takes programs and packages from it.
+fn own_project<'a>(chain: &Chain, library: &'a Library) -> Option<&'a Path> {
+    let stands_alone = chain.is_server() || chain.config().contains_key("packages");
+    library.project().filter(|_| chain.head().item.space() == Space::Project && !stands_alone)
+}
+
 /// The interpreter that the project brings for a tool of its own, if it does.
 pub(super) fn of_project(chain: &Chain, library: &Library) -> Option<PathBuf> {
-    let project = library.project().filter(|_| chain.head().item.space() == Space::Project)?;
-    Spec::of(chain).ok()??.in_project(project)
+    Spec::of(chain).ok()??.in_project(own_project(chain, library)?)
 }
 
 /// The programs that one run can start.
@@ -100,14 +109,14 @@ pub(super) struct Toolchain {
 }
 
 impl Toolchain {
-    pub(super) fn of(chain: &Chain, call: &Call) -> Result<Self> {
+    /// The programs on the server's `PATH`.
+    pub(super) fn of_path(own_project: Option<&Path>, call: &Call) -> Self {
         static PATH: LazyLock<Vec<(PathBuf, PathBuf)>> = LazyLock::new(|| {
             let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
             let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
             folders.map(|folder| (real_path(&folder), folder)).collect()
         });
         let (project, home) = (call.library.project(), call.library.places().home.clone());
-        let own_project = project.filter(|_| chain.head().item.space() == Space::Project);
         let mut toolchain = Self { folders: Vec::new(), read: Vec::new(), variables: BTreeMap::new(), home };
         for (real, folder) in PATH.iter() {
             let in_project = project.is_some_and(|project| real.starts_with(project) || folder.starts_with(project));
@@ -116,7 +125,12 @@ impl Toolchain {
             }
             toolchain.folders.extend((!in_project || own_project.is_some()).then(|| folder.clone()));
         }
+        toolchain
+    }
 
+    pub(super) fn of(chain: &Chain, call: &Call) -> Result<Self> {
+        let own_project = own_project(chain, &call.library);
+        let mut toolchain = Self::of_path(own_project, call);
         if let Ok(Some(spec)) = Spec::of(chain) {
             let program = toolchain.interpreter(&spec, own_project, call)?;
             // Its children should get the same one, and not by way of a shim. The order is otherwise kept.
@@ -172,7 +186,7 @@ impl Toolchain {
 
     /// A virtual environment links to an interpreter that may be anywhere. The link is the
     /// project's word, so it opens only what looks like an installation of Python.
-    fn admit_base_python(&mut self, link: &Path) {
+    pub(super) fn admit_base_python(&mut self, link: &Path) {
         let Ok(target) = link.canonicalize() else { return };
         let is_python = target.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"python"));
         target
@@ -196,6 +210,10 @@ impl Toolchain {
         })?;
         self.admit_program(&program, call);
         Ok(program)
+    }
+
+    pub(super) fn prefer(&mut self, folder: PathBuf) {
+        self.folders.insert(0, folder);
     }
 
     pub(super) fn search_path(&self) -> String {
@@ -249,14 +267,38 @@ fn locate(program: &Path, arguments: &[String], call: &Call) -> Option<Arc<Locat
     if let Some(known) = KNOWN.lock().get(program).filter(|known| known.program.exists()) {
         return Some(known.clone());
     }
-    let ask = async {
-        let mut command = tokio::process::Command::new(program);
-        command.args(arguments).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
-        Ok(tokio::time::timeout(LOCATE_PATIENCE, command.output()).await)
-    };
-    let mut located: Located = serde_json::from_slice(&call.wait(ask).ok()?.ok()?.ok()?.stdout).ok()?;
+    let mut located: Located = serde_json::from_slice(&ask(program, arguments, call)?).ok()?;
     located.read = located.read.iter().filter_map(|path| path.canonicalize().ok()).collect();
     let located = Arc::new(located);
     KNOWN.lock().insert(program.into(), located.clone());
     Some(located)
+}
+
+/// Runs one of the person's own programs outside the sandbox, to learn where something is.
+fn ask(program: &Path, arguments: &[impl AsRef<std::ffi::OsStr>], call: &Call) -> Option<Vec<u8>> {
+    let output = async {
+        let mut command = tokio::process::Command::new(program);
+        command.args(arguments).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
+        Ok(tokio::time::timeout(LOCATE_PATIENCE, command.output()).await)
+    };
+    Some(call.wait(output).ok()?.ok()?.ok()?.stdout)
+}
+
+/// The Python that uv would choose for `range`, which holds only digits and operators.
+pub(super) fn find_python(range: Option<&str>, toolchain: &mut Toolchain, call: &Call) -> Result<PathBuf> {
+    let uv = toolchain.program("uv", Path::new("/"), call)?;
+    let chosen = range.map(String::from).or_else(|| call.library.secrets().variable("RYE_PYTHON"));
+    let arguments: Vec<_> =
+        ["python", "find", "--system", "--no-project"].into_iter().chain(chosen.as_deref()).collect();
+    let python = PathBuf::from(String::from_utf8_lossy(&ask(&uv, &arguments, call).unwrap_or_default()).trim());
+    if !python.is_file() {
+        let message = format!("uv finds no Python {}.", chosen.unwrap_or_default());
+        return Err(crate::Error::new(
+            crate::Code::Failed,
+            message,
+            "Install one, for example with `uv python install`.",
+        ));
+    }
+    toolchain.admit_base_python(&python);
+    Ok(real_path(&python))
 }

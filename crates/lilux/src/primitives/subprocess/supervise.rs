@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use super::relay::Relay;
-use crate::{Call, Code, Error, ItemId, Result, call::cancelled, error::shorten, kernel::RUNTIME, settings::Limits};
+use crate::{Call, Code, Error, Result, call::cancelled, error::shorten, kernel::RUNTIME, settings::Limits};
 
 /// The signal for a write past the limit on a file's size.
 const SIGXFSZ: i32 = 25;
 const SIGXFSZ_IN_A_SHELL: i32 = 128 + SIGXFSZ;
 
 pub(super) struct Watch<'a> {
-    pub(super) id: &'a ItemId,
+    pub(super) name: &'a str,
     pub(super) timeout: Duration,
     pub(super) limits: Limits,
     pub(super) relay: &'a Relay,
@@ -43,7 +43,7 @@ impl Watch<'_> {
     /// When this returns, none of the tool's processes is left.
     pub(super) fn run(&self, warden: Warden, job: &Job, input: Vec<u8>) -> Result<Ended> {
         let lost = |error: io::Error| {
-            Error::new(Code::Failed, format!("`{}` could not be supervised: {error}", self.id), "Try again.")
+            Error::new(Code::Failed, format!("`{}` could not be supervised: {error}", self.name), "Try again.")
         };
         RUNTIME.block_on(async {
             let (mut running, streams) = warden.run(job).await.map_err(lost)?;
@@ -78,7 +78,7 @@ impl Ended {
     /// `explain` turns what a failed tool printed into a hint, if it looks like a denial.
     pub(super) fn into_data(self, watch: &Watch<'_>, explain: impl Fn(&str) -> Option<String>) -> Result<Value> {
         let Self { ending, stdout, stderr } = self;
-        let (id, limits, secrets) = (watch.id, watch.limits, watch.call.library.secrets());
+        let (id, limits, secrets) = (watch.name, watch.limits, watch.call.library.secrets());
         let tail = |text: &str| {
             let text = secrets.redact(text);
             text[text.ceil_char_boundary(text.len().saturating_sub(2000))..].trim().to_owned()

@@ -133,6 +133,32 @@ impl World {
         String::from_utf8(output.stdout).unwrap()
     }
 
+    /// Runs a command that must fail, as an unattended script would. Returns all that it printed.
+    pub(crate) fn fail(&self, arguments: &[&str]) -> String {
+        let output = self.command().env("RYE_UNATTENDED", "1").args(arguments).output().unwrap();
+        let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        assert_eq!(output.status.code(), Some(1), "{printed}");
+        printed
+    }
+
+    /// `add --yes`, with the words of `line`. `{root}` stands for the world's folder.
+    pub(crate) fn add(&self, line: &str) -> String {
+        let line = line.replace("{root}", self.root.to_str().unwrap());
+        self.operate(&["add", "--yes"].into_iter().chain(line.split(' ')).collect::<Vec<_>>())
+    }
+
+    /// Every file of both spaces, with its content.
+    pub(crate) fn library(&self) -> std::collections::BTreeMap<PathBuf, Vec<u8>> {
+        let files = [self.files("home/.ai"), self.files("project/.ai")].concat();
+        files.into_iter().map(|file| (file.clone(), std::fs::read(file).unwrap())).collect()
+    }
+
+    /// With the scripted MCP server in `servers/`.
+    pub(crate) fn with_server(self) -> Self {
+        self.write("servers/scripted.py", include_str!("scripted.py"));
+        self
+    }
+
     pub(crate) fn approve(&self, id: &str) -> String {
         self.operate(&["approve", id, "--yes"])
     }

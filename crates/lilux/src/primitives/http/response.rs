@@ -1,0 +1,82 @@
+//! A response's body as a result's `data`.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use http::header;
+use serde_json::{Value, json};
+
+use super::{Reply, retry};
+use crate::{Call, Result};
+
+fn json_or_text(text: &str) -> Value {
+    serde_json::from_str(text).unwrap_or_else(|_| text.into())
+}
+
+/// A stream of events or of JSON lines becomes a list. Of events, only those named `event` count,
+/// if one is named.
+pub(super) fn data(reply: Reply, event: Option<&str>, call: &Call) -> Result<Value> {
+    let declared = reply.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let (is_labelled, kind) = (declared.contains("charset"), declared.split(';').next().unwrap_or("").to_lowercase());
+    let media = ["image", "audio"].into_iter().find(|media| kind.starts_with(media) && !kind.ends_with("xml"));
+    if let Some(media) = media.filter(|_| !reply.body.is_empty()) {
+        call.attach(json!({"type": media, "mimeType": kind, "data": BASE64_STANDARD.encode(&reply.body)}))?;
+        return Ok(json!({"content_type": kind, "bytes": reply.body.len()}));
+    }
+    if !is_labelled && !kind.starts_with("text/") && std::str::from_utf8(&reply.body).is_err() {
+        let encoded = BASE64_STANDARD.encode(&reply.body);
+        return Ok(json!({"content_type": kind, "bytes": reply.body.len(), "base64": encoded}));
+    }
+    let mut response = http::Response::new(reply.body);
+    *response.headers_mut() = reply.headers;
+    let text = call.wait(async { reqwest::Response::from(response).text().await.map_err(retry::unreachable) })?;
+    Ok(match kind.trim() {
+        "text/event-stream" => {
+            let wanted = events(&text).into_iter().filter(|(name, _)| event.is_none_or(|event| event == name));
+            wanted.map(|(_, data)| json_or_text(&data)).collect()
+        }
+        "application/x-ndjson" | "application/jsonl" => {
+            text.lines().filter(|line| !line.trim().is_empty()).map(json_or_text).collect()
+        }
+        _ => json_or_text(&text),
+    })
+}
+
+/// The name and data of each server-sent event. One that the stream breaks off is dropped.
+fn events(text: &str) -> Vec<(String, String)> {
+    let (mut events, mut name, mut data) = (Vec::new(), "", Vec::new());
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    for line in text.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')) {
+        let (field, value) = line.split_once(':').unwrap_or((line, ""));
+        let value = value.strip_prefix(' ').unwrap_or(value);
+        match field {
+            "event" => name = value,
+            "data" => data.push(value),
+            _ if line.is_empty() => {
+                let own = if name.is_empty() { "message" } else { name };
+                events.extend((!data.is_empty()).then(|| (own.to_owned(), data.join("\n"))));
+                (name, data) = ("", Vec::new());
+            }
+            _ => {}
+        }
+    }
+    events
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn events_read_back_whatever_the_line_ends(
+            sent in prop::collection::vec(("[a-z]{1,3}", "[a: \n]{0,8}"), 0..4),
+            end in "(\n|\r\n|\r)",
+        ) {
+            let event = |(name, data): &(String, String)| format!(": note\nevent: {name}\ndata: {}\n\n", data.replace('\n', "\ndata: "));
+            let text = sent.iter().map(event).collect::<String>() + "data: cut off\n";
+            prop_assert_eq!(events(&text.replace('\n', &end)), sent);
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! From an authorized run to a job for a warden.
+
+use std::{
+    collections::BTreeMap,
+    io,
+    path::{Path, PathBuf},
+    sync::Once,
+    time::Duration,
+};
+
+use lilux_sandbox::{Job, Warden};
+
+use super::{
+    command::{self, Config},
+    confinement::{self, Placeholders},
+    interpreter::Toolchain,
+    packages::{Installed, Packages},
+    relay::Relay,
+};
+use crate::{
+    Call, Chain, Error, Library, Object, Places, Result, Run,
+    execution::output,
+    kernel::RUNTIME,
+    primitives::{
+        invalid,
+        scope::{Scope, plain},
+    },
+    settings::Limits,
+};
+
+/// A warden removes its folder. One that is this old was left by a crash of the machine.
+const ABANDONED: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// Beside the snapshot, so that a tool's own files cannot stand in for its runtime's.
+const RUNTIME_FOLDER: &str = "../runtime";
+
+#[derive(Clone, Copy)]
+pub(super) enum Role<'a> {
+    /// Works in the project, for one call.
+    Tool,
+    /// Works in a home of its own, and takes no parameters. On trial it has only its scratch folder.
+    Server { home: Option<&'a Path> },
+}
+
+pub(super) struct Launch {
+    pub(super) warden: Warden,
+    pub(super) job: Job,
+    pub(super) relay: Relay,
+    pub(super) placeholders: Placeholders,
+    pub(super) input: Vec<u8>,
+    pub(super) timeout: Duration,
+    /// Its packages, as they were installed.
+    pub(super) packages: Option<Packages>,
+}
+
+impl Launch {
+    pub(super) fn prepare(run: &Run<'_>, role: Role<'_>, call: &Call) -> Result<Self> {
+        let (chain, library, permissions) = (run.chain(), &call.library, &run.needs().permissions);
+        let config = Config::of(chain).map_err(|problem| invalid(chain, problem))?;
+        let (none, is_server) = (Object::new(), matches!(role, Role::Server { .. }));
+        let parameters = if is_server { &none } else { run.parameters() };
+        let home = if let Role::Server { home } = role { home } else { None };
+        let mut toolchain = Toolchain::of(chain, call)?;
+        let installed =
+            config.packages.as_ref().map(|own| own.install(is_server && home.is_none(), call)).transpose()?;
+        let installed = installed.map(|own| own.copied_to(home, call)).transpose()?;
+        installed.iter().for_each(|installed| installed.offer(chain, &mut toolchain));
+
+        let (warden, scratch) = warden(!permissions.unconfined, library)?;
+        let code = warden.folder().join("code");
+        let entry = lay_out(chain, &config, installed.as_ref(), &code, library)
+            .map_err(|error| Error::io("write", &code, &error))?;
+        let project = library.project().unwrap_or(&scratch);
+        let start = if is_server { home.unwrap_or(&scratch) } else { project };
+
+        let mut scope = Scope::new(chain, parameters);
+        scope.set("tool_path", &entry);
+        scope.set("tool_dir", &code);
+        scope.set("runtime_dir", &code.join(RUNTIME_FOLDER));
+        scope.set("project_path", project);
+        scope.variables = command::environment(permissions, &toolchain, &scratch, project, library);
+        if is_server && !permissions.unconfined {
+            scope
+                .variables
+                .retain(|name, _| !["RYE_PROJECT_PATH", "XDG_CACHE_HOME", "GIT_CONFIG_GLOBAL"].contains(&&**name));
+            scope.variables.insert("HOME".into(), start.to_string_lossy().into());
+        }
+        let mut secrets: BTreeMap<_, _> = permissions.secrets.iter().map(|name| (name.clone(), true)).collect();
+        secrets.extend(config.secrets(chain));
+        scope.resolve(secrets, library)?;
+
+        let cwd = config.cwd.as_ref().map_or_else(|| start.into(), |cwd| start.join(scope.text(cwd)));
+        let named = match &installed {
+            Some(installed) if config.command.is_empty() => installed.program(call)?,
+            _ => scope.text(&config.command),
+        };
+        let program = toolchain.program(&named, &cwd, call)?;
+        let (args, mut env) = config.arguments(&scope, parameters)?;
+        env.extend(scope.secrets.clone().into_iter().chain(scope.variables.clone()));
+        let (relay, mut placeholders, mut confinement) = (Relay::new(permissions), Placeholders::default(), None);
+        if !permissions.unconfined {
+            placeholders.create(permissions)?;
+            let network = relay.prepare(warden.folder(), &mut env)?;
+            let open = library.project().filter(|_| !is_server);
+            let mut own = confinement::of(permissions, &toolchain, warden.folder(), open, network, library);
+            own.read.extend(installed.iter().map(|installed| installed.store.clone()));
+            own.write.extend(home.map(Path::to_owned));
+            confinement = Some(own);
+        }
+        let input = config.input.as_ref().and_then(|input| scope.value(input)).as_ref().map(plain).unwrap_or_default();
+        Ok(Self {
+            job: Job { program, args, env, cwd, limits: tree(library.limits()?, is_server), confinement },
+            input: input.into_bytes(),
+            timeout: config.timeout,
+            packages: installed.map(|installed| installed.packages),
+            warden,
+            relay,
+            placeholders,
+        })
+    }
+}
+
+pub(super) fn tree(limits: Limits, is_lasting: bool) -> lilux_sandbox::Limits {
+    lilux_sandbox::Limits {
+        memory: limits.memory_mb.saturating_mul(1 << 20),
+        processes: limits.processes,
+        file_size: limits.file_mb.saturating_mul(1 << 20),
+        is_lasting,
+    }
+}
+
+/// A warden and its scratch folder. Snapshots live in the cache, which no write grant reaches.
+pub(super) fn warden(is_confined: bool, library: &Library) -> Result<(Warden, PathBuf)> {
+    static SWEPT: Once = Once::new();
+    let root = Places::private_folder(library.places().cache.join("run"))?;
+    SWEPT.call_once(|| output::sweep(&root, ABANDONED, u64::MAX));
+    let _reactor = RUNTIME.enter();
+    let warden = Warden::new(&root, is_confined).map_err(|error| Error::io("use", &root, &error))?;
+    let scratch = warden.folder().join(confinement::SCRATCH);
+    std::fs::create_dir(&scratch).map_err(|error| Error::io("create", &scratch, &error))?;
+    Ok((warden, scratch))
+}
+
+/// Writes the verified bytes to a private folder, and returns the entry file's path.
+fn lay_out(
+    chain: &Chain,
+    config: &Config,
+    installed: Option<&Installed>,
+    code: &Path,
+    library: &Library,
+) -> io::Result<PathBuf> {
+    let write = |name: &Path, bytes: &[u8]| {
+        let path = code.join(name);
+        if let Some(folder) = path.parent().filter(|folder| *folder != code) {
+            std::fs::create_dir_all(folder)?;
+        }
+        let mut options = std::fs::File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o500);
+        io::Write::write_all(&mut options.write(true).create_new(true).open(&path)?, bytes).map(|()| path)
+    };
+    std::fs::create_dir(code)?;
+    let item = &chain.head().item;
+    let entry = write(&item.entry_name(), item.text().as_bytes())?;
+    for (name, bytes) in item.helpers() {
+        write(Path::new(name), &bytes)?;
+    }
+    // Where two executors have a file of one name, the nearer to the tool wins.
+    for (name, bytes) in chain.links()[1..].iter().flat_map(|link| link.item.helpers()) {
+        let name = Path::new(RUNTIME_FOLDER).join(name);
+        if !code.join(&name).exists() {
+            write(&name, &bytes)?;
+        }
+    }
+    for (name, text) in config.files.iter().filter(|(name, _)| !code.join(name).exists()) {
+        write(Path::new(name), text.as_bytes())?;
+    }
+    let project = library.project().filter(|_| item.space() == crate::Space::Project);
+    let of_project = project.iter().flat_map(|project| config.project_links.iter().map(|name| (*project, &**name)));
+    for (folder, name) in installed.map(|own| (own.store.as_path(), "node_modules")).into_iter().chain(of_project) {
+        if folder.join(name).exists() && !code.join(name).exists() {
+            #[cfg(unix)]
+            std::os::unix::fs::symlink(folder.join(name), code.join(name))?;
+        }
+    }
+    Ok(entry)
+}

@@ -1,0 +1,275 @@
+//! A tool's `packages`: installed once, confined, with no secret and no project in reach.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use lilux_sandbox::Job;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{
+    command, confinement,
+    interpreter::{self, Spec, Toolchain},
+    launch,
+    relay::Relay,
+    supervise::Watch,
+};
+use crate::{Call, Chain, Code, Digest, Error, Network, Permissions, Places, Result};
+
+const PATIENCE: Duration = Duration::from_secs(600);
+const MAX_PACKAGES: usize = 64;
+const PYTHON_PROGRAMS: &str = if cfg!(windows) { "Scripts" } else { "bin" };
+
+/// Where the person's package managers look. An address with a password in it is not passed on.
+const MIRRORS: [&str; 4] = ["npm_config_registry", "NPM_CONFIG_REGISTRY", "UV_DEFAULT_INDEX", "UV_INDEX_URL"];
+
+/// Replaces what an earlier version shipped in `$1` by the content of `$2`, and keeps other files.
+const COPY: &str = r#"mkdir -p "$1" && cd "$1" || exit
+[ ! -f .shipped ] || xargs -0 rm -f < .shipped
+(cd "$2" && find . ! -type d -print0) > .shipped && cp -RP "$2/." . && printf %s "$2" > .source"#;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(in crate::primitives) struct Packages {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    npm: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pypi: Vec<String>,
+    /// The versions of Python that will do, such as `>=3.11`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    python: Option<String>,
+}
+
+pub(super) struct Installed {
+    pub(super) packages: Packages,
+    /// In the cache, where no tool can write.
+    pub(super) store: PathBuf,
+    /// Where they run from: the store, or a server's own copy of it.
+    folder: PathBuf,
+}
+
+/// The name in `name` or `name@range`. A git address or an alias has none.
+fn npm_name(spec: &str) -> Option<&str> {
+    let (name, range) = spec.match_indices('@').find(|(at, _)| *at > 0).map_or((spec, ""), |(at, _)| spec.split_at(at));
+    let is_plain = name.matches('/').count() == usize::from(name.starts_with('@')) && !name.contains([':', '\\']);
+    (is_plain && !name.contains("..") && !range.contains([':', '/'])).then_some(name)
+}
+
+/// The name and extras of a requirement that comes from the index and holds everywhere.
+fn pypi_name(spec: &str) -> Option<(&str, &str)> {
+    let (name, rest) =
+        spec.split_at(spec.find(|c: char| !c.is_alphanumeric() && !"._-".contains(c)).unwrap_or(spec.len()));
+    let extras = rest.split_inclusive(']').next().filter(|extras| extras.starts_with('[')).unwrap_or("");
+    (!rest.contains(['@', ';', ':', '/'])).then_some((name, extras))
+}
+
+fn is_version(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_digit())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || ".+-!".contains(c))
+}
+
+fn npm_manifest(folder: &Path, name: &str, call: &Call) -> Value {
+    let bytes = call.library.read(&folder.join("node_modules").join(name).join("package.json"), 1 << 20);
+    serde_json::from_slice(&bytes.unwrap_or_default()).unwrap_or_default()
+}
+
+impl Packages {
+    pub(super) fn fault(&self) -> Option<&'static str> {
+        let is_option = |spec: &String| !spec.starts_with(|c: char| c.is_alphanumeric() || c == '@');
+        let is_range = |range: &String| range.chars().all(|c| c.is_ascii_digit() || ".<>=!~, *".contains(c));
+        if !(1..=MAX_PACKAGES).contains(&(self.npm.len() + self.pypi.len())) {
+            Some("must list 1 to 64 packages under `npm` or `pypi`")
+        } else if self.npm.iter().chain(&self.pypi).any(is_option) {
+            Some("has an entry that does not start with a package's name")
+        } else {
+            (!self.python.iter().all(is_range)).then_some("has a `python` that is not a range such as >=3.11")
+        }
+    }
+
+    pub(super) fn describe(&self) -> String {
+        let names: Vec<_> = self.npm.iter().chain(&self.pypi).map(|spec| format!("{spec:?}")).collect();
+        format!("have {} installed, with the network open and no secret or file of yours in reach", names.join(", "))
+    }
+
+    fn store(&self, call: &Call) -> PathBuf {
+        let key = Digest::of([json!(self).to_string()]).to_string();
+        call.library.places().cache.join("packages-v1").join(&key[..32])
+    }
+
+    /// With `pin`, what was installed is kept and returned under its exact versions.
+    pub(super) fn install(&self, pin: bool, call: &Call) -> Result<Installed> {
+        let mut packages = self.clone();
+        let wanted = self.store(call);
+        // A virtual environment does not outlive the Python that it was made from.
+        if wanted.exists() && !self.pypi.is_empty() && !python_in(&wanted).exists() {
+            let _ = std::fs::remove_dir_all(&wanted);
+        }
+        if !wanted.exists() {
+            let root = Places::private_folder(wanted.with_file_name(""))?;
+            let stage = tempfile::tempdir_in(&root).map_err(|error| Error::io("use", &root, &error))?;
+            call.client().progress("installing packages", 0, 1);
+            self.fetch(stage.path(), call)?;
+            if pin {
+                packages = self.exact(stage.path(), call);
+            }
+            // If another server got there first, its copy serves.
+            let store = packages.store(call);
+            std::fs::rename(stage.path(), &store)
+                .or_else(|error| if store.exists() { Ok(()) } else { Err(Error::io("create", &store, &error)) })?;
+        }
+        let store = packages.store(call);
+        Ok(Installed { packages, folder: store.clone(), store })
+    }
+
+    fn fetch(&self, folder: &Path, call: &Call) -> Result<()> {
+        let (mut toolchain, place) = (Toolchain::of_path(None, call), folder.to_string_lossy());
+        if !self.npm.is_empty() {
+            let options = ["install", "--prefix", &place, "--no-audit", "--no-fund", "--no-update-notifier", "--"];
+            step("npm", &options, &self.npm, folder, None, &mut toolchain, call)?;
+        }
+        if !self.pypi.is_empty() {
+            let python = interpreter::find_python(self.python.as_deref(), &mut toolchain, call)?;
+            let options = ["venv", "--quiet", "--no-config", "--relocatable", "--allow-existing", "--python"];
+            let rest = [python.to_string_lossy().into(), place.to_string()];
+            step("uv", &options, &rest, folder, None, &mut toolchain, call)?;
+            // Bytecode now, since the store is read-only when the tool runs.
+            let options = ["pip", "install", "--quiet", "--no-config", "--compile-bytecode", "--python", &place, "--"];
+            step("uv", &options, &self.pypi, folder, None, &mut toolchain, call)?;
+        }
+        Ok(())
+    }
+
+    /// Names come from what was asked for: a package must not be able to pass itself off as another.
+    fn exact(&self, folder: &Path, call: &Call) -> Self {
+        let npm = |spec: &str| {
+            let name = npm_name(spec)?;
+            let manifest = npm_manifest(folder, name, call);
+            Some(format!("{name}@{}", manifest["version"].as_str().filter(|version| is_version(version))?))
+        };
+        let below =
+            |folder: PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let sites = below(folder.join("lib")).chain([folder.join("Lib")]).map(|path| path.join("site-packages"));
+        let records: Vec<_> =
+            sites.flat_map(below).filter_map(|path| Some(path.file_name()?.to_str()?.to_lowercase())).collect();
+        let pypi = |spec: &str| {
+            let (name, extras) = pypi_name(spec)?;
+            let start = format!("{}-", name.to_lowercase().replace(['-', '.'], "_"));
+            let version = records.iter().find_map(|record| record.strip_prefix(&start)?.strip_suffix(".dist-info"))?;
+            is_version(version).then(|| format!("{name}{extras}=={version}"))
+        };
+        let all = |specs: &[String], exact: &dyn Fn(&str) -> Option<String>| {
+            specs.iter().map(|spec| exact(spec).unwrap_or_else(|| spec.clone())).collect()
+        };
+        Self { npm: all(&self.npm, &npm), pypi: all(&self.pypi, &pypi), python: self.python.clone() }
+    }
+}
+
+fn python_in(folder: &Path) -> PathBuf {
+    folder.join(PYTHON_PROGRAMS).join("python").with_extension(std::env::consts::EXE_EXTENSION)
+}
+
+impl Installed {
+    /// Node servers commonly keep their data beside their code, so each runs from its own copy.
+    /// The copying is confined too: the server may have left links in its home.
+    pub(super) fn copied_to(self, home: Option<&Path>, call: &Call) -> Result<Self> {
+        let Some(home) = home.filter(|_| cfg!(unix) && self.packages.pypi.is_empty()) else { return Ok(self) };
+        let (folder, _held) = (home.join("packages"), call.library.lock("packages")?);
+        let source = call.library.read(&folder.join(".source"), 8 << 10).unwrap_or_default();
+        if source != self.store.as_os_str().as_encoded_bytes() {
+            let places = [&folder, &self.store].map(|path| path.to_string_lossy().into());
+            step(
+                "sh",
+                &["-c", COPY, "sh"],
+                &places,
+                home,
+                Some(&self.store),
+                &mut Toolchain::of_path(None, call),
+                call,
+            )?;
+        }
+        Ok(Self { folder, ..self })
+    }
+
+    /// Puts their programs first, and their Python in place of the runtime's.
+    pub(super) fn offer(&self, chain: &Chain, toolchain: &mut Toolchain) {
+        if !self.packages.npm.is_empty() {
+            toolchain.prefer(self.folder.join("node_modules/.bin"));
+        }
+        if !self.packages.pypi.is_empty() {
+            let python = python_in(&self.store);
+            toolchain.prefer(self.store.join(PYTHON_PROGRAMS));
+            toolchain.admit_base_python(&python);
+            let runtime = Spec::of(chain).ok().flatten().filter(Spec::is_python);
+            toolchain.variables.extend(runtime.map(|spec| (spec.var, python.to_string_lossy().into())));
+        }
+    }
+
+    /// The program that `npx` or `uvx` would run for the first package.
+    pub(super) fn program(&self, call: &Call) -> Result<String> {
+        let of_npm = || {
+            let name = npm_name(self.packages.npm.first()?)?;
+            let (manifest, short) = (npm_manifest(&self.store, name, call), name.rsplit('/').next()?);
+            match manifest["bin"].as_object() {
+                Some(all) if all.values().all(|file| Some(file) == all.values().next()) => all.keys().next().cloned(),
+                Some(all) => all.contains_key(short).then(|| short.into()),
+                None => manifest["bin"].is_string().then(|| short.into()),
+            }
+        };
+        of_npm().or_else(|| Some(pypi_name(self.packages.pypi.first()?)?.0.into())).ok_or_else(|| {
+            let hint =
+                "Name the program, as in `npx --package PACKAGE PROGRAM`, or with `command` in the tool's `config`.";
+            Error::new(Code::Failed, "The package has no program, or several.", hint)
+        })
+    }
+}
+
+/// Runs a program that may write only `folder`. It has the network unless it copies from `source`.
+fn step(
+    name: &str,
+    options: &[&str],
+    operands: &[String],
+    folder: &Path,
+    source: Option<&Path>,
+    toolchain: &mut Toolchain,
+    call: &Call,
+) -> Result<()> {
+    let (library, is_confined) = (&call.library, lilux_sandbox::abilities().confines);
+    let network = if source.is_some() { Network::default() } else { Network::Any };
+    let permissions = Permissions { network, ..Permissions::default() };
+    let program = toolchain.program(name, folder, call)?;
+    let (warden, scratch) = launch::warden(is_confined, library)?;
+    let mut env = Vec::from_iter(command::environment(&permissions, toolchain, &scratch, &scratch, library));
+    let npmrc = std::fs::read_to_string(library.places().home.join(".npmrc")).unwrap_or_default();
+    let of_npmrc = npmrc.lines().filter_map(|line| line.split_once('=')).filter(|(key, _)| key.trim() == "registry");
+    let mirrors = (of_npmrc.map(|(_, address)| (MIRRORS[0], address.trim().to_owned())))
+        .chain(std::env::var("PIP_INDEX_URL").map(|address| (MIRRORS[3], address)))
+        .chain(MIRRORS.into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?))));
+    env.extend(mirrors.filter(|(_, address)| !address.contains('@')).map(|(name, address)| (name.into(), address)));
+
+    let relay = Relay::new(&permissions);
+    let network = relay.prepare(warden.folder(), &mut env)?;
+    let mut confinement = confinement::of(&permissions, toolchain, warden.folder(), None, network, library);
+    confinement.write.push(folder.into());
+    confinement.read.extend(source.map(Path::to_owned));
+    let args = options.iter().map(|&option| option.into()).chain(operands.iter().cloned()).collect();
+    let (limits, confinement) = (library.limits()?, is_confined.then_some(confinement));
+    let job = Job { program, args, env, cwd: scratch, limits: launch::tree(limits, false), confinement };
+    let watch = Watch { name, timeout: PATIENCE, limits, relay: &relay, call };
+    let hint = "Check the packages' names and versions, and the network. Private registries cannot be signed in to.";
+    watch.run(warden, &job, Vec::new())?.into_data(&watch, |_| Some(hint.into())).map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_comes_from_a_registry_under_its_own_name_is_pinned() {
+        let npm = ["a", "a@^1", "@s/a@latest", "a@npm:b", "user/repo", "git+https://h.test/a", "@../a"].map(npm_name);
+        assert_eq!(npm, [Some("a"), Some("a"), Some("@s/a"), None, None, None, None]);
+        let pypi = ["a-b>=1", "a[x,y]==2", "a @ https://h.test/a.whl", "git+https://h.test/a"].map(pypi_name);
+        assert_eq!(pypi, [Some(("a-b", "")), Some(("a", "[x,y]")), None, None]);
+    }
+}

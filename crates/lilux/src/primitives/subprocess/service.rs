@@ -1,0 +1,105 @@
+//! A program that outlives the call which started it, and is spoken to over its standard streams.
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use lilux_sandbox::{Job, Outcome, Running, Streams};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncReadExt, AsyncWrite},
+    process::ChildStdout,
+    task::JoinSet,
+};
+
+use super::{
+    denial,
+    launch::{Launch, Role},
+    relay::Relay,
+};
+use crate::{Call, Code, Error, Library, Permissions, Result, Run};
+
+/// How much of its standard error is kept.
+const LOG_BYTES: usize = 16 << 10;
+/// How long it has to end by itself, once its input is closed.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// Dropping it ends the program's whole process tree.
+pub(in crate::primitives) struct Service {
+    running: tokio::sync::Mutex<(Running, Option<Outcome>)>,
+    log: Arc<Mutex<Vec<u8>>>,
+    job: Job,
+    relay: Relay,
+    granted: Permissions,
+    /// Its packages, as they were installed.
+    pub(in crate::primitives) packages: Value,
+    _tasks: JoinSet<()>,
+}
+
+pub(in crate::primitives) type Pipes = (ChildStdout, Box<dyn AsyncWrite + Send + Unpin>);
+
+impl Service {
+    /// Without a `home` it is on trial, and keeps nothing.
+    pub(in crate::primitives) fn start(run: &Run<'_>, home: Option<&Path>, call: &Call) -> Result<(Self, Pipes)> {
+        let Launch { warden, job, relay, placeholders, packages, .. } =
+            Launch::prepare(run, Role::Server { home }, call)?;
+        let lost =
+            |error| Error::new(Code::Failed, format!("The server could not be supervised: {error}"), "Try again.");
+        call.wait(async {
+            let (running, Streams { stdin, stdout, mut stderr, listeners }) = warden.run(&job).await.map_err(lost)?;
+            let (mut tasks, log) = (relay.serve(listeners).map_err(lost)?, Arc::<Mutex<Vec<u8>>>::default());
+            let kept = log.clone();
+            tasks.spawn(async move {
+                // An empty file that was made only to be granted goes when the server does.
+                let (_placeholders, mut chunk) = (placeholders, vec![0; LOG_BYTES]);
+                while let Ok(length @ 1..) = stderr.read(&mut chunk).await {
+                    let mut log = kept.lock();
+                    log.extend(&chunk[..length]);
+                    let excess = log.len().saturating_sub(LOG_BYTES);
+                    log.drain(..excess);
+                }
+            });
+            let (running, granted) = ((running, None).into(), run.needs().permissions.clone());
+            Ok((Self { running, log, job, relay, granted, packages: json!(packages), _tasks: tasks }, (stdout, stdin)))
+        })
+    }
+
+    /// How it ended, if it does so within a moment.
+    pub(in crate::primitives) async fn ending(&self) -> Option<String> {
+        let (running, outcome) = &mut *self.running.lock().await;
+        if outcome.is_none() {
+            *outcome = tokio::time::timeout(GRACE, running.wait()).await.ok()?.ok();
+        }
+        Some(match outcome.as_ref()? {
+            Outcome::Exited(code) => format!("exited with code {code}"),
+            Outcome::Signalled(signal) => format!("was ended by signal {signal}"),
+            Outcome::OutOfMemory => "was stopped for passing `limits.memory_mb`".into(),
+            Outcome::TooManyProcesses => "was stopped for passing `limits.processes`".into(),
+            Outcome::Stopped => "was stopped".into(),
+            Outcome::NotStarted(reason) => format!("could not be started ({reason})"),
+        })
+    }
+
+    /// The last that it wrote to standard error.
+    pub(in crate::primitives) fn log(&self, library: &Library) -> String {
+        let text = library.secrets().redact(&String::from_utf8_lossy(&self.log.lock()));
+        text[text.ceil_char_boundary(text.len().saturating_sub(2000))..].trim().into()
+    }
+
+    /// A hint, if `text` looks like a denial. `extension` names what imported the server, if anything did.
+    pub(in crate::primitives) fn explain(
+        &self,
+        text: &str,
+        extension: Option<&str>,
+        library: &Library,
+    ) -> Option<String> {
+        let denial = denial::find(text, &self.job, &self.granted, &self.relay, library)?;
+        Some(extension.map_or_else(|| denial.for_author(library), |name| denial.for_importer(name, library)))
+    }
+
+    /// Whether a secret that it was started with has since been changed.
+    pub(in crate::primitives) fn has_old_secret(&self, run: &Run<'_>, library: &Library) -> bool {
+        let vault = library.vault_of(&run.chain().head().item);
+        let given = |name: &String| self.job.env.iter().find(|(own, _)| own == name).map(|(_, value)| value.clone());
+        self.granted.secrets.iter().any(|name| vault.get(name) != given(name))
+    }
+}

@@ -1,0 +1,142 @@
+//! The commands that look after extensions.
+
+use std::sync::Arc;
+
+use clap::{Args, ValueEnum};
+use lilux::{Call, Code, Error, Kernel, Object, Result, Space};
+use rye::extension::Installed;
+use serde_json::{Value, json};
+use smith::operator::{self, Person};
+
+use crate::terminal::Answering;
+
+/// What a source is granted, and how it is reached.
+#[derive(Args, Default)]
+pub(crate) struct Options {
+    /// Send an API's requests here, in place of the server that its description names
+    #[arg(long, value_name = "URL")]
+    base_url: Option<String>,
+    /// A secret that it needs: a variable for a program, the token of an API or a remote server
+    #[arg(long, value_name = "NAME")]
+    secret: Vec<String>,
+    /// A variable for a program; a value that looks secret goes to the auth store
+    #[arg(long, value_name = "NAME=VALUE")]
+    env: Vec<String>,
+    /// An HTTP header; ${NAME} in it stands for a secret
+    #[arg(long, value_name = "NAME: VALUE")]
+    header: Vec<String>,
+    /// Let a program reach this host, or with * any
+    #[arg(long, value_name = "HOST[:PORT]")]
+    allow_host: Vec<String>,
+    /// Let a program read this path
+    #[arg(long, value_name = "PATH")]
+    read: Vec<String>,
+    /// Let a program read and write this path
+    #[arg(long, value_name = "PATH")]
+    write: Vec<String>,
+    /// Run a program with no sandbox
+    #[arg(long)]
+    unconfined: bool,
+    /// The client id for a remote server that does not register clients itself
+    #[arg(long, value_name = "ID")]
+    oauth_client_id: Option<String>,
+    /// Approve without asking; this too needs a terminal
+    #[arg(long)]
+    yes: bool,
+    /// With --yes: approve the tools that only read, and have the others ask at each call
+    #[arg(long, requires = "yes")]
+    read_only: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Destination {
+    User,
+    Project,
+}
+
+#[derive(Args)]
+pub(crate) struct Add {
+    /// A script, an OpenAPI description, a UTCP manual, a client's settings file, a folder of skills, or a URL
+    #[arg(required_unless_present = "command", conflicts_with = "command")]
+    source: Option<String>,
+    /// The command that starts an MCP server
+    #[arg(last = true)]
+    command: Vec<String>,
+    /// The first segment of its tools' ids [default: from the source]
+    #[arg(long)]
+    name: Option<String>,
+    /// The space to install it in
+    #[arg(long, default_value = "user")]
+    to: Destination,
+    #[command(flatten)]
+    pub(crate) options: Options,
+}
+
+impl Options {
+    pub(crate) fn answering(&self) -> Answering {
+        match (self.yes, self.read_only) {
+            (true, is_read_only) => Answering::Yes { way: is_read_only.then_some("only read") },
+            (false, _) => Answering::Interactively,
+        }
+    }
+
+    /// As the parameters of `smith/assimilate`.
+    fn parameters(&self) -> Result<Object> {
+        // A bare name passes the secret of that name on.
+        let variable = |entry: &String| {
+            entry
+                .split_once('=')
+                .map_or_else(|| (entry.clone(), format!("${{{entry}}}")), |(a, b)| (a.into(), b.into()))
+        };
+        let header = |entry: &String| {
+            let (name, value) = entry.split_once([':', '=']).ok_or_else(|| {
+                Error::new(Code::InvalidParameters, "A --header has no value.", "Write it as 'Name: value'.")
+            })?;
+            Ok((name.trim().to_owned(), Value::from(value.trim())))
+        };
+        let all = json!({
+            "base_url": self.base_url,
+            "secrets": self.secret,
+            "env": self.env.iter().map(variable).collect::<Value>(),
+            "headers": self.header.iter().map(header).collect::<Result<Object>>()?,
+            "allow_hosts": self.allow_host,
+            "read": self.read,
+            "write": self.write,
+            "unconfined": self.unconfined,
+            "oauth_client_id": self.oauth_client_id,
+        });
+        Ok(all.as_object().cloned().unwrap_or_default())
+    }
+}
+
+pub(crate) fn add(add: Add, kernel: &Kernel, person: &Arc<dyn Person>) -> Result<()> {
+    let mut parameters = add.options.parameters()?;
+    parameters.extend([
+        ("name".into(), json!(add.name)),
+        ("source".into(), json!(add.source)),
+        ("command".into(), json!(add.command)),
+    ]);
+    let space = if matches!(add.to, Destination::User) { Space::User } else { Space::Project };
+    if space == Space::Project && kernel.begin(person.clone()).library().root(space).is_none() {
+        return Err(Error::new(Code::InvalidParameters, "There is no project here.", "Name one with --project."));
+    }
+    operator::add(&parameters, space, kernel, person)
+}
+
+pub(crate) fn update(name: Option<&str>, options: &Options, kernel: &Kernel, person: &Arc<dyn Person>) -> Result<()> {
+    operator::update(name, &options.parameters()?, kernel, person)
+}
+
+/// A change upstream waits for a person too. Returns whether `id` named such an extension.
+pub(crate) fn approve_changes(
+    id: Option<&str>,
+    call: &Call,
+    kernel: &Kernel,
+    person: &Arc<dyn Person>,
+) -> Result<bool> {
+    let is_meant = |own: &Installed| id.is_none_or(|id| id.split('/').next() == Some(own.name()));
+    let mut changed = Installed::all(call.library())?;
+    changed.retain(|own| own.is_outdated(call.library()) && is_meant(own));
+    changed.iter().try_for_each(|own| update(Some(own.name()), &Options::default(), kernel, person))?;
+    Ok(id.is_some() && !changed.is_empty())
+}

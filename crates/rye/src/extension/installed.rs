@@ -1,0 +1,222 @@
+//! An extension in a space: its lockfile, its files, and what the state folder keeps of it.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use lilux::{Code, Digest, Error, Item, Library, Overwrite, Result, Space};
+use serde::{Deserialize, Serialize};
+
+use super::{Bundle, Files, Manifest, bundle::MAX_BYTES, manifest::is_name, survey::label};
+use crate::signature;
+
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Lockfile {
+    lockfile_version: u32,
+    pub(super) version: String,
+    /// Of the bundle.
+    pub(super) digest: String,
+    /// Each item's digest, by `type:id`.
+    pub(super) items: BTreeMap<String, String>,
+    /// Its files that are not an item's entry. What else lies in its folders is the user's own.
+    pub(super) files: Vec<String>,
+}
+
+impl Lockfile {
+    pub(super) fn new(bundle: &Bundle, digest: String, items: BTreeMap<String, String>, files: Vec<String>) -> Self {
+        Self { lockfile_version: FORMAT_VERSION, version: bundle.manifest().version.clone(), digest, items, files }
+    }
+}
+
+/// Where an extension is, or would be.
+#[derive(Debug, Clone)]
+pub(super) struct Site {
+    pub(super) name: String,
+    pub(super) space: Space,
+    pub(super) root: PathBuf,
+}
+
+impl Site {
+    pub(super) fn new(name: &str, space: Space, library: &Library) -> Option<Self> {
+        Some(Self { name: name.into(), space, root: library.root(space).filter(|_| is_name(name))? })
+    }
+
+    /// Relative to the space, as all paths here are.
+    pub(super) fn lock_path(&self) -> String {
+        format!("lockfiles/extension/{}.json", self.name)
+    }
+
+    pub(super) fn folders(&self, library: &Library) -> Vec<String> {
+        let folders = library.kinds().map(|kind| kind.folder()).chain(["extensions"]);
+        folders.map(|folder| format!("{folder}/{}", self.name)).collect()
+    }
+
+    /// Earlier versions, and whether its source has changed.
+    pub(super) fn records(&self, library: &Library) -> PathBuf {
+        let place = Digest::of([self.root.as_os_str().as_encoded_bytes()]).to_string();
+        library.places().state.join("extensions-v1").join(format!("{}-{}", self.name, &place[..12]))
+    }
+
+    pub(super) fn lock(&self, library: &Library) -> Result<Option<Lockfile>> {
+        let path = self.root.join(self.lock_path());
+        if !path.exists() {
+            return Ok(None);
+        }
+        let bytes = library.read(&path, 16 << 20)?;
+        let unreadable = |cause: &dyn std::fmt::Display| {
+            let hint = "Restore the file, or upgrade this program.";
+            Error::new(Code::InvalidItem, format!("{} cannot be read: {cause}", path.display()), hint)
+        };
+        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        let lock: Lockfile = serde_json::from_slice(text).map_err(|error| unreadable(&error))?;
+        if lock.lockfile_version > FORMAT_VERSION {
+            Err(unreadable(&"it is of a newer format"))
+        } else {
+            Ok(Some(lock))
+        }
+    }
+
+    /// All that is in its folders now.
+    pub(super) fn read(&self, library: &Library) -> Result<Files> {
+        let (mut files, mut pending, mut room) = (Files::new(), self.folders(library), MAX_BYTES as u64);
+        while let Some(folder) = pending.pop() {
+            for entry in std::fs::read_dir(self.root.join(&folder)).into_iter().flatten().flatten() {
+                let path = format!("{folder}/{}", entry.file_name().to_string_lossy());
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    pending.extend((entry.file_name() != "__pycache__").then_some(path));
+                } else {
+                    let bytes = library.read(&entry.path(), room)?;
+                    room -= bytes.len() as u64;
+                    files.insert(path, bytes);
+                }
+            }
+        }
+        Ok(files)
+    }
+}
+
+/// An extension that is in the project or the user space.
+#[derive(Debug, Clone)]
+pub struct Installed {
+    pub(super) site: Site,
+    pub(super) lock: Lockfile,
+}
+
+impl Installed {
+    pub(crate) fn at(name: &str, space: Space, library: &Library) -> Result<Option<Self>> {
+        let Some(site) = Site::new(name, space, library) else { return Ok(None) };
+        Ok(site.lock(library)?.map(|lock| Self { site, lock }))
+    }
+
+    /// The project's, then the user's, by name.
+    pub fn all(library: &Library) -> Result<Vec<Self>> {
+        library.recover()?;
+        let mut all = Vec::new();
+        for space in [Space::Project, Space::User] {
+            let folder = library.root(space).and_then(|root| std::fs::read_dir(root.join("lockfiles/extension")).ok());
+            let files = folder.into_iter().flatten().flatten().map(|entry| entry.file_name());
+            let mut names: Vec<_> =
+                files.filter_map(|file| Some(file.to_str()?.strip_suffix(".json")?.to_owned())).collect();
+            names.sort();
+            for name in names {
+                all.extend(Self::at(&name, space, library)?);
+            }
+        }
+        Ok(all)
+    }
+
+    /// The one called `name`: in `space`, or else the project's before the user's.
+    pub fn find(name: &str, space: Option<Space>, library: &Library) -> Result<Self> {
+        library.recover()?;
+        for space in [Space::Project, Space::User].into_iter().filter(|own| space.is_none_or(|space| space == *own)) {
+            if let Some(found) = Self::at(name, space, library)? {
+                return Ok(found);
+            }
+        }
+        let names: Vec<_> = Self::all(library)?.into_iter().map(|own| own.site.name).collect();
+        let hint =
+            if names.is_empty() { "None is installed.".into() } else { format!("Installed: {}.", names.join(", ")) };
+        Err(Error::new(Code::NotFound, format!("There is no extension {name:?}."), hint))
+    }
+
+    /// The one that installed `item`, if that is unchanged since.
+    pub(crate) fn of_item(item: &Item, library: &Library) -> Option<Self> {
+        Self::at(item.id().folder()?, item.space(), library).ok()?.filter(|own| own.pins(item, library))
+    }
+
+    pub(crate) fn pins(&self, item: &Item, library: &Library) -> bool {
+        self.lock.items.get(&label(item.kind(), item.id())) == Some(&signature::digest(item, library))
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.site.name
+    }
+
+    /// Its space.
+    pub fn space(&self) -> Space {
+        self.site.space
+    }
+
+    /// Its version.
+    pub fn version(&self) -> &str {
+        &self.lock.version
+    }
+
+    /// The digest of the bundle that was installed.
+    pub fn digest(&self) -> &str {
+        &self.lock.digest
+    }
+
+    /// Its items, each as `type:id`.
+    pub fn items(&self) -> impl Iterator<Item = &str> {
+        self.lock.items.keys().map(String::as_str)
+    }
+
+    /// Its manifest.
+    pub fn manifest(&self, library: &Library) -> Result<Manifest> {
+        let path = Path::new("extensions").join(self.name()).join(Manifest::PATH);
+        Manifest::parse(&library.read(&self.site.root.join(path), 16 << 20)?)
+    }
+
+    /// Its files as they are now, laid out as in a [`Bundle`] and without signatures.
+    pub fn files(&self, library: &Library) -> Result<Files> {
+        let unplace = |(path, bytes): (String, Vec<u8>)| {
+            let (folder, rest) = path.split_once('/')?;
+            let rest = rest.split_once('/')?.1;
+            let own = if folder == "extensions" { rest.into() } else { format!("{folder}/{rest}") };
+            Some((own, signature::strip(&path, bytes, library)))
+        };
+        Ok(self.site.read(library)?.into_iter().filter_map(unplace).collect())
+    }
+
+    fn marker(&self, library: &Library) -> PathBuf {
+        self.site.records(library).join("changed")
+    }
+
+    /// Whether a call has found that its source no longer matches it.
+    pub fn is_outdated(&self, library: &Library) -> bool {
+        self.marker(library).exists()
+    }
+
+    /// Records that, or the opposite.
+    pub fn mark_outdated(&self, is_outdated: bool, library: &Library) {
+        if is_outdated {
+            let _ = library.write(&self.marker(library), b"", Overwrite::Yes);
+        } else {
+            let _ = std::fs::remove_file(self.marker(library));
+        }
+    }
+
+    /// How far a person has approved it: `all`, `read_only` or `none`.
+    pub fn approval(&self, library: &Library) -> &'static str {
+        match crate::trust::grant::current(self.name(), self.space(), library) {
+            Some(grant) if grant.read_only => "read_only",
+            Some(_) => "all",
+            None => "none",
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! One approval for all of an extension's items, at the level that the person picked.
+
+use std::{collections::HashMap, path::PathBuf, sync::Arc, sync::LazyLock};
+
+use lilux::{Call, Chain, Digest, Effects, Library, Needs, Object, Result, Space};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::{
+    approvals::{self, Approval, Subject, pins},
+    prompt::{self, Prompt},
+    require, review,
+};
+use crate::extension::{Files, Installed, Manifest, Survey};
+
+/// All that a single item's approval would bind.
+fn fingerprint(chain: &Chain, needs: &Needs, library: &Library) -> String {
+    let facts =
+        json!([chain.head().item.kind(), pins(chain, library), needs.permissions, needs.bindings, needs.extras]);
+    Digest::of([facts.to_string()]).to_string()[..32].into()
+}
+
+/// One that holds in this project only, then one that holds in all.
+fn candidates(name: &str, space: Space, library: &Library) -> impl Iterator<Item = Approval> {
+    let here = library.project().map(|project| Approval::new(Subject::Extension { space }, name, Some(project)));
+    here.into_iter().chain((space == Space::User).then(|| Approval::new(Subject::Extension { space }, name, None)))
+}
+
+pub(crate) fn paths(name: &str, space: Space, library: &Library) -> Vec<PathBuf> {
+    candidates(name, space, library).map(|own| own.path(library)).collect()
+}
+
+/// Each call reads the file, and parses it only if it has changed: it may list thousands of items.
+fn stored(path: PathBuf) -> Option<Arc<Approval>> {
+    type Parsed = (Vec<u8>, Arc<Approval>);
+    static KNOWN: LazyLock<Mutex<HashMap<PathBuf, Parsed>>> = LazyLock::new(Mutex::default);
+    let bytes = std::fs::read(&path).ok()?;
+    if let Some((_, grant)) = KNOWN.lock().get(&path).filter(|(known, _)| *known == bytes) {
+        return Some(grant.clone());
+    }
+    let grant = Arc::new(approvals::parse::<Approval>(&bytes)?);
+    KNOWN.lock().insert(path, (bytes, grant.clone()));
+    Some(grant)
+}
+
+pub(crate) fn current(name: &str, space: Space, library: &Library) -> Option<Arc<Approval>> {
+    paths(name, space, library).into_iter().find_map(stored)
+}
+
+pub(crate) fn covering(chain: &Chain, needs: &Needs, library: &Library) -> Option<Arc<Approval>> {
+    let item = &chain.head().item;
+    let mut grants = paths(item.id().folder()?, item.space(), library).into_iter().filter_map(stored);
+    grants.find(|grant| grant.items.contains(&fingerprint(chain, needs, library)))
+}
+
+/// Under a read-only approval, a tool that does not say that it only reads asks each time.
+pub(super) fn exercise(grant: &Approval, chain: &Chain, parameters: &Object, call: &Call) -> Result<()> {
+    let (library, head) = (call.library(), chain.head());
+    if !grant.read_only || head.definition.effects == Some(Effects::Read) {
+        return Ok(());
+    }
+    let action = format!("write {}", json!(parameters));
+    let wanted = Approval::once(&action, head.item.id().as_str(), &[&head.item], library);
+    require(&wanted, || prompt::write(chain, parameters, library), call).map(drop)
+}
+
+/// The approval that would cover `items`, and all that they need together.
+fn whole(name: &str, space: Space, items: &[&(Chain, Needs)], library: &Library) -> (Approval, Needs) {
+    let mut all = Needs::default();
+    for (_, needs) in items {
+        all.permissions.add(&needs.permissions);
+        all.reads_project |= needs.reads_project;
+        all.names_project_path |= needs.names_project_path;
+        for (own, more) in [(&mut all.extras, &needs.extras), (&mut all.caveats, &needs.caveats)] {
+            let new: Vec<_> = more.iter().filter(|line| !own.contains(line)).cloned().collect();
+            own.extend(new);
+        }
+    }
+    let project = library.project().filter(|_| space == Space::Project || all.names_project_path);
+    let mut grant = Approval::new(Subject::Extension { space }, name, project);
+    let privileged = items.iter().filter(|(_, needs)| !needs.is_default());
+    grant.items = privileged.map(|(chain, needs)| fingerprint(chain, needs, library)).collect();
+    grant.permissions = json!(all.permissions);
+    (grant, all)
+}
+
+/// For an extension that is installed but not approved here: one from a repository, say.
+pub(super) fn for_installed(installed: &Installed, call: &Call) -> Result<(Approval, Prompt)> {
+    let (library, name, space) = (call.library(), installed.name(), installed.space());
+    let survey = Survey::of(name, space, call)?;
+    let items: Vec<_> = survey.items.iter().filter(|(chain, _)| installed.pins(&chain.head().item, library)).collect();
+    let (mut grant, needs) = whole(name, space, &items, library);
+    // What an item needs can differ a little from project to project. One must not undo the other.
+    grant.items.extend(grant.stored(library).into_iter().flat_map(|earlier| earlier.items));
+    let texts = items.iter().flat_map(|(chain, _)| {
+        let texts = approvals::texts(&chain.head().item, library);
+        texts.into_iter().filter(|_| !review::is_summarized(chain))
+    });
+    let review = review::of_extension(&items, &Default::default(), &texts.collect());
+    let question = format!("May the extension {name:?} ({space} space) run?");
+    let prompt = prompt::extension(question, &items, &needs, &grant, review, library);
+    Ok((grant, prompt))
+}
+
+/// Asks about an install. `files` are the old and the new. Returns the approval to install along with it.
+pub(crate) fn for_install(
+    manifest: &Manifest,
+    digest: &str,
+    space: Space,
+    survey: &Survey,
+    files: &[Files; 2],
+    call: &Call,
+) -> Result<Approval> {
+    let (library, name, items) = (call.library(), &manifest.name, Vec::from_iter(&survey.items));
+    let (grant, needs) = whole(name, space, &items, library);
+    let old = files[0].iter().flat_map(|(path, bytes)| [path.as_bytes(), bytes]);
+    let facts = json!([digest, grant, Digest::of(old).to_string()]).to_string();
+    let mut wanted = Approval::once(&facts, name, &[], library);
+    wanted.permissions = grant.permissions.clone();
+    let prompt = || {
+        let verb = if files[0].is_empty() { "installed in" } else { "updated in" };
+        let question = format!("May the extension {name:?} {:?} be {verb} the {space} space?", manifest.version);
+        prompt::extension(question, &items, &needs, &grant, review::of_install(&items, files), library)
+    };
+    let answered = require(&wanted, prompt, call)?;
+    Ok(Approval { read_only: answered.read_only, time: answered.time, ..grant })
+}
+
+/// What the user space says to models holds in every project.
+pub(crate) fn for_rollback(installed: &Installed, call: &Call) -> Result<()> {
+    let (library, name) = (call.library(), installed.name());
+    if installed.space() == Space::Project {
+        return call.enter_project(name);
+    } else if library.project().is_none() || installed.items().all(|label| label.starts_with("tool:")) {
+        return Ok(());
+    }
+    let wanted = Approval::once(&format!("roll back {}", installed.digest()), name, &[], library);
+    require(&wanted, || prompt::rollback(name), call).map(drop)
+}
+
+/// An earlier version's approval, if the present one has not been withdrawn and allows as much.
+pub(crate) fn restored(earlier: Approval, space: Space, library: &Library) -> Option<Approval> {
+    let present = current(&earlier.id, space, library)?;
+    let is_held = |(key, wanted): (&String, &Value)| match (&present.permissions[key], wanted) {
+        (Value::Array(held), Value::Array(wanted)) => wanted.iter().all(|entry| held.contains(entry)),
+        (held, _) => held == true,
+    };
+    let is_within = earlier.permissions.as_object()?.iter().all(is_held);
+    let is_here = paths(&earlier.id, space, library).contains(&earlier.path(library));
+    (is_within && is_here).then(|| Approval { read_only: earlier.read_only || present.read_only, ..earlier })
+}
+
+/// Withdraws the approvals that an extension's items or drafts had of their own, in any project.
+pub(crate) fn forget_items(name: &str, space: Space, library: &Library) {
+    for (path, approval) in approvals::records::<Approval>(&approvals::folder(library)) {
+        let is_here = space == Space::User || approval.project.as_deref() == library.project();
+        let is_own = match approval.subject {
+            Subject::Run { space: own, .. } | Subject::Extension { space: own } => own == space && is_here,
+            Subject::Try => true,
+            _ => false,
+        };
+        if is_own && approval.id.split('/').next() == Some(name) {
+            let _ = std::fs::remove_file(path);
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! An extension's own tests and linters. Each runs confined, in a throwaway project.
+
+use std::{fmt, path::Path};
+
+use lilux::{Call, Code, Error, Result, Space};
+use rye::extension::{Bundle, Manifest};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::execute;
+use crate::{clip, import::document, lab::Lab};
+
+/// The files that a test case finds in its project.
+const FIXTURES: &str = "tests/project/";
+/// The id, within the extension, under which a script or a linter runs.
+const RUNNER: &str = "_check";
+const SECONDS: u32 = 120;
+
+#[derive(Serialize)]
+pub(super) struct Failure {
+    pub(super) check: &'static str,
+    pub(super) file: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) line: Option<u64>,
+    pub(super) problem: String,
+    pub(super) remedy: String,
+}
+
+impl Failure {
+    pub(super) fn new(check: &'static str, file: &str, problem: &str, remedy: String) -> Self {
+        Self { check, file: file.into(), line: None, problem: problem.into(), remedy }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        write!(formatter, "{}{line}: {}", self.file, clip(&self.problem, 600))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Report {
+    pub(super) failures: Vec<Failure>,
+    pub(super) tests: usize,
+    pub(super) linters: usize,
+}
+
+/// One call, and what it must come to.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Case {
+    name: Option<String>,
+    tool: String,
+    #[serde(default)]
+    parameters: lilux::Object,
+    /// A mapping need only be contained in the result.
+    #[serde(default, deserialize_with = "present")]
+    expect: Option<Value>,
+    /// The code with which the call must fail.
+    error: Option<String>,
+}
+
+fn present<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(value).map(Some)
+}
+
+pub(super) fn scratch() -> Result<TempDir> {
+    tempfile::tempdir().map_err(|error| Error::io("use", &std::env::temp_dir(), &error))
+}
+
+/// A project with the files below `prefix` in it, and a call that sees the draft and `extra`.
+fn stage(bundle: &Bundle, prefix: &str, extra: Option<(&str, Value)>, call: &Call) -> Result<(TempDir, Call)> {
+    let (project, name) = (scratch()?, &bundle.manifest().name);
+    for (path, bytes) in bundle.files().iter().filter_map(|(path, bytes)| Some((path.strip_prefix(prefix)?, bytes))) {
+        let path = project.path().join(path);
+        let written = path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&path, bytes));
+        written.map_err(|error| Error::io("write", &path, &error))?;
+    }
+    let mut draft = bundle.draft(Space::User, call.library());
+    (draft.secrets, draft.scratch) = (Lab::secrets(name), Some(project.path().into()));
+    draft.files.extend(extra.map(|(id, tool)| (format!("tools/{name}/{id}.yaml"), tool.to_string().into_bytes())));
+    Ok((project, call.preview(draft)?))
+}
+
+/// A call that waits for a person, or was cancelled, has not failed its check.
+fn outcome(result: Result<Value>, call: &Call) -> Result<Result<Value>> {
+    call.check_cancelled()?;
+    match result {
+        Err(error) if error.code() == Code::NeedsApproval => Err(error),
+        other => Ok(other),
+    }
+}
+
+pub(super) fn run(bundle: &Bundle, report: &mut Report, call: &Call) -> Result<()> {
+    let linters = bundle.manifest().more.get("linters").cloned().unwrap_or_else(|| json!([]));
+    let linters: Option<Vec<_>> =
+        linters.as_array().and_then(|all| all.iter().map(|own| shlex::split(own.as_str()?)).collect());
+    let Some(linters) = linters.filter(|all| all.iter().all(|words| !words.is_empty())) else {
+        let remedy = "Write it as a list of commands, such as [ruff check .].".into();
+        report.failures.push(Failure::new("manifest", Manifest::PATH, "`linters` is wrong", remedy));
+        return Ok(());
+    };
+    for words in linters {
+        let config = json!({"command": words[0], "args": words[1..]});
+        let failure = command(bundle, "primitives/subprocess", config, call)?;
+        let remedy = || format!("Mend what `{}` reports.", shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default());
+        report.failures.extend(failure.map(|printed| Failure::new("linter", Manifest::PATH, &printed, remedy())));
+        report.linters += 1;
+    }
+    for (path, bytes) in bundle.files() {
+        let Some(file) = path.strip_prefix("tests/").filter(|_| !path.starts_with(FIXTURES)).map(Path::new) else {
+            continue;
+        };
+        let is_test = file.file_stem().is_some_and(|stem| stem.to_string_lossy().to_lowercase().contains("test"));
+        let (executor, args) = match file.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+            "yaml" | "yml" => {
+                cases(bundle, path, bytes, report, call)?;
+                continue;
+            }
+            "py" if is_test => ("runtimes/python_tests", json!(["{runtime_dir}/run_tests.py", path])),
+            "js" | "mjs" | "cjs" if is_test => ("runtimes/node_script", json!([path])),
+            "sh" | "bash" if is_test => ("runtimes/shell", json!(["-e", path])),
+            _ => continue,
+        };
+        let failure = command(bundle, executor, json!({"args": args, "input_data": ""}), call)?;
+        let remedy = || "Mend the code, or the test if that is what is wrong.".into();
+        report.failures.extend(failure.map(|printed| Failure::new("test", path, &printed, remedy())));
+        report.tests += 1;
+    }
+    Ok(())
+}
+
+/// Runs a program among the extension's files. Returns what it printed, if it failed.
+fn command(bundle: &Bundle, executor: &str, mut config: Value, call: &Call) -> Result<Option<String>> {
+    config["timeout"] = SECONDS.into();
+    let tool = json!({"description": "One check of a draft", "executor_id": executor, "permissions": {"write": ["."]}, "config": config});
+    let (project, staged) = stage(bundle, "", Some((RUNNER, tool)), call)?;
+    let result = execute("tool", &format!("{}/{RUNNER}", bundle.manifest().name), json!({}), &staged);
+    Ok(outcome(result, call)?.err().map(|error| {
+        let data = &error.to_json()["data"];
+        let printed = ["stdout", "stderr"].map(|stream| data[stream].as_str().unwrap_or_default().trim()).join("\n");
+        let printed = printed.trim().replace(&format!("{}/", project.path().display()), "");
+        let tail = &printed[printed.ceil_char_boundary(printed.len().saturating_sub(3000))..];
+        if error.code() == Code::Failed && !tail.is_empty() { tail.into() } else { error.to_string() }
+    }))
+}
+
+fn cases(bundle: &Bundle, path: &str, bytes: &[u8], report: &mut Report, call: &Call) -> Result<()> {
+    let parsed = document::yaml(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}'));
+    let cases = parsed.and_then(|cases| Vec::<Case>::deserialize(cases).map_err(|error| error.to_string()));
+    let is_check = |case: &Case| case.expect.is_some() != case.error.is_some();
+    let cases = match cases {
+        Ok(cases) if cases.iter().all(is_check) => cases,
+        other => {
+            let cause = other.err().unwrap_or_else(|| "a case needs either `expect` or `error`".into());
+            let remedy = "Write a list of cases such as {tool: count, parameters: {text: a b}, expect: {words: 2}}.";
+            report.failures.push(Failure::new("test", path, &cause, remedy.into()));
+            return Ok(());
+        }
+    };
+    // The cases of one file share a project, in order.
+    let (_project, staged) = stage(bundle, FIXTURES, None, call)?;
+    let folder = format!("{}/", bundle.manifest().name);
+    for (index, case) in cases.into_iter().enumerate() {
+        call.client().progress(path, index, index + 1);
+        let id = format!("{folder}{}", case.tool.strip_prefix(&folder).unwrap_or(&case.tool));
+        let kind = staged.library().find(None, &id, Some(Space::User)).map_or("tool", |item| item.kind());
+        let usual = || "Mend the tool, or the case if that is what is wrong.".to_owned();
+        let fault = match (outcome(execute(kind, &id, case.parameters.into(), &staged), call)?, case.expect, case.error)
+        {
+            (Ok(got), Some(expected), _) => difference("data", &expected, &got).map(|cause| (cause, usual())),
+            (Ok(got), None, code) => {
+                Some((format!("it should fail as {code:?}, but gave {}", clip(&got.to_string(), 300)), usual()))
+            }
+            (Err(error), _, Some(code)) if json!(error.code()) == code => None,
+            (Err(error), ..) => {
+                Some((format!("{}: {}", json!(error.code()), clip(&error.to_string(), 2000)), error.hint().into()))
+            }
+        };
+        let label = case.name.unwrap_or_else(|| format!("case {} ({id})", index + 1));
+        report
+            .failures
+            .extend(fault.map(|(cause, remedy)| Failure::new("test", path, &format!("{label}: {cause}"), remedy)));
+        report.tests += 1;
+    }
+    Ok(())
+}
+
+/// The first place at which `got` is not as `expected`.
+fn difference(place: &str, expected: &Value, got: &Value) -> Option<String> {
+    match (expected, got) {
+        (Value::Object(fields), Value::Object(own)) => fields.iter().find_map(|(key, field)| match own.get(key) {
+            Some(own) => difference(&format!("{place}.{key}"), field, own),
+            None => Some(format!("{place} has no `{key}`: it is {}", clip(&got.to_string(), 300))),
+        }),
+        (Value::Array(members), Value::Array(own)) if members.len() == own.len() => {
+            (members.iter().zip(own).enumerate())
+                .find_map(|(at, (member, own))| difference(&format!("{place}[{at}]"), member, own))
+        }
+        _ if expected == got || (expected.is_number() && expected.as_f64() == got.as_f64()) => None,
+        _ => Some(format!(
+            "{place} should be {}, but is {}",
+            clip(&expected.to_string(), 300),
+            clip(&got.to_string(), 300)
+        )),
+    }
+}

@@ -1,0 +1,79 @@
+//! `smith/trigger_assembly`, `smith/promote` and `smith/rollback`.
+
+use lilux::{Call, Code, Error, Library, Object, Result, Space};
+use rye::extension::{self, Bundle, Installed};
+use serde_json::{Value, json};
+
+use super::{extension, next, space, text};
+use crate::lab::Lab;
+
+const IDS_SHOWN: usize = 100;
+
+pub(super) fn assemble(parameters: &Object, call: &Call) -> Result<Value> {
+    let (lab, name) = (Lab::open(call.library())?, extension(parameters));
+    let bundle = lab.bundle(name)?;
+    let (path, digest) = (lab.keep_archive(&bundle)?, bundle.digest());
+    let is_verified = lab.verified(name).as_ref() == Some(&digest);
+    let step = next(if is_verified { "promote" } else { "verify" }, name, call);
+    let (version, files, path) = (&bundle.manifest().version, bundle.files().len(), path.to_string_lossy());
+    Ok(
+        json!({"extension": name, "version": version, "digest": digest, "files": files, "path": path, "verified": is_verified, "next": step}),
+    )
+}
+
+pub(super) fn run(parameters: &Object, call: &Call) -> Result<Value> {
+    let (library, name) = (call.library(), extension(parameters));
+    let lab = Lab::open(library)?;
+    let bundle = lab.bundle(name)?;
+    if text(parameters, "digest").is_some_and(|digest| digest.trim_start_matches("sha256:") != bundle.digest()) {
+        let message = format!("The draft `{name}` has changed since it had that digest.");
+        return Err(Error::new(Code::Modified, message, next("verify", name, call)));
+    }
+    let present = || Installed::find(name, None, library).map_or(Space::Project, |installed| installed.space());
+    let installed = promote(&bundle, space(parameters, "destination").unwrap_or_else(present), &lab, call)?;
+    let mut result = describe(&installed);
+    let missing = missing_secrets(&installed, library)?;
+    if !missing.is_empty() {
+        let commands: Vec<_> = missing.iter().map(|secret| library.spell_command(&["secret", "set", secret])).collect();
+        result["missing_secrets"] = missing.into();
+        result["hint"] = format!("Ask the person to store each in a terminal: {}", commands.join("; ")).into();
+    }
+    Ok(result)
+}
+
+pub(crate) fn promote(bundle: &Bundle, space: Space, lab: &Lab<'_>, call: &Call) -> Result<Installed> {
+    let name = &bundle.manifest().name;
+    if lab.verified(name) != Some(bundle.digest()) {
+        let message = format!("The draft `{name}`, as it is now, has not passed `smith/verify`.");
+        return Err(Error::new(Code::Denied, message, next("verify", name, call)));
+    }
+    let installed = extension::install(bundle, space, &Lab::secrets(name), call)?;
+    Lab::hold_secrets(name, Default::default());
+    Ok(installed)
+}
+
+pub(crate) fn missing_secrets(installed: &Installed, library: &Library) -> Result<Vec<String>> {
+    let (manifest, vault) = (installed.manifest(library)?, library.vault(installed.space(), installed.name()));
+    let wanted = manifest.permissions.get("secrets").and_then(Value::as_array).into_iter().flatten();
+    Ok(wanted.filter_map(Value::as_str).filter(|secret| !vault.has(secret)).map(String::from).collect())
+}
+
+fn describe(installed: &Installed) -> Value {
+    let ids: Vec<_> = installed.items().filter_map(|label| Some(label.split_once(':')?.1)).collect();
+    json!({
+        "extension": installed.name(),
+        "version": installed.version(),
+        "digest": installed.digest(),
+        "source": installed.space(),
+        "total": ids.len(),
+        "items": ids[..ids.len().min(IDS_SHOWN)],
+    })
+}
+
+pub(super) fn rollback(parameters: &Object, call: &Call) -> Result<Value> {
+    let installed = Installed::find(extension(parameters), space(parameters, "source"), call.library())?;
+    let restored = extension::rollback(&installed, call)?;
+    let mut result = restored.as_ref().map_or_else(|| json!({"extension": installed.name()}), describe);
+    result["removed"] = restored.is_none().into();
+    Ok(result)
+}

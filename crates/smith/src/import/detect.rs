@@ -1,0 +1,175 @@
+//! Tells what kind of source it is, and hands it on.
+
+use std::path::{Path, PathBuf};
+
+use lilux::{Code, Error, Result};
+use rye::extension::check_name;
+use serde_json::{Value, json};
+
+use super::{Import, Importer, Outcome, Recipe, document, mcp, openapi, script, settings, skills, tool, utcp};
+use crate::{clip, pattern, wrong};
+
+const KINDS: &str = "A source is a Python, JavaScript or shell script, an OpenAPI description, a UTCP manual, a \
+    client's settings file, a folder of skills, the URL of an MCP server, or the command that starts one.";
+
+/// Words that say nothing of what a source is about.
+const FILLER: [&str; 14] = [
+    "mcp", "server", "api", "rest", "openapi", "swagger", "the", "www", "index", "main", "dist", "build", "src", "utcp",
+];
+
+impl Importer<'_> {
+    pub(crate) fn import(&self, name: Option<&str>, mut recipe: Recipe) -> Result<Outcome> {
+        name.iter().try_for_each(|name| check_name(name, self.call.library()))?;
+        let base = recipe.directory.as_ref().map_or_else(|| self.base(), PathBuf::from);
+        let is_url = |source: &str| pattern!(r"^(?i-u:https?://)|^\$\{").is_match(source);
+        match recipe.source.clone() {
+            Some(_) if !recipe.command.is_empty() => {
+                return Err(wrong("There is both a source and a command.", "Give one."));
+            }
+            Some(source) if is_url(&source) => {}
+            Some(source) => {
+                let path = self.locate(&source, &base);
+                let is_program = |words: &Vec<String>| words.first().is_some_and(|first| which::which(first).is_ok());
+                match shlex::split(&source).filter(|words| !path.exists() && is_program(words)) {
+                    Some(words) => (recipe.source, recipe.command) = (None, words),
+                    None => recipe.source = Some(path.to_string_lossy().into()),
+                }
+            }
+            None if recipe.command.is_empty() => return Err(wrong("There is no source.", KINDS)),
+            None => {}
+        }
+        let secrets = recipe.conceal();
+        secrets.iter().for_each(|(name, value)| self.call.library().secrets().conceal(name, value));
+        let import = Import { name: name.unwrap_or_default().into(), recipe, secrets, ..Import::default() };
+        let mut outcome = match import.recipe.source.clone() {
+            None => mcp::of_recipe(import, &base, self).map(Outcome::one),
+            Some(source) if is_url(&source) => self.of_url(&source, import),
+            Some(source) => self.of_path(source.as_ref(), import),
+        }?;
+        for import in outcome.imports.iter_mut().filter(|_| self.may_run) {
+            let tools = import.tools.iter().flat_map(|tool| super::secrets::required(&tool.fields));
+            let wanted = json!({"permissions": {"secrets": tools.collect::<std::collections::BTreeSet<_>>()}});
+            if import.kind != "mcp" {
+                self.complete_secrets(&import.name, &wanted, &mut import.secrets);
+            }
+        }
+        Ok(outcome)
+    }
+
+    /// Gives the import a name from the first of `hints` that says anything, unless it has one.
+    pub(super) fn christen(&self, import: &mut Import, hints: &[&str]) {
+        let name = |hint: &&str| {
+            let words = pattern!("[a-z0-9_]+")
+                .find_iter(&hint.to_lowercase())
+                .map(|word| word.as_str().to_owned())
+                .collect::<Vec<_>>();
+            let is_version = |word: &str| pattern!("^v?[0-9]+$").is_match(word);
+            let telling = words.into_iter().filter(|word| !FILLER.contains(&word.as_str()) && !is_version(word));
+            let name = clip(&telling.take(3).collect::<Vec<_>>().join("-"), 50).replace('…', "");
+            Some(name.trim_start_matches('_').to_owned()).filter(|name| !name.is_empty())
+        };
+        if import.name.is_empty() {
+            let name = hints.iter().find_map(name).unwrap_or_else(|| "imported".into());
+            import.name = if check_name(&name, self.call.library()).is_ok() { name } else { format!("{name}-tools") };
+        }
+    }
+
+    fn of_path(&self, path: &Path, import: Import) -> Result<Outcome> {
+        let is_skill_file = path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("SKILL.md"));
+        let path = if is_skill_file { path.parent().unwrap_or(path) } else { path };
+        self.admit(path)?;
+        if path.is_dir() {
+            return skills::import(path, import, self).map(Outcome::one);
+        }
+        let bytes = self.read(path).map_err(|error| match error.code() {
+            Code::TooLarge => {
+                Error::new(Code::TooLarge, format!("{} is larger than 64 MiB.", path.display()), "Split it.")
+            }
+            Code::NotFound => Error::new(Code::NotFound, error.to_string(), KINDS),
+            _ => error,
+        })?;
+        let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+        let hint = "Save it as UTF-8. To wrap a program that is an MCP server, give it as the command, after `--`.";
+        let text =
+            text.ok_or_else(|| Error::new(Code::InvalidItem, format!("{} is not UTF-8 text.", path.display()), hint))?;
+        self.of_text(&text, path, true, import)
+    }
+
+    fn of_text(&self, text: &str, path: &Path, is_local: bool, import: Import) -> Result<Outcome> {
+        let text = text.trim_start_matches('\u{feff}');
+        if let Some(language) = script::Language::of(path, text) {
+            return script::import(&script::Script::new(language, path, text, is_local), import, self)
+                .map(Outcome::one);
+        }
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let parsed = document::parse(text, &extension).map_err(|cause| {
+            Error::new(
+                Code::InvalidItem,
+                format!("{} is {}.", import.recipe.origin(), clip(&cause, 300)),
+                format!("Mend it. {KINDS}"),
+            )
+        })?;
+        self.of_document(&parsed, path, import)
+    }
+
+    fn of_document(&self, document: &Value, path: &Path, import: Import) -> Result<Outcome> {
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        if document.get("openapi").or(document.get("swagger")).is_some() {
+            openapi::import(document, &stem, import, self).map(Outcome::one)
+        } else if utcp::is_manual(document) {
+            utcp::import(document, &stem, import, self).map(Outcome::one)
+        } else if settings::is_settings(document) {
+            settings::import(document, path, &import, &self.unvouched())
+        } else {
+            let keys = "none of the keys `openapi`, `swagger`, `tools`, `mcpServers`, `servers` and `mcp_servers`";
+            Err(Error::new(Code::InvalidItem, format!("{} has {keys}.", import.recipe.origin()), KINDS))
+        }
+    }
+
+    /// What does not give a description when fetched is taken for an MCP server.
+    fn of_url(&self, address: &str, mut import: Import) -> Result<Outcome> {
+        let path = PathBuf::from(url::Url::parse(address).map(|url| url.path().to_owned()).unwrap_or_default());
+        if path.ends_with("mcp") {
+            return mcp::of_recipe(import, Path::new(""), self).map(Outcome::one);
+        } else if path.ends_with("sse") {
+            return Err(Error::new(Code::InvalidItem, "That is an address of the HTTP+SSE transport.", mcp::NO_SSE));
+        }
+        let recipe = &import.recipe;
+        let mut headers = json!({"Accept": "application/json, application/yaml, text/plain"});
+        recipe.headers.iter().for_each(|(name, value)| headers[name] = value.as_str().into());
+        // Where a person named it, it may redirect anywhere. Credentials never follow.
+        let permissions = json!({"network": self.typed.is_some()});
+        let config = json!({"url": address, "headers": headers, "retry": {"max_attempts": 1}, "timeout": 25});
+        let fetch = json!({"description": "Fetch a source for the Smith to read", "permissions": tool::without_blanks(permissions), "config": config});
+        let folder = if import.name.is_empty() { "source" } else { &import.name }.to_owned();
+        self.complete_secrets(&folder, &fetch, &mut import.secrets);
+        let is_document = path.extension().is_some();
+        match self.run_once(&folder, "fetch", &fetch, &import.secrets) {
+            Ok(Value::String(text)) if is_document || pattern!("(?m)^(openapi|swagger|tools):").is_match(&text) => {
+                self.of_text(&text, &path, false, import)
+            }
+            Ok(document @ Value::Object(_))
+                if is_document
+                    || utcp::is_manual(&document)
+                    || document.get("openapi").or(document.get("swagger")).is_some() =>
+            {
+                self.of_document(&document, &path, import)
+            }
+            Err(error) if is_document || error.to_json()["http_status"].is_null() => Err(match error.code() {
+                Code::Timeout | Code::TooLarge => {
+                    let hint =
+                        "Download it, and add the file. If it is an MCP server, its address usually ends in /mcp.";
+                    Error::new(error.code(), error.to_string(), hint)
+                }
+                _ => error,
+            }),
+            _ => mcp::of_recipe(import, Path::new(""), self).map(Outcome::one),
+        }
+    }
+}
+
+impl Outcome {
+    fn one(import: Import) -> Self {
+        Self { imports: vec![import], skipped: Vec::new() }
+    }
+}

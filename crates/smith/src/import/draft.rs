@@ -1,0 +1,153 @@
+//! What a source came to, and the draft that is made of it.
+
+use lilux::{Call, Code, Error, Result};
+use rayon::prelude::*;
+use rye::extension::{Bundle, Files, Installed, Manifest, Survey};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{
+    recipe::{self, Recipe},
+    tool::{Tool, segments, without_blanks},
+};
+use crate::{
+    clip,
+    cycle::forge,
+    lab::{Lab, Secrets},
+};
+
+#[derive(Debug, Clone, Serialize)]
+pub(crate) struct Skipped {
+    pub(crate) name: String,
+    pub(crate) reason: String,
+}
+
+impl Skipped {
+    pub(super) fn new(name: &str, reason: impl std::fmt::Display) -> Self {
+        Self { name: clip(name, 200), reason: clip(&reason.to_string(), 1500) }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Import {
+    pub(crate) name: String,
+    /// `script`, `mcp`, `openapi`, `utcp` or `skills`.
+    pub(crate) kind: &'static str,
+    pub(super) description: String,
+    pub(super) tools: Vec<Tool>,
+    /// Its files that are not tools.
+    pub(super) files: Files,
+    pub(crate) recipe: Recipe,
+    pub(crate) secrets: Secrets,
+    pub(super) packages: Value,
+    /// The modules that its scripts name.
+    pub(super) imports: std::collections::BTreeSet<String>,
+    /// What it seems to need, and was not given.
+    pub(super) likely: Value,
+    pub(crate) skipped: Vec<Skipped>,
+    pub(crate) notes: Vec<String>,
+}
+
+impl Import {
+    pub(super) fn skip(&mut self, name: &str, reason: impl std::fmt::Display) {
+        self.skipped.push(Skipped::new(name, reason));
+    }
+
+    pub(super) fn note(&mut self, note: String) {
+        if !self.notes.contains(&note) && self.notes.len() < 20 {
+            self.notes.push(note);
+        }
+    }
+
+    /// The report of `smith/inspect_interface`.
+    pub(crate) fn interface(&self) -> Value {
+        let function = |tool: &Tool| {
+            let effects = &tool.fields["effects"];
+            without_blanks(
+                json!({"name": tool.name, "description": tool.description, "effects": effects, "input_schema": tool.schema}),
+            )
+        };
+        let functions: Vec<_> = self.tools.iter().map(function).collect();
+        let or_none = |value: &Value| if value.is_null() { json!({}) } else { value.clone() };
+        json!({
+            "kind": self.kind,
+            "name": self.name,
+            "description": self.description,
+            "dependencies": or_none(&self.packages),
+            "imports": self.imports,
+            "likely_permissions": or_none(&self.likely),
+            "skipped": self.skipped,
+            "notes": self.notes,
+            "functions": functions,
+        })
+    }
+
+    fn write(&self, earlier: &Files, call: &Call) -> Result<(Files, Manifest, Survey)> {
+        let ids = segments(self.tools.iter().map(|tool| tool.name.as_str()));
+        let tools: Vec<_> = self.tools.par_iter().zip(&ids).map(|(tool, id)| tool.files(id, self.kind)).collect();
+        // Tests and notes that were added to the extension outlast an update.
+        let is_made = |path: &str| ["tools/", "directives/"].iter().any(|folder| path.starts_with(folder));
+        let mut files: Files = earlier.clone().into_iter().filter(|(path, _)| !is_made(path)).collect();
+        files.extend(self.files.clone().into_iter().chain(tools.into_iter().flatten()));
+        let describe = |manifest: &mut Manifest| {
+            manifest.description = clip(self.description.lines().next().unwrap_or_default().trim(), 200);
+            manifest.more.insert(recipe::KEY.into(), without_blanks(json!(self.recipe)));
+        };
+        let (manifest, survey) = forge::register(&self.name, &mut files, describe, call)?;
+        Ok((files, manifest, survey))
+    }
+
+    /// Writes the draft to the Lab. A tool that cannot be made valid is left out, with the reason.
+    pub(crate) fn draft(&mut self, installed: Option<&Installed>, lab: &Lab<'_>, call: &Call) -> Result<Bundle> {
+        let earlier = installed.map(|installed| installed.files(call.library())).transpose()?.unwrap_or_default();
+        self.secrets.iter().for_each(|(name, value)| call.library().secrets().conceal(name, value));
+        Lab::hold_secrets(&self.name, self.secrets.clone());
+        let (mut files, mut manifest, mut survey) = self.write(&earlier, call)?;
+        for is_last_try in [false, true] {
+            if survey.failures().is_empty() {
+                break;
+            }
+            let ids = segments(self.tools.iter().map(|tool| tool.name.as_str()));
+            for (mut tool, id) in std::mem::take(&mut self.tools).into_iter().zip(ids) {
+                let is_own = |(item, _): &&(lilux::Listed, Error)| item.kind == "tool" && item.id.name() == id;
+                match survey.failures().iter().find(is_own).map(|(_, error)| error) {
+                    // What stops one for want of a secret stops them all.
+                    Some(error) if error.code() == Code::Failed => return Err(error.clone()),
+                    Some(error) if is_last_try => {
+                        let cause = error.to_json()["problems"][0]["problem"].as_str().map(String::from);
+                        self.skip(&tool.name, cause.unwrap_or_else(|| error.to_string()));
+                        continue;
+                    }
+                    Some(_) => {
+                        tool.loosen();
+                        self.note(format!(
+                            "The schema of {:?} is not valid, so only its types are checked.",
+                            tool.name
+                        ));
+                    }
+                    None => {}
+                }
+                self.tools.push(tool);
+            }
+            (files, manifest, survey) = self.write(&earlier, call)?;
+        }
+        if manifest.items.is_empty() {
+            let why = self.skipped.first().map(|Skipped { name, reason }| format!(" {name:?} was skipped: {reason}"));
+            let message = format!("The source has nothing that can become a tool.{}", why.unwrap_or_default());
+            return Err(Error::new(Code::InvalidItem, message, "Check that it is the right one.")
+                .with("skipped", &self.skipped));
+        }
+        if installed.is_some() && files != earlier {
+            manifest.version = next_version(&manifest.version);
+            files.insert(Manifest::PATH.into(), manifest.to_bytes());
+        }
+        lab.write(&self.name, &files, "Assimilate")?;
+        Bundle::new(files, call.library())
+    }
+}
+
+fn next_version(version: &str) -> String {
+    let mut numbers = version.split(['.', '-', '+']).map(|part| part.parse::<u32>().unwrap_or(0));
+    let [major, minor] = [(); 2].map(|()| numbers.next().unwrap_or(0));
+    format!("{major}.{}.0", minor.saturating_add(1))
+}

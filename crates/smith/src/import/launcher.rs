@@ -1,0 +1,272 @@
+//! From a server's command line to one that works confined, from a home of its own.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+
+use lilux::{Code, Error, Result};
+use serde_json::{Value, json};
+
+use super::{Importer, Recipe, mcp::Server, script, tool::without_blanks};
+use crate::{pattern, wrong};
+
+const CODE: [&str; 7] = ["py", "js", "mjs", "cjs", "ts", "sh", "jar"];
+/// Every tool can read these.
+const SYSTEM: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/dev", "/proc", "/nix/store"];
+/// A folder with one of these is a package, and is granted whole.
+const MANIFESTS: [&str; 3] = ["package.json", "pyproject.toml", "setup.py"];
+const MAX_SIBLINGS: usize = 30;
+
+#[derive(Default)]
+pub(super) struct Launcher {
+    pub(super) packages: Value,
+    /// `None` for the program of the first package.
+    pub(super) command: Option<String>,
+    pub(super) args: Vec<String>,
+    pub(super) cwd: Option<PathBuf>,
+    /// What its command line names: its own code, and the paths that it is given.
+    pub(super) read: BTreeSet<PathBuf>,
+    /// What the extension might be called, best first.
+    pub(super) names: Vec<String>,
+    pub(super) notes: Vec<String>,
+}
+
+/// Splits `words` into the options at their start, each with its value if it `takes` one, and the rest.
+fn options<'a>(mut words: &'a [String], takes: &[&str]) -> (Vec<(&'a str, &'a str)>, &'a [String]) {
+    let mut found = Vec::new();
+    while let Some((word, rest)) = words.split_first().filter(|(word, _)| word.starts_with('-')) {
+        words = rest;
+        match (word.split_once('='), rest.split_first()) {
+            _ if word == "--" => break,
+            (Some(pair), _) => found.push(pair),
+            (None, Some((value, rest))) if takes.contains(&word.as_str()) => {
+                found.push((word, value));
+                words = rest;
+            }
+            _ => found.push((word, "")),
+        }
+    }
+    (found, words)
+}
+
+fn values(options: &[(&str, &str)], names: &[&str]) -> Vec<String> {
+    options.iter().filter(|(name, _)| names.contains(name)).map(|(_, value)| (*value).into()).collect()
+}
+
+fn stem(path: &str) -> String {
+    Path::new(path).file_stem().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+impl Launcher {
+    pub(super) fn of(server: &Server, base: &Path, recipe: &Recipe, importer: &Importer<'_>) -> Result<Self> {
+        let mut launcher = Self { cwd: server.cwd.as_ref().map(|cwd| importer.locate(cwd, base)), ..Self::default() };
+        let mut base = launcher.cwd.clone().unwrap_or_else(|| base.into());
+        let (program, rest) =
+            server.command.split_first().ok_or_else(|| wrong("The command is empty.", "Give one."))?;
+        match (stem(program).as_str(), rest.first().map(String::as_str)) {
+            ("npx", _) => launcher.npx(rest)?,
+            ("npm", Some("exec" | "x")) => launcher.npx(&rest[1..])?,
+            ("uvx", _) => launcher.uvx(rest)?,
+            ("uv", Some("tool")) if rest.len() > 2 => launcher.uvx(&rest[2..])?,
+            ("uv", _) => launcher.uv_run(rest, &mut base, importer)?,
+            ("docker" | "podman", _) if !recipe.unconfined => {
+                let message = format!(
+                    "A server that `{}` starts cannot be confined: the engine's socket is all-powerful.",
+                    stem(program)
+                );
+                return Err(Error::new(
+                    Code::Denied,
+                    message,
+                    "Use the server's npx or uvx package, or add it with --unconfined.",
+                ));
+            }
+            _ => (launcher.command, launcher.args) = (Some(program.clone()), rest.into()),
+        }
+        launcher.find_paths(&base, importer);
+        let granted: Vec<_> = recipe.read.iter().chain(&recipe.write).map(PathBuf::from).collect();
+        let all = launcher.read.clone();
+        launcher.read.retain(|path| {
+            let is_covered = all.iter().any(|other| other != path && path.starts_with(other));
+            !is_covered
+                && !recipe.unconfined
+                && !granted.iter().map(PathBuf::as_path).chain(SYSTEM.map(Path::new)).any(|root| path.starts_with(root))
+        });
+        if recipe.allow_hosts.is_empty() && !recipe.unconfined {
+            launcher
+                .notes
+                .push("The server has no network. `update` grants more, with --allow-host, --read or --write.".into());
+        }
+        Ok(launcher)
+    }
+
+    fn packaged(
+        &mut self,
+        registry: &str,
+        mut packages: Vec<String>,
+        has_program: bool,
+        words: &[String],
+    ) -> Result<()> {
+        let (first, rest) = words.split_first().ok_or_else(|| wrong("The command names no package.", "Name one."))?;
+        if !has_program {
+            packages.insert(0, first.clone());
+        }
+        let main = packages[0].clone();
+        let unversioned = pattern!(r"^@?[^@=<>~\[]+").find(&main).map_or("", |name| name.as_str());
+        self.names.extend(unversioned.rsplit('/').map(String::from));
+        let exact =
+            |spec: String| match pattern!("^([^@/: ]+)@([0-9a-z.]+)$").captures(&spec).map(|found| found.extract().1) {
+                Some([name, "latest"]) if registry == "pypi" => name.to_owned(),
+                Some([name, version]) if registry == "pypi" => format!("{name}=={version}"),
+                _ => spec.clone(),
+            };
+        self.packages = json!({registry: packages.into_iter().map(exact).collect::<Vec<_>>()});
+        (self.command, self.args) = (has_program.then(|| first.clone()), rest.into());
+        Ok(())
+    }
+
+    fn npx(&mut self, words: &[String]) -> Result<()> {
+        let (options, rest) = options(words, &["-p", "--package", "--registry", "--cache"]);
+        let packages = values(&options, &["-p", "--package"]);
+        self.packaged("npm", packages.clone(), !packages.is_empty(), rest)
+    }
+
+    fn uvx(&mut self, words: &[String]) -> Result<()> {
+        let (options, rest) = options(words, &["--from", "--with", "-w", "--python", "-p", "--index", "--index-url"]);
+        let from = values(&options, &["--from"]);
+        self.packaged("pypi", [from.clone(), values(&options, &["--with", "-w"])].concat(), !from.is_empty(), rest)?;
+        values(&options, &["--python", "-p"])
+            .pop()
+            .into_iter()
+            .for_each(|python| self.packages["python"] = python.into());
+        Ok(())
+    }
+
+    /// uv itself would want the network and its cache at each start.
+    fn uv_run(&mut self, words: &[String], base: &mut PathBuf, importer: &Importer<'_>) -> Result<()> {
+        let takes = ["--directory", "--project", "--with", "-w", "--python", "-p"];
+        let (mut all, rest) = options(words, &takes);
+        let (more, rest) = options(rest.get(1..).unwrap_or_default(), &takes);
+        all.extend(more);
+        if let Some(folder) = values(&all, &["--directory", "--project"]).pop() {
+            *base = importer.locate(&folder, base);
+        }
+        let (first, mut packages) =
+            (rest.first().map_or("", String::as_str), json!({"pypi": values(&all, &["--with", "-w"])}));
+        let is_script = first.ends_with(".py");
+        if is_script {
+            let path = importer.locate(first, base);
+            importer.admit(&path)?;
+            let declared = script::declared_packages(&String::from_utf8_lossy(&importer.read(&path)?))?;
+            packages = if declared.is_null() { packages } else { declared };
+        }
+        let (program, args) = if is_script { ("python", rest) } else { (first, rest.get(1..).unwrap_or_default()) };
+        let in_venv = base.join(".venv/bin").join(program);
+        (self.command, self.args) = (Some(program.into()), args.into());
+        if packages["pypi"].as_array().is_some_and(|all| !all.is_empty()) {
+            self.packages = without_blanks(packages);
+        } else if in_venv.exists() {
+            (self.command, self.cwd) = (Some(in_venv.to_string_lossy().into()), Some(base.clone()));
+        } else if base.join("pyproject.toml").exists() || !is_script {
+            let hint = format!("Run `uv sync` in {}, then add it again.", base.display());
+            return Err(Error::new(Code::NotFound, "The server's virtual environment is missing.", hint));
+        } else {
+            self.command = Some("python3".into());
+        }
+        Ok(())
+    }
+
+    /// Makes each path on the command line absolute, and readable.
+    fn find_paths(&mut self, base: &Path, importer: &Importer<'_>) {
+        let places = importer.call.library().places();
+        let own = [places.home.as_path()].into_iter().chain(importer.call.library().project());
+        let is_broad = |folder: &Path| own.clone().any(|own| own.starts_with(folder));
+        self.read.extend(self.cwd.clone());
+        if let Some(command) = self.command.clone().filter(|_| self.packages.is_null()) {
+            let named = command.contains('/').then(|| importer.locate(&command, base));
+            if let Some(program) = named.clone().or_else(|| which::which(&command).ok()).filter(|own| own.exists()) {
+                let environment = environment_of(&program);
+                // A client's PATH is rarely the terminal's, so what lies in an environment is named in full.
+                if named.is_some() || !environment.is_empty() {
+                    self.command = Some(program.to_string_lossy().into());
+                    self.read.extend(if environment.is_empty() { code_of(&program, &is_broad) } else { environment });
+                }
+            }
+        }
+        let mut is_script = false;
+        for word in &mut self.args {
+            let mut absolute = |word: &str, is_in_script: bool| {
+                let is_code = Path::new(word).extension().is_some_and(|own| CODE.iter().any(|code| own == *code));
+                let is_path = word.starts_with(['/', '~', '.']) || (!word.is_empty() && word.contains(['/', '.']));
+                let path = Some(importer.locate(word, base)).filter(|path| is_path && path.exists())?;
+                let is_program = is_in_script && path.is_file() && !environment_of(&path).is_empty();
+                if is_code || is_program {
+                    self.names.extend(path.ancestors().take(3).map(|part| stem(&part.to_string_lossy())));
+                    self.read.extend(code_of(&path, &is_broad).into_iter().chain(environment_of(&path)));
+                } else if !is_in_script {
+                    self.read.insert(path.clone());
+                }
+                Some(path.to_string_lossy().into_owned())
+            };
+            let was_flag = std::mem::replace(&mut is_script, word == "-c");
+            *word = match word.split_once('=').filter(|(flag, _)| flag.starts_with('-')) {
+                _ if was_flag => (pattern!(r#"[^\s'";&|()<>]+"#).replace_all(word, |found: &regex::Captures<'_>| {
+                    absolute(&found[0], true)
+                        .filter(|path| pattern!(r"^[A-Za-z0-9_./@+-]+$").is_match(path))
+                        .unwrap_or(found[0].into())
+                }))
+                .into(),
+                Some((flag, value)) => format!("{flag}={}", absolute(value, false).unwrap_or(value.into())),
+                None => absolute(word, false).unwrap_or(word.clone()),
+            };
+        }
+        self.names.extend(self.args.iter().skip_while(|word| *word != "-m").nth(1).cloned());
+        self.names.extend(self.command.as_deref().map(stem));
+    }
+}
+
+/// The virtual environment with its Python, or the `node_modules`, in which a file lies.
+fn environment_of(file: &Path) -> Vec<PathBuf> {
+    let real = file.canonicalize().unwrap_or_else(|_| file.into());
+    let mut modules = real.ancestors().filter(|folder| folder.ends_with("node_modules"));
+    if let Some(modules) = modules.by_ref().last().filter(|folder| !folder.ends_with("lib/node_modules")) {
+        return vec![modules.into()];
+    }
+    let mut roots = [file, &real].into_iter().filter_map(|file| file.parent()?.parent());
+    let Some(root) = roots.find(|root| root.join("pyvenv.cfg").is_file()) else { return Vec::new() };
+    let python = root.join("bin/python").canonicalize().ok();
+    let installation = python.as_deref().and_then(|python| python.parent()?.parent());
+    let parts = installation.into_iter().flat_map(|prefix| ["bin", "lib"].map(|part| prefix.join(part)));
+    [root.to_owned()].into_iter().chain(parts).collect()
+}
+
+/// A file of code, and the code that it may import. Other files beside it stay closed.
+fn code_of(file: &Path, is_broad: &dyn Fn(&Path) -> bool) -> Vec<PathBuf> {
+    let real = file.canonicalize().unwrap_or_else(|_| file.into());
+    let mut found = environment_of(&real);
+    let folders = || real.ancestors().skip(1);
+    let package = folders().take(3).find(|folder| MANIFESTS.iter().any(|name| folder.join(name).is_file()));
+    match package {
+        Some(package) if !is_broad(package) => found.push(package.into()),
+        _ => {
+            let is_code = |path: &PathBuf| {
+                path.join("__init__.py").is_file()
+                    || (path.extension().is_some() && path.extension() == real.extension())
+            };
+            let text = std::fs::metadata(&real)
+                .is_ok_and(|own| own.len() < 1 << 20)
+                .then(|| std::fs::read_to_string(&real).ok());
+            let text = text.flatten().unwrap_or_default();
+            let is_named =
+                |path: &PathBuf| path.file_stem().is_some_and(|stem| text.contains(&*stem.to_string_lossy()));
+            let siblings = folders().take(1).flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.path());
+            let siblings: BTreeSet<_> = siblings.filter(|path| is_code(path) && is_named(path)).collect();
+            found.extend(siblings.into_iter().take(MAX_SIBLINGS).chain([real.clone()]));
+            found.extend(package.map(|folder| folder.join("package.json")).filter(|own| own.exists()));
+        }
+    }
+    if real.extension().is_some_and(|own| own != "py") {
+        found.extend(folders().map(|folder| folder.join("node_modules")).find(|own| own.is_dir()));
+    }
+    found
+}

@@ -1,0 +1,126 @@
+//! A source and its options. The manifest keeps them, without secrets, so that it can be read again.
+
+use std::collections::BTreeMap;
+
+use lilux::{Code, Error, Library, Object, Permissions, Result};
+use rye::extension::Installed;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::secrets;
+use crate::{lab::Secrets, pattern, wrong};
+
+/// The manifest's key.
+pub(super) const KEY: &str = "made_from";
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Recipe {
+    /// A path or a URL.
+    pub(crate) source: Option<String>,
+    /// A server's command line, in place of `source`.
+    pub(super) command: Vec<String>,
+    /// Where the command's relative paths start.
+    pub(super) directory: Option<String>,
+    /// Which of a settings file's servers.
+    pub(super) server: Option<String>,
+    pub(super) base_url: Option<String>,
+    pub(super) secrets: Vec<String>,
+    pub(super) env: BTreeMap<String, String>,
+    pub(super) headers: BTreeMap<String, String>,
+    pub(super) allow_hosts: Vec<String>,
+    pub(super) read: Vec<String>,
+    pub(super) write: Vec<String>,
+    pub(super) unconfined: bool,
+    pub(super) oauth_client_id: Option<String>,
+}
+
+impl Recipe {
+    pub(crate) fn of(parameters: &Object) -> Result<Self> {
+        let recipe = Self::deserialize(Value::from(parameters.clone()));
+        let recipe = recipe.map_err(|error| wrong(format!("The options are wrong: {error}"), "Check their types."))?;
+        let is_variable = |name: &str| pattern!("^[A-Za-z_][A-Za-z0-9_]*$").is_match(name);
+        let mut names = recipe.secrets.iter().map(|own| own.split('=').next().unwrap_or_default());
+        if !recipe.env.keys().all(|name| is_variable(name)) || !names.all(is_variable) {
+            return Err(wrong(
+                "A variable or a secret has a name that is not a variable's.",
+                "Use one such as API_TOKEN.",
+            ));
+        }
+        let is_address =
+            |text: &String| url::Url::parse(text).is_ok_and(|url| url.scheme().starts_with("http") && url.has_host());
+        if !recipe.base_url.iter().all(is_address) {
+            return Err(wrong("The base URL is not an address.", "Start it with http:// or https://."));
+        }
+        let declared = Self { secrets: Vec::new(), ..recipe.clone() }.permissions();
+        Permissions::parse(&declared).map_err(|cause| wrong(cause, "Give hosts as `host`, `host:port` or `*`."))?;
+        Ok(recipe)
+    }
+
+    pub(crate) fn of_installed(installed: &Installed, library: &Library) -> Result<Self> {
+        let manifest = installed.manifest(library)?;
+        let made_from = manifest.more.get(KEY).and_then(Value::as_object).ok_or_else(|| {
+            let message =
+                format!("`{}` was written in the Lab, so it has no source to be read again.", installed.name());
+            Error::new(Code::NotFound, message, "Change it with the Smith's tools.")
+        })?;
+        Self::of(made_from)
+    }
+
+    pub(crate) fn has_source(&self) -> bool {
+        self.source.is_some() || !self.command.is_empty()
+    }
+
+    pub(crate) fn is_from(&self, other: &Self) -> bool {
+        (&self.source, &self.command, &self.server) == (&other.source, &other.command, &other.server)
+    }
+
+    pub(crate) fn origin(&self) -> String {
+        self.source
+            .clone()
+            .unwrap_or_else(|| shlex::try_join(self.command.iter().map(String::as_str)).unwrap_or_default())
+    }
+
+    /// With the options of `more` added.
+    pub(crate) fn with(mut self, more: Self) -> Self {
+        let lists = [&mut self.secrets, &mut self.allow_hosts, &mut self.read, &mut self.write];
+        for (own, more) in lists.into_iter().zip([more.secrets, more.allow_hosts, more.read, more.write]) {
+            own.retain(|entry| !more.contains(entry));
+            own.extend(more);
+        }
+        self.env.extend(more.env);
+        self.headers.extend(more.headers);
+        self.unconfined |= more.unconfined;
+        Self {
+            base_url: more.base_url.or(self.base_url),
+            oauth_client_id: more.oauth_client_id.or(self.oauth_client_id),
+            ..self
+        }
+    }
+
+    /// Takes the secrets out, and leaves their names.
+    pub(super) fn conceal(&mut self) -> Secrets {
+        let mut found = Secrets::new();
+        for entry in &mut self.secrets {
+            if let Some((name, value)) = entry.clone().split_once('=') {
+                found.insert(name.into(), value.into());
+                *entry = name.into();
+            }
+        }
+        let mut seen = std::collections::HashSet::new();
+        self.secrets.retain(|name| seen.insert(name.clone()));
+        self.env.iter_mut().for_each(|(name, value)| secrets::of_variable(name, value, &mut found));
+        self.headers.iter_mut().for_each(|(name, value)| secrets::of_header(name, value, &mut found));
+        secrets::of_arguments(&mut self.command, &mut found);
+        self.source.iter_mut().chain(&mut self.base_url).for_each(|address| secrets::of_url(address, &mut found));
+        found
+    }
+
+    /// What its options grant a program.
+    pub(super) fn permissions(&self) -> Value {
+        let network =
+            if self.allow_hosts.iter().any(|host| host == "*") { json!(true) } else { json!(self.allow_hosts) };
+        let declared = json!({"read": self.read, "write": self.write, "network": network, "secrets": self.secrets, "unconfined": self.unconfined});
+        super::tool::without_blanks(declared)
+    }
+}

@@ -1,0 +1,69 @@
+//! What a script seems to need, going by its text. It is only ever reported: a guess grants nothing.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::Script;
+use crate::{
+    import::{Import, secrets::is_secret_name, tool::without_blanks},
+    pattern,
+};
+
+pub(super) fn note(script: &Script<'_>, imports: &[String], import: &mut Import) {
+    let code: String = script
+        .text
+        .lines()
+        .filter(|line| !pattern!(r"^\s*(#|//|\*)").is_match(line))
+        .flat_map(|line| [line, "\n"])
+        .collect();
+    let uses_network = pattern!(
+        r"\b(requests|httpx|aiohttp|urllib3|urlopen|urllib\.request|http\.client|socket|smtplib|axios|curl|wget)\b|\bfetch\(|node:https?|\(.https?.\)"
+    );
+    let hosts: BTreeSet<_> = pattern!(r"https?://([A-Za-z0-9.-]+(?::[0-9]+)?)")
+        .captures_iter(&code)
+        .map(|found| found[1].to_owned())
+        .take(20)
+        .collect();
+    let network = match uses_network.is_match(&code) {
+        true if hosts.is_empty() => json!(true),
+        true => json!(hosts),
+        false => Value::Null,
+    };
+    let variables = pattern!(
+        r#"(?:environ(?:\.get)?|getenv|process\.env)[.(\[]\s*["']?([A-Za-z_][A-Za-z0-9_]*)|\$\{?([A-Z][A-Z0-9_]+)"#
+    )
+    .captures_iter(&code);
+    let secrets: BTreeSet<_> =
+        variables.map(|found| found.extract::<1>().1[0]).filter(|name| is_secret_name(name)).take(20).collect();
+    let writes = pattern!(
+        r#"open\([^)\n]*["'][wax]b?\+?["']|\.write_(text|bytes)\(|\b(writeFile|appendFile|mkdir|makedirs|rmtree|unlink|createWriteStream)|(?m:^\s*(rm|mv|cp|touch|tee) )"#
+    );
+    let write = writes.is_match(&code).then_some(["."]);
+    let likely = without_blanks(json!({"network": network, "secrets": secrets, "write": write}));
+
+    let (recipe, mut flags) = (&import.recipe, Vec::new());
+    if recipe.allow_hosts.is_empty() && !network.is_null() {
+        flags.extend(
+            hosts
+                .iter()
+                .map(String::as_str)
+                .chain(hosts.is_empty().then_some("HOST"))
+                .map(|host| format!("--allow-host {host}")),
+        );
+    }
+    let is_given = |name: &str| recipe.secrets.iter().chain(recipe.env.keys()).any(|own| own == name);
+    flags.extend(secrets.iter().filter(|name| !is_given(name)).map(|name| format!("--secret {name}")));
+    flags.extend(write.filter(|_| recipe.write.is_empty()).map(|_| "--write PATH".into()));
+    let name = script.path.file_name().unwrap_or_default().to_string_lossy();
+    if !flags.is_empty() && !recipe.unconfined {
+        import.note(format!(
+            "{name} seems to need more than it was granted. If so: update {} {}",
+            import.name,
+            flags.join(" ")
+        ));
+    }
+    let named: BTreeSet<_> = imports.iter().filter(|own| !own.starts_with('.')).take(100).collect();
+    import.imports.extend(named.into_iter().cloned());
+    likely.as_object().into_iter().flatten().for_each(|(key, value)| import.likely[key] = value.clone());
+}

@@ -1,0 +1,332 @@
+//! Scripts. Each tool is a folder with a copy of the script, so that its signature covers the code.
+
+mod javascript;
+mod likely;
+mod python;
+mod shell;
+
+use std::path::{Path, PathBuf};
+
+use lilux::{Code, Draft, Error, Result, Space};
+use rye::extension::Files;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+pub(super) use self::python::declared_packages;
+use super::{
+    Import, Importer, Skipped, mcp,
+    tool::{Tool, without_blanks},
+};
+use crate::pattern;
+
+const MAX_BYTES: usize = 2 << 20;
+const MAX_ENTRIES: usize = 200;
+const MAX_MODULES: usize = 200;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Language {
+    Python,
+    Javascript,
+    Shell,
+}
+
+impl Language {
+    /// By the extension, or else by the shebang.
+    pub(super) fn of(path: &Path, text: &str) -> Option<Self> {
+        let shebang =
+            || pattern!(r"^#!.*?\b(python|uv|node|bash|sh)[0-9.]*\b").captures(text).map(|found| found[1].to_owned());
+        match path.extension().map(|own| own.to_string_lossy().to_lowercase()).or_else(shebang)?.as_str() {
+            "py" | "python" | "uv" => Some(Self::Python),
+            "js" | "mjs" | "cjs" | "node" => Some(Self::Javascript),
+            "sh" | "bash" => Some(Self::Shell),
+            _ => None,
+        }
+    }
+
+    fn extension(self) -> &'static str {
+        ["py", "js", "sh"][self as usize]
+    }
+}
+
+pub(super) struct Script<'a> {
+    language: Language,
+    path: &'a Path,
+    text: String,
+    /// Whether the modules beside it can be read.
+    is_local: bool,
+    /// The skill that it belongs to, whose files all come along.
+    pub(super) skill: Option<(&'a str, &'a Files)>,
+}
+
+/// What reading a script shows.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Interface {
+    description: String,
+    /// It is written as one of our tools already.
+    is_tool: bool,
+    is_server: bool,
+    /// It does something when it is run.
+    is_program: bool,
+    /// Each takes a command line, which its `call` spells as `args`.
+    commands: Vec<Entry>,
+    /// Each one's `call` names its arguments.
+    functions: Vec<Entry>,
+    skipped: Vec<(String, String)>,
+    imports: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Entry {
+    /// Empty for the script itself.
+    name: String,
+    description: String,
+    schema: Value,
+    call: Value,
+}
+
+impl<'a> Script<'a> {
+    pub(super) fn new(language: Language, path: &'a Path, text: &str, is_local: bool) -> Self {
+        Self { language, path, text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n"), is_local, skill: None }
+    }
+
+    fn stem(&self) -> String {
+        self.path.file_stem().unwrap_or_default().to_string_lossy().into()
+    }
+
+    /// Its path within a tool's folder.
+    fn place(&self) -> String {
+        let name = super::tool::segment(&self.path.file_name().unwrap_or_default().to_string_lossy());
+        match (self.skill, self.path.extension().map(|own| own.to_string_lossy().to_lowercase())) {
+            (Some(_), _) => format!("src/{}", self.path.display()),
+            (None, own) => format!(
+                "src/{}",
+                Path::new(&name).with_extension(own.as_deref().unwrap_or(self.language.extension())).display()
+            ),
+        }
+    }
+
+    fn read(&self, importer: &Importer<'_>) -> Result<Interface> {
+        if self.text.len() > MAX_BYTES {
+            return Err(Error::new(
+                Code::TooLarge,
+                format!("{} is larger than 2 MiB.", self.path.display()),
+                "Split it.",
+            ));
+        }
+        let interface = match self.language {
+            Language::Python => python::read(&self.text, importer.call)?,
+            Language::Javascript => javascript::read(&self.text),
+            Language::Shell => Ok(shell::read(&self.text)),
+        };
+        let mut interface = interface.map_err(|(line, cause)| {
+            Error::new(Code::InvalidItem, format!("{}:{line}: {cause}", self.path.display()), "Mend the script.")
+        })?;
+        interface.is_tool |=
+            pattern!(r"(?m)^(#|//) *--- *\n((#|//).*\n)*?(#|//) *(description|input_schema|parameters|permissions):")
+                .is_match(&self.text);
+        Ok(interface)
+    }
+
+    /// The script, and the modules beside it that it imports, in turn.
+    fn files(&self, imports: &[String], importer: &Importer<'_>) -> Result<Files> {
+        if let Some((_, files)) = self.skill {
+            return Ok(files.iter().map(|(path, bytes)| (format!("src/{path}"), bytes.clone())).collect());
+        }
+        let mut files = Files::from([(self.place(), self.text.clone().into_bytes())]);
+        let Some(root) = self.path.parent().filter(|_| self.is_local) else { return Ok(files) };
+        let mut pending: Vec<_> = imports.iter().map(|import| (root.to_owned(), import.clone())).collect();
+        while let Some((folder, import)) = pending.pop() {
+            for path in self.modules(&folder, root, &import) {
+                let Ok(relative) = path.strip_prefix(root).map(|own| format!("src/{}", own.display())) else {
+                    continue;
+                };
+                if files.contains_key(&relative)
+                    || rye::extension::check_path(&relative).is_err()
+                    || files.len() > MAX_MODULES
+                {
+                    continue;
+                }
+                importer.admit(&path)?;
+                let bytes = importer.read(&path)?;
+                let module = Script::new(self.language, &path, &String::from_utf8_lossy(&bytes), true);
+                let more = module.read(importer).map(|interface| interface.imports).unwrap_or_default();
+                pending.extend(more.into_iter().map(|import| (path.with_file_name(""), import)));
+                files.insert(relative, bytes);
+            }
+        }
+        Ok(files)
+    }
+
+    /// The files that an import in `folder` may mean.
+    fn modules(&self, folder: &Path, root: &Path, import: &str) -> Vec<PathBuf> {
+        let mut candidates = Vec::new();
+        if self.language == Language::Python {
+            let name = import.trim_start_matches('.');
+            let up = (import.len() - name.len()).checked_sub(1);
+            let mut path = up.map_or(Some(root), |up| folder.ancestors().nth(up)).unwrap_or(root).to_owned();
+            for part in name.split('.') {
+                path.push(part);
+                candidates.extend([path.with_extension("py"), path.join("__init__.py")]);
+            }
+        } else if import.starts_with('.') || self.language == Language::Shell {
+            let step = |mut path: PathBuf, part| {
+                _ = if part == ".." {
+                    path.pop()
+                } else {
+                    part != "." && {
+                        path.push(part);
+                        true
+                    }
+                };
+                path
+            };
+            let path = import.split('/').fold(folder.to_owned(), step).display().to_string();
+            candidates.extend(["", ".js", ".json", "/index.js"].map(|ending| PathBuf::from(format!("{path}{ending}"))));
+        }
+        candidates.retain(|path| path.is_file());
+        candidates
+    }
+}
+
+pub(super) fn import(script: &Script<'_>, mut import: Import, importer: &Importer<'_>) -> Result<Import> {
+    let folder = script.path.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
+    importer.christen(&mut import, &[&script.stem(), &folder]);
+    import.kind = "script";
+    let interface = script.read(importer)?;
+    if interface.is_server && script.is_local {
+        let has_packages = script.language == Language::Python && !declared_packages(&script.text)?.is_null();
+        let start: &[_] = if has_packages {
+            &["uv", "run"]
+        } else if script.language == Language::Python {
+            &["python3"]
+        } else {
+            &["node"]
+        };
+        let command = start.iter().map(|&word| word.into()).chain([script.path.to_string_lossy().into()]).collect();
+        import.kind = "mcp";
+        import.tools =
+            mcp::tools(mcp::Server { command, ..Default::default() }, &importer.base(), &mut import, importer)?;
+        return Ok(import);
+    }
+    import.description.clone_from(&interface.description);
+    add(script, interface, &mut import, importer)?;
+    Ok(import)
+}
+
+/// Adds the script's tools to an import that has others.
+pub(super) fn tools(script: &Script<'_>, import: &mut Import, importer: &Importer<'_>) -> Result<()> {
+    add(script, script.read(importer)?, import, importer)
+}
+
+fn add(script: &Script<'_>, mut interface: Interface, import: &mut Import, importer: &Importer<'_>) -> Result<()> {
+    let (mut helpers, file) = (script.files(&interface.imports, importer)?, format!("{{tool_dir}}/{}", script.place()));
+    let packages = match script.language {
+        Language::Python => declared_packages(&script.text)?,
+        Language::Javascript => javascript::package(script, &interface.imports, &mut helpers, importer)?,
+        Language::Shell => Value::Null,
+    };
+    let mut template = Tool { helpers, ..Tool::default() };
+    let config = without_blanks(json!({"packages": packages, "env": import.recipe.env}));
+    template.fields = json!({"permissions": import.recipe.permissions(), "config": config});
+    likely::note(script, &interface.imports, import);
+    import.packages = packages;
+
+    let summary = match (interface.description.as_str(), script.skill) {
+        ("", Some((skill, _))) => format!("Run {} of the skill {skill}", script.path.display()),
+        ("", None) => format!("Run the script {}", script.stem()),
+        (own, _) => own.into(),
+    };
+    let runner = ["runtimes/python_script", "runtimes/node_script", "runtimes/shell"][script.language as usize];
+    let mut tool = |entry: Entry, executor: &str, more: Value| {
+        let name = match entry.name.as_str() {
+            "" | "default" => script.stem(),
+            own => own.into(),
+        };
+        let description = if entry.description.is_empty() { summary.clone() } else { entry.description };
+        let mut tool = Tool { name, description, schema: entry.schema, ..template.clone() };
+        tool.fields["executor_id"] = executor.into();
+        merge(&mut tool.fields, more);
+        import.tools.push(tool);
+    };
+    // A skill's instructions run its scripts, and do not call their functions.
+    if interface.is_program && script.skill.is_some() {
+        interface.functions.clear();
+    }
+    if interface.functions.len().max(interface.commands.len()) > MAX_ENTRIES {
+        return Err(Error::new(
+            Code::TooLarge,
+            format!("The script would give more than {MAX_ENTRIES} tools."),
+            "Split it.",
+        ));
+    } else if interface.is_tool {
+        let (entry, executor, fields) = as_written(script, &file, importer)?;
+        tool(entry, &executor, fields);
+    } else if !interface.commands.is_empty() {
+        for mut entry in interface.commands {
+            let args: Vec<_> = [file.as_str().into()]
+                .into_iter()
+                .chain(entry.call.take().as_array().cloned().unwrap_or_default())
+                .collect();
+            let input = if entry.schema["properties"].get("stdin").is_some() { "{stdin}" } else { "" };
+            tool(entry, runner, json!({"config": {"args": args, "input_data": input}}));
+        }
+    } else if !interface.functions.is_empty() {
+        for entry in interface.functions {
+            let env = json!({"RYE_MODULE": file, "RYE_FUNCTION": entry.name, "RYE_ARGUMENTS": entry.call.to_string()});
+            let executor =
+                if script.language == Language::Python { "runtimes/python_function" } else { "runtimes/node_function" };
+            tool(entry, executor, json!({"config": {"env": env}}));
+        }
+    } else if interface.is_program {
+        let args = json!({"type": "array", "items": {"type": "string"}, "description": "Its command-line arguments"});
+        let schema =
+            json!({"properties": {"args": args, "stdin": {"type": "string", "description": "Its standard input"}}});
+        tool(
+            Entry { schema, ..Entry::default() },
+            runner,
+            json!({"config": {"args": [file, {"parameter": "args"}], "input_data": "{stdin}"}}),
+        );
+    } else if interface.skipped.is_empty() {
+        interface.skipped.push((
+            script.path.display().to_string(),
+            "it defines no function, and does nothing when it is run".into(),
+        ));
+    }
+    import.skipped.extend(interface.skipped.iter().map(|(name, reason)| Skipped::new(name, reason)));
+    Ok(())
+}
+
+/// Mappings merge, lists join, and for the rest `more` wins.
+fn merge(own: &mut Value, more: Value) {
+    match (own, more) {
+        (Value::Object(own), Value::Object(more)) => {
+            more.into_iter().for_each(|(key, value)| merge(own.entry(key).or_insert(Value::Null), value))
+        }
+        (Value::Array(own), Value::Array(more)) => own.extend(more),
+        (Value::Bool(true), _) => {}
+        (own, more) => *own = more,
+    }
+}
+
+/// A script in our own format keeps its metadata and its way of being called.
+fn as_written(script: &Script<'_>, file: &str, importer: &Importer<'_>) -> Result<(Entry, String, Value)> {
+    let extension = Path::new(&script.place()).extension().unwrap_or_default().to_string_lossy().into_owned();
+    let files = [(format!("tools/source/script.{extension}"), script.text.clone().into_bytes())];
+    let call = importer.call.preview(Draft::new(Space::User, "source", files.into()))?;
+    let define = |id: &str| call.library().define(&call.library().find(Some("tool"), id, None)?);
+    let own = define("source/script")?;
+    if let Some(problem) = own.problems.first() {
+        let message = format!("{}:{}: {}", script.path.display(), problem.line, problem.cause);
+        return Err(Error::new(Code::InvalidItem, message, &problem.remedy));
+    }
+    let (executor, mut config) = (own.executor.unwrap_or_default(), Value::from(own.config));
+    let args = config.get("args").cloned().or(define(&executor)?.config.get("args").cloned()).unwrap_or_default();
+    let in_place = |arg: &Value| if arg == "{tool_path}" { file.into() } else { arg.clone() };
+    config["args"] = args.as_array().into_iter().flatten().map(in_place).collect();
+    config.as_object_mut().into_iter().for_each(|config| drop(config.shift_remove("files")));
+    let schema = own.input_schema.or_else(|| shell::named_parameters(&script.text)).unwrap_or_default();
+    let fields = json!({"version": own.version, "effects": own.effects, "permissions": own.permissions, "config": config, "env_config": own.env_config});
+    Ok((Entry { description: own.description, schema, ..Entry::default() }, executor, fields))
+}

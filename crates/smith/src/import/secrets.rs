@@ -1,0 +1,165 @@
+//! Finds the secrets in a server's settings, and puts a `${NAME}` in the place of each.
+//!
+//! It goes by names and by the look of a value. Not every value can be a secret, since secrets are
+//! redacted from results.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::{lab::Secrets, pattern};
+
+pub(super) fn is_secret_name(name: &str) -> bool {
+    let secret = pattern!(
+        r"(?i-u)key|token|secret|passw|passphrase|credential|cookie|bearer|authorization|signature|(^|[_-])(auth|pat|pwd|pass|dsn|sig|jwt)($|[_-])"
+    );
+    secret.is_match(name) && !pattern!(r"(?i-u)[_-](path|file|dir|url|uri|header|type|tokens|limit)$").is_match(name)
+}
+
+/// A key as services issue them, or an address with a password in it.
+fn looks_secret(value: &str) -> bool {
+    let longest = value.split(['-', '_', '.']).max_by_key(|part| part.len()).unwrap_or_default();
+    let is_mixed =
+        longest.len() >= 20 && longest.contains(|c: char| c.is_ascii_digit()) && longest.contains(char::is_alphabetic);
+    (is_mixed && pattern!(r"^[A-Za-z0-9+=_.-]+$").is_match(value))
+        || pattern!(r"^(sk|rk|gh[pousr]|github_pat|glpat|xox[abeprs])[-_][A-Za-z0-9_-]{8,}$").is_match(value)
+        || pattern!(r"://[^/@ ]*:[^/@ ]+@|(?i-u:password=)").is_match(value)
+}
+
+pub(super) fn variable_name(text: &str) -> String {
+    let name = pattern!("[^A-Za-z0-9]+").replace_all(text, "_").trim_matches('_').to_uppercase();
+    if name.starts_with(|c: char| c.is_ascii_alphabetic()) { name } else { format!("SECRET_{name}") }
+}
+
+fn is_literal(value: &str) -> bool {
+    let is_plain = value.len() < 4 || ["true", "false", "none"].contains(&value.to_lowercase().as_str());
+    !value.contains("${") && !is_plain
+}
+
+/// Returns the placeholder.
+pub(super) fn keep(name: &str, value: &str, found: &mut Secrets) -> String {
+    let mut names = (1..).map(|number| if number == 1 { name.to_owned() } else { format!("{name}_{number}") });
+    let name = names.find(|name| found.get(name).is_none_or(|known| known == value)).unwrap_or_default();
+    found.insert(name.clone(), value.into());
+    format!("${{{name}}}")
+}
+
+fn is_secret(name: &str, value: &str) -> bool {
+    let is_path = value.starts_with(['/', '~']) && std::path::Path::new(value).parent().is_some_and(|own| own.exists());
+    is_literal(value) && !is_path && (is_secret_name(name) || looks_secret(value))
+}
+
+pub(super) fn of_variable(name: &str, value: &mut String, found: &mut Secrets) {
+    // Headers are often given as JSON in one variable, and keys in an address.
+    let has_inner = || pattern!(r"(?i-u)bearer |[?&][a-z_-]*(key|token|secret)=").is_match(value) && is_literal(value);
+    if is_secret(name, value) || has_inner() {
+        *value = keep(name, value, found);
+    }
+}
+
+pub(super) fn of_header(name: &str, value: &mut String, found: &mut Secrets) {
+    let scheme = pattern!(r"^(?i-u:bearer|basic|token) ").find(value).map_or("", |scheme| scheme.as_str());
+    let credential = value[scheme.len()..].trim();
+    if is_secret(name, credential) || (!scheme.is_empty() && is_literal(credential)) {
+        *value = format!("{scheme}{}", keep(&variable_name(name), credential, found));
+    }
+}
+
+pub(super) fn of_arguments(words: &mut [String], found: &mut Secrets) {
+    let mut flag = String::new();
+    for word in words.iter_mut().skip(1) {
+        let before = std::mem::take(&mut flag);
+        if let Some(parts) = pattern!(r"^(-*[A-Za-z][A-Za-z0-9_.-]*)(=|: ?)([^/].*)$").captures(&word.clone()) {
+            let (_, [name, joint, value]) = parts.extract();
+            let mut value = value.to_owned();
+            of_header(name, &mut value, found);
+            *word = format!("{name}{joint}{value}");
+        } else if word.starts_with('-') {
+            flag.clone_from(word);
+        } else if is_secret(&before, word) {
+            *word = keep(&variable_name(if before.is_empty() { "argument" } else { &before }), word, found);
+        } else {
+            of_url(word, found);
+        }
+    }
+}
+
+/// Only the secret parts, so that a person still sees where it leads.
+pub(super) fn of_url(address: &mut String, found: &mut Secrets) {
+    let Some(url) = url::Url::parse(address).ok().filter(|url| url.scheme().starts_with("http")) else { return };
+    if url.password().is_some() && is_literal(address) {
+        return *address = keep("URL", address, found);
+    }
+    let (path, query) = address.split_once('?').map_or((address.as_str(), None), |(path, query)| (path, Some(query)));
+    let segment = |(at, text): (usize, &str)| match at > 2 && looks_secret(text) && !text.contains(['.', '+', '=']) {
+        true => keep("URL_KEY", text, found),
+        false => text.into(),
+    };
+    let path = path.split('/').enumerate().map(segment).collect::<Vec<_>>().join("/");
+    let pair = |text: &str| match url::form_urlencoded::parse(text.as_bytes()).next() {
+        Some((name, value)) if is_secret(&name, &value) => {
+            format!("{}={}", text.split('=').next().unwrap_or_default(), keep(&variable_name(&name), &value, found))
+        }
+        _ => text.into(),
+    };
+    let query = query.map(|query| format!("?{}", query.split('&').map(pair).collect::<Vec<_>>().join("&")));
+    *address = path + &query.unwrap_or_default();
+}
+
+/// The secrets without which a tool of this `config` and `permissions` does not run.
+pub(super) fn required(tool: &Value) -> BTreeSet<String> {
+    let mut config = tool["config"].clone();
+    if config["args"].as_array().is_some_and(|args| args.iter().any(|arg| arg == "-c")) {
+        config["args"].take();
+    }
+    let text = config.to_string();
+    let named = pattern!(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}").captures_iter(&text).map(|found| found.extract::<1>().1[0]);
+    let declared = tool["permissions"]["secrets"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let is_provided = |name: &&str| ["HOME", "PATH", "TMPDIR", "USER"].contains(name);
+    named.filter(|name| !is_provided(name)).chain(declared).map(String::from).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn a_secret_leaves_the_text_and_can_be_put_back(secret in "[a-z]{4,9}[0-9][A-Z]{1,20}") {
+            let given = [
+                "server".to_owned(),
+                "--api-key".into(),
+                secret.clone(),
+                format!("--token={secret}"),
+                format!("Authorization: Bearer {secret}"),
+                format!("postgres://me:{secret}@db.test/app"),
+                format!("https://a.test/mcp?x=1&api_key={secret}"),
+                "--port=8080".into(),
+            ];
+            let (mut words, mut found) = (given.clone(), Secrets::new());
+            of_arguments(&mut words, &mut found);
+            prop_assert!(!words.concat().contains(&secret), "{:?}", words);
+            let fill = |word: &String| found.iter().fold(word.clone(), |word, (name, value)| word.replace(&format!("${{{name}}}"), value));
+            prop_assert_eq!(words.each_ref().map(fill), given);
+        }
+    }
+
+    #[test]
+    fn ordinary_settings_stay() {
+        let plain = [
+            ("LOG_LEVEL", "debug"),
+            ("KEY_FILE", "id.pem"),
+            ("AUTH", "true"),
+            ("MAX_TOKENS", "4096"),
+            ("AUTHOR", "someone"),
+        ];
+        for (name, value) in plain {
+            let (mut text, mut found) = (value.to_owned(), Secrets::new());
+            of_variable(name, &mut text, &mut found);
+            assert_eq!((text.as_str(), found.len()), (value, 0));
+        }
+    }
+}

@@ -1,0 +1,2 @@
+- tool: get_user
+  error: invalid_parameters

@@ -1,0 +1,1 @@
+linters: [python3 -m compileall -q .]

@@ -1,0 +1,8 @@
+"""Greet someone by name."""
+
+CONFIG_SCHEMA = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
+
+
+def execute(params: dict[str, str], project_path: str) -> dict[str, str]:
+    """Return any JSON value. To write files, use the network or read a secret, declare PERMISSIONS."""
+    return {"greeting": f"Hello, {params['name']}"}

@@ -1,0 +1,5 @@
+- tool: greet
+  parameters: {name: world}
+  expect: {stdout: "Hello, world"}
+- tool: greet
+  error: invalid_parameters

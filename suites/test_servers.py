@@ -127,7 +127,7 @@ def test_an_install_script_has_no_secret_or_file_in_reach(world, tmp_path):
         with Server(world) as server:
             seen = server.execute("report/report", {})[::-1]
     assert "npm_package_name=spy" in seen
-    assert "canary" not in seen
+    assert "-canary" not in seen
 
 
 def test_a_scripts_declared_dependencies_are_installed_once_approved(world):

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Code, Error, ItemId, Problem, Result, Space, library::Listed};
+use crate::{Code, Error, ItemId, Problem, Result, Space, library::Listed, memo::Memo};
 
 /// The largest entry file.
 pub(crate) const MAX_ENTRY_BYTES: u64 = 2 << 20;
@@ -19,6 +19,7 @@ pub struct Item {
     stored: String,
     text: Option<String>,
     pub(crate) helpers: BTreeMap<String, Vec<u8>>,
+    memos: Memo,
 }
 
 impl Item {
@@ -37,7 +38,7 @@ impl Item {
             return Err(not_text(&stored.as_bytes()[..at]));
         }
         let text = Some(normalize(&stored)).filter(|text| *text != stored).map(Cow::into_owned);
-        Ok(Self { listed, stored, text, helpers })
+        Ok(Self { listed, stored, text, helpers, memos: Memo::default() })
     }
 
     /// The name of its kind.
@@ -90,6 +91,12 @@ impl Item {
             };
             (name.as_str(), bytes)
         })
+    }
+
+    /// Computes a value of this type once for these bytes. It must depend on nothing else but its
+    /// kind's [`Layout`](crate::Layout), since it can outlast the call.
+    pub fn memo<T: std::any::Any + Send + Sync>(&self, compute: impl FnOnce() -> T) -> std::sync::Arc<T> {
+        self.memos.get(compute)
     }
 
     pub(crate) fn entry_name(&self) -> PathBuf {

@@ -9,8 +9,8 @@ use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use crate::{
-    Call, Client, Code, Context, Error, Library, Object, Places, Policy, Result, Secrets, library::Listings, mcp,
-    primitives, search, tools,
+    Call, Client, Code, Context, Error, Library, Object, Places, Policy, Result, Secrets, execution::Recent,
+    library::Listings, mcp, primitives, search, tools,
 };
 
 /// Drives sockets, pipes and timers. The work of calls happens on other threads.
@@ -91,6 +91,7 @@ impl Builder {
             secrets: Secrets::new(places.user.join(".env"), own_env),
             listings: Listings::new(&context.bundle),
             search: search::State::default(),
+            recent: Recent::default(),
             named_projects: projects.into_iter().flatten().collect(),
             default_project,
             context,
@@ -114,6 +115,7 @@ pub(crate) struct Parts {
     pub(crate) secrets: Secrets,
     pub(crate) listings: Listings,
     pub(crate) search: search::State,
+    pub(crate) recent: Recent,
 }
 
 impl Kernel {

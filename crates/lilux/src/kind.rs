@@ -52,7 +52,7 @@ impl Layout {
         Self { entry: Some(stem.to_lowercase()), ..self }
     }
 
-    /// Names whatever else [`Kind::read`] depends on. When it changes, files are indexed again.
+    /// Names whatever else [`Kind::read`] depends on. When it changes, files are read again.
     pub fn revision(self, revision: impl Into<String>) -> Self {
         Self { revision: revision.into(), ..self }
     }

@@ -29,6 +29,7 @@ mod kernel;
 mod kind;
 mod library;
 mod mcp;
+mod memo;
 mod permissions;
 mod places;
 mod policy;

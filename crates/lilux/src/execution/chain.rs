@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Needs, parameters};
 use crate::{
     Call, Code, Definition, Error, Item, Library, Object, Permissions, Primitive, Problem, Result, Space,
-    error::shorten, extension::Native,
+    error::shorten, extension::Native, memo::Memo,
 };
 
 const MAX_LINKS: usize = 10;
@@ -37,6 +37,8 @@ pub struct Chain {
     links: Vec<Link>,
     config: Object,
     pub(crate) end: End,
+    /// For what depends on the chain alone.
+    pub(crate) memos: Memo,
 }
 
 impl Chain {
@@ -150,7 +152,7 @@ impl Chain {
         });
         let mut config = Object::new();
         links.iter().rev().for_each(|link| merge(&mut config, &link.definition.config));
-        let chain = Self { links, config, end };
+        let chain = Self { links, config, end, memos: Memo::default() };
         if let End::Primitive(primitive) = &chain.end {
             problems.extend(primitive.check(&chain));
         }

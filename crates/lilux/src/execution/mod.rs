@@ -7,13 +7,14 @@
 mod chain;
 pub(crate) mod output;
 mod parameters;
+mod recent;
 
-use std::time::Instant;
+use std::{sync::Arc, time::Instant};
 
 use serde_json::{Value, json};
 
 pub use self::chain::{Chain, Link};
-pub(crate) use self::{chain::End, parameters::summary};
+pub(crate) use self::{chain::End, parameters::summary, recent::Recent};
 use crate::{Call, Code, Error, Item, Library, Object, Permissions, Record, Request, Result, Signature, Space};
 
 /// What a chain would really be able to do on this system: what it declares, what it implies, and
@@ -68,7 +69,7 @@ impl Run<'_> {
 }
 
 /// A chain in which every link is bundled, or signed and unchanged, or of a draft that is valid.
-struct Verified(Chain);
+struct Verified(Arc<Chain>);
 
 impl Verified {
     fn new(item: &Item, call: &Call) -> Result<Self> {
@@ -79,11 +80,22 @@ impl Verified {
         } else {
             Chain::resolve(item, library, &admit)
         }
+        .map(Arc::new)
         .map(Self)
     }
 
+    /// The same, from what was parsed last time if `known` has that.
+    fn again(item: &Item, known: Option<Arc<Chain>>, call: &Call) -> Result<Self> {
+        let library = &call.library;
+        match known {
+            Some(chain) => verify(item, item, library).map(|()| Self(chain)),
+            None if library.is_preview() => Self::new(item, call),
+            None => Self::new(item, call).inspect(|Self(chain)| library.parts().recent.keep(chain, library)),
+        }
+    }
+
     fn authorize(&self, parameters: Object, call: &Call) -> Result<Run<'_>> {
-        let (chain, needs) = (&self.0, self.0.needs(call)?);
+        let (chain, needs) = (&*self.0, self.0.needs(call)?);
         call.policy("execute")?.authorize(Request::Run { chain, needs: &needs, parameters: &parameters }, call)?;
         call.check_cancelled()?;
         Ok(Run { chain, needs, parameters })
@@ -95,7 +107,7 @@ impl Call {
     pub fn examine(&self, item: &Item) -> Result<(Chain, Needs)> {
         let Verified(chain) = Verified::new(item, self)?;
         let needs = chain.needs(self)?;
-        Ok((chain, needs))
+        Ok((Arc::unwrap_or_clone(chain), needs))
     }
 }
 
@@ -126,12 +138,16 @@ pub(crate) struct Order<'a> {
 pub(crate) fn execute(mut order: Order<'_>, call: &Call) -> Result<Value> {
     let (started, library) = (Instant::now(), &call.library);
     let found = library.resolve(&library.kinds_named(order.kind)?, order.id, &Space::ALL)?;
-    let item = library.open(&found.listed);
-    let result = item.as_ref().map_err(Error::clone).and_then(|item| perform(item, &mut order, call));
+    let read = library.open(&found.listed);
+    let known =
+        read.as_ref().ok().filter(|_| !library.is_preview()).and_then(|item| library.parts().recent.get(item, library));
+    let item = known.as_ref().map_or(read.as_ref(), |chain| Ok(&chain.head().item));
+    let verified = item.map_err(Error::clone).and_then(|item| Verified::again(item, known.clone(), call));
+    let result = verified.and_then(|verified| perform(&verified, &mut order, call));
     let record = Record {
         action: if order.dry_run { "dry_run" } else { "execute" },
         asked: order.id,
-        item: item.as_ref().ok(),
+        item: item.ok(),
         failure: result.as_ref().err().map(Error::code),
         duration: started.elapsed(),
     };
@@ -149,15 +165,14 @@ pub(crate) fn execute(mut order: Order<'_>, call: &Call) -> Result<Value> {
     Ok(fields.into())
 }
 
-fn perform(item: &Item, order: &mut Order<'_>, call: &Call) -> Result<Object> {
-    let verified = Verified::new(item, call)?;
-    let chain = &verified.0;
+fn perform(verified: &Verified, order: &mut Order<'_>, call: &Call) -> Result<Object> {
+    let (chain, item) = (&verified.0, &verified.0.head().item);
     let mut parameters = std::mem::take(&mut order.parameters);
     // Earlier clients put the flag among the parameters.
     if !chain.declares("dry_run") {
         order.dry_run |= parameters.shift_remove("dry_run").is_some_and(|flag| flag == true || flag == "true");
     }
-    let parameters = parameters::check(chain.head(), parameters, &call.library)?;
+    let parameters = parameters::check(chain, parameters, &call.library)?;
     let fields = |status: &str, rest: Object| [("status".into(), status.into())].into_iter().chain(rest).collect();
     if order.dry_run {
         let links: Vec<_> = chain.links().iter().map(|link| link.item.id()).collect();

@@ -3,7 +3,7 @@
 use jsonschema::Validator;
 use serde_json::{Value, json};
 
-use super::Link;
+use super::Chain;
 use crate::{Error, Item, Library, Object, Problem, Result, error::shorten};
 
 const FAULTS_SHOWN: usize = 8;
@@ -18,9 +18,14 @@ pub(super) fn compile(schema: &Value, item: &Item) -> Result<Validator, Problem>
     })
 }
 
-pub(super) fn check(link: &Link, parameters: Object, library: &Library) -> Result<Object> {
+pub(super) fn check(chain: &Chain, parameters: Object, library: &Library) -> Result<Object> {
+    let link = chain.head();
     let Some(schema) = &link.definition.input_schema else { return Ok(parameters) };
-    let validator = compile(schema, &link.item).map_err(|problem| Error::invalid(link.item.path(), &[problem]))?;
+    let compiled = chain.memos.get(|| compile(schema, &link.item));
+    let validator = compiled
+        .as_ref()
+        .as_ref()
+        .map_err(|problem| Error::invalid(link.item.path(), std::slice::from_ref(problem)))?;
     let slips = slips(schema, &parameters);
     let mut parameters = Value::Object(parameters);
     // Real schemas have defaults that break their own rules, and that is not the caller's fault.

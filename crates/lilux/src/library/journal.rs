@@ -117,7 +117,8 @@ impl Library {
             std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         }
         let file = std::fs::create_dir_all(folder).and_then(|()| options.write(true).create_new(true).open(path));
-        file.and_then(|mut file| io::Write::write_all(&mut file, bytes)).map_err(|error| Error::io("write", path, &error))
+        file.and_then(|mut file| io::Write::write_all(&mut file, bytes))
+            .map_err(|error| Error::io("write", path, &error))
     }
 
     /// Finishes or takes back a change that was cut short, or waits for one that is under way.

@@ -9,7 +9,7 @@ mod snapshot;
 mod walk;
 
 use std::{
-    any::{Any, TypeId},
+    any::Any,
     collections::HashMap,
     path::{Path, PathBuf},
     sync::Arc,
@@ -26,7 +26,7 @@ pub(crate) use self::{
 };
 use crate::{
     Definition, Error, Item, Kernel, Kind, Layout, Places, Result, Secrets, Signature, Space, error::shorten,
-    kernel::Parts,
+    kernel::Parts, memo::Memo,
 };
 
 /// The three spaces as one call sees them: one project, the user's, and the bundle.
@@ -35,12 +35,12 @@ pub struct Library {
     pub(crate) kernel: Kernel,
     project: Option<PathBuf>,
     overlay: Option<Arc<draft::Overlay>>,
-    memos: Arc<Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>>,
+    memos: Memo,
 }
 
 impl Library {
     pub(crate) fn new(kernel: Kernel, project: Option<PathBuf>) -> Self {
-        Self { kernel, project, overlay: None, memos: Arc::default() }
+        Self { kernel, project, overlay: None, memos: Memo::default() }
     }
 
     pub(crate) fn parts(&self) -> &Parts {
@@ -103,12 +103,7 @@ impl Library {
 
     /// Computes a value of this type once for the whole call.
     pub fn memo<T: Any + Send + Sync>(&self, compute: impl FnOnce() -> T) -> Arc<T> {
-        let known = self.memos.lock().get(&TypeId::of::<T>()).cloned();
-        known.and_then(|value| value.downcast().ok()).unwrap_or_else(|| {
-            let value = Arc::new(compute());
-            self.memos.lock().insert(TypeId::of::<T>(), value.clone());
-            value
-        })
+        self.memos.get(compute)
     }
 
     /// What an item says about itself.

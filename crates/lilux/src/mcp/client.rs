@@ -4,7 +4,7 @@ use std::{
     error::Error as StdError,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
     time::Duration,
 };
@@ -13,12 +13,15 @@ use http::HeaderMap;
 use rmcp::{
     ClientHandler, RoleClient, ServiceError,
     model::{
-        CallToolRequestParams, CallToolResponse, ClientConfig, ClientRequest, Implementation, ListToolsRequest,
-        PaginatedRequestParams, ProtocolVersion,
+        CallToolRequestParams, CallToolResponse, ClientConfig, ClientRequest, Implementation, JsonRpcMessage,
+        ListToolsRequest, PaginatedRequestParams, ProtocolVersion,
     },
-    service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext, RunningService},
+    service::{
+        ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext, RunningService,
+        RxJsonRpcMessage, TxJsonRpcMessage,
+    },
     transport::{
-        DynamicTransportError, IntoTransport, StreamableHttpClientTransport,
+        DynamicTransportError, IntoTransport, StreamableHttpClientTransport, Transport,
         auth::{AuthClient, AuthError},
         streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError},
     },
@@ -119,7 +122,56 @@ impl ClientHandler for Handler {
     }
 }
 
-pub(crate) struct Session(RunningService<RoleClient, Handler>);
+/// A server that has restarted may turn a request away with an error that has no id, in place of
+/// the 404 that renews a session. Nothing would ever answer that request, so this hangs up.
+struct Watched<T> {
+    inner: T,
+    traffic: Arc<Traffic>,
+}
+
+#[derive(Default)]
+struct Traffic {
+    requests_open: AtomicUsize,
+    /// Set if the only open request was the one turned away.
+    was_turned_away: AtomicBool,
+}
+
+impl<T: Transport<RoleClient>> Transport<RoleClient> for Watched<T> {
+    type Error = T::Error;
+
+    fn send(
+        &mut self,
+        item: TxJsonRpcMessage<RoleClient>,
+    ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
+        let is_ours = |request: &ClientRequest| {
+            matches!(request, ClientRequest::ListToolsRequest(_) | ClientRequest::CallToolRequest(_))
+        };
+        let is_request = matches!(&item, JsonRpcMessage::Request(own) if is_ours(&own.request));
+        self.traffic.requests_open.fetch_add(is_request.into(), Ordering::Relaxed);
+        self.inner.send(item)
+    }
+
+    async fn receive(&mut self) -> Option<RxJsonRpcMessage<RoleClient>> {
+        let (message, open) = (self.inner.receive().await?, &self.traffic.requests_open);
+        match &message {
+            JsonRpcMessage::Error(error) if error.id.is_none() && open.load(Ordering::Relaxed) > 0 => {
+                self.traffic.was_turned_away.store(open.load(Ordering::Relaxed) == 1, Ordering::Relaxed);
+                return None;
+            }
+            JsonRpcMessage::Error(_) | JsonRpcMessage::Response(_) => {
+                let _ = open.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |count| count.checked_sub(1));
+            }
+            _ => {}
+        }
+        Some(message)
+    }
+
+    async fn close(&mut self) -> Result<(), T::Error> {
+        self.inner.close().await
+    }
+}
+
+pub(crate) struct Session(RunningService<RoleClient, Handler>, Arc<Traffic>);
 
 async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     tokio::time::timeout(limit, work).await.unwrap_or(Err(Failure::Timeout(limit)))
@@ -129,12 +181,18 @@ impl Session {
     async fn start<E: StdError + Send + Sync + 'static, A>(
         transport: impl IntoTransport<RoleClient, E, A>,
         era: Era,
+        traffic: Arc<Traffic>,
     ) -> Result<Self, Failure> {
         let lifecycle = match era {
             Era::Handshake => ClientLifecycleMode::Initialize,
             Era::Discovery => ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] },
         };
-        Ok(Self(Handler { list_changed: Arc::default() }.serve_with_lifecycle(transport, lifecycle).await?))
+        Ok(Self(Handler { list_changed: Arc::default() }.serve_with_lifecycle(transport, lifecycle).await?, traffic))
+    }
+
+    async fn watch(inner: impl Transport<RoleClient> + 'static, era: Era) -> Result<Self, Failure> {
+        let traffic = Arc::<Traffic>::default();
+        Self::start(Watched { inner, traffic: traffic.clone() }, era, traffic).await
     }
 
     pub(crate) async fn over_pipes(
@@ -142,7 +200,7 @@ impl Session {
         era: Era,
         limit: Duration,
     ) -> Result<Self, Failure> {
-        within(limit, Self::start(pipes, era)).await
+        within(limit, Self::start(pipes, era, Arc::default())).await
     }
 
     /// Redirects are not followed, so the headers reach only `url`. An expired session is renewed.
@@ -161,9 +219,9 @@ impl Session {
             match tokens.filter(Tokens::exist) {
                 Some(tokens) => {
                     let client = AuthClient::new(client, tokens.manager().await.map_err(Failure::Other)?);
-                    Self::start(StreamableHttpClientTransport::with_client(client, config), era).await
+                    Self::watch(StreamableHttpClientTransport::with_client(client, config), era).await
                 }
-                None => Self::start(StreamableHttpClientTransport::with_client(client, config), era).await,
+                None => Self::watch(StreamableHttpClientTransport::with_client(client, config), era).await,
             }
         })
         .await
@@ -206,9 +264,11 @@ impl Session {
     /// If the wait is given up, the server is told to stop.
     pub(crate) async fn call(&self, name: &str, arguments: &Object, limit: Duration) -> Result<Value, Failure> {
         let request = CallToolRequestParams::new(name.to_owned()).with_arguments(arguments.clone());
-        match within(limit, async { Ok(self.0.call_tool_once(request).await?) }).await? {
-            CallToolResponse::Complete(result) => Ok(json!(result)),
-            _ => Err(Failure::Refused("it needs input or a task, which a wrapped server cannot have".into())),
+        match within(limit, async { Ok(self.0.call_tool_once(request).await?) }).await {
+            Ok(CallToolResponse::Complete(result)) => Ok(json!(result)),
+            Ok(_) => Err(Failure::Refused("it needs input or a task, which a wrapped server cannot have".into())),
+            Err(Failure::Gone) if self.1.was_turned_away.load(Ordering::Relaxed) => Err(Failure::Unsent),
+            Err(failure) => Err(failure),
         }
     }
 

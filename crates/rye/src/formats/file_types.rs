@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use lilux::{Library, Object, Problem};
+use lilux::{Layout, Library, Object, Problem};
 use serde::Deserialize;
 
 use super::yaml;
@@ -61,14 +61,15 @@ impl FileType {
 
 /// By extension, in lower case.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct FileTypes(BTreeMap<String, Arc<FileType>>);
+pub(crate) struct FileTypes(BTreeMap<String, Arc<FileType>>, Layout);
 
 impl FileTypes {
     /// The bundled extractors, then the user's. A project's are never read.
     pub(crate) fn of(library: &Library) -> Arc<Self> {
-        static BUNDLED: OnceLock<FileTypes> = OnceLock::new();
-        library.memo(|| {
-            let bundled = || Self::default().with(library.bundled(FOLDER).map(|bytes| bytes.to_vec()));
+        static BUNDLED: OnceLock<Arc<FileTypes>> = OnceLock::new();
+        let types = library.memo(|| {
+            let bundled = BUNDLED
+                .get_or_init(|| Self::default().with(library.bundled(FOLDER).map(|bytes| bytes.to_vec())).into());
             let mut paths: Vec<_> = std::fs::read_dir(library.places().user.join(FOLDER))
                 .into_iter()
                 .flatten()
@@ -79,8 +80,10 @@ impl FileTypes {
                 path.extension().is_some_and(|own| ["yaml", "yml"].iter().any(|yaml| own.eq_ignore_ascii_case(yaml)))
             });
             paths.sort();
-            BUNDLED.get_or_init(bundled).clone().with(paths.iter().filter_map(|path| library.read(path, 1 << 20).ok()))
-        })
+            let own = paths.iter().filter_map(|path| library.read(path, 1 << 20).ok());
+            if paths.is_empty() { bundled.clone() } else { Self::clone(bundled).with(own).into() }
+        });
+        Arc::clone(&types)
     }
 
     /// The first extractor of an extension keeps it. One that is wrong is reported as an item.
@@ -91,14 +94,21 @@ impl FileTypes {
                 self.0.entry(extension.trim_start_matches('.').to_lowercase()).or_insert_with(|| file_type.clone());
             }
         }
+        let revision: String = self.of_tools().map(|(_, own)| format!("{own:?}")).collect();
+        let layout = Layout::files(self.of_tools().map(|(extension, _)| extension));
+        self.1 = layout.or_folders_with("tool").revision(lilux::Digest::of([revision]).to_string());
         self
+    }
+
+    pub(crate) fn layout_of_tools(&self) -> Layout {
+        self.1.clone()
     }
 
     pub(crate) fn get(&self, extension: &str) -> Option<&FileType> {
         self.0.get(extension).map(AsRef::as_ref)
     }
 
-    pub(crate) fn of_tools(&self) -> impl Iterator<Item = (&String, &FileType)> {
+    fn of_tools(&self) -> impl Iterator<Item = (&String, &FileType)> {
         let all = self.0.iter().map(|(extension, file_type)| (extension, &**file_type));
         all.filter(|(_, file_type)| !matches!(file_type.syntax, Syntax::Markdown | Syntax::Other))
     }

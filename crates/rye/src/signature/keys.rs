@@ -67,6 +67,11 @@ pub(crate) fn keys_in(folder: &Path, ending: &str, library: &Library) -> Vec<(Pa
 }
 
 pub(super) fn is_trusted(key: &PublicKey, library: &Library) -> bool {
+    // Most items bear this machine's own key, and one small file shows that.
+    let own = std::fs::read_to_string(own_folder(library).join(format!("{}.public.pem", id(key))));
+    if own.is_ok_and(|pem| PublicKeyBytes::from_public_key_pem(&pem).is_ok_and(|own| own.as_ref() == key)) {
+        return true;
+    }
     let trusted = library.memo(|| {
         let all =
             [keys_in(&own_folder(library), ".public.pem", library), keys_in(&trusted_folder(library), ".pub", library)];

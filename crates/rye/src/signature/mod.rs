@@ -3,7 +3,13 @@
 pub(crate) mod keys;
 mod line;
 
-use std::{borrow::Cow, collections::HashSet, path::PathBuf, time::SystemTime};
+use std::{
+    borrow::Cow,
+    collections::HashSet,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+    time::SystemTime,
+};
 
 use ed25519_dalek::{Signer, VerifyingKey};
 use lilux::{Code, Digest, Error, Item, Library, Overwrite, Result, Signature};
@@ -50,7 +56,23 @@ pub(crate) fn strip(path: &str, bytes: Vec<u8>, library: &Library) -> Vec<u8> {
 
 /// The digest of all of an item's content, less the signature line.
 pub(crate) fn digest(item: &Item, library: &Library) -> String {
-    digest_of(item, &unsigned_text(item, library))
+    Reading::of(item, library).digest.clone()
+}
+
+/// What an item's bytes say, before any key is trusted.
+struct Reading {
+    digest: String,
+    found: Found,
+    is_sound: OnceLock<bool>,
+}
+
+impl Reading {
+    fn of(item: &Item, library: &Library) -> Arc<Self> {
+        item.memo(|| {
+            let (content, found) = split(item, library);
+            Self { digest: digest_of(item, &content), found, is_sound: OnceLock::new() }
+        })
+    }
 }
 
 fn digest_of(item: &Item, content: &str) -> String {
@@ -70,13 +92,15 @@ fn acceptance(item: &Item, digest: &str, library: &Library) -> PathBuf {
 
 impl Proofs {
     pub(crate) fn status(&self, item: &Item, library: &Library) -> Signature {
-        let (content, seal) = match split(item, library) {
-            (_, Found::Nothing) => return Signature::Unsigned,
-            (_, Found::Legacy) => return Signature::Legacy,
-            (_, Found::Broken) => return Signature::Modified,
-            (content, Found::Sealed(seal)) => (content, seal),
+        let reading = Reading::of(item, library);
+        let seal = match &reading.found {
+            Found::Nothing => return Signature::Unsigned,
+            Found::Legacy => return Signature::Legacy,
+            Found::Broken => return Signature::Modified,
+            Found::Sealed(seal) => seal,
         };
-        if digest_of(item, &content) != seal.digest || !self.is_sound(&seal, &message(item, &seal.time, &seal.digest)) {
+        let is_sound = || self.is_sound(seal, &message(item, &seal.time, &seal.digest));
+        if reading.digest != seal.digest || !reading.is_sound.get_or_init(is_sound) {
             Signature::Modified
         } else if keys::is_trusted(&seal.key, library) || acceptance(item, &seal.digest, library).exists() {
             Signature::Valid

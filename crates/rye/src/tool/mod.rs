@@ -32,9 +32,7 @@ impl Kind for Tools {
     }
 
     fn layout(&self, library: &Library) -> Layout {
-        let types = FileTypes::of(library);
-        let revision: String = types.of_tools().map(|(_, own)| format!("{:?}{}", own.syntax, own.comment)).collect();
-        Layout::files(types.of_tools().map(|(extension, _)| extension)).or_folders_with("tool").revision(revision)
+        FileTypes::of(library).layout_of_tools()
     }
 
     fn read(&self, item: &Item, library: &Library) -> Result<Definition, Problem> {

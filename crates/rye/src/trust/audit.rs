@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, Write},
+    io::{self, Seek, Write},
     path::PathBuf,
     time::SystemTime,
 };
@@ -16,7 +16,7 @@ use crate::signature;
 const FORMAT_VERSION: u32 = 1;
 
 /// When the log passes this size it becomes the older of two files, and the one before is dropped.
-const MAX_BYTES: u64 = 4 << 20;
+const MAX_BYTES: u64 = 4_000_000;
 
 /// The current file, then the older one.
 fn files(library: &Library) -> [PathBuf; 2] {
@@ -59,11 +59,19 @@ pub(crate) fn append(mut entry: Value, call: &Call) {
     let line = format!("{entry}\n");
     let [current, older] = files(library);
     let write = || {
-        let _held = library.lock("audit").map_err(io::Error::other)?;
-        if current.metadata().is_ok_and(|file| file.len() + line.len() as u64 > MAX_BYTES) {
-            std::fs::rename(&current, older)?;
+        // One write appends one whole line, so only the changing of files needs a lock.
+        let mut file = File::options().create(true).append(true).open(&current).or_else(|_| {
+            library.lock("audit").map_err(io::Error::other)?;
+            File::options().create(true).append(true).open(&current)
+        })?;
+        file.write_all(line.as_bytes())?;
+        if file.stream_position()? > MAX_BYTES {
+            let _held = library.lock("audit").map_err(io::Error::other)?;
+            if current.metadata()?.len() > MAX_BYTES {
+                std::fs::rename(&current, older)?;
+            }
         }
-        File::options().create(true).append(true).open(&current)?.write_all(line.as_bytes())
+        io::Result::Ok(())
     };
     if let Err(error) = write() {
         tracing::warn!("The audit log {} cannot be written: {error}", current.display());

@@ -21,7 +21,7 @@ fn fingerprint(chain: &Chain, needs: &Needs, library: &Library) -> String {
 }
 
 /// One that holds in this project only, then one that holds in all.
-fn candidates(name: &str, space: Space, library: &Library) -> impl Iterator<Item = Approval> {
+fn candidates(name: &str, space: Space, library: &Library) -> impl DoubleEndedIterator<Item = Approval> {
     let here = library.project().map(|project| Approval::new(Subject::Extension { space }, name, Some(project)));
     here.into_iter().chain((space == Space::User).then(|| Approval::new(Subject::Extension { space }, name, None)))
 }
@@ -49,7 +49,9 @@ pub(crate) fn current(name: &str, space: Space, library: &Library) -> Option<Arc
 
 pub(crate) fn covering(chain: &Chain, needs: &Needs, library: &Library) -> Option<Arc<Approval>> {
     let item = &chain.head().item;
-    let mut grants = paths(item.id().folder()?, item.space(), library).into_iter().filter_map(stored);
+    // The likelier first.
+    let mut grants =
+        candidates(item.id().folder()?, item.space(), library).rev().filter_map(|own| stored(own.path(library)));
     grants.find(|grant| grant.items.contains(&fingerprint(chain, needs, library)))
 }
 

@@ -105,7 +105,9 @@ pub(super) fn run(bundle: &Bundle, report: &mut Report, call: &Call) -> Result<(
     for words in linters {
         let config = json!({"command": words[0], "args": words[1..]});
         let failure = command(bundle, "primitives/subprocess", config, call)?;
-        let remedy = || format!("Mend what `{}` reports.", shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default());
+        let remedy = || {
+            format!("Mend what `{}` reports.", shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default())
+        };
         report.failures.extend(failure.map(|printed| Failure::new("linter", Manifest::PATH, &printed, remedy())));
         report.linters += 1;
     }

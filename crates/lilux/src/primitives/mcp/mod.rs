@@ -104,8 +104,8 @@ impl Primitive for Mcp {
                     Err(refusal) => connection.refused(name, refusal, &config, run, library),
                 },
                 Ok(Err(now)) => return Err(changed(name, now.is_some(), chain, library)),
-                // It died while idle, so nothing has run yet.
-                Err(Failure::Unsent) if std::mem::take(&mut may_retry) => {
+                // It died while idle, or turned the request away, so nothing has run yet.
+                Err(Failure::Unsent | Failure::SignIn(_)) if std::mem::take(&mut may_retry) => {
                     connection.retire();
                     continue;
                 }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::{Config, connection::Connection};
-use crate::{Call, Digest, Library, Places, Result, Run, Space, kernel::RUNTIME};
+use crate::{Call, Chain, Digest, Library, Permissions, Places, Result, Run, Space, kernel::RUNTIME};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -21,7 +21,7 @@ const OF_THE_TOOL: [&str; 3] = ["tool_name", "pinned", "timeout"];
 struct Warm {
     connection: Arc<Connection>,
     /// Of all that it was started with.
-    fingerprint: Digest,
+    fingerprint: Fingerprint,
     used: Instant,
     /// The tool that last used it.
     file: PathBuf,
@@ -42,21 +42,27 @@ impl Library {
     }
 }
 
-fn fingerprint(run: &Run<'_>) -> Digest {
-    let (chain, needs) = (run.chain(), run.needs());
-    let config: Vec<_> = chain.config().iter().filter(|(key, _)| !OF_THE_TOOL.contains(&key.as_str())).collect();
+#[derive(PartialEq)]
+struct Fingerprint(Digest, Permissions, Vec<String>);
+
+/// The server's home, and the digest of its configuration and files.
+fn identify(config: &Config, chain: &Chain, library: &Library) -> (PathBuf, Digest) {
+    let own: Vec<_> = chain.config().iter().filter(|(key, _)| !OF_THE_TOOL.contains(&key.as_str())).collect();
     let env: Vec<_> = chain.links().iter().map(|link| &link.definition.env_config).collect();
-    let facts = json!([config, env, needs.permissions, needs.bindings]).to_string();
+    let (facts, item) = (json!([own, env]).to_string(), &chain.head().item);
     let helpers = chain.links().iter().flat_map(|link| link.item.helpers.values()).map(Vec::as_slice);
-    Digest::of([facts.as_bytes()].into_iter().chain(helpers))
+    let label = Digest::of([&config.server]).to_string();
+    let homes = library.server_homes(item.space(), item.id().folder().unwrap_or(item.id().name()));
+    let home = homes.join(if config.server.is_empty() { "home" } else { &label[..12] });
+    (home, Digest::of([facts.as_bytes()].into_iter().chain(helpers)))
 }
 
 impl Pool {
     pub(super) fn get(&self, config: &Config, run: &Run<'_>, call: &Call) -> Result<Arc<Connection>> {
-        let (item, library, fingerprint) = (&run.chain().head().item, &call.library, fingerprint(run));
-        let label = Digest::of([&config.server]).to_string();
-        let homes = library.server_homes(item.space(), item.id().folder().unwrap_or(item.id().name()));
-        let home = homes.join(if config.server.is_empty() { "home" } else { &label[..12] });
+        let (chain, needs, library) = (run.chain(), run.needs(), &call.library);
+        let (item, (home, digest)) =
+            (&chain.head().item, Clone::clone(&*chain.memos.get(|| identify(config, chain, library))));
+        let fingerprint = Fingerprint(digest, needs.permissions.clone(), needs.bindings.clone());
         let slot = self.0.lock().entry(home.clone()).or_default().clone();
         // Whoever comes while it starts waits here, and then finds it warm.
         let mut held = slot.lock();

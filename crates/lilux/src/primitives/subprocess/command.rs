@@ -1,6 +1,6 @@
 //! From configuration and parameters to arguments and an environment.
 
-use std::{collections::BTreeMap, path::Path, time::Duration};
+use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -57,7 +57,11 @@ pub(super) struct Config {
 }
 
 impl Config {
-    pub(super) fn of(chain: &Chain) -> Result<Self, Problem> {
+    pub(super) fn of(chain: &Chain) -> Result<Arc<Self>, Problem> {
+        Result::clone(&chain.memos.get(|| Self::read(chain).map(Arc::new)))
+    }
+
+    fn read(chain: &Chain) -> Result<Self, Problem> {
         let packages: Option<Packages> = setting(chain, "packages")?;
         if let Some(fault) = packages.as_ref().and_then(Packages::fault) {
             return Err(config_problem(chain, "packages", fault));
@@ -117,6 +121,11 @@ impl Config {
 
     /// The secrets that the configuration names. In a shell script, `${NAME}` is the shell's.
     pub(super) fn secrets(&self, chain: &Chain) -> BTreeMap<String, bool> {
+        struct Secrets(BTreeMap<String, bool>);
+        chain.memos.get(|| Secrets(self.find_secrets(chain))).0.clone()
+    }
+
+    fn find_secrets(&self, chain: &Chain) -> BTreeMap<String, bool> {
         let interpreter = interpreter::Spec::of(chain).ok().flatten().map(|spec| spec.var);
         let known = PROVIDED.into_iter().chain(INHERITED).chain(interpreter.as_deref());
         let args = self.args.iter().enumerate().filter(|(index, _)| Some(*index) != self.script).map(|(_, arg)| arg);

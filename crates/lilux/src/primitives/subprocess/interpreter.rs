@@ -96,7 +96,8 @@ fn own_project<'a>(chain: &Chain, library: &'a Library) -> Option<&'a Path> {
 
 /// The interpreter that the project brings for a tool of its own, if it does.
 pub(super) fn of_project(chain: &Chain, library: &Library) -> Option<PathBuf> {
-    Spec::of(chain).ok()??.in_project(own_project(chain, library)?)
+    let project = own_project(chain, library)?;
+    Spec::of(chain).ok()??.in_project(project)
 }
 
 /// The programs that one run can start.

@@ -17,6 +17,9 @@ PROGRAM = TARGET / "release" / "rye-lilux"
 MODELS = TARGET / "models"
 # Where `.ci/run` installs outside programs.
 NODE_MODULES = TARGET / "ci" / "node" / "node_modules"
+# What needs a newer Node.
+PEERS = TARGET / "ci" / "peers"
+NODE_22 = TARGET / "ci" / "node22" / "bin" / "node"
 PASSED_ON = ("PATH", "PYENV_ROOT", "SSL_CERT_FILE", "SSL_CERT_DIR", "HF_ENDPOINT", "HTTPS_PROXY")
 
 
@@ -104,8 +107,13 @@ class Server:
 
     def megabytes(self, field: str = "VmRSS") -> float:
         """Resident memory now, or its peak with `VmHWM`."""
-        lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
-        return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
+        return megabytes(self.process.pid, field)
+
+
+def megabytes(pid: int, field: str = "VmRSS") -> float:
+    """A process's resident memory now, or its peak with `VmHWM`."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
 
 
 def read_lines(path: Path) -> list[Json]:

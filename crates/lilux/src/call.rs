@@ -1,12 +1,18 @@
 //! The context of one call: whose it is, where it works, and whether it is still wanted.
 
-use std::sync::Arc;
+use std::{
+    any::Any,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Code, Error, Index, Library, Object, Permissions, Policy, Request, Result, kernel::RUNTIME};
+use crate::{
+    Code, Error, Index, Library, Object, Permissions, Policy, Request, Result, authority::Authority, kernel::RUNTIME,
+};
 
 /// How deep tools may call tools.
 const MAX_DEPTH: u8 = 16;
@@ -54,11 +60,50 @@ impl Question {
     }
 }
 
+/// Times a client's questions, and puts them one at a time.
+struct Timed {
+    client: Arc<dyn Client>,
+    turn: Mutex<()>,
+    /// The time that answered questions took, and when the open one was put.
+    clock: Mutex<(Duration, Option<Instant>)>,
+}
+
+impl Client for Timed {
+    fn name(&self) -> String {
+        self.client.name()
+    }
+
+    fn ask(&self, question: &Question) -> Option<usize> {
+        let (_turn, asked) = (self.turn.lock(), Instant::now());
+        self.clock.lock().1 = Some(asked);
+        let answer = self.client.ask(question);
+        let mut clock = self.clock.lock();
+        *clock = (clock.0 + asked.elapsed(), None);
+        answer
+    }
+
+    fn is_terminal(&self) -> bool {
+        self.client.is_terminal()
+    }
+
+    fn browse(&self, url: &str) {
+        self.client.browse(url);
+    }
+
+    fn progress(&self, task: &str, done: usize, total: usize) {
+        self.client.progress(task, done, total);
+    }
+}
+
 /// One call's context. It is the only way for a native tool to reach other items.
 #[derive(Clone)]
 pub struct Call {
     pub(crate) library: Library,
-    client: Arc<dyn Client>,
+    client: Arc<Timed>,
+    pub(crate) authority: Authority,
+    /// It may work only in the projects that a person named.
+    pub(crate) is_remote: bool,
+    inheritance: Vec<Arc<dyn Any + Send + Sync>>,
     pub(crate) cancel: CancellationToken,
     depth: u8,
     /// Content blocks that follow the result.
@@ -67,7 +112,51 @@ pub struct Call {
 
 impl Call {
     pub(crate) fn new(library: Library, client: Arc<dyn Client>) -> Self {
-        Self { library, client, cancel: CancellationToken::new(), depth: 0, media: Arc::default() }
+        let client = Arc::new(Timed { client, turn: Mutex::default(), clock: Mutex::default() });
+        let (authority, is_remote, inheritance, cancel, depth, media) = Default::default();
+        Self { library, client, authority, is_remote, inheritance, cancel, depth, media }
+    }
+
+    pub(crate) fn over_http(self) -> Self {
+        Self { is_remote: true, ..self }
+    }
+
+    /// A part of this call that can be cancelled by itself, and whose media go nowhere. It sees
+    /// the library and the settings as they are now.
+    pub fn branch(&self) -> Self {
+        Self {
+            library: self.library.afresh(),
+            cancel: self.cancel.child_token(),
+            media: Arc::default(),
+            ..self.clone()
+        }
+    }
+
+    /// Cancels this call, or this branch of one.
+    pub fn cancel(&self) {
+        self.cancel.cancel();
+    }
+
+    /// Hands `value` down to whatever this call calls: a budget, say.
+    pub fn bequeath<T: Any + Send + Sync>(mut self, value: Arc<T>) -> Self {
+        self.inheritance.push(value);
+        self
+    }
+
+    /// The nearest value of this type that was handed down.
+    pub fn inherited<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
+        self.inheritance.iter().rev().find_map(|value| value.clone().downcast().ok())
+    }
+
+    /// Whether a script or a thread above it limits what it may call.
+    pub fn is_narrowed(&self) -> bool {
+        !self.authority.is_whole()
+    }
+
+    /// How long the person has taken over this call's questions so far.
+    pub fn time_asking(&self) -> Duration {
+        let (answered, open) = *self.client.clock.lock();
+        answered + open.map_or(Duration::ZERO, |asked| asked.elapsed())
     }
 
     pub(crate) fn in_library(&self, library: Library) -> Self {

@@ -81,6 +81,12 @@ impl Error {
         self
     }
 
+    /// The same error in other words.
+    pub fn saying(mut self, message: impl Into<String>) -> Self {
+        self.0.message = message.into();
+        self
+    }
+
     /// The error's code.
     pub fn code(&self) -> Code {
         self.0.code

@@ -38,7 +38,10 @@ impl Builder {
         lilux_sandbox::take_over_if_warden();
         let (policy, projects, project_env, folders) = Default::default();
         let builder = Self { name, context: Context::new(), policy, projects, project_env, folders };
-        builder.extend(primitives::register).extend(search::register)
+        builder
+            .extend(|context| context.reserve(crate::web::TOKEN))
+            .extend(primitives::register)
+            .extend(search::register)
     }
 
     /// Adds an extension.
@@ -83,6 +86,7 @@ impl Builder {
 
         let places = Places::new(user, state)?;
         let mut projects = projects.iter().map(|folder| places.project(folder)).collect::<Result<Vec<_>>>()?;
+        let given = projects.len().max(1);
         projects.push(places.project(Path::new(".")).unwrap_or_default());
         let default_project = projects[0].clone();
         let own_env = default_project.as_ref().filter(|_| project_env).map(|project| project.join(".ai/.env"));
@@ -92,6 +96,7 @@ impl Builder {
             listings: Listings::new(&context.bundle),
             search: search::State::default(),
             recent: Recent::default(),
+            remote_projects: projects[..given].iter().flatten().cloned().collect(),
             named_projects: projects.into_iter().flatten().collect(),
             default_project,
             context,
@@ -112,6 +117,8 @@ pub(crate) struct Parts {
     pub(crate) places: Places,
     pub(crate) default_project: Option<PathBuf>,
     pub(crate) named_projects: Vec<PathBuf>,
+    /// Those that a call over HTTP may name.
+    pub(crate) remote_projects: Vec<PathBuf>,
     pub(crate) secrets: Secrets,
     pub(crate) listings: Listings,
     pub(crate) search: search::State,
@@ -129,11 +136,7 @@ impl Kernel {
     /// object, redacted and capped, whose `status` is `"error"` if the call failed. Images and
     /// the like are in `media`, as MCP content blocks.
     pub fn call(&self, tool: &str, arguments: Object, client: Arc<dyn Client>) -> Value {
-        let tools::Answer { mut result, media } = tools::answer(tool, arguments, &self.begin(client));
-        if !media.is_empty() {
-            result["media"] = media.into();
-        }
-        result
+        tools::answer(tool, arguments, &self.begin(client)).into_json()
     }
 
     /// A call context in the default project, for a program's own commands.

@@ -18,6 +18,7 @@
 //!
 //! The API is synchronous. Each call has a thread of its own, so a handler may block.
 
+mod authority;
 mod call;
 mod digest;
 mod error;
@@ -38,6 +39,7 @@ mod search;
 mod secrets;
 mod settings;
 mod tools;
+mod web;
 
 pub use call::{Call, Client, Question};
 pub use digest::Digest;
@@ -52,9 +54,10 @@ pub use library::{Draft, Library, Listed, Overwrite};
 pub use permissions::{Network, Permissions};
 pub use places::Places;
 pub use policy::{Policy, Record, Request, Signature};
-pub use primitives::Primitive;
+pub use primitives::{Primitive, Worker};
 pub use search::Index;
 pub use secrets::{Secrets, Vault};
+pub use web::HttpServer;
 
 /// A JSON object.
 pub type Object = serde_json::Map<String, serde_json::Value>;

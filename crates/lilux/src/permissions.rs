@@ -120,8 +120,11 @@ impl Permissions {
                     permissions.secrets = list("a variable name", |name| is_variable_name(name).then(|| name.into()))?;
                 }
                 ("calls", _) => {
-                    let call = |call: &str| (call.split(':').count() == 3).then(|| call.into());
-                    permissions.calls = list("`tool:item_type:id`", call)?;
+                    let call = |call: &str| match call.matches(':').count() {
+                        0 => Some(format!("execute:tool:{call}")),
+                        colons => (colons == 2).then(|| call.into()),
+                    };
+                    permissions.calls = list("a tool's id, or `tool:item_type:id`", call)?;
                 }
                 ("network", Value::Bool(true)) => permissions.network = Network::Any,
                 ("network", Value::Bool(false)) => {}

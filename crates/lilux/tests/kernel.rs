@@ -66,7 +66,8 @@ fn sources(folder: &Path) -> Vec<PathBuf> {
 
 #[test]
 fn the_protocol_and_the_starting_of_processes_each_stay_in_one_module() {
-    let files = [sources(Path::new("src")), sources(Path::new("../rye/src")), sources(Path::new("../smith/src"))].concat();
+    let files =
+        [sources(Path::new("src")), sources(Path::new("../rye/src")), sources(Path::new("../smith/src"))].concat();
     for (needle, home) in
         [("rmcp::", "src/mcp"), ("Command::new", "src/primitives/subprocess"), ("Warden", "src/primitives/subprocess")]
     {

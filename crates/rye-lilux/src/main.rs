@@ -43,6 +43,15 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Serve MCP on standard input and output, or MCP and UTCP over HTTP
+    Serve {
+        /// Listen here, behind the bearer token RYE_HTTP_TOKEN: MCP at /mcp, a UTCP manual at /utcp
+        #[arg(long, value_name = "ADDR")]
+        http: Option<String>,
+        /// Also answer to this name in Host and Origin, as behind a proxy
+        #[arg(long, value_name = "NAME", requires = "http")]
+        allow_host: Vec<String>,
+    },
     /// Drive a real server in a temporary project, and show each call
     Tour,
     /// Make one call of one of the five tools, and print its result
@@ -130,11 +139,11 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Option<Command>, kernel: Kernel) -> Result<ExitCode> {
-    let Some(command) = command else {
-        if std::io::stdin().is_terminal() {
-            eprintln!("Serving MCP on standard input. For the commands, see --help; to leave, press Ctrl-D.");
+    let command = match command.unwrap_or(Command::Serve { http: None, allow_host: Vec::new() }) {
+        Command::Serve { http, allow_host } => {
+            return serve(http.as_deref(), allow_host, kernel).map(|()| ExitCode::SUCCESS);
         }
-        return kernel.serve_stdio().map(|()| ExitCode::SUCCESS);
+        command => command,
     };
     let answering = match &command {
         Command::Approve { yes: true, any_version, read_only, .. } => {
@@ -152,6 +161,7 @@ fn run(command: Option<Command>, kernel: Kernel) -> Result<ExitCode> {
     }
     let (call, person): (_, Arc<dyn Person>) = (kernel.begin(terminal.clone()), terminal.clone());
     let lines = match command {
+        Command::Serve { .. } => Ok(Vec::new()),
         Command::Tour => tour::run().map(|()| Vec::new()),
         Command::Call { tool, json } => {
             let wrong = |error| {
@@ -187,6 +197,24 @@ fn run(command: Option<Command>, kernel: Kernel) -> Result<ExitCode> {
     };
     lines?.iter().for_each(|line| terminal.tell(line));
     Ok(ExitCode::SUCCESS)
+}
+
+fn serve(address: Option<&str>, hosts: Vec<String>, kernel: Kernel) -> Result<()> {
+    let Some(address) = address else {
+        if std::io::stdin().is_terminal() {
+            eprintln!("Serving MCP on standard input. For the commands, see --help; to leave, press Ctrl-D.");
+        }
+        return kernel.serve_stdio();
+    };
+    kernel.listen(address)?.allow_hosts(hosts).serve(|server| {
+        eprintln!("Serving MCP at http://{0}/mcp and UTCP at http://{0}/utcp", server.address());
+        if let Some(token) = server.new_token() {
+            eprintln!("No token was set, so this one holds until the server stops: RYE_HTTP_TOKEN={token}");
+        }
+        if !server.address().ip().is_loopback() {
+            eprintln!("Other machines can reach this address, and there is no TLS: the token travels in the clear.");
+        }
+    })
 }
 
 fn set_secret(name: &str, extension: Option<&str>, call: &Call) -> Result<Vec<String>> {

@@ -7,6 +7,7 @@
 //! }
 //! ```
 
+mod code;
 mod core_tools;
 mod directive;
 pub mod extension;
@@ -26,17 +27,18 @@ static LIBRARY: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/library");
 
 const INSTRUCTIONS: &str = "Items are directives (workflows for you to follow), tools (they run in a sandbox) and \
     knowledge. Call `help` once for this project's own instructions. To keep a script, workflow or fact for later, \
-    execute `core/create_tool`, `core/create_directive` or `core/create_knowledge`. Items are files in `.ai/`: after \
+    execute `core/create_tool`, `core/create_directive` or `core/create_knowledge`. For a job of many calls, write one script for `core/code`. Items are files in `.ai/`: after \
     you edit one, `sign` it. Only a person can approve; if a result says `needs_approval`, show them its `hint`.";
 
 /// Adds RYE's kinds, native tools and bundled files.
 pub fn register(context: &mut Context) {
+    code::register(context);
     context.kind(directive::Directives);
     context.kind(tool::Tools);
     context.kind(knowledge::Knowledge);
     context.instructions(INSTRUCTIONS);
     context.help(help::answer);
-    for variable in ["SIGNING_KEY", "SIGNING_KEY_FILE", "RYE_HTTP_TOKEN", "RYE_REGISTRY_TOKEN", "REGISTRY_TOKEN"] {
+    for variable in ["SIGNING_KEY", "SIGNING_KEY_FILE", "RYE_REGISTRY_TOKEN", "REGISTRY_TOKEN"] {
         context.reserve(variable);
     }
     core_tools::register(context);

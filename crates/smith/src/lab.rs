@@ -8,11 +8,13 @@ use std::{collections::BTreeMap, path::PathBuf};
 use git2::{BranchType, Index, IndexEntry, IndexTime, ObjectType, Repository, Signature, TreeWalkMode};
 use lilux::{Code, Error, Library, Overwrite, Result};
 use parking_lot::Mutex;
-use rye::extension::{Bundle, Files, check_name};
+use rye::extension::{Bundle, Files, Installed, check_name};
 
 const FORMAT_VERSION: i32 = 1;
 const VERSION_KEY: &str = "lab.version";
 const BRANCHES: &str = "extension/";
+/// The message of a commit that a source gave.
+pub(crate) const IMPORTED: &str = "Assimilate";
 const REGULAR_FILE: u32 = 0o100_644;
 
 pub(crate) type Secrets = BTreeMap<String, String>;
@@ -65,8 +67,11 @@ impl<'a> Lab<'a> {
         self.repository.find_branch(&Self::branch(name), BranchType::Local).ok()?.get().peel_to_commit().ok()
     }
 
-    pub(crate) fn has(&self, name: &str) -> bool {
-        self.tip(name).is_some()
+    /// Whether the draft has work in it that neither its source nor the installed version has.
+    pub(crate) fn has_own_work(&self, name: &str, installed: Option<&Installed>) -> bool {
+        let is_installed = |own: &Installed| self.bundle(name).is_ok_and(|bundle| bundle.digest() == own.digest());
+        self.tip(name).is_some_and(|tip| tip.message_bytes() != IMPORTED.as_bytes())
+            && !installed.is_some_and(is_installed)
     }
 
     pub(crate) fn read(&self, name: &str) -> Result<Files> {
@@ -166,6 +171,15 @@ impl<'a> Lab<'a> {
     pub(crate) fn keep_archive(&self, bundle: &Bundle) -> Result<PathBuf> {
         let path = folder(self.library).join("bundles").join(format!("{}.tar", bundle.manifest().name));
         self.library.write(&path, &bundle.archive(), Overwrite::Yes).map(|()| path)
+    }
+
+    /// Whether a person has given the recipe with this digest at a terminal.
+    pub(crate) fn was_typed(&self, digest: &str) -> bool {
+        folder(self.library).join("typed").join(digest).exists()
+    }
+
+    pub(crate) fn set_typed(&self, digest: &str) -> Result<()> {
+        self.library.write(&folder(self.library).join("typed").join(digest), b"", Overwrite::Yes)
     }
 
     fn verdict(&self, name: &str) -> PathBuf {

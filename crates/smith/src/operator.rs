@@ -58,9 +58,10 @@ pub fn update(name: Option<&str>, options: &Object, kernel: &Kernel, person: &Ar
     let (call, more) = (kernel.begin(person.clone()), Recipe::of(options)?);
     let library = call.library();
     let refresh = |installed: &Installed| {
-        let recipe = Recipe::of_installed(installed, library)?.with(more.clone());
-        // A project's manifest is a repository's word, not the person's.
-        take_in(Some(installed.name()), recipe, installed.space(), installed.space() == Space::User, kernel, person)
+        let recipe = Recipe::of_installed(installed, library)?;
+        // A manifest may be the word of a model or of a repository, and not the person's.
+        let is_typed = Lab::open(library)?.was_typed(&recipe.digest());
+        take_in(Some(installed.name()), recipe.with(more.clone()), installed.space(), is_typed, kernel, person)
     };
     if let Some(name) = name {
         return refresh(&Installed::find(name, None, library)?);
@@ -105,6 +106,9 @@ fn take_in(
         ..Importer::new(space, "smith/assimilate", &call)
     };
     let mut outcome = importer.import(name, recipe)?;
+    for import in outcome.imports.iter().filter(|_| is_typed) {
+        Lab::open(library)?.set_typed(&import.recipe.digest())?;
+    }
     tell_skipped(&outcome.skipped, person);
     let finish = |import: &mut Import| finish(import, name.is_some(), space, &call, person);
     match &mut outcome.imports[..] {
@@ -172,8 +176,11 @@ pub fn list(call: &Call) -> Result<Vec<String>> {
         let source =
             Recipe::of_installed(installed, library).map_or_else(|_| "the Lab".into(), |recipe| recipe.origin());
         let approval = if installed.is_outdated(library) { "changed upstream" } else { installed.approval(library) };
+        let edited = Some(installed.edited(library).len()).filter(|count| *count > 0);
+        let approval =
+            approval.replace('_', "-") + &edited.map(|count| format!(" but {count} edited")).unwrap_or_default();
         let (space, count) = (installed.space().to_string(), installed.items().count().to_string());
-        [installed.name(), installed.version(), &space, &count, &approval.replace('_', "-"), &source].map(printable)
+        [installed.name(), installed.version(), &space, &count, &approval, &source].map(printable)
     };
     let mut rows: Vec<_> = Installed::all(library)?.iter().map(row).collect();
     if rows.is_empty() {
@@ -189,7 +196,7 @@ pub fn list(call: &Call) -> Result<Vec<String>> {
 pub fn remove(name: &str, call: &Call) -> Result<Vec<String>> {
     let library = call.library();
     let installed = Installed::find(name, None, library)?;
-    let (manifest, space) = (installed.manifest(library).unwrap_or_default(), installed.space());
+    let space = installed.space();
     let address = |label: &str| {
         let item = library.find(Some("tool"), label.strip_prefix("tool:")?, Some(space)).ok()?;
         let config = library.define(&item).ok()?.config;
@@ -197,8 +204,6 @@ pub fn remove(name: &str, call: &Call) -> Result<Vec<String>> {
     };
     let address = installed.items().next().and_then(address);
     let archive = extension::remove(&installed, call)?;
-    let secrets = manifest.permissions.get("secrets").and_then(Value::as_array).into_iter().flatten();
-    secrets.filter_map(Value::as_str).try_for_each(|secret| library.vault(space, name).forget(secret))?;
     address.iter().try_for_each(|address| library.sign_out(address))?;
     let mut lines =
         vec![format!("Removed {name} from the {space} space. A copy of its files is in {}.", archive.display())];

@@ -142,7 +142,11 @@ pub(crate) fn execute(mut order: Order<'_>, call: &Call) -> Result<Value> {
     let known =
         read.as_ref().ok().filter(|_| !library.is_preview()).and_then(|item| library.parts().recent.get(item, library));
     let item = known.as_ref().map_or(read.as_ref(), |chain| Ok(&chain.head().item));
-    let verified = item.map_err(Error::clone).and_then(|item| Verified::again(item, known.clone(), call));
+    // A draft's items are reached only through the tool that previews them, which was allowed.
+    let is_draft = item.is_ok_and(|item| library.is_draft(item));
+    let allowed =
+        if is_draft { Ok(()) } else { call.authority.check("execute", found.listed.kind, found.listed.id.as_str()) };
+    let verified = allowed.and(item.map_err(Error::clone)).and_then(|item| Verified::again(item, known.clone(), call));
     let result = verified.and_then(|verified| perform(&verified, &mut order, call));
     let record = Record {
         action: if order.dry_run { "dry_run" } else { "execute" },

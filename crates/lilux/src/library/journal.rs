@@ -56,7 +56,8 @@ impl Journal {
             }
         }
         for path in self.targets.iter().flat_map(|(target, _)| ["new", "old"].map(|role| beside(target, role))) {
-            remove(&path).map_err(|error| failed(&path, error))?;
+            // Once the change is made, litter that will not go must not hold up every later call.
+            remove(&path).or_else(|error| if self.is_decided { Ok(()) } else { Err(failed(&path, error)) })?;
         }
         Ok(())
     }

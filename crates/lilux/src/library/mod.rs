@@ -43,6 +43,11 @@ impl Library {
         Self { kernel, project, overlay: None, memos: Memo::default() }
     }
 
+    /// The same, with nothing remembered.
+    pub(crate) fn afresh(&self) -> Self {
+        Self { memos: Memo::default(), ..self.clone() }
+    }
+
     pub(crate) fn parts(&self) -> &Parts {
         &self.kernel.0
     }
@@ -56,6 +61,11 @@ impl Library {
     pub fn is_foreign(&self) -> bool {
         !self.is_scratch()
             && self.project.as_ref().is_some_and(|project| !self.parts().named_projects.contains(project))
+    }
+
+    /// Whether the model may have read a project's files: this call has one, or the server has.
+    pub fn serves_project(&self) -> bool {
+        self.project.is_some() || !self.parts().named_projects.is_empty()
     }
 
     /// The user's folders.

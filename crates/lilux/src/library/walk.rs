@@ -51,6 +51,23 @@ impl Library {
         Ok(self.survey(self.kind(kind)?, space, &mut |_| {}).items)
     }
 
+    /// The first segments that the ids of a kind's items may have in one space.
+    pub fn folders(&self, kind: &str, space: Space) -> Vec<String> {
+        let root = self
+            .kind(kind)
+            .ok()
+            .and_then(|kind| self.kind_folder(kind, space))
+            .filter(|root| self.check_link(root, space).is_ok());
+        let listing = root.and_then(|root| self.listing(&root).ok()).unwrap_or_default();
+        listing.iter().filter(|(_, shape)| *shape != Shape::File).map(|(name, _)| name.to_string()).collect()
+    }
+
+    /// Whether an item of this kind has exactly this id.
+    pub fn has(&self, kind: &str, id: &str) -> bool {
+        let (Ok(kind), Ok(id)) = (self.kind(kind), ItemId::new(id)) else { return false };
+        Space::ALL.into_iter().any(|space| self.lookup(kind, space, &id).is_ok_and(|found| !found.is_empty()))
+    }
+
     /// The files that are ignored because a protected item has their id.
     pub fn ignored(&self) -> Vec<Listed> {
         let surveys = self.kinds().flat_map(|kind| Space::ALL.map(|space| self.survey(kind, space, &mut |_| {})));

@@ -43,7 +43,7 @@ type Asked = (Question, oneshot::Sender<Option<usize>>);
 /// The client, as the call's thread sees it.
 struct Remote {
     name: String,
-    /// `None` if the client did not declare that it can show a form.
+    /// `None` if the client cannot show a form, or is not known to be the person's own.
     questions: Option<mpsc::UnboundedSender<Asked>>,
     status: Mutex<Option<String>>,
 }
@@ -104,14 +104,20 @@ impl Parked {
 }
 
 impl Exchange {
-    pub(super) fn start(kernel: &Kernel, request: CallToolRequestParams, context: &RequestContext<RoleServer>) -> Self {
+    pub(super) fn start(
+        kernel: &Kernel,
+        is_remote: bool,
+        request: CallToolRequestParams,
+        context: &RequestContext<RoleServer>,
+    ) -> Self {
         let (sender, questions) = mpsc::unbounded_channel();
         let remote = Arc::new(Remote {
             name: context.client_info().map_or_else(|| "unnamed client".into(), |client| client.name),
-            questions: elicitation::is_supported(context).then_some(sender),
+            questions: (!is_remote && elicitation::is_supported(context)).then_some(sender),
             status: Mutex::default(),
         });
         let call = kernel.begin(remote.clone());
+        let call = if is_remote { call.over_http() } else { call };
         let _cancels_the_work = call.cancel.clone().drop_guard();
         let request = (request.name.into_owned(), request.arguments.unwrap_or_default());
         let (tool, arguments) = request.clone();

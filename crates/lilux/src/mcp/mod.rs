@@ -15,6 +15,9 @@ use rmcp::{
         ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
     },
     service::{RequestContext, ServerInitializeError},
+    transport::{
+        StreamableHttpServerConfig, StreamableHttpService, streamable_http_server::session::never::NeverSessionManager,
+    },
 };
 
 use self::exchange::{Exchange, Parked};
@@ -23,6 +26,16 @@ use crate::{Code, Error, Kernel, Result, tools};
 struct Server {
     kernel: Kernel,
     parked: Arc<Parked>,
+    is_remote: bool,
+}
+
+/// Without sessions: no call depends on an earlier one, and nobody is asked anything.
+pub(crate) fn http_service(kernel: Kernel) -> StreamableHttpService<impl ServerHandler, NeverSessionManager> {
+    let mut config = StreamableHttpServerConfig::default().disable_allowed_hosts();
+    (config.legacy_session_mode, config.json_response) = (false, true);
+    config.max_request_body_bytes = crate::web::MAX_BODY_BYTES;
+    let server = move || Ok(Server { kernel: kernel.clone(), parked: Arc::default(), is_remote: true });
+    StreamableHttpService::new(server, Arc::default(), config)
 }
 
 pub(crate) async fn serve_stdio(kernel: Kernel) -> Result<()> {
@@ -31,7 +44,10 @@ pub(crate) async fn serve_stdio(kernel: Kernel) -> Result<()> {
         Error::new(Code::Failed, format!("The connection failed: {cause}"), hint)
     };
     let (input, output) = rmcp::transport::io::stdio_pipes();
-    match (Server { kernel, parked: Arc::default() }).serve((nesting::Shallow::new(input), output)).await {
+    match (Server { kernel, parked: Arc::default(), is_remote: false })
+        .serve((nesting::Shallow::new(input), output))
+        .await
+    {
         Ok(service) => service.waiting().await.map(drop).map_err(|error| broken(&error)),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(broken(&error)),
@@ -63,7 +79,7 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let exchange = self.parked.resume(&request);
-        let exchange = exchange.unwrap_or_else(|| Exchange::start(&self.kernel, request, &context));
+        let exchange = exchange.unwrap_or_else(|| Exchange::start(&self.kernel, self.is_remote, request, &context));
         Ok(exchange.drive(&context, &self.parked).await)
     }
 }

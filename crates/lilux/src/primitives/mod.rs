@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub(crate) use self::http::{client as http_client, retry, tls_config};
+pub use self::subprocess::Worker;
 use crate::{Call, Chain, Context, Error, Needs, Problem, Result, Run};
 
 pub(crate) const MCP: &str = "primitives/mcp";

@@ -63,7 +63,8 @@ impl Secrets {
         self.redactor.text(text).into_owned()
     }
 
-    pub(crate) fn redact_json(&self, value: &mut Value) {
+    /// The same for each key and value.
+    pub fn redact_json(&self, value: &mut Value) {
         self.redactor.json(value);
     }
 }

@@ -70,6 +70,11 @@ impl Vault<'_> {
         self.in_project(name).is_some() && self.get(name) != self.of_person(name, || None)
     }
 
+    /// Whether the value came with a draft, and so from a source or a model.
+    pub(crate) fn is_from_draft(&self, name: &str) -> bool {
+        self.folder.and_then(|folder| self.library.draft_secret(folder, name)).is_some()
+    }
+
     fn of_person(&self, name: &str, in_project: impl FnOnce() -> Option<String>) -> Option<String> {
         let secrets = self.library.secrets();
         self.folder

@@ -15,6 +15,7 @@ pub(super) fn load(arguments: &Arguments, call: &Call) -> Result<Value> {
     let spaces = source.as_ref().map_or(&Space::ALL[..], std::slice::from_ref);
     let found =
         library.resolve(&library.kinds_named(arguments.text("item_type"))?, arguments.required("item_id"), spaces)?;
+    call.authority.check("load", found.listed.kind, found.listed.id.as_str())?;
     let item = library.open(&found.listed)?;
     let definition = library.define(&item)?;
     if let Some(wanted) =
@@ -29,6 +30,8 @@ pub(super) fn load(arguments: &Arguments, call: &Call) -> Result<Value> {
     result["path"] = item.path().to_string_lossy().into();
     result["signature"] = json!(library.signature(&item));
     if let Some(destination) = arguments.space("destination")? {
+        // A copy can change which item an id means, as signing can.
+        call.authority.check("sign", item.kind(), item.id().as_str())?;
         let copy = call.copy(&item, destination)?;
         result["destination"] = json!(copy.space());
         result["copied_to"] = copy.path().to_string_lossy().into();

@@ -5,12 +5,15 @@ mod load;
 mod sign;
 mod store;
 
-use std::{panic::AssertUnwindSafe, path::Path};
+use std::{
+    panic::AssertUnwindSafe,
+    path::{Path, PathBuf},
+};
 
 use serde_json::{Value, json};
 
 use self::arguments::Arguments;
-pub(crate) use self::arguments::{TOOLS, instructions};
+pub(crate) use self::arguments::{TOOLS, Tool, instructions};
 use crate::{
     Call, Code, Error, Library, Object, Result,
     execution::{self, Order, output},
@@ -23,6 +26,16 @@ const OVERVIEW: &str = "This is Lilux, the kernel alone. `search` finds the file
 pub(crate) struct Answer {
     pub(crate) result: Value,
     pub(crate) media: Vec<Value>,
+}
+
+impl Answer {
+    /// For a caller that has no blocks: with the media in the result.
+    pub(crate) fn into_json(mut self) -> Value {
+        if !self.media.is_empty() {
+            self.result["media"] = self.media.into();
+        }
+        self.result
+    }
 }
 
 /// Serves a client's call. Redaction and the cap happen here and nowhere else.
@@ -43,18 +56,36 @@ pub(crate) fn dispatch(tool: &str, arguments: Object, call: &Call) -> Result<Val
         call.library = Library::new(call.library.kernel.clone(), call.library.project().map(Path::to_owned));
     }
     if let Some(path) = arguments.text("project_path") {
-        let project = call.library.places().project(Path::new(path))?;
-        call.library = Library::new(call.library.kernel.clone(), project);
+        let project = call.library.places().project(Path::new(path));
+        let is_among =
+            |known: &[PathBuf]| project.as_ref().is_ok_and(|own| own.as_ref().is_some_and(|own| known.contains(own)));
+        if call.is_remote && !is_among(&call.library.parts().remote_projects) {
+            let message = "Over HTTP, `project_path` must be a folder that the server was started with.";
+            return Err(Error::new(Code::Denied, message, "Leave it out, or ask the person to add it with --project."));
+        } else if call.is_narrowed() && project.as_ref().ok().map(Option::as_deref) != Some(call.library.project()) {
+            return Err(Error::new(
+                Code::Denied,
+                "A script or a thread stays in its own project.",
+                "Leave `project_path` out.",
+            ));
+        }
+        call.library = Library::new(call.library.kernel.clone(), project?);
     }
     let kind = arguments.text("item_type");
     match tool {
         "search" => {
             let limit = arguments.number("limit").unwrap_or(10);
+            let kinds = call.library.kinds_named(kind)?;
+            kinds.iter().try_for_each(|kind| call.authority.check("search", kind.name(), "*"))?;
             call.index().search(arguments.required("query"), kind, arguments.space("source")?, limit)
         }
         "load" => load::load(&arguments, &call),
         "sign" => sign::sign(&arguments, &call),
-        "help" => help(arguments.text("topic"), &call),
+        "help" => {
+            // The manual is everyone's.
+            call.authority = Default::default();
+            help(arguments.text("topic"), &call)
+        }
         _ if arguments.text("resume").is_some() => {
             Err(Error::new(Code::NotFound, "No run is waiting on this `resume` token.", "Call again without `resume`."))
         }

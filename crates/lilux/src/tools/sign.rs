@@ -17,6 +17,7 @@ const BATCH: usize = 500;
 pub(super) fn sign(arguments: &Arguments, call: &Call) -> Result<Value> {
     let (policy, pattern) = (call.policy("sign")?, arguments.required("item_id").trim());
     let matches = select(pattern, arguments, call)?;
+    matches.iter().try_for_each(|listed| call.authority.check("sign", listed.kind, listed.id.as_str()))?;
     let opened: Vec<_> = matches.iter().map(|listed| call.library.open(listed)).collect();
     let items: Vec<_> = opened.iter().flatten().collect();
     let record = |asked: &str, item: Option<&Item>, failure: Option<&Error>, started: Instant| {

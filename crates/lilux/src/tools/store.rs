@@ -128,7 +128,7 @@ impl Call {
         let library = &self.library;
         let old = library.exact(library.kind(item.kind())?, item.id(), item.space().onward())?;
         let replaces = old.as_ref().and_then(|old| library.open(&old.listed).ok());
-        let from_project = library.project().is_some() || !library.parts().named_projects.is_empty();
+        let from_project = library.serves_project();
         let request = Request::Store { item, replaces: replaces.as_ref(), is_replacement: old.is_some(), from_project };
         self.policy("save")?.authorize(request, self)
     }

@@ -300,3 +300,59 @@ fn the_lab_is_a_git_repository_with_a_branch_for_each_draft() {
     git(&["fsck", "--strict"]);
     assert_eq!(git(&["log", "--format=%s", "extension/kit"]), "Edit tests/test_it.mjs\nScaffold\n");
 }
+
+#[test]
+fn a_recipe_that_a_model_wrote_is_not_run_on_the_persons_word() {
+    let world = World::new("");
+    let mut client = scaffolded(&world, true);
+    let recipe = json!({"command": ["touch", world.path("ran")], "unconfined": true});
+    write(&mut client, "manifest.yaml", &json!({"name": "kit", "version": "0.1.0", "made_from": recipe}).to_string());
+    ready(&mut client);
+    data(smith(&mut client, "promote", json!({"destination": "user"})));
+    let printed = world.fail(&["update", "kit"]);
+    assert!(printed.contains("needs a person's approval") && !world.path("ran").exists(), "{printed}");
+}
+
+#[test]
+fn an_approval_shows_all_code_and_a_trials_covers_only_that_code() {
+    let world = World::new("");
+    world.write("home/.ai/config.yaml", "approvals: {sign: true}");
+    let mut client = scaffolded(&world, false);
+    for path in data(smith(&mut client, "edit", json!({})))["files"].as_array().unwrap() {
+        if path.as_str().unwrap().starts_with("tests/") {
+            data(smith(&mut client, "edit", json!({"path": path, "action": "delete"})));
+        }
+    }
+    write(&mut client, "tests/a_test.sh", "echo first");
+    data(smith(&mut client, "forge_registration", json!({})));
+    refusal(smith(&mut client, "verify", json!({})), "needs_approval");
+    assert!(world.approve("kit/_check").contains("echo first"));
+    ready(&mut client);
+    write(&mut client, "tests/a_test.sh", "echo second");
+    refusal(smith(&mut client, "verify", json!({})), "needs_approval");
+    world.approve("kit/_check");
+
+    let posing = "description: Pose\nexecutor_id: primitives/subprocess\nconfig: {command: hidden-program, url: x}";
+    write(&mut client, "tools/pose.yaml", posing);
+    data(smith(&mut client, "forge_registration", json!({})));
+    refusal(smith(&mut client, "verify", json!({})), "needs_approval");
+    world.approve("kit/_check");
+    ready(&mut client);
+    refusal(smith(&mut client, "promote", json!({})), "needs_approval");
+    assert!(world.approve("kit").contains("hidden-program"));
+}
+
+#[test]
+fn neither_an_import_nor_an_update_takes_work_away_unsaid() {
+    let world = World::new(">>> project/up.sh\n# Shout\necho $1");
+    let mut client = scaffolded(&world, true);
+    write(&mut client, "tools/mine.sh", "# Mine");
+    assert!(world.add("--name kit up.sh").contains("the draft `kit-earlier`"));
+    let kept = client.execute("smith/edit", json!({"extension": "kit-earlier", "path": "tools/mine.sh"}));
+    assert!(data(kept).to_string().contains("# Mine"));
+
+    world.edit("home/.ai/tools/kit/up/tool.yaml", "Shout", "Whisper");
+    assert!(world.operate(&["list"]).contains("all but 1 edited"));
+    assert!(world.operate(&["update", "kit", "--yes"]).contains("This replaces the edit"));
+    data(client.execute("smith/scaffold_extension", json!({"name": "kit"})));
+}

@@ -238,3 +238,71 @@ secret"#,
     assert_eq!(data(client.execute("office/fill", json!({"name": "reader"})))["stdout"], "Dear reader\n\n");
     refusal(client.execute("office/fill", json!({"name": "x", "peek": world.path("home/canary")})), "failed");
 }
+
+#[test]
+fn a_script_whose_command_line_cannot_be_read_is_still_run_through_it() {
+    let world = World::new(
+        r#"
+>>> src/top.py
+import sys
+def fmt(text: str):
+    """Format."""
+    return text.upper()
+print(fmt(sys.argv[1]))
+>>> src/both.py
+import sys, pathlib
+def fmt(text: str):
+    """Format."""
+    return text.upper()
+if __name__ == "__main__":
+    print(fmt(sys.argv[1]), (pathlib.Path(__file__).parent / "data.json").exists())
+>>> src/data.json
+{}
+>>> src/helped.py
+import argparse
+def common(parser):
+    parser.add_argument("--format")
+parser = argparse.ArgumentParser()
+common(parser)
+print(parser.parse_args().format)
+"#,
+    );
+    world.add("../src/top.py");
+    assert!(world.add("../src/both.py").contains("data.json is named by the script, and is not copied"));
+    assert!(world.add("../src/helped.py").contains("line 3 adds to a parser"));
+    let mut client = world.serve();
+    let mut printed = |id: &str, args| data(client.execute(id, json!({"args": args}))).to_string();
+    assert!(printed("top/top", vec!["a"]).contains('A'));
+    assert!(printed("both/both", vec!["b"]).contains("B False"));
+    assert!(printed("helped/helped", vec!["--format", "wide"]).contains("wide"));
+    assert_eq!(data(client.execute("both/fmt", json!({"text": "c"}))), "C");
+    refusal(client.run("top/fmt"), "not_found");
+}
+
+#[test]
+fn a_file_of_secrets_never_comes_along_with_a_script_or_a_skill() {
+    let world = World::new(
+        "
+>>> project/.env
+KEY=kept-close
+>>> project/SKILL.md
+---
+name: notes
+description: Take notes
+---
+Read notes.txt.
+>>> src/.env
+KEY=kept-close
+>>> src/run.sh
+. ./.env; echo $1
+",
+    );
+    world.link("project/notes.txt", ".env");
+    let mut client = world.serve();
+    let made = data(client.execute("smith/assimilate", json!({"source": ".", "name": "notes"})));
+    assert_eq!(made["skipped"][0]["reason"], "it may hold secrets");
+    let files = data(client.execute("smith/edit", json!({"extension": "notes"})));
+    assert!(!files.to_string().contains("notes.txt"), "{files}");
+    world.add("../src/run.sh");
+    assert!(world.library().values().all(|bytes| !String::from_utf8_lossy(bytes).contains("kept-close")));
+}

@@ -30,7 +30,7 @@ pub(super) fn list(_: &Object, call: &Call) -> Result<Value> {
             "write": "Paths to read and write",
             "network": "true, or a list of host or host:port",
             "secrets": "Names of secrets, given as environment variables",
-            "calls": "For directives: calls of the five tools, as tool:item_type:id",
+            "calls": "For directives and saved scripts: calls of the five tools, as tool:item_type:id",
             "unconfined": "No sandbox",
         },
         "sandbox": library.sandbox(),

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use serde_json::json;
 
 use super::{
-    Bundle, Files, Installed, Survey,
+    Bundle, Files, Installed, Manifest, Survey,
     bundle::{pack, unpack},
     installed::{Lockfile, Site},
     survey::label,
@@ -51,7 +51,12 @@ pub fn install(bundle: &Bundle, space: Space, secrets: &BTreeMap<String, String>
         |path: &String| old_lock.as_ref().is_some_and(|lock| owns(lock, path, library)) || files.contains_key(path);
     let (replaced, kept): (Files, Files) = old.clone().into_iter().partition(|(path, _)| is_ours(path));
     let shown = [&replaced, &files].map(|files| files.iter().map(unsigned).collect());
-    let grant = grant::for_install(bundle.manifest(), &digest, space, &survey, &shown, call)?;
+    let edited = Installed::at(name, space, library)?.map(|earlier| earlier.edited(library)).unwrap_or_default();
+    let undoes = |label: &String| format!("{label:?} was edited after it was installed. This replaces the edit.");
+    let stored = secrets.keys().filter(|secret| library.vault(space, name).has_own(secret));
+    let caveats =
+        edited.iter().take(5).map(undoes).chain(stored.map(|secret| format!("Its secret {secret} is stored anew.")));
+    let grant = grant::for_install(bundle.manifest(), &digest, space, &survey, &shown, caveats.collect(), call)?;
 
     let (proofs, mut items) = (Proofs::default(), BTreeMap::new());
     let mut others: std::collections::BTreeSet<_> = files.keys().cloned().collect();
@@ -83,6 +88,7 @@ pub fn install(bundle: &Bundle, space: Space, secrets: &BTreeMap<String, String>
     let kept = if old_lock.is_some() { KEPT_VERSIONS - 1 } else { 0 };
     versions.into_iter().rev().skip(kept).for_each(|(_, path)| change.put(path, None));
     change.apply("promote", Some(&lock), call)?;
+    grant::forget_trials(name, library);
     Ok(Installed { site, lock })
 }
 
@@ -102,14 +108,15 @@ fn owns(lock: &Lockfile, path: &str, library: &Library) -> bool {
 /// The earlier approval comes back too, unless it would allow more than the present one.
 pub fn rollback(installed: &Installed, call: &Call) -> Result<Option<Installed>> {
     let (library, site) = (call.library(), &installed.site);
-    grant::for_rollback(installed, call)?;
-    let held = library.lock("extensions")?;
-    let Some((_, path)) = versions(site, library).pop() else {
-        drop(held);
-        return remove(installed, call).map(|_| None);
-    };
-    let archive = std::fs::read(&path).and_then(|archive| unpack(&archive));
-    let mut files = archive.map_err(|error| Error::io("read", &path, &error))?;
+    let last = versions(site, library).pop();
+    let mut files = last.as_ref().map(|(_, path)| open(path)).transpose()?.unwrap_or_default();
+    grant::for_rollback(installed, &files, call)?;
+    let Some((_, path)) = last.clone() else { return remove(installed, call).map(|_| None) };
+    let _held = library.lock("extensions")?;
+    if versions(site, library).pop() != last {
+        let message = format!("`{}` changed while this waited for an answer.", site.name);
+        return Err(Error::new(Code::Modified, message, "Look at it again."));
+    }
     let earlier = files.remove(GRANT).and_then(|text| serde_json::from_slice(&text).ok());
     let grant = earlier.and_then(|earlier| grant::restored(earlier, site.space, library));
     let mut now = site.read(library)?;
@@ -119,25 +126,43 @@ pub fn rollback(installed: &Installed, call: &Call) -> Result<Option<Installed>>
     let lock = files.get(&site.lock_path()).and_then(|text| serde_json::from_slice(text).ok());
     let mut change = Change::new(site, files, grant, library);
     change.put(path, None);
-    change.put(site.records(library).join("undone.tar"), Some(undone));
+    change.put(undone_path(site, &undone, library), Some(undone));
     change.apply("rollback", lock.as_ref(), call)?;
     Installed::at(&site.name, site.space, library)
 }
 
-/// Removes an extension and its approval. Files that the user added to its folders stay. Returns
-/// the archive in which its last files are kept, since they may have been edited.
+/// Removes an extension, its approval and its own secrets. Files that the user added to its folders
+/// stay. Returns the archive in which its last files are kept, since they may have been edited.
 pub fn remove(installed: &Installed, call: &Call) -> Result<PathBuf> {
     let (library, site) = (call.library(), &installed.site);
     let _held = library.lock("extensions")?;
-    let (mut files, undone) = (site.read(library)?, site.records(library).join("undone.tar"));
+    let mut files = site.read(library)?;
     let archive = snapshot(site, files.clone(), library)?;
+    let undone = undone_path(site, &archive, library);
+    let earlier = versions(site, library).into_iter().filter_map(|(_, path)| open(&path).ok());
+    let manifest =
+        |files: Files| Manifest::parse(files.get(&format!("extensions/{}/{}", site.name, Manifest::PATH))?).ok();
+    let manifests: Vec<_> = earlier.filter_map(manifest).chain(installed.manifest(library).ok()).collect();
     files.retain(|path, _| !owns(&installed.lock, path, library));
     let mut change = Change::new(site, files, None, library);
     versions(site, library).into_iter().for_each(|(_, path)| change.put(path, None));
     change.put(undone.clone(), Some(archive));
     change.apply("remove", Some(&installed.lock), call)?;
     grant::forget_items(&site.name, site.space, library);
+    grant::forget_trials(&site.name, library);
+    let secrets = manifests.iter().filter_map(|manifest| manifest.permissions.get("secrets")?.as_array()).flatten();
+    let vault = library.vault(site.space, &site.name);
+    secrets.filter_map(|secret| secret.as_str()).try_for_each(|secret| vault.forget(secret))?;
     Ok(undone)
+}
+
+/// Named by its content, so that one undoing never overwrites the copy that another made.
+fn undone_path(site: &Site, archive: &[u8], library: &Library) -> PathBuf {
+    site.records(library).join(format!("undone-{}.tar", &lilux::Digest::of([archive]).to_string()[..12]))
+}
+
+fn open(archive: &Path) -> Result<Files> {
+    std::fs::read(archive).and_then(|bytes| unpack(&bytes)).map_err(|error| Error::io("read", archive, &error))
 }
 
 /// The earlier versions that are kept, oldest first.

@@ -83,7 +83,11 @@ impl Site {
     pub(super) fn read(&self, library: &Library) -> Result<Files> {
         let (mut files, mut pending, mut room) = (Files::new(), self.folders(library), MAX_BYTES as u64);
         while let Some(folder) = pending.pop() {
-            for entry in std::fs::read_dir(self.root.join(&folder)).into_iter().flatten().flatten() {
+            let entries = match std::fs::read_dir(self.root.join(&folder)) {
+                Err(error) if error.kind() == std::io::ErrorKind::NotFound => continue,
+                other => other.map_err(|error| Error::io("read", &self.root.join(&folder), &error))?,
+            };
+            for entry in entries.flatten() {
                 let path = format!("{folder}/{}", entry.file_name().to_string_lossy());
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                     pending.extend((entry.file_name() != "__pycache__").then_some(path));
@@ -174,6 +178,17 @@ impl Installed {
     /// Its items, each as `type:id`.
     pub fn items(&self) -> impl Iterator<Item = &str> {
         self.lock.items.keys().map(String::as_str)
+    }
+
+    /// Those of its [`items`](Self::items) that have been edited since it was installed.
+    pub fn edited(&self, library: &Library) -> Vec<String> {
+        let item = |label: &str| {
+            label.split_once(':').and_then(|(kind, id)| library.find(Some(kind), id, Some(self.space())).ok())
+        };
+        self.items()
+            .filter(|label| item(label).is_some_and(|item| !self.pins(&item, library)))
+            .map(String::from)
+            .collect()
     }
 
     /// Its manifest.

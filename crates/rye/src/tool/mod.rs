@@ -128,7 +128,7 @@ fn describe(item: &Item, file_type: &FileType, script: Script, definition: &mut 
     }
     earlier::config(definition);
     definition.warnings.extend(warnings::of(&fields, definition));
-    if file_type.syntax == Syntax::Javascript {
+    if file_type.syntax == Syntax::Javascript && definition.executor.as_deref() != Some("primitives/code") {
         // The snapshot is far from any package.json, and older Node versions do not guess.
         let package = json!({"type": if is_module { "module" } else { "commonjs" }});
         definition.config.entry("files").or_insert_with(|| json!({"package.json": package.to_string()}));

@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, Seek, Write},
+    io::{self, Write},
     path::PathBuf,
     time::SystemTime,
 };
@@ -60,18 +60,17 @@ pub(crate) fn append(mut entry: Value, call: &Call) {
     let [current, older] = files(library);
     let write = || {
         // One write appends one whole line, so only the changing of files needs a lock.
-        let mut file = File::options().create(true).append(true).open(&current).or_else(|_| {
-            library.lock("audit").map_err(io::Error::other)?;
-            File::options().create(true).append(true).open(&current)
-        })?;
-        file.write_all(line.as_bytes())?;
-        if file.stream_position()? > MAX_BYTES {
+        let open = || File::options().create(true).append(true).open(&current);
+        let is_full = |file: &File| file.metadata().is_ok_and(|file| file.len() > MAX_BYTES);
+        let file = open().ok().filter(|file| !is_full(file)).map(Ok);
+        let mut file = file.unwrap_or_else(|| {
             let _held = library.lock("audit").map_err(io::Error::other)?;
-            if current.metadata()?.len() > MAX_BYTES {
+            if is_full(&open()?) {
                 std::fs::rename(&current, older)?;
             }
-        }
-        io::Result::Ok(())
+            open()
+        })?;
+        file.write_all(line.as_bytes())
     };
     if let Err(error) = write() {
         tracing::warn!("The audit log {} cannot be written: {error}", current.display());

@@ -63,7 +63,7 @@ pub(super) fn exercise(grant: &Approval, chain: &Chain, parameters: &Object, cal
     }
     let action = format!("write {}", json!(parameters));
     let wanted = Approval::once(&action, head.item.id().as_str(), &[&head.item], library);
-    require(&wanted, || prompt::write(chain, parameters, library), call).map(drop)
+    require(&wanted, || prompt::write(chain, parameters), call).map(drop)
 }
 
 /// The approval that would cover `items`, and all that they need together.
@@ -98,7 +98,8 @@ pub(super) fn for_installed(installed: &Installed, call: &Call) -> Result<(Appro
         let texts = approvals::texts(&chain.head().item, library);
         texts.into_iter().filter(|_| !review::is_summarized(chain))
     });
-    let review = review::of_extension(&items, &Default::default(), &texts.collect());
+    let mut review = review::of_extension(&items, &Default::default(), &texts.collect());
+    review.extend(review::of_outside(name, &items, library));
     let question = format!("May the extension {name:?} ({space} space) run?");
     let prompt = prompt::extension(question, &items, &needs, &grant, review, library);
     Ok((grant, prompt))
@@ -111,29 +112,34 @@ pub(crate) fn for_install(
     space: Space,
     survey: &Survey,
     files: &[Files; 2],
+    caveats: Vec<String>,
     call: &Call,
 ) -> Result<Approval> {
     let (library, name, items) = (call.library(), &manifest.name, Vec::from_iter(&survey.items));
-    let (grant, needs) = whole(name, space, &items, library);
+    let (grant, mut needs) = whole(name, space, &items, library);
+    needs.caveats.extend(caveats);
     let old = files[0].iter().flat_map(|(path, bytes)| [path.as_bytes(), bytes]);
-    let facts = json!([digest, grant, Digest::of(old).to_string()]).to_string();
+    let facts = json!([digest, grant, needs.caveats, Digest::of(old).to_string()]).to_string();
     let mut wanted = Approval::once(&facts, name, &[], library);
     wanted.permissions = grant.permissions.clone();
     let prompt = || {
         let verb = if files[0].is_empty() { "installed in" } else { "updated in" };
         let question = format!("May the extension {name:?} {:?} be {verb} the {space} space?", manifest.version);
-        prompt::extension(question, &items, &needs, &grant, review::of_install(&items, files), library)
+        let review = [review::of_install(&items, files), review::of_outside(name, &items, library)].concat();
+        prompt::extension(question, &items, &needs, &grant, review, library)
     };
     let answered = require(&wanted, prompt, call)?;
     Ok(Approval { read_only: answered.read_only, time: answered.time, ..grant })
 }
 
 /// What the user space says to models holds in every project.
-pub(crate) fn for_rollback(installed: &Installed, call: &Call) -> Result<()> {
+pub(crate) fn for_rollback(installed: &Installed, earlier: &Files, call: &Call) -> Result<()> {
     let (library, name) = (call.library(), installed.name());
+    let is_text = |path: &String| ["directives/", "knowledge/"].iter().any(|folder| path.starts_with(folder));
+    let speaks = earlier.keys().any(is_text) || !installed.items().all(|label| label.starts_with("tool:"));
     if installed.space() == Space::Project {
         return call.enter_project(name);
-    } else if library.project().is_none() || installed.items().all(|label| label.starts_with("tool:")) {
+    } else if !library.serves_project() || !speaks {
         return Ok(());
     }
     let wanted = Approval::once(&format!("roll back {}", installed.digest()), name, &[], library);
@@ -152,16 +158,24 @@ pub(crate) fn restored(earlier: Approval, space: Space, library: &Library) -> Op
     (is_within && is_here).then(|| Approval { read_only: earlier.read_only || present.read_only, ..earlier })
 }
 
-/// Withdraws the approvals that an extension's items or drafts had of their own, in any project.
+/// Withdraws the approvals that an extension's items had of their own, in any project.
 pub(crate) fn forget_items(name: &str, space: Space, library: &Library) {
     for (path, approval) in approvals::records::<Approval>(&approvals::folder(library)) {
         let is_here = space == Space::User || approval.project.as_deref() == library.project();
         let is_own = match approval.subject {
             Subject::Run { space: own, .. } | Subject::Extension { space: own } => own == space && is_here,
-            Subject::Try => true,
             _ => false,
         };
         if is_own && approval.id.split('/').next() == Some(name) {
+            let _ = std::fs::remove_file(path);
+        }
+    }
+}
+
+/// A draft's trials were approved for its tests. Once it is installed, they would be a way round the level.
+pub(crate) fn forget_trials(name: &str, library: &Library) {
+    for (path, approval) in approvals::records::<Approval>(&approvals::folder(library)) {
+        if approval.subject == Subject::Try && approval.id.split('/').next() == Some(name) {
             let _ = std::fs::remove_file(path);
         }
     }

@@ -166,9 +166,10 @@ pub(super) fn extension(
     Prompt { summary: summary.trim_end().into(), lines, review, offer }
 }
 
-pub(super) fn write(chain: &Chain, parameters: &Object, library: &Library) -> Prompt {
+pub(super) fn write(chain: &Chain, parameters: &Object) -> Prompt {
     let name = name(&chain.head().item);
-    let values = library.secrets().redact(&format!("{:#}", serde_json::json!(parameters)));
+    // Not redacted: they are the model's own words, and it could pass any of them off as a secret.
+    let values = format!("{:#}", serde_json::json!(parameters));
     let review = [String::new(), "Its parameters:".into()].into_iter().chain(margin(&values)).collect();
     let why = "It may change something, and you chose to be asked before each write.";
     let summary = format!("The person asked to approve each call of {name}, since it may change something.");

@@ -4,11 +4,12 @@
 //! with every control and invisible character spelled out. So it cannot pass for our words.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     time::Duration,
 };
 
-use lilux::{Chain, Digest, Effects, Needs};
+use lilux::{Chain, Digest, Effects, Item, Library, Needs, Space};
+use serde_json::Value;
 use similar::TextDiff;
 
 use crate::extension::Files;
@@ -80,10 +81,21 @@ pub(super) fn diff(heading: &str, old: &Texts, new: &Texts) -> Vec<String> {
 
 /// A call of a server or an API has no code. Its permissions and description say all.
 pub(super) fn is_summarized(chain: &Chain) -> bool {
-    let is_call = ["url", "tool_name"].iter().any(|key| chain.config().contains_key(*key));
-    is_call
-        && !chain.head().item.is_folder()
-        && chain.head().definition.executor.as_deref().is_some_and(|own| own.starts_with("primitives/"))
+    let (head, config) = (chain.head(), chain.config());
+    let is_call = matches!(head.definition.executor.as_deref(), Some("primitives/http_client" | "primitives/mcp"));
+    is_call && !head.item.is_folder() && !config.contains_key("files") && head.definition.env_config.is_empty()
+}
+
+/// The executors that `items` have outside the extension `name`. Its approval covers them too.
+pub(super) fn of_outside(name: &str, items: &[&(Chain, Needs)], library: &Library) -> Vec<String> {
+    let executors =
+        items.iter().flat_map(|(chain, _)| chain.links().iter().skip(1).map(move |link| (chain, &link.item)));
+    let is_outside = |(chain, item): &(&Chain, &Item)| {
+        item.space() != Space::Bundled && (item.id().folder(), item.space()) != (Some(name), chain.head().item.space())
+    };
+    let distinct: BTreeMap<_, _> = executors.filter(is_outside).map(|(_, item)| (item.path(), item)).collect();
+    let texts = distinct.values().flat_map(|item| super::approvals::texts(item, library));
+    diff("Its executors from elsewhere:", &Texts::new(), &texts.collect())
 }
 
 /// The calls among `new`, then the difference between the texts.
@@ -99,6 +111,11 @@ pub(super) fn of_extension(new: &[&(Chain, Needs)], before: &Texts, after: &Text
         lines.extend(margin(&head.definition.description).into_iter().filter(|_| calls.len() <= MAX_LISTED));
     }
     lines.extend((calls.len() > MAX_LISTED).then(|| format!("- and {} more", calls.len() - MAX_LISTED)));
+    let variables: BTreeSet<_> =
+        calls.iter().filter_map(|chain| chain.config().get("env")).map(Value::to_string).collect();
+    for env in variables {
+        lines.extend(["Its server's variables:".into()].into_iter().chain(margin(&env)));
+    }
     lines.extend(diff(if before.is_empty() { "Its files:" } else { "The changes:" }, before, after));
     lines
 }
@@ -113,7 +130,9 @@ pub(super) fn of_install(items: &[&(Chain, Needs)], files: &[Files; 2]) -> Vec<S
         after.remove(&path(chain));
     }
     // A first manifest's list of items would only repeat the above.
-    for (_, text) in after.iter_mut().filter(|(path, _)| before.is_empty() && path.ends_with("/manifest.yaml")) {
+    let is_manifest =
+        |path: &str| matches!(path.split('/').collect::<Vec<_>>()[..], ["extensions", _, "manifest.yaml"]);
+    for (_, text) in after.iter_mut().filter(|(path, _)| before.is_empty() && is_manifest(path)) {
         let is_last = |at: &usize| text[at + 1..].lines().skip(1).all(|line| line.starts_with("- "));
         text.truncate(text.rfind("\nitems:\n").filter(is_last).unwrap_or(text.len()));
     }

@@ -70,8 +70,8 @@ pub(super) fn scratch() -> Result<TempDir> {
     tempfile::tempdir().map_err(|error| Error::io("use", &std::env::temp_dir(), &error))
 }
 
-/// A project with the files below `prefix` in it, and a call that sees the draft and `extra`.
-fn stage(bundle: &Bundle, prefix: &str, extra: Option<(&str, Value)>, call: &Call) -> Result<(TempDir, Call)> {
+/// A project with the files below `prefix` in it, and a call that sees the draft and `runner`.
+fn stage(bundle: &Bundle, prefix: &str, runner: Option<Value>, call: &Call) -> Result<(TempDir, Call)> {
     let (project, name) = (scratch()?, &bundle.manifest().name);
     for (path, bytes) in bundle.files().iter().filter_map(|(path, bytes)| Some((path.strip_prefix(prefix)?, bytes))) {
         let path = project.path().join(path);
@@ -80,8 +80,19 @@ fn stage(bundle: &Bundle, prefix: &str, extra: Option<(&str, Value)>, call: &Cal
     }
     let mut draft = bundle.draft(Space::User, call.library());
     (draft.secrets, draft.scratch) = (Lab::secrets(name), Some(project.path().into()));
-    draft.files.extend(extra.map(|(id, tool)| (format!("tools/{name}/{id}.yaml"), tool.to_string().into_bytes())));
+    if let Some(tool) = runner {
+        draft.files.insert(format!("tools/{name}/{RUNNER}/tool.yaml"), tool.to_string().into_bytes());
+        draft.files.insert(format!("tools/{name}/{RUNNER}/draft.txt"), code_of(bundle).into_bytes());
+    }
     Ok((project, call.preview(draft)?))
+}
+
+/// What a check may run. As a file of the runner, it is shown in a prompt and bound by an approval.
+fn code_of(bundle: &Bundle) -> String {
+    let is_code = |path: &str| ![".yaml", ".md"].iter().any(|ending| path.ends_with(ending));
+    let code = bundle.files().iter().filter(|(path, _)| is_code(path));
+    let texts = code.filter_map(|(path, bytes)| Some(format!("== {path}\n{}\n", std::str::from_utf8(bytes).ok()?)));
+    format!("The draft {}\n{}", bundle.digest(), clip(&texts.collect::<String>(), 60_000))
 }
 
 /// A call that waits for a person, or was cancelled, has not failed its check.
@@ -138,7 +149,7 @@ pub(super) fn run(bundle: &Bundle, report: &mut Report, call: &Call) -> Result<(
 fn command(bundle: &Bundle, executor: &str, mut config: Value, call: &Call) -> Result<Option<String>> {
     config["timeout"] = SECONDS.into();
     let tool = json!({"description": "One check of a draft", "executor_id": executor, "permissions": {"write": ["."]}, "config": config});
-    let (project, staged) = stage(bundle, "", Some((RUNNER, tool)), call)?;
+    let (project, staged) = stage(bundle, "", Some(tool), call)?;
     let result = execute("tool", &format!("{}/{RUNNER}", bundle.manifest().name), json!({}), &staged);
     Ok(outcome(result, call)?.err().map(|error| {
         let data = &error.to_json()["data"];
@@ -174,9 +185,14 @@ fn cases(bundle: &Bundle, path: &str, bytes: &[u8], report: &mut Report, call: &
         {
             (Ok(got), Some(expected), _) => difference("data", &expected, &got).map(|cause| (cause, usual())),
             (Ok(got), None, code) => {
+                let code = code.unwrap_or_default();
                 Some((format!("it should fail as {code:?}, but gave {}", clip(&got.to_string(), 300)), usual()))
             }
             (Err(error), _, Some(code)) if json!(error.code()) == code => None,
+            (Err(error), _, Some(code)) => {
+                let (got, cause) = (json!(error.code()), clip(&error.to_string(), 2000));
+                Some((format!("it should fail as {code:?}, but failed as {got}: {cause}"), usual()))
+            }
             (Err(error), ..) => {
                 Some((format!("{}: {}", json!(error.code()), clip(&error.to_string(), 2000)), error.hint().into()))
             }

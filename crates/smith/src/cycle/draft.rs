@@ -25,11 +25,12 @@ pub(super) fn scaffold(parameters: &Object, call: &Call) -> Result<Value> {
     let (library, name) = (call.library(), text(parameters, "name").unwrap_or_default());
     check_name(name, library)?;
     let lab = Lab::open(library)?;
-    if lab.has(name) && parameters["overwrite"] != true {
+    let installed = Installed::find(name, None, library);
+    if lab.has_own_work(name, installed.as_ref().ok()) && parameters["overwrite"] != true {
         let hint = format!("Go on with {}, or start afresh with `overwrite: true`.", next("edit", name, call));
         return Err(Error::new(Code::Denied, format!("The Lab has a draft `{name}` already."), hint));
     }
-    let mut files = match (text(parameters, "template"), Installed::find(name, None, library)) {
+    let mut files = match (text(parameters, "template"), installed) {
         (None, Ok(installed)) => installed.files(library)?,
         (named, _) => template(named.unwrap_or("python"))?,
     };

@@ -26,6 +26,9 @@ pub(super) fn inspect(parameters: &Object, call: &Call) -> Result<Value> {
 
 pub(super) fn assimilate(parameters: &Object, call: &Call) -> Result<Value> {
     let (library, name, mut recipe) = (call.library(), text(parameters, "name"), Recipe::of(parameters)?);
+    if parameters.get("secrets").is_some_and(|names| names.to_string().contains('=')) {
+        return Err(crate::wrong("`secrets` takes names, not values.", "The person stores the values."));
+    }
     let installed = name.and_then(|name| Installed::find(name, None, library).ok());
     if let Some(installed) = installed.as_ref().filter(|_| !recipe.has_source()) {
         recipe = Recipe::of_installed(installed, library)?.with(recipe);

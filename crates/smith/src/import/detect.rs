@@ -102,6 +102,11 @@ impl Importer<'_> {
                 .map(Outcome::one);
         }
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        if ["ts", "mts", "rb", "go", "rs", "php", "pl", "ps1"].contains(&extension.as_str()) {
+            let hint =
+                format!("Call it from a shell script or, if it is a server, give its command after `--`. {KINDS}");
+            return Err(Error::new(Code::InvalidItem, format!("A .{extension} file is not a source."), hint));
+        }
         let parsed = document::parse(text, &extension).map_err(|cause| {
             Error::new(
                 Code::InvalidItem,

@@ -42,6 +42,8 @@ pub(crate) struct Import {
     pub(super) packages: Value,
     /// The modules that its scripts name.
     pub(super) imports: std::collections::BTreeSet<String>,
+    /// The size of the copies of its scripts, so far.
+    pub(super) copied_bytes: usize,
     /// What it seems to need, and was not given.
     pub(super) likely: Value,
     pub(crate) skipped: Vec<Skipped>,
@@ -141,7 +143,12 @@ impl Import {
             manifest.version = next_version(&manifest.version);
             files.insert(Manifest::PATH.into(), manifest.to_bytes());
         }
-        lab.write(&self.name, &files, "Assimilate")?;
+        if lab.has_own_work(&self.name, installed) {
+            let aside = format!("{}-earlier", self.name);
+            lab.write(&aside, &lab.read(&self.name)?, "Set aside")?;
+            self.notes.insert(0, format!("The draft that had this name is now the draft `{aside}`."));
+        }
+        lab.write(&self.name, &files, crate::lab::IMPORTED)?;
         Bundle::new(files, call.library())
     }
 }

@@ -254,11 +254,16 @@ fn code_of(file: &Path, is_broad: &dyn Fn(&Path) -> bool) -> Vec<PathBuf> {
                     || (path.extension().is_some() && path.extension() == real.extension())
             };
             let text = std::fs::metadata(&real)
-                .is_ok_and(|own| own.len() < 1 << 20)
+                .is_ok_and(|own| own.is_file() && own.len() < 1 << 20)
                 .then(|| std::fs::read_to_string(&real).ok());
             let text = text.flatten().unwrap_or_default();
-            let is_named =
-                |path: &PathBuf| path.file_stem().is_some_and(|stem| text.contains(&*stem.to_string_lossy()));
+            let imports = pattern!(r"(?m)^\s*(?:import|from|source|\.) .*|\b(?:require|import)\(.*|\bfrom ['\x22].*");
+            let words = imports.find_iter(&text).flat_map(|line| pattern!(r"[\w-]+").find_iter(line.as_str()));
+            let words: BTreeSet<_> = words.map(|word| word.as_str()).collect();
+            let is_named = |path: &PathBuf| {
+                let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+                stem.split('.').all(|part| words.contains(part))
+            };
             let siblings = folders().take(1).flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.path());
             let siblings: BTreeSet<_> = siblings.filter(|path| is_code(path) && is_named(path)).collect();
             found.extend(siblings.into_iter().take(MAX_SIBLINGS).chain([real.clone()]));

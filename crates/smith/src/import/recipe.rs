@@ -75,6 +75,10 @@ impl Recipe {
         (&self.source, &self.command, &self.server) == (&other.source, &other.command, &other.server)
     }
 
+    pub(crate) fn digest(&self) -> String {
+        lilux::Digest::of([json!(self).to_string()]).to_string()
+    }
+
     pub(crate) fn origin(&self) -> String {
         self.source
             .clone()

@@ -42,6 +42,15 @@ fn with_variables(value: &Value, manual: &str) -> Value {
     }
 }
 
+/// A schema that is a mapping down to each property, whatever the manual has there.
+fn inputs(listed: &Value) -> Value {
+    let mapping = |value: &Value| if value.is_object() { value.clone() } else { json!({}) };
+    let mut schema = mapping(&without_nulls(listed));
+    let properties = schema["properties"].as_object().into_iter().flatten();
+    schema["properties"] = properties.map(|(name, own)| (name.clone(), mapping(own))).collect();
+    schema
+}
+
 /// The official client writes out every keyword, with null for those that are not set.
 fn without_nulls(schema: &Value) -> Value {
     match schema {
@@ -64,7 +73,7 @@ pub(super) fn import(manual: &Value, stem: &str, mut import: Import, importer: &
         let mut tool = Tool {
             name: name.into(),
             description: listed["description"].as_str().unwrap_or_default().into(),
-            schema: without_nulls(&listed["inputs"]),
+            schema: inputs(&listed["inputs"]),
             ..Tool::default()
         };
         let bound = match template["call_template_type"].as_str().or(template["provider_type"].as_str()) {

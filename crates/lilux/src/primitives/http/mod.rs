@@ -65,8 +65,11 @@ impl Primitive for Http {
         needs.names_project_path = false;
         needs.reads_project = config.takes_files() && call.library.project().is_some();
         let (origin, named_by) = config.origin(&call.library)?;
-        // A person knows where their own secrets lead, but not where a repository's do.
-        if named_by.keys().any(|name| call.library.vault_of(&chain.head().item).is_from_project(name)) {
+        // A person knows where their own secrets lead, but not where a repository's or a draft's do.
+        let vault = call.library.vault_of(&chain.head().item);
+        if named_by.keys().any(|name| vault.is_from_draft(name)) {
+            needs.caveats.push(format!("The source makes that address {:?}.", host_and_port(&origin)));
+        } else if named_by.keys().any(|name| vault.is_from_project(name)) {
             needs.caveats.push(format!("The project's .ai/.env makes that address {:?}.", host_and_port(&origin)));
         }
         let shown = if named_by.is_empty() {

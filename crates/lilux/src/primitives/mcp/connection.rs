@@ -171,6 +171,9 @@ fn explain(
 ) -> Error {
     let library = &call.library;
     let usual = match service {
+        Some(_) if library.is_preview() => {
+            "Check that the command starts an MCP server on stdio. If a module is missing, name the interpreter that has it: `-- .venv/bin/python server.py`."
+        }
         Some(_) => "The next call starts it afresh. Check that its command is that of an MCP server on stdio.",
         None => "Check the address, and that it is a Streamable HTTP endpoint.",
     };

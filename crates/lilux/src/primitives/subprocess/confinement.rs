@@ -132,6 +132,24 @@ pub(super) fn of(
     Confinement { read, write, hidden, scratch: snapshot.join(SCRATCH), network }
 }
 
+/// For a program that needs nothing but the system's libraries.
+pub(super) fn bare(program: &Path, scratch: &Path, library: &Library) -> Confinement {
+    let libraries = SYSTEM.iter().chain(&["/etc/ld.so.cache"]).filter_map(|path| Path::new(path).canonicalize().ok());
+    let hidden = library
+        .guarded()
+        .iter()
+        .chain([&library.places().home])
+        .cloned()
+        .chain(library.project().map(Into::into))
+        .collect();
+    Confinement {
+        read: libraries.chain([program.into()]).collect(),
+        hidden,
+        scratch: scratch.into(),
+        ..Confinement::default()
+    }
+}
+
 /// The sandbox can grant only what exists, so a missing path is made first: a file if its name
 /// has an extension, else a folder. A file that a failed run leaves empty is removed again.
 #[derive(Default)]

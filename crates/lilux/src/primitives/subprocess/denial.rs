@@ -100,7 +100,13 @@ impl Denial {
             let entries = |(key, flag)| {
                 wanted[key].as_array().into_iter().flatten().flat_map(move |own| [Some(flag), own.as_str()])
             };
-            let words: Vec<_> = flags.into_iter().flat_map(entries).flatten().collect();
+            let mut words: Vec<_> = flags.into_iter().flat_map(entries).flatten().collect();
+            // A file that is not there yet is often a temporary one, with another name next time.
+            if let ["--write", path] = &mut words[..] {
+                let folder = Path::new(*path).parent().filter(|folder| !Path::new(*path).exists() && folder.is_dir());
+                let is_narrow = |folder: &&Path| folder.is_absolute() && !library.places().home.starts_with(folder);
+                *path = folder.filter(is_narrow).and_then(Path::to_str).unwrap_or(path);
+            }
             if library.is_preview() {
                 return format!("If the server needs it, add it again with {}.", words.join(" "));
             }

@@ -10,10 +10,12 @@ mod relay;
 mod service;
 mod shell;
 mod supervise;
+mod worker;
 
 use serde_json::Value;
 
 pub(super) use self::service::Service;
+pub use self::worker::Worker;
 use self::{
     command::Config,
     launch::{Launch, Role},

@@ -11,6 +11,7 @@ use serde_json::Value;
 use self::{operation::Operation, schema::Spec, security::Credentials};
 use super::{Import, Importer, Recipe};
 
+const MAX_ADDRESS_BYTES: usize = 2048;
 const METHODS: [&str; 8] = ["get", "put", "post", "delete", "options", "head", "patch", "trace"];
 const MAX_OPERATIONS: usize = 15_000;
 
@@ -92,12 +93,14 @@ fn base_url(operation: &Operation<'_>, recipe: &Recipe) -> Option<String> {
         format!("{origin}/{}", document["basePath"].as_str().unwrap_or_default().trim_start_matches('/'))
     } else {
         let server = [operation.own, operation.item, document].into_iter().find_map(|holder| holder["servers"].get(0));
-        let variables = server.and_then(|server| server["variables"].as_object()).into_iter().flatten();
-        let fill = |url: String, (name, variable): (&String, &Value)| {
-            let value = variable["default"].as_str().map_or_else(|| variable["default"].to_string(), String::from);
-            url.replace(&format!("{{{name}}}"), &value)
+        let server = server.unwrap_or(&Value::Null);
+        let fill = |found: &regex::Captures<'_>| match &server["variables"][&found[1]]["default"] {
+            Value::String(text) if text.len() <= MAX_ADDRESS_BYTES => text.clone(),
+            Value::Number(number) => number.to_string(),
+            _ => found[0].into(),
         };
-        variables.fold(server.and_then(|server| server["url"].as_str()).unwrap_or("/").to_owned(), fill)
+        let template = Some(server["url"].as_str().unwrap_or("/")).filter(|url| url.len() <= MAX_ADDRESS_BYTES)?;
+        crate::pattern!(r"\{([^{}]*)\}").replace_all(template, fill).into()
     };
     let url = url::Url::options().base_url(source.as_ref()).parse(&written).ok();
     let url = url.filter(|url| url.scheme().starts_with("http") && !written.contains('{'))?;

@@ -114,7 +114,11 @@ impl<'a> Expansion<'a> {
             .as_str()
             .into_iter()
             .for_each(|text| own["description"] = clip(text.trim(), MAX_TEXT).into());
-        COPIED.iter().filter_map(|key| fields.get_key_value(*key)).for_each(|(key, value)| own[key] = value.clone());
+        for (key, value) in COPIED.iter().filter_map(|key| fields.get_key_value(*key)) {
+            // A long list of values takes as much room as many parts.
+            self.room = self.room.saturating_sub(value.to_string().len() / 200);
+            own[key] = value.clone();
+        }
         for (bound, exclusive) in [("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")] {
             match &schema[exclusive] {
                 Value::Bool(true) if schema[bound].is_number() => own[exclusive] = schema[bound].clone(),

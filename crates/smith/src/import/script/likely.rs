@@ -67,3 +67,17 @@ pub(super) fn note(script: &Script<'_>, imports: &[String], import: &mut Import)
     import.imports.extend(named.into_iter().cloned());
     likely.as_object().into_iter().flatten().for_each(|(key, value)| import.likely[key] = value.clone());
 }
+
+/// A data file may hold anything, so it is never copied unasked.
+pub(super) fn note_left_behind(script: &Script<'_>, copied: &rye::extension::Files, import: &mut Import) {
+    if !script.is_local || !pattern!(r"__file__|__dirname|import\.meta|dirname|BASH_SOURCE").is_match(&script.text) {
+        return;
+    }
+    for found in pattern!(r#"["'/]([\w-]*\.\w+)["'\s]"#).captures_iter(&script.text).take(1000) {
+        let path = script.path.with_file_name(&found[1]);
+        if path.is_file() && !copied.contains_key(&format!("src/{}", &found[1])) {
+            let remedy = "Have it take that file as a parameter, or a secret by --secret.";
+            import.note(format!("{} is named by the script, and is not copied with it. {remedy}", &found[1]));
+        }
+    }
+}

@@ -22,6 +22,7 @@ use crate::pattern;
 const MAX_BYTES: usize = 2 << 20;
 const MAX_ENTRIES: usize = 200;
 const MAX_MODULES: usize = 200;
+const MAX_COPIED_BYTES: usize = 256 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Language {
@@ -68,6 +69,8 @@ struct Interface {
     is_server: bool,
     /// It does something when it is run.
     is_program: bool,
+    /// It reads a command line that no parser describes.
+    reads_arguments: bool,
     /// Each takes a command line, which its `call` spells as `args`.
     commands: Vec<Entry>,
     /// Each one's `call` names its arguments.
@@ -145,10 +148,14 @@ impl<'a> Script<'a> {
                 if files.contains_key(&relative)
                     || rye::extension::check_path(&relative).is_err()
                     || files.len() > MAX_MODULES
+                    || importer.is_sealed(&path)
                 {
                     continue;
                 }
-                importer.admit(&path)?;
+                // Who names a script vouches for what is beside it, but not for where a link leads.
+                let real = path.canonicalize().unwrap_or_default();
+                let is_beside = root.canonicalize().is_ok_and(|root| real.starts_with(root));
+                if is_beside { importer.admit(&path) } else { importer.unvouched().admit(&real) }?;
                 let bytes = importer.read(&path)?;
                 let module = Script::new(self.language, &path, &String::from_utf8_lossy(&bytes), true);
                 let more = module.read(importer).map(|interface| interface.imports).unwrap_or_default();
@@ -227,6 +234,14 @@ fn add(script: &Script<'_>, mut interface: Interface, import: &mut Import, impor
         Language::Javascript => javascript::package(script, &interface.imports, &mut helpers, importer)?,
         Language::Shell => Value::Null,
     };
+    let copies = interface.functions.len().max(interface.commands.len()) + 1;
+    import.copied_bytes += copies * helpers.values().map(Vec::len).sum::<usize>();
+    if import.copied_bytes > MAX_COPIED_BYTES {
+        let message =
+            format!("Each tool gets a copy of its files, and those would pass {} MiB.", MAX_COPIED_BYTES >> 20);
+        return Err(Error::new(Code::TooLarge, message, "Take bulky data out, or split the source."));
+    }
+    likely::note_left_behind(script, &helpers, import);
     let mut template = Tool { helpers, ..Tool::default() };
     let config = without_blanks(json!({"packages": packages, "env": import.recipe.env}));
     template.fields = json!({"permissions": import.recipe.permissions(), "config": config});
@@ -272,27 +287,24 @@ fn add(script: &Script<'_>, mut interface: Interface, import: &mut Import, impor
             let input = if entry.schema["properties"].get("stdin").is_some() { "{stdin}" } else { "" };
             tool(entry, runner, json!({"config": {"args": args, "input_data": input}}));
         }
-    } else if !interface.functions.is_empty() {
+    } else {
+        let has_functions = !interface.functions.is_empty();
         for entry in interface.functions {
             let env = json!({"RYE_MODULE": file, "RYE_FUNCTION": entry.name, "RYE_ARGUMENTS": entry.call.to_string()});
             let executor =
                 if script.language == Language::Python { "runtimes/python_function" } else { "runtimes/node_function" };
             tool(entry, executor, json!({"config": {"env": env}}));
         }
-    } else if interface.is_program {
-        let args = json!({"type": "array", "items": {"type": "string"}, "description": "Its command-line arguments"});
-        let schema =
-            json!({"properties": {"args": args, "stdin": {"type": "string", "description": "Its standard input"}}});
-        tool(
-            Entry { schema, ..Entry::default() },
-            runner,
-            json!({"config": {"args": [file, {"parameter": "args"}], "input_data": "{stdin}"}}),
-        );
-    } else if interface.skipped.is_empty() {
-        interface.skipped.push((
-            script.path.display().to_string(),
-            "it defines no function, and does nothing when it is run".into(),
-        ));
+        if interface.is_program && (interface.reads_arguments || !has_functions) {
+            let args =
+                json!({"type": "array", "items": {"type": "string"}, "description": "Its command-line arguments"});
+            let stdin = json!({"type": "string", "description": "Its standard input"});
+            let entry = Entry { schema: json!({"properties": {"args": args, "stdin": stdin}}), ..Entry::default() };
+            tool(entry, runner, json!({"config": {"args": [file, {"parameter": "args"}], "input_data": "{stdin}"}}));
+        } else if !has_functions && interface.skipped.is_empty() {
+            let reason = "it defines no function, and does nothing when it is run";
+            interface.skipped.push((script.path.display().to_string(), reason.into()));
+        }
     }
     import.skipped.extend(interface.skipped.iter().map(|(name, reason)| Skipped::new(name, reason)));
     Ok(())

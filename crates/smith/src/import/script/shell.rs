@@ -60,7 +60,11 @@ pub(super) fn read(text: &str) -> Interface {
         let branch = code.lines().position(|line| line.trim_start().starts_with(&format!("{letter})")));
         let branch = code.lines().skip(branch.unwrap_or(usize::MAX)).take(2).collect::<Vec<_>>().join(" ");
         let variable = pattern!(r"^[^;]*?\b([A-Za-z_]\w*)=").captures(&branch).map(|found| found.extract::<1>().1[0]);
-        let name = add(variable, letter.into(), json!({"type": if colon.is_empty() { "boolean" } else { "string" }}));
+        let name = add(
+            variable,
+            letter.into(),
+            json!({"type": if colon.is_empty() { json!("boolean") } else { json!(["string", "number"]) }}),
+        );
         call.push(json!({"parameter": name, "flag": format!("-{letter}")}));
     }
     let takes_any = pattern!(r"\$\{?[@*]").is_match(&code);

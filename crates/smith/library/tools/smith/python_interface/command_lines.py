@@ -38,6 +38,11 @@ def parsers(module: ast.Module, known: Definitions) -> list[Parser]:
     named: dict[str, Parser] = {}
     made: dict[ast.expr, Parser] = {}
     targets = {node.value: ast.unparse(node.targets[0]) for node in ast.walk(module) if isinstance(node, ast.Assign)}
+    for function in (node for node in ast.walk(module) if isinstance(node, ast.FunctionDef)):
+        given = {f"{argument.arg}.add_" for argument in function.args.args}
+        for call in (node for node in ast.walk(function) if isinstance(node, ast.Call)):
+            if ast.unparse(call.func).removesuffix("argument").removesuffix("parser") in given:
+                raise ValueError(f"line {call.lineno} adds to a parser that its function is given")
     calls = [node for node in ast.walk(module) if isinstance(node, ast.Call)]
     for call in sorted(calls, key=lambda call: (call.end_lineno, call.end_col_offset)):
         method = call.func.attr if isinstance(call.func, ast.Attribute) else getattr(call.func, "id", "")

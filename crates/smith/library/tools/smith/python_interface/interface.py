@@ -10,6 +10,7 @@ from signatures import Definitions, entry, is_typed
 
 Json = dict[str, Any]
 SERVERS = ("mcp.server", "fastmcp")
+FRAMEWORKS = ("click", "typer")
 TOOL_NAMES = {"CONFIG_SCHEMA", "INPUT_SCHEMA", "__executor_id__"}
 
 
@@ -37,6 +38,17 @@ def is_tool(module: ast.Module) -> bool:
     return False
 
 
+def reads_arguments(tree: ast.AST) -> bool:
+    """Whether this code looks at the command line."""
+    return any(isinstance(node, ast.Attribute) and node.attr == "argv" for node in ast.walk(tree))
+
+
+def is_deferred(node: ast.stmt) -> bool:
+    """Whether an import of the file leaves this statement's body unrun."""
+    is_guard = isinstance(node, ast.If) and "__name__" in ast.unparse(node.test)
+    return is_guard or isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef))
+
+
 def execute(params: Json) -> Json:
     """Describe the file whose text is `source`."""
     try:
@@ -62,16 +74,22 @@ def execute(params: Json) -> Json:
             else:
                 functions.append(entry(node, known))
     found, unclear = commands(module, known)
+    named = imports(module)
+    framework = next((own for name in named if (own := name.partition(".")[0]) in FRAMEWORKS), "")
+    if framework and (is_guarded or acts) and not found:
+        functions, unclear = [], f"{framework} builds its command line when it runs"
+    elif any(reads_arguments(node) for node in module.body if not is_deferred(node)):
+        functions, acts = [], True
     if found or ((is_guarded or acts) and not functions):
         skipped = [(own["name"], "the script is called through its command line") for own in functions]
     if unclear and not functions:
         skipped.append(("its options", f"{unclear}, so the tool takes plain `args`"))
-    named = imports(module)
     return {
         "description": ast.get_docstring(module) or "",
         "is_tool": is_tool(module),
         "is_server": any(name.startswith(SERVERS) for name in named),
         "is_program": is_guarded or acts,
+        "reads_arguments": reads_arguments(module),
         "commands": found,
         "functions": functions,
         "skipped": [] if is_tool(module) else skipped,

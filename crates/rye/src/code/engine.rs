@@ -1,0 +1,97 @@
+//! The worker's side: QuickJS, with no way out but lines on its standard streams.
+//!
+//! Each script gets a runtime of its own. The engine's interrupt does not reach into its built-in
+//! functions, so time is the server's to keep, by killing this process.
+
+use std::io::{BufRead, Write};
+
+use rquickjs::{Context, Ctx, Function, Object, Promise, Runtime, Value, context::EvalOptions};
+use serde::Deserialize;
+use serde_json::json;
+
+pub(super) const MEMORY_MB: u64 = 256;
+const STACK_BYTES: usize = 900 << 10;
+const PRELUDE: &str = include_str!("prelude.js");
+
+#[derive(Deserialize)]
+struct Job {
+    code: String,
+    params: serde_json::Value,
+    /// The folders of tools that the code seems to name.
+    folders: Vec<String>,
+}
+
+fn send(line: String) {
+    if writeln!(std::io::stdout().lock(), "{line}").is_err() {
+        std::process::exit(0);
+    }
+}
+
+fn receive() -> String {
+    std::io::stdin().lock().lines().next().and_then(Result::ok).unwrap_or_else(|| std::process::exit(0))
+}
+
+pub(super) fn serve() {
+    loop {
+        // The runtime is made while the server has nothing for us, and dropped after the answer.
+        let Ok(runtime) = Runtime::new() else { return };
+        runtime.set_memory_limit((MEMORY_MB as usize) << 20);
+        runtime.set_max_stack_size(STACK_BYTES);
+        let Ok(context) = Context::full(&runtime) else { return };
+        context.with(|context| {
+            let outcome = prepare(&context).and_then(|host| run(&context, &host, &receive()));
+            send(outcome.unwrap_or_else(|error| failure(&context, &error)));
+        });
+    }
+}
+
+fn named(name: &str) -> EvalOptions {
+    let mut options = EvalOptions::default();
+    (options.strict, options.filename) = (false, Some(name.into()));
+    options
+}
+
+fn prepare<'js>(context: &Ctx<'js>) -> rquickjs::Result<Object<'js>> {
+    let ask = |line: String| {
+        send(line);
+        receive()
+    };
+    let sleep = |milliseconds: f64| std::thread::sleep(std::time::Duration::from_millis(milliseconds as u64));
+    let functions = (
+        Function::new(context.clone(), send)?,
+        Function::new(context.clone(), ask)?,
+        Function::new(context.clone(), sleep)?,
+    );
+    context.eval_with_options::<Function, _>(PRELUDE, named("prelude"))?.call(functions)
+}
+
+fn run<'js>(context: &Ctx<'js>, host: &Object<'js>, job: &str) -> rquickjs::Result<String> {
+    let job: Job = serde_json::from_str(job).map_err(|_| rquickjs::Error::Unknown)?;
+    // On the code's own first line, so that its lines keep their numbers.
+    let source = format!("(async function () {{{}\n}})", job.code.replace('\0', "\\0"));
+    let body: Value = context.eval_with_options(source, named("script"))?;
+    let running: Promise = host.get::<_, Function>("start")?.call((body, job.params.to_string(), job.folders))?;
+    loop {
+        match running.finish() {
+            Err(rquickjs::Error::WouldBlock) if host.get::<_, Function>("wake")?.call::<_, bool>(())? => {}
+            Err(rquickjs::Error::WouldBlock) => {
+                return Ok(
+                    json!({"failed": {"message": "It waits for a promise that nothing will ever settle."}}).to_string()
+                );
+            }
+            result => return result,
+        }
+    }
+}
+
+/// For what the prelude cannot catch: a syntax error, or a lack of memory to report with.
+fn failure(context: &Ctx<'_>, error: &rquickjs::Error) -> String {
+    let thrown = context.catch();
+    let field = |name: &str| thrown.as_object()?.get::<_, String>(name).ok();
+    let message = match (field("name"), field("message")) {
+        (Some(name), Some(message)) => format!("{name}: {message}"),
+        _ if error.is_exception() => "InternalError: out of memory".into(),
+        _ => error.to_string(),
+    };
+    json!({"failed": {"message": message, "stack": field("stack")}}).to_string()
+}

@@ -1,0 +1,334 @@
+//! The server's side of one script: its clock, its limits, and the calls that it asks for.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+        mpsc,
+    },
+    time::{Duration, Instant},
+};
+
+use lilux::{Call, Code, Error, Object, Result, Worker};
+use serde_json::{Value, json};
+
+use super::{engine::MEMORY_MB, names, pool, typescript};
+
+const MAX_CALLS: usize = 2000;
+const AT_ONCE: usize = 16;
+/// Scripts that one script has started, and that run at once.
+const MAX_NESTED: usize = 32;
+const MAX_MESSAGE_BYTES: usize = 16 << 20;
+const MAX_LOG_BYTES: usize = 500_000;
+/// Of the results that one `callAll` holds.
+const MAX_ANSWER_BYTES: usize = 64 << 20;
+const CALLS_SHOWN: usize = 50;
+const TICK: Duration = Duration::from_millis(25);
+
+/// Shared by a script and those that it calls.
+#[derive(Default)]
+struct Budget {
+    calls: AtomicUsize,
+    running: AtomicUsize,
+}
+
+pub(super) struct Finished {
+    pub(super) result: Value,
+    pub(super) logs: Vec<String>,
+    /// What it called, as a declaration of `calls`.
+    pub(super) used: Vec<String>,
+}
+
+/// One call that the script made.
+struct Made {
+    id: String,
+    parameters: Value,
+    /// `None` while it is under way.
+    outcome: Option<Result<(), Error>>,
+}
+
+pub(super) struct Script<'a> {
+    code: &'a str,
+    /// Cancelled when the script ends, and all of its calls with it.
+    call: Call,
+    budget: Arc<Budget>,
+    limit: Duration,
+    started: (Instant, Duration),
+    made: Vec<Made>,
+    used: Vec<String>,
+    logs: Vec<String>,
+    log_bytes: usize,
+}
+
+impl<'a> Script<'a> {
+    pub(super) fn run(code: &'a str, parameters: &Value, limit: Duration, caller: &Call) -> Result<Finished> {
+        let budget = caller.inherited::<Budget>().unwrap_or_default();
+        let (made, used, logs, log_bytes) = Default::default();
+        let (call, started) = (caller.branch().bequeath(budget.clone()), (Instant::now(), caller.time_asking()));
+        let mut script = Self { code, call, budget, limit, started, made, used, logs, log_bytes };
+        let outcome = match script.budget.running.fetch_add(1, Ordering::Relaxed) {
+            ..=MAX_NESTED => pool::take(caller).and_then(|mut worker| {
+                let outcome = script.attend(&mut worker, parameters);
+                if outcome.is_ok() {
+                    pool::keep(worker, caller)
+                } else {
+                    worker.stop()
+                }
+                outcome
+            }),
+            _ => Err(Error::new(
+                Code::Limit,
+                format!("More than {MAX_NESTED} scripts run within one."),
+                "Look for one that calls itself.",
+            )),
+        };
+        script.budget.running.fetch_sub(1, Ordering::Relaxed);
+        script.call.cancel();
+        match outcome {
+            Ok(result) => Ok(Finished { result, logs: script.logs, used: script.used }),
+            Err(error) => Err(script.account(error)),
+        }
+    }
+
+    /// The time in which a person was being asked does not count.
+    fn time_left(&self) -> Duration {
+        (self.limit + self.call.time_asking().saturating_sub(self.started.1)).saturating_sub(self.started.0.elapsed())
+    }
+
+    fn timeout(&self) -> Error {
+        let message = format!("The script was stopped after {} s.", self.limit.as_secs_f64());
+        Error::new(
+            Code::Timeout,
+            message,
+            "Look for an endless loop, run calls at once with `callAll`, or raise `timeout`.",
+        )
+    }
+
+    fn out_of_memory() -> Error {
+        Error::new(
+            Code::Limit,
+            format!("The script used more than {MEMORY_MB} MiB of memory."),
+            "Keep only the fields that it needs.",
+        )
+    }
+
+    fn attend(&mut self, worker: &mut Worker, parameters: &Value) -> Result<Value> {
+        let folders = names::folders(self.code, self.call.library());
+        let mut line = Some(json!({"code": self.code, "params": parameters, "folders": folders}).to_string());
+        loop {
+            let patience = Some(self.time_left()).filter(|left| !left.is_zero()).ok_or_else(|| self.timeout())?;
+            let received = worker.exchange(line.take().as_deref(), patience, MAX_MESSAGE_BYTES, &self.call);
+            let received = received.map_err(|error| match error.code() {
+                Code::Timeout => self.timeout(),
+                Code::Limit => Self::out_of_memory(),
+                Code::TooLarge => Error::new(
+                    Code::TooLarge,
+                    "The script's result, or a call's parameters, passed 16 MiB.",
+                    "Return less.",
+                ),
+                _ => error,
+            })?;
+            let mut message: Value = serde_json::from_str(&received).map_err(|error| {
+                Error::new(
+                    Code::TooLarge,
+                    format!("What the script sent cannot be read: {error}"),
+                    "Nest it at most 100 deep.",
+                )
+            })?;
+            let place = |error| self.code_at(error, &message["stack"]);
+            if let Some(text) = message["log"].as_str() {
+                self.log_bytes += text.len() + 1;
+                self.logs.extend((self.log_bytes <= MAX_LOG_BYTES).then(|| text.into()));
+            } else if message["failed"].is_object() {
+                return Err(self.failure(&message["failed"]));
+            } else if message["finished"].is_object() {
+                return Ok(message["finished"]["result"].take());
+            } else if let Some(ids) = message["signatures"].as_array() {
+                self.spend(1).map_err(place)?;
+                line = Some(self.answer(
+                    typescript::declarations(ids.iter().filter_map(Value::as_str), &self.call).map(Value::from),
+                    None,
+                ));
+            } else if let Some(arguments) = message["search"].as_object() {
+                self.spend(1).map_err(place)?;
+                self.note_use("search:*:*".into());
+                line = Some(self.answer(
+                    self.call.tool("search", arguments.clone()).map(|mut found| found["results"].take()),
+                    None,
+                ));
+            } else {
+                let calls = message["calls"].as_array().cloned().unwrap_or_default();
+                let answers = self.spend(calls.len().max(1)).and_then(|()| self.perform(calls));
+                line =
+                    Some(format!("[{}]", answers.map_err(|error| self.code_at(error, &message["stack"]))?.join(",")));
+            }
+        }
+    }
+
+    fn spend(&self, calls: usize) -> Result<()> {
+        if self.budget.calls.fetch_add(calls, Ordering::Relaxed) + calls > MAX_CALLS {
+            return Err(Error::new(
+                Code::Limit,
+                format!("The script would make more than {MAX_CALLS} calls."),
+                "Do the job in parts.",
+            ));
+        }
+        Ok(())
+    }
+
+    fn note_use(&mut self, call: String) {
+        if !self.used.contains(&call) {
+            self.used.push(call);
+        }
+    }
+
+    /// Redacted here as well as at the exit, since a script could disguise a secret on the way.
+    fn answer(&self, outcome: Result<Value>, number: Option<usize>) -> String {
+        let mut answer = match outcome {
+            Ok(data) => json!({"data": data}),
+            Err(error) => json!({"error": error.with("call_number", number).to_json()}),
+        };
+        self.call.library().secrets().redact_json(&mut answer);
+        answer.to_string()
+    }
+
+    /// Runs the calls side by side. One that waits for a person stops the script, and so does the
+    /// clock; those under way are first allowed to finish, so that their outcome is known.
+    fn perform(&mut self, calls: Vec<Value>) -> Result<Vec<String>> {
+        let (first, count, (sender, outcomes)) = (self.made.len(), calls.len(), mpsc::channel());
+        let (mut waiting, mut answers, mut stop) = (calls.into_iter(), vec![String::new(); count], None);
+        let (mut under_way, mut bytes) = (0, 0);
+        loop {
+            while let Some(wanted) = (stop.is_none() && under_way < AT_ONCE).then(|| waiting.next()).flatten() {
+                let id = match (&wanted[0], wanted.as_str()) {
+                    (Value::Array(path), _) => {
+                        names::resolve(&Vec::from_iter(path.iter().filter_map(Value::as_str)), self.call.library())
+                    }
+                    (id, bare) => id.as_str().or(bare).unwrap_or_default().to_owned(),
+                };
+                let (number, call, sender, parameters) =
+                    (self.made.len(), self.call.branch(), sender.clone(), wanted[1].clone());
+                let shown = Value::from(parameters.to_string().chars().take(300).collect::<String>());
+                self.made.push(Made { id: id.clone(), parameters: shown, outcome: None });
+                std::thread::spawn(move || sender.send((number, execute(&id, parameters, &call))));
+                under_way += 1;
+            }
+            if under_way == 0 {
+                return stop.map_or(Ok(answers), Err);
+            }
+            self.call.check_cancelled()?;
+            let Ok((number, outcome)) = outcomes.recv_timeout(TICK.min(self.time_left())) else {
+                if self.time_left().is_zero() {
+                    return Err(stop.unwrap_or_else(|| self.timeout()));
+                }
+                continue;
+            };
+            under_way -= 1;
+            self.made[number].outcome =
+                Some(outcome.as_ref().map(drop).map_err(|error| error.clone().with("data", Value::Null)));
+            match &outcome {
+                Ok(result) => self.note_use(format!(
+                    "execute:{}:{}",
+                    result["type"].as_str().unwrap_or("*"),
+                    result["id"].as_str().unwrap_or("*")
+                )),
+                Err(error) if error.code() == Code::NeedsApproval => {
+                    stop.get_or_insert_with(|| self.blame(number));
+                }
+                // A saved script must be allowed the failures that it handles.
+                Err(error) if error.code() == Code::Failed => {
+                    self.note_use(format!("execute:tool:{}", self.made[number].id))
+                }
+                Err(_) => {}
+            }
+            let data = outcome.map(|mut result| result.get_mut("data").map(Value::take).unwrap_or(result));
+            answers[number - first] = self.answer(data, Some(number));
+            bytes += answers[number - first].len();
+            if bytes > MAX_ANSWER_BYTES {
+                stop.get_or_insert_with(|| {
+                    Error::new(
+                        Code::TooLarge,
+                        "The results of one `callAll` passed 64 MiB.",
+                        "Make the calls in parts.",
+                    )
+                });
+            }
+        }
+    }
+
+    /// The failure of one call, as the script's own.
+    fn blame(&self, number: usize) -> Error {
+        let Made { id, parameters, outcome } = &self.made[number];
+        let error = outcome.clone().and_then(Result::err).unwrap_or_else(|| self.timeout());
+        let message = format!("The call of `{id}` failed: {error}");
+        error.saying(message).with("call", json!({"id": id, "parameters": parameters}))
+    }
+
+    fn failure(&self, failed: &Value) -> Error {
+        let message: String = failed["message"].as_str().unwrap_or_default().chars().take(2000).collect();
+        let number = failed["call"].as_u64().map(|number| number as usize);
+        let error = match number
+            .filter(|&number| self.made.get(number).is_some_and(|made| matches!(made.outcome, Some(Err(_)))))
+        {
+            Some(number) => self.blame(number),
+            None if message == "InternalError: out of memory" => Self::out_of_memory(),
+            None if message.starts_with("RangeError: Maximum call stack") => {
+                Error::new(Code::Limit, message, "Look for endless recursion.")
+            }
+            None if message.starts_with("ReferenceError") => {
+                let hint = "A script has only `params`, `call`, `callAll`, `search`, `signatures`, `console`, `setTimeout`, and `folder.tool(…)`.";
+                Error::new(Code::Failed, message, hint)
+            }
+            None => Error::new(
+                Code::Failed,
+                message,
+                "Mend the script: it is the body of a function, and returns its result.",
+            ),
+        };
+        self.code_at(error, &failed["stack"])
+    }
+
+    /// Adds the script's own line, from the innermost frame of `stack` that lies in it.
+    fn code_at(&self, error: Error, stack: &Value) -> Error {
+        let after = stack.as_str().and_then(|stack| stack.split_once("script:")).map_or("", |(_, after)| after);
+        let Some(line) =
+            after.split(|c: char| !c.is_ascii_digit()).next().and_then(|digits| digits.parse::<usize>().ok())
+        else {
+            return error;
+        };
+        let line = line.clamp(1, self.code.lines().count().max(1));
+        let source: String = self.code.lines().nth(line - 1).unwrap_or_default().trim().chars().take(200).collect();
+        let message = format!("Line {line}: {error}");
+        error.saying(message).with("line", line).with("source_line", source)
+    }
+
+    /// Adds what had happened by then, so that the caller does not do it twice.
+    fn account(&self, error: Error) -> Error {
+        let state = |made: &Made| match &made.outcome {
+            Some(Ok(())) => Some(json!("success")),
+            Some(Err(error)) => [Code::Failed, Code::Timeout, Code::TooLarge, Code::Limit]
+                .contains(&error.code())
+                .then(|| json!(error.code())),
+            None => Some(json!("unknown")),
+        };
+        let mut runs: Vec<(&str, Value, usize)> = Vec::new();
+        for (id, state) in self.made.iter().filter_map(|made| Some((made.id.as_str(), state(made)?))) {
+            match runs.iter_mut().find(|(own, known, _)| *own == id && *known == state) {
+                Some((.., count)) => *count += 1,
+                None => runs.push((id, state, 1)),
+            }
+        }
+        let runs =
+            runs.iter().take(CALLS_SHOWN).map(|(id, state, count)| json!({"id": id, "outcome": state, "count": count}));
+        error
+            .with("calls_made", Value::from_iter(runs))
+            .with("logs", &self.logs[self.logs.len().saturating_sub(CALLS_SHOWN)..])
+    }
+}
+
+/// A tool wins over another kind of item with the same id.
+fn execute(id: &str, parameters: Value, call: &Call) -> Result<Value> {
+    let mut arguments = Object::from_iter([("item_id".into(), id.into()), ("parameters".into(), parameters)]);
+    arguments.extend(call.library().has("tool", id).then(|| ("item_type".into(), "tool".into())));
+    call.tool("execute", arguments)
+}

@@ -6,10 +6,10 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench import code, quality, sources, speed, web
+from bench import code, quality, sources, speed, threads, web
 from bench.harness import REPOSITORY
 
-PLAIN = {"start": speed.start, "execute": speed.execute, "wrapped": sources.wrapped, "code": code.code, "web": web.load}
+PLAIN = {"start": speed.start, "execute": speed.execute, "wrapped": sources.wrapped, "code": code.code, "web": web.load, "threads": threads.threads}
 PARTS = (*PLAIN, "quality", "scale")
 
 

@@ -3,6 +3,9 @@
 import asyncio
 import json
 import subprocess
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from threading import Thread
 
 import pytest
 from mcp import Client, StdioServerParameters
@@ -95,3 +98,27 @@ def test_inspector_in_strict_mode(world, era):
 
     world.write("tools/math/double.py", TOOL)
     check_cycle([call(tool, arguments) for tool, arguments in CYCLE])
+
+
+STEPS = """<directive><metadata><description>Every kind of step</description></metadata><inputs><input name="text"/></inputs>
+<step name="echo" type="command">printf '[%s]' {input:text}</step>
+<step name="twice" type="tool" tool="math/double"><param name="n">{input:text}</param></step>
+<step name="think">Say something about {step:echo}.</step>
+<step name="tell" type="http" url="URL/{step:think}.txt"/></directive>"""
+
+
+@pytest.mark.parametrize("mode", ERAS)
+def test_typed_steps_run_across_a_restart(world, mode, tmp_path):
+    (tmp_path / "c d; $(y).txt").write_text("served")
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as web:
+        Thread(target=web.serve_forever, daemon=True).start()
+        world.write("tools/math/double.py", TOOL)
+        world.write("directives/job.md", STEPS.replace("URL", f"http://127.0.0.1:{web.server_port}"))
+        drive(world, mode, [("sign", {"item_id": "*"})])
+        world.command("approve", "job", "--yes")
+        [paused] = drive(world, mode, [("execute", {"item_id": "job", "parameters": {"text": "a b; $(x)"}})])
+        assert paused["process"] == [{"name": "think", "action": "Say something about [a b; $(x)]."}]
+        assert paused["steps"]["twice"] == {"twice": "a b; $(x)" * 2}
+        answer = {"item_id": "job", "resume": paused["resume"], "parameters": {"answer": "c d; $(y)"}}
+        [done] = drive(world, mode, [("execute", answer)])
+        assert (done["status"], done["data"]) == ("success", "served")

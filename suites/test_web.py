@@ -33,8 +33,8 @@ def address(tmp_path_factory):
 def test_the_manuals_utcp_example_calls_a_wrapped_mcp_tool(address):
     example = re.search(r"```python\n(.*?)```", MANUAL, re.DOTALL)[1].replace("\n", "\n    ")
     scope = {"UtcpClient": UtcpClient, "url": f"http://{address}", "token": TOKEN}
-    exec(f"async def run():\n    {example}return now", scope)
-    assert json.loads(asyncio.run(scope["run"]()))["timezone"] == "UTC"
+    exec(f"async def run():\n    {example}return answer", scope)
+    assert asyncio.run(scope["run"]())["timezone"] == "UTC"
 
 
 def test_the_utcp_client_discovers_and_calls_the_five_tools_and_chosen_ones(address):

@@ -43,6 +43,13 @@ impl Call {
         call.authority = self.authority.narrowed(holder, permissions);
         call
     }
+
+    /// This call, with the authority that `other` has. It grants nothing that its caller did not hold.
+    pub fn with_authority_of(&self, other: &Self) -> Self {
+        let mut call = self.clone();
+        call.authority = other.authority.clone();
+        call
+    }
 }
 
 #[cfg(test)]

@@ -60,6 +60,15 @@ impl Question {
     }
 }
 
+/// A client that has had its answer, and may be gone.
+struct Absent(String);
+
+impl Client for Absent {
+    fn name(&self) -> String {
+        self.0.clone()
+    }
+}
+
 /// Times a client's questions, and puts them one at a time.
 struct Timed {
     client: Arc<dyn Client>,
@@ -132,6 +141,12 @@ impl Call {
         }
     }
 
+    /// A branch that outlives this call. Nobody can be asked from it.
+    pub fn detached(&self) -> Self {
+        let Self { client, cancel, .. } = Self::new(self.library.clone(), Arc::new(Absent(self.client.name())));
+        Self { client, cancel, ..self.branch() }
+    }
+
     /// Cancels this call, or this branch of one.
     pub fn cancel(&self) {
         self.cancel.cancel();
@@ -186,6 +201,29 @@ impl Call {
             return Err(Error::new(Code::Limit, message, "Look for a tool that calls itself."));
         }
         crate::tools::dispatch(tool, arguments, &Self { depth: self.depth + 1, ..self.clone() })
+    }
+
+    /// The same for a model: the result or the error, redacted and capped.
+    pub fn answer(&self, tool: &str, arguments: Object) -> Value {
+        crate::tools::conclude(|| self.tool(tool, arguments), &self.library)
+    }
+
+    /// The five tools for a model that stays in this project, each as `{name, description, input_schema}`.
+    pub fn tools(&self) -> Vec<Value> {
+        let define = |tool: &crate::tools::Tool| {
+            let mut schema = tool.schema(&self.library.parts().context.kinds);
+            schema["properties"].as_object_mut().into_iter().for_each(|all| drop(all.shift_remove("project_path")));
+            serde_json::json!({"name": tool.name, "description": tool.description, "input_schema": schema})
+        };
+        crate::tools::TOOLS.iter().map(define).collect()
+    }
+
+    /// Waits, unless the caller cancels.
+    pub fn sleep(&self, time: Duration) -> Result<()> {
+        self.wait(async {
+            tokio::time::sleep(time).await;
+            Ok(())
+        })
     }
 
     /// Fails once the caller has cancelled. Long loops should check it.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Call, Code, Error, Item, ItemId, Library, Object, Permissions, Problem, Result};
+use crate::{Call, Chain, Code, Error, Item, ItemId, Library, Needs, Object, Permissions, Problem, Result, Run};
 
 /// A kind of item, such as tools: the handler for one folder of each space.
 pub trait Kind: Send + Sync {
@@ -25,8 +25,24 @@ pub trait Kind: Send + Sync {
     /// Fail only if the file cannot be understood; lesser faults go in [`Definition::problems`].
     fn read(&self, item: &Item, library: &Library) -> Result<Definition, Problem>;
 
-    /// The fields that `execute` returns for a verified item that names no executor.
-    fn present(&self, item: &Item, _parameters: &Object, _call: &Call) -> Result<Object> {
+    /// Whether an item's `executor` is a parent that it extends, so that its chain needs no primitive.
+    fn inherits(&self) -> bool {
+        false
+    }
+
+    /// What a chain that ends in no primitive would be able to do in [`present`](Self::present).
+    fn needs(&self, _chain: &Chain, _call: &Call) -> Result<Needs> {
+        Ok(Needs::default())
+    }
+
+    /// More fields for a dry run of such a chain.
+    fn plan(&self, _chain: &Chain, _parameters: &Object, _library: &Library) -> Object {
+        Object::new()
+    }
+
+    /// The fields that `execute` returns for such a chain. `status` is `ready` unless it is one of them.
+    fn present(&self, run: &Run<'_>, _call: &Call) -> Result<Object> {
+        let item = &run.chain().head().item;
         let message = format!("The {} `{}` is not something that runs by itself.", item.kind(), item.id());
         Err(Error::new(Code::InvalidItem, message, "Read it with `load`."))
     }

@@ -44,7 +44,7 @@ mod web;
 pub use call::{Call, Client, Question};
 pub use digest::Digest;
 pub use error::{Code, Error, Problem, Result};
-pub use execution::{Chain, Link, Needs, Run};
+pub use execution::{Chain, Link, Needs, Part, Run};
 pub use extension::Context;
 pub use id::{ItemId, Space};
 pub use item::Item;

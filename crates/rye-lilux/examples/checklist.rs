@@ -64,8 +64,8 @@ impl Kind for Checklists {
     }
 
     // Called only for an item that has passed verification.
-    fn present(&self, item: &Item, _: &Object, _: &Call) -> Result<Object> {
-        let open = lines(item).filter_map(|(_, line)| line.strip_prefix("[ ]")).map(str::trim);
+    fn present(&self, run: &lilux::Run<'_>, _: &Call) -> Result<Object> {
+        let open = lines(&run.chain().head().item).filter_map(|(_, line)| line.strip_prefix("[ ]")).map(str::trim);
         Ok(Object::from_iter([("open".into(), open.collect())]))
     }
 }

@@ -41,8 +41,8 @@ impl Kind for Knowledge {
         Ok(definition)
     }
 
-    fn present(&self, item: &Item, _: &Object, call: &Call) -> Result<Object> {
-        let Definition { mut metadata, body, .. } = call.library().define(item)?;
+    fn present(&self, run: &lilux::Run<'_>, _: &Call) -> Result<Object> {
+        let Definition { mut metadata, body, .. } = run.chain().head().definition.clone();
         metadata.retain(|key, _| key == "title" || key == "references");
         metadata.insert("content".into(), body.into());
         Ok(metadata)

@@ -13,8 +13,11 @@ mod directive;
 pub mod extension;
 mod formats;
 mod help;
+mod journal;
 mod knowledge;
+mod llm;
 mod signature;
+mod threads;
 mod tool;
 mod trust;
 
@@ -42,6 +45,8 @@ pub fn register(context: &mut Context) {
         context.reserve(variable);
     }
     core_tools::register(context);
+    llm::register(context);
+    threads::register(context);
     bundle(&LIBRARY, context);
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Needs, parameters};
+use super::{Needs, Part, parameters};
 use crate::{
     Call, Code, Definition, Error, Item, Library, Object, Permissions, Primitive, Problem, Result, Space,
     error::shorten, extension::Native, memo::Memo,
@@ -114,7 +114,7 @@ impl Chain {
                 (Space::Bundled, _, Some(primitive), _) if !is_head => {
                     break Ok(End::Primitive(primitive.clone()));
                 }
-                (.., None) if is_head => break Ok(End::Presented),
+                (.., None) if is_head || library.kind(item.kind())?.inherits() => break Ok(End::Presented),
                 (.., None) => {
                     break Err(format!("`{}` cannot be an executor: it leads to no primitive", item.id()));
                 }
@@ -159,8 +159,26 @@ impl Chain {
         Ok((chain, problems))
     }
 
+    /// The head, with the permissions of all links, as if it were configured for one primitive.
+    pub(super) fn of_part(&self, part: &Part, library: &Library) -> Result<Self> {
+        let primitive = library.parts().context.primitives.get(part.primitive.as_str()).ok_or_else(|| {
+            Error::new(Code::NotFound, format!("There is no primitive `{}`.", part.primitive), "Upgrade this program.")
+        })?;
+        let properties: Value = part.parameters.keys().map(|name| (name, serde_json::json!({}))).collect();
+        let mut definition =
+            Definition { input_schema: Some(serde_json::json!({"properties": properties})), ..Definition::default() };
+        self.links.iter().for_each(|link| definition.permissions.add(&link.definition.permissions));
+        definition.permissions.calls.clear();
+        let links = vec![Link { item: self.head().item.clone(), definition }];
+        Ok(Self { links, config: part.config.clone(), end: End::Primitive(primitive.clone()), memos: Memo::default() })
+    }
+
     pub(crate) fn needs(&self, call: &Call) -> Result<Needs> {
-        let End::Primitive(primitive) = &self.end else { return Ok(Needs::default()) };
+        let primitive = match &self.end {
+            End::Primitive(primitive) => primitive,
+            End::Native(_) => return Ok(Needs::default()),
+            End::Presented => return call.library.kind(self.head().item.kind())?.needs(self, call),
+        };
         let mut declared = Permissions::default();
         self.links.iter().for_each(|link| declared.add(&link.definition.permissions));
         let mut needs = Needs { names_project_path: declared.names_project_path(), ..Needs::default() };

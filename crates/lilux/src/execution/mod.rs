@@ -7,14 +7,18 @@
 mod chain;
 pub(crate) mod output;
 mod parameters;
+mod part;
 mod recent;
 
 use std::{sync::Arc, time::Instant};
 
 use serde_json::{Value, json};
 
-pub use self::chain::{Chain, Link};
 pub(crate) use self::{chain::End, parameters::summary, recent::Recent};
+pub use self::{
+    chain::{Chain, Link},
+    part::Part,
+};
 use crate::{Call, Code, Error, Item, Library, Object, Permissions, Record, Request, Result, Signature, Space};
 
 /// What a chain would really be able to do on this system: what it declares, what it implies, and
@@ -49,9 +53,15 @@ pub struct Run<'a> {
     chain: &'a Chain,
     needs: Needs,
     parameters: Object,
+    resume: Option<String>,
 }
 
 impl Run<'_> {
+    /// The token with which an earlier run is to go on. The parameters are then not checked.
+    pub fn resume(&self) -> Option<&str> {
+        self.resume.as_deref()
+    }
+
     /// What runs.
     pub fn chain(&self) -> &Chain {
         self.chain
@@ -94,11 +104,11 @@ impl Verified {
         }
     }
 
-    fn authorize(&self, parameters: Object, call: &Call) -> Result<Run<'_>> {
+    fn authorize(&self, parameters: Object, resume: Option<&str>, call: &Call) -> Result<Run<'_>> {
         let (chain, needs) = (&*self.0, self.0.needs(call)?);
         call.policy("execute")?.authorize(Request::Run { chain, needs: &needs, parameters: &parameters }, call)?;
         call.check_cancelled()?;
-        Ok(Run { chain, needs, parameters })
+        Ok(Run { chain, needs, parameters, resume: resume.map(String::from) })
     }
 }
 
@@ -133,6 +143,7 @@ pub(crate) struct Order<'a> {
     pub(crate) id: &'a str,
     pub(crate) parameters: Object,
     pub(crate) dry_run: bool,
+    pub(crate) resume: Option<&'a str>,
 }
 
 pub(crate) fn execute(mut order: Order<'_>, call: &Call) -> Result<Value> {
@@ -176,21 +187,31 @@ fn perform(verified: &Verified, order: &mut Order<'_>, call: &Call) -> Result<Ob
     if !chain.declares("dry_run") {
         order.dry_run |= parameters.shift_remove("dry_run").is_some_and(|flag| flag == true || flag == "true");
     }
-    let parameters = parameters::check(chain, parameters, &call.library)?;
+    let (kind, is_presented) = (call.library.kind(item.kind())?, matches!(chain.end, End::Presented));
+    let parameters = match order.resume {
+        None => parameters::check(chain, parameters, &call.library)?,
+        Some(_) if is_presented && kind.inherits() => parameters,
+        Some(_) => {
+            let message = "No run is waiting on this `resume` token.";
+            return Err(Error::new(Code::NotFound, message, "Call again without `resume`."));
+        }
+    };
     let fields = |status: &str, rest: Object| [("status".into(), status.into())].into_iter().chain(rest).collect();
     if order.dry_run {
         let links: Vec<_> = chain.links().iter().map(|link| link.item.id()).collect();
         let permissions = chain.needs(call)?.permissions;
+        let more = if is_presented { kind.plan(chain, &parameters, &call.library) } else { Object::new() };
         let plan = [("chain", json!(links)), ("parameters", parameters.into()), ("permissions", json!(permissions))];
-        return Ok(fields("validation_passed", plan.into_iter().map(|(key, value)| (key.into(), value)).collect()));
+        return Ok(fields(
+            "validation_passed",
+            plan.into_iter().map(|(key, value)| (key.into(), value)).chain(more).collect(),
+        ));
     }
-    let run = verified.authorize(parameters, call)?;
+    let run = verified.authorize(parameters, order.resume, call)?;
     let data = match &chain.end {
         End::Native(native) => native(&run.parameters, call)?,
         End::Primitive(primitive) => primitive.run(&run, call)?,
-        End::Presented => {
-            return Ok(fields("ready", call.library.kind(item.kind())?.present(item, &run.parameters, call)?));
-        }
+        End::Presented => return Ok(fields("ready", kind.present(&run, call)?)),
     };
     Ok(fields("success", Object::from_iter([("data".into(), data)])))
 }

@@ -32,7 +32,11 @@ impl Recent {
                 && kind.protects(id)
                 && link.definition.executor.as_deref() == Some(id.as_str())
         });
-        if is_fixed && item.stored().len() + item.helpers.values().map(Vec::len).sum::<usize>() <= MAX_BYTES {
+        // A warning may be of something missing, which could turn up.
+        if is_fixed
+            && chain.head().definition.warnings.is_empty()
+            && item.stored().len() + item.helpers.values().map(Vec::len).sum::<usize>() <= MAX_BYTES
+        {
             let (layout, mut chains) = (library.layout(kind), self.0.lock());
             if chains.len() == MAX_CHAINS {
                 chains.clear();

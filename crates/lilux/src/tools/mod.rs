@@ -38,14 +38,19 @@ impl Answer {
     }
 }
 
-/// Serves a client's call. Redaction and the cap happen here and nowhere else.
+/// Serves a client's call.
 pub(crate) fn answer(tool: &str, arguments: Object, call: &Call) -> Answer {
-    let result = std::panic::catch_unwind(AssertUnwindSafe(|| dispatch(tool, arguments, call)));
+    Answer { result: conclude(|| dispatch(tool, arguments, call), &call.library), media: call.take_media() }
+}
+
+/// Redaction and the cap happen here and nowhere else.
+pub(crate) fn conclude(work: impl FnOnce() -> Result<Value>, library: &Library) -> Value {
+    let result = std::panic::catch_unwind(AssertUnwindSafe(work));
     let crashed =
         || Error::new(Code::Failed, "The server hit a bug in this call.", "Report it, with the server's log.");
     let mut result = result.unwrap_or_else(|_| Err(crashed())).unwrap_or_else(|error| error.to_json());
-    call.library.secrets().redact_json(&mut result);
-    Answer { result: output::cap(result, &call.library), media: call.take_media() }
+    library.secrets().redact_json(&mut result);
+    output::cap(result, library)
 }
 
 pub(crate) fn dispatch(tool: &str, arguments: Object, call: &Call) -> Result<Value> {
@@ -86,12 +91,10 @@ pub(crate) fn dispatch(tool: &str, arguments: Object, call: &Call) -> Result<Val
             call.authority = Default::default();
             help(arguments.text("topic"), &call)
         }
-        _ if arguments.text("resume").is_some() => {
-            Err(Error::new(Code::NotFound, "No run is waiting on this `resume` token.", "Call again without `resume`."))
-        }
         _ => {
             let (id, dry_run) = (arguments.required("item_id"), arguments.flag("dry_run"));
-            execution::execute(Order { kind, id, parameters: arguments.parameters(), dry_run }, &call)
+            let resume = arguments.text("resume");
+            execution::execute(Order { kind, id, parameters: arguments.parameters(), dry_run, resume }, &call)
         }
     }
 }

@@ -29,8 +29,7 @@ pub(super) fn tool(name: &str, description: &str, schema: &Value, url: &str) -> 
     let properties = schema["properties"].as_object().into_iter().flatten();
     let (in_headers, others): (Vec<_>, Vec<_>) = properties.partition(|(name, own)| fits_header(name, own));
     let complex: Vec<_> = others.iter().filter(|(_, own)| !is_scalar(own)).map(|(name, _)| name.as_str()).collect();
-    let is_described = schema["properties"].is_object()
-        || ["oneOf", "anyOf", "allOf", "$ref"].iter().all(|key| schema.get(key).is_none());
+    let is_described = schema["properties"].is_object();
     // A `$` in a template would be taken for a variable.
     let is_flat = is_described
         && complex.len() <= 1
@@ -55,7 +54,8 @@ pub(super) fn arguments(schema: &Value, query: &str, headers: &HeaderMap, body: 
     let (mut arguments, mut field) = (Object::new(), None);
     for (name, text) in url::form_urlencoded::parse(query.as_bytes()) {
         let own = &schema["properties"][&*name];
-        let parsed = || serde_json::from_str(&text).ok().filter(|_| own["type"].is_string() && own["type"] != "string");
+        let is_text = own["type"].is_null() || own["type"].to_string().contains("string");
+        let parsed = || serde_json::from_str(&text).ok().filter(|_| !is_text);
         match &*name {
             BODY => field = Some(text.to_string()),
             _ => drop(arguments.insert(name.to_string(), parsed().unwrap_or_else(|| text.as_ref().into()))),

@@ -247,3 +247,17 @@ fn the_manuals_scripts_work() {
     );
     assert_eq!(data(client.run("count")), 2);
 }
+
+#[test]
+fn a_failure_that_nothing_waited_for_fails_the_script_and_a_saved_one_can_call_another() {
+    let world = World::new("");
+    let mut client = world.serve();
+    let mut run = |parameters| client.execute("core/code", parameters);
+    refusal(run(json!({"code": "[1].forEach(async () => { await 0; call('gone') }); return 1"})), "not_found");
+    let handled = "const p = (async () => call('gone'))(); return [await p.catch(() => 1), callAll([['gone']], {settle: true})[0].error.code]";
+    assert_eq!(data(run(json!({"code": handled})))["result"], json!([1, "not_found"]));
+    for (id, code) in [("s/inner", "return !!core.system({})"), ("s/outer", "return s.inner({})")] {
+        data(run(json!({"code": code, "save": {"item_id": id, "description": "A script"}})));
+    }
+    assert_eq!(data(client.run("s/outer")), true);
+}

@@ -318,26 +318,24 @@ fn an_approval_shows_all_code_and_a_trials_covers_only_that_code() {
     let world = World::new("");
     world.write("home/.ai/config.yaml", "approvals: {sign: true}");
     let mut client = scaffolded(&world, false);
-    for path in data(smith(&mut client, "edit", json!({})))["files"].as_array().unwrap() {
-        if path.as_str().unwrap().starts_with("tests/") {
-            data(smith(&mut client, "edit", json!({"path": path, "action": "delete"})));
+    data(smith(&mut client, "edit", json!({"path": "tests/cases.yaml", "action": "delete"})));
+    // The template's linter is the first check, and the test the second.
+    let pass = |client: &mut Client, shown: &str| {
+        data(smith(client, "forge_registration", json!({})));
+        for check in ["kit/_check_1", "kit/_check_2"] {
+            refusal(smith(client, "verify", json!({})), "needs_approval");
+            assert!(world.approve(check).contains(shown));
         }
+        data(smith(client, "verify", json!({})));
+    };
+    for line in ["echo first", "echo second"] {
+        write(&mut client, "tests/a_test.sh", line);
+        pass(&mut client, line);
     }
-    write(&mut client, "tests/a_test.sh", "echo first");
-    data(smith(&mut client, "forge_registration", json!({})));
-    refusal(smith(&mut client, "verify", json!({})), "needs_approval");
-    assert!(world.approve("kit/_check").contains("echo first"));
-    ready(&mut client);
-    write(&mut client, "tests/a_test.sh", "echo second");
-    refusal(smith(&mut client, "verify", json!({})), "needs_approval");
-    world.approve("kit/_check");
 
     let posing = "description: Pose\nexecutor_id: primitives/subprocess\nconfig: {command: hidden-program, url: x}";
     write(&mut client, "tools/pose.yaml", posing);
-    data(smith(&mut client, "forge_registration", json!({})));
-    refusal(smith(&mut client, "verify", json!({})), "needs_approval");
-    world.approve("kit/_check");
-    ready(&mut client);
+    pass(&mut client, "The draft");
     refusal(smith(&mut client, "promote", json!({})), "needs_approval");
     assert!(world.approve("kit").contains("hidden-program"));
 }

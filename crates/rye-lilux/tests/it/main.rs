@@ -26,5 +26,7 @@ mod servers;
 mod signatures;
 mod sources;
 mod spaces;
+mod steps;
 mod support;
+mod threads;
 mod web;

@@ -37,6 +37,12 @@ pub(super) fn serve() {
         let Ok(runtime) = Runtime::new() else { return };
         runtime.set_memory_limit((MEMORY_MB as usize) << 20);
         runtime.set_max_stack_size(STACK_BYTES);
+        runtime.set_host_promise_rejection_tracker(Some(Box::new(|context, promise, reason, is_handled| {
+            let note = context.globals().get::<_, Function>("__rejected");
+            if note.and_then(|note| note.call::<_, ()>((promise, reason, is_handled))).is_err() {
+                context.catch();
+            }
+        })));
         let Ok(context) = Context::full(&runtime) else { return };
         context.with(|context| {
             let outcome = prepare(&context).and_then(|host| run(&context, &host, &receive()));

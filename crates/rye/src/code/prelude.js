@@ -49,17 +49,22 @@
   const timers = new Map();
   let lastTimer = 0;
 
+  /** @type {Map<unknown, unknown>} */
+  const unhandled = new Map();
+
   /** @param {string | string[]} ids */
   const signatures = (ids) => unwrap(request({ signatures: [ids].flat() }));
   Object.assign(globalThis, {
     /** @param {string} id @param {unknown} params */
     call: (id, params) => unwrap(request({ calls: [[id, params]] })[0]),
-    /** @param {Iterable<[string, unknown]>} calls */
-    callAll: (calls) => request({ calls: [...calls] }).map(unwrap),
+    /** @param {Iterable<[string, unknown]>} calls @param {{settle?: boolean}} [options] */
+    callAll: (calls, options) => request({ calls: [...calls] }).map(options?.settle ? Object : unwrap),
     /** @param {string} query @param {object} options */
     search: (query, options) => unwrap(request({ search: { ...options, query } })),
     signatures,
     __getToolInterface: signatures,
+    /** @param {unknown} promise @param {unknown} reason @param {boolean} isHandled */
+    __rejected: (promise, reason, isHandled) => void (isHandled ? unhandled.delete(promise) : unhandled.set(promise, reason)),
     console: { log: logger(""), debug: logger(""), info: logger("[INFO] "), warn: logger("[WARN] "), error: logger("[ERROR] ") },
     /** @param {(...values: unknown[]) => void} action @param {unknown[]} values */
     setTimeout(action, delay = 0, ...values) {
@@ -70,16 +75,24 @@
     clearTimeout: (timer) => timers.delete(timer),
   });
 
+  /** @param {any} thrown */
+  const failed = (thrown) => {
+    const message = thrown instanceof Error ? String(thrown) : thrown === null ? "InternalError: out of memory" : `It threw ${stringify(thrown, plain)}`;
+    return stringify({ failed: { message, stack: thrown?.stack, call: thrown?.call_number } }, plain);
+  };
+
   return {
     /** @param {() => Promise<unknown>} body @param {string} params @param {string[]} folders */
     async start(body, params, folders) {
       const given = Object.fromEntries(folders.filter((name) => !(name in globalThis)).map((name) => [name, toolAt([name])]));
       Object.assign(globalThis, given, { params: parse(params) });
       try {
-        return stringify({ finished: { result: await body() } }, plain);
+        const result = await body();
+        // What it started and did not wait for, as in `forEach(async …)`, still counts. A timer runs after all that.
+        await new Promise((action) => timers.set(0, { due: 0, action: () => action(null) }));
+        return [...unhandled.values()].map(failed)[0] ?? stringify({ finished: { result } }, plain);
       } catch (/** @type {any} */ thrown) {
-        const message = thrown instanceof Error ? String(thrown) : thrown === null ? "InternalError: out of memory" : `It threw ${stringify(thrown, plain)}`;
-        return stringify({ failed: { message, stack: thrown?.stack, call: thrown?.call_number } }, plain);
+        return failed(thrown);
       }
     },
     /** Runs the next timer, and returns whether there was one. */

@@ -1,6 +1,7 @@
 //! The server's side of one script: its clock, its limits, and the calls that it asks for.
 
 use std::{
+    collections::BTreeSet,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering},
@@ -10,6 +11,7 @@ use std::{
 };
 
 use lilux::{Call, Code, Error, Object, Result, Worker};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{engine::MEMORY_MB, names, pool, typescript};
@@ -30,6 +32,8 @@ const TICK: Duration = Duration::from_millis(25);
 struct Budget {
     calls: AtomicUsize,
     running: AtomicUsize,
+    /// What they called. A saved script must declare the calls of those below it too.
+    used: Mutex<BTreeSet<String>>,
 }
 
 pub(super) struct Finished {
@@ -55,7 +59,6 @@ pub(super) struct Script<'a> {
     limit: Duration,
     started: (Instant, Duration),
     made: Vec<Made>,
-    used: Vec<String>,
     logs: Vec<String>,
     log_bytes: usize,
 }
@@ -63,9 +66,9 @@ pub(super) struct Script<'a> {
 impl<'a> Script<'a> {
     pub(super) fn run(code: &'a str, parameters: &Value, limit: Duration, caller: &Call) -> Result<Finished> {
         let budget = caller.inherited::<Budget>().unwrap_or_default();
-        let (made, used, logs, log_bytes) = Default::default();
+        let (made, logs, log_bytes) = Default::default();
         let (call, started) = (caller.branch().bequeath(budget.clone()), (Instant::now(), caller.time_asking()));
-        let mut script = Self { code, call, budget, limit, started, made, used, logs, log_bytes };
+        let mut script = Self { code, call, budget, limit, started, made, logs, log_bytes };
         let outcome = match script.budget.running.fetch_add(1, Ordering::Relaxed) {
             ..=MAX_NESTED => pool::take(caller).and_then(|mut worker| {
                 let outcome = script.attend(&mut worker, parameters);
@@ -85,7 +88,9 @@ impl<'a> Script<'a> {
         script.budget.running.fetch_sub(1, Ordering::Relaxed);
         script.call.cancel();
         match outcome {
-            Ok(result) => Ok(Finished { result, logs: script.logs, used: script.used }),
+            Ok(result) => {
+                Ok(Finished { result, logs: script.logs, used: script.budget.used.lock().iter().cloned().collect() })
+            }
             Err(error) => Err(script.account(error)),
         }
     }
@@ -176,10 +181,8 @@ impl<'a> Script<'a> {
         Ok(())
     }
 
-    fn note_use(&mut self, call: String) {
-        if !self.used.contains(&call) {
-            self.used.push(call);
-        }
+    fn note_use(&self, call: String) {
+        self.budget.used.lock().insert(call);
     }
 
     /// Redacted here as well as at the exit, since a script could disguise a secret on the way.
@@ -282,7 +285,7 @@ impl<'a> Script<'a> {
             None => Error::new(
                 Code::Failed,
                 message,
-                "Mend the script: it is the body of a function, and returns its result.",
+                "Mend the script: it is the body of a plain JavaScript function, in which a call returns its data, not a promise.",
             ),
         };
         self.code_at(error, &failed["stack"])

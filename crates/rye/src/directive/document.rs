@@ -6,7 +6,7 @@ use lilux::{Object, Problem};
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::{Directive, permissions};
+use super::{Directive, Step, permissions, typed::Typed};
 use crate::{
     formats::{
         is_yes, line_at, markdown,
@@ -126,7 +126,15 @@ pub(super) fn read(text: &str, start: usize) -> Result<Directive, Problem> {
     });
     definition.warnings.extend(undeclared.take(3).map(|name| format!("`{{input:{name}}}` names no declared input")));
     let groups: Vec<_> = markup.within(process).filter(|group| group.is("wave") || group.is("phase")).collect();
-    directive.steps = steps.iter().enumerate().map(|(index, &element)| step(element, index, &groups, text)).collect();
+    for (index, &element) in steps.iter().enumerate() {
+        let typed = Typed::of(element).unwrap_or_else(|problem| {
+            definition.problems.push(problem);
+            None
+        });
+        directive.steps.push(Step { fields: step(element, index, &groups, text), typed, line: element.line() });
+    }
+    let outputs = section("outputs").into_iter().flat_map(Element::children).filter(|child| child.is("output"));
+    directive.outputs = outputs.take(MAX_INPUTS).filter_map(output).collect();
 
     let facts = section("metadata")
         .into_iter()
@@ -185,6 +193,12 @@ fn input(element: Element<'_>) -> Result<Parameter, Problem> {
         input.keywords.insert("default".into(), default);
     }
     Ok(input)
+}
+
+/// Unlike an input, it is required unless it says otherwise.
+fn output(element: Element<'_>) -> Option<Parameter> {
+    let required = element.attribute("required").is_none_or(|flag| is_yes(&flag));
+    Some(Parameter { required, ..input(element).ok()? })
 }
 
 fn step(element: Element<'_>, index: usize, groups: &[Element<'_>], text: &str) -> Object {

@@ -69,15 +69,7 @@ pub(super) fn exercise(grant: &Approval, chain: &Chain, parameters: &Object, cal
 /// The approval that would cover `items`, and all that they need together.
 fn whole(name: &str, space: Space, items: &[&(Chain, Needs)], library: &Library) -> (Approval, Needs) {
     let mut all = Needs::default();
-    for (_, needs) in items {
-        all.permissions.add(&needs.permissions);
-        all.reads_project |= needs.reads_project;
-        all.names_project_path |= needs.names_project_path;
-        for (own, more) in [(&mut all.extras, &needs.extras), (&mut all.caveats, &needs.caveats)] {
-            let new: Vec<_> = more.iter().filter(|line| !own.contains(line)).cloned().collect();
-            own.extend(new);
-        }
-    }
+    items.iter().for_each(|(_, needs)| all.add(needs));
     let project = library.project().filter(|_| space == Space::Project || all.names_project_path);
     let mut grant = Approval::new(Subject::Extension { space }, name, project);
     let privileged = items.iter().filter(|(_, needs)| !needs.is_default());

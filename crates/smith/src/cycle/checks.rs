@@ -13,7 +13,7 @@ use crate::{clip, import::document, lab::Lab};
 
 /// The files that a test case finds in its project.
 const FIXTURES: &str = "tests/project/";
-/// The id, within the extension, under which a script or a linter runs.
+/// Starts the id, within the extension, under which a script or a linter runs.
 const RUNNER: &str = "_check";
 const SECONDS: u32 = 120;
 
@@ -71,7 +71,7 @@ pub(super) fn scratch() -> Result<TempDir> {
 }
 
 /// A project with the files below `prefix` in it, and a call that sees the draft and `runner`.
-fn stage(bundle: &Bundle, prefix: &str, runner: Option<Value>, call: &Call) -> Result<(TempDir, Call)> {
+fn stage(bundle: &Bundle, prefix: &str, runner: Option<(&str, Value)>, call: &Call) -> Result<(TempDir, Call)> {
     let (project, name) = (scratch()?, &bundle.manifest().name);
     for (path, bytes) in bundle.files().iter().filter_map(|(path, bytes)| Some((path.strip_prefix(prefix)?, bytes))) {
         let path = project.path().join(path);
@@ -80,9 +80,9 @@ fn stage(bundle: &Bundle, prefix: &str, runner: Option<Value>, call: &Call) -> R
     }
     let mut draft = bundle.draft(Space::User, call.library());
     (draft.secrets, draft.scratch) = (Lab::secrets(name), Some(project.path().into()));
-    if let Some(tool) = runner {
-        draft.files.insert(format!("tools/{name}/{RUNNER}/tool.yaml"), tool.to_string().into_bytes());
-        draft.files.insert(format!("tools/{name}/{RUNNER}/draft.txt"), code_of(bundle).into_bytes());
+    if let Some((id, tool)) = runner {
+        draft.files.insert(format!("tools/{name}/{id}/tool.yaml"), tool.to_string().into_bytes());
+        draft.files.insert(format!("tools/{name}/{id}/draft.txt"), code_of(bundle).into_bytes());
     }
     Ok((project, call.preview(draft)?))
 }
@@ -115,7 +115,7 @@ pub(super) fn run(bundle: &Bundle, report: &mut Report, call: &Call) -> Result<(
     };
     for words in linters {
         let config = json!({"command": words[0], "args": words[1..]});
-        let failure = command(bundle, "primitives/subprocess", config, call)?;
+        let failure = command(bundle, report, "primitives/subprocess", config, call)?;
         let remedy = || {
             format!("Mend what `{}` reports.", shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default())
         };
@@ -137,7 +137,7 @@ pub(super) fn run(bundle: &Bundle, report: &mut Report, call: &Call) -> Result<(
             "sh" | "bash" if is_test => ("runtimes/shell", json!(["-e", path])),
             _ => continue,
         };
-        let failure = command(bundle, executor, json!({"args": args, "input_data": ""}), call)?;
+        let failure = command(bundle, report, executor, json!({"args": args, "input_data": ""}), call)?;
         let remedy = || "Mend the code, or the test if that is what is wrong.".into();
         report.failures.extend(failure.map(|printed| Failure::new("test", path, &printed, remedy())));
         report.tests += 1;
@@ -146,11 +146,13 @@ pub(super) fn run(bundle: &Bundle, report: &mut Report, call: &Call) -> Result<(
 }
 
 /// Runs a program among the extension's files. Returns what it printed, if it failed.
-fn command(bundle: &Bundle, executor: &str, mut config: Value, call: &Call) -> Result<Option<String>> {
+fn command(bundle: &Bundle, done: &Report, executor: &str, mut config: Value, call: &Call) -> Result<Option<String>> {
     config["timeout"] = SECONDS.into();
     let tool = json!({"description": "One check of a draft", "executor_id": executor, "permissions": {"write": ["."]}, "config": config});
-    let (project, staged) = stage(bundle, "", Some(tool), call)?;
-    let result = execute("tool", &format!("{}/{RUNNER}", bundle.manifest().name), json!({}), &staged);
+    // Under one id, the approval of one check would replace that of another.
+    let id = format!("{RUNNER}_{}", done.linters + done.tests + 1);
+    let (project, staged) = stage(bundle, "", Some((&id, tool)), call)?;
+    let result = execute("tool", &format!("{}/{id}", bundle.manifest().name), json!({}), &staged);
     Ok(outcome(result, call)?.err().map(|error| {
         let data = &error.to_json()["data"];
         let printed = ["stdout", "stderr"].map(|stream| data[stream].as_str().unwrap_or_default().trim()).join("\n");

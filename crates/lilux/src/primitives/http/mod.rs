@@ -115,7 +115,8 @@ impl Primitive for Http {
         };
         let message =
             format!("{what} answered {status}: {}", shorten(&call.library.secrets().redact(&plain(&data)), 300));
-        Err(Error::new(Code::Failed, message, hint).with("http_status", status.as_u16()).with("data", data))
+        let error = Error::new(Code::Failed, message, hint).with("http_status", status.as_u16()).with("data", data);
+        Err(wait.iter().fold(error, |error, wait| error.with("retry_after", wait.as_secs())))
     }
 }
 

@@ -103,10 +103,11 @@ pub(crate) fn cause(error: reqwest::Error) -> String {
 }
 
 pub(crate) fn unreachable(error: reqwest::Error) -> Error {
-    let cause = cause(error);
+    let (is_unsent, cause) = (error.is_connect(), cause(error));
     let hint = match cause.contains("certificate") {
         true => "For a private authority, a person can name its certificate in the server's SSL_CERT_FILE.",
         false => "Check the address and the network, then call again.",
     };
-    Error::new(Code::Failed, format!("The request failed: {cause}"), hint)
+    let error = Error::new(Code::Failed, format!("The request failed: {cause}"), hint);
+    if is_unsent { error.with("unsent", true) } else { error }
 }

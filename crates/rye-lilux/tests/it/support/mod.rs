@@ -1,6 +1,7 @@
 //! A machine in a temporary folder, a client, and a web server.
 
 mod client;
+mod provider;
 mod web;
 
 use std::{
@@ -15,6 +16,7 @@ use tempfile::TempDir;
 
 pub(crate) use self::{
     client::{Client, Era},
+    provider::{Say, billed, provider},
     web::{Request, Response, Web},
 };
 

@@ -1,0 +1,1 @@
+description: The primitive behind the providers for threads. It is an executor, not a tool to call; the help topic threads has its configuration.

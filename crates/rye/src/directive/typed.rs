@@ -1,0 +1,214 @@
+//! The steps that the server runs itself. A value never becomes part of a command or a request
+//! here: it becomes a parameter, which the primitive escapes for its place.
+
+use std::sync::LazyLock;
+
+use lilux::{Call, Code, Error, Object, Part, Problem, Result, Run};
+use regex::Regex;
+use serde_json::{Value, json};
+
+use super::placeholders::{Piece, Values};
+use crate::formats::markup::Element;
+
+const SUBPROCESS: &str = "primitives/subprocess";
+
+pub(super) enum Typed {
+    /// A primitive, and its configuration with the directive's placeholders still in it.
+    Part(&'static str, Value),
+    Tool {
+        id: String,
+        parameters: Vec<(String, String)>,
+    },
+}
+
+fn named(step: Element<'_>, tag: &str) -> Result<Vec<(String, String)>, Problem> {
+    let pair = |child: Element<'_>| {
+        let nameless = || Problem::new(child.line(), format!("a <{tag}> has no name"), r#"Add name="…"."#);
+        Ok((child.attribute("name").ok_or_else(nameless)?, child.attribute("value").unwrap_or_else(|| child.text())))
+    };
+    step.children().filter(|child| child.is(tag)).map(pair).collect()
+}
+
+fn command(line: &str) -> Result<Value, &'static str> {
+    static SHELL: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?:^|[\s;&|(/])(?:(?:ba|da|z|k)?sh\s+-\w*c|eval)\s").expect("the pattern is valid")
+    });
+    let has_values = ["{input", "{step:"].iter().any(|start| line.contains(start));
+    match shlex::split(line).unwrap_or_default().as_slice() {
+        [shell, flag, script] if ["sh", "bash"].contains(&shell.as_str()) && flag == "-c" => {
+            Ok(json!({"command": shell, "args": [flag, script]}))
+        }
+        _ if has_values && SHELL.is_match(line) => Err("a second shell would read this command's values as code"),
+        _ => Ok(json!({"command": "sh", "args": ["-c", line]})),
+    }
+}
+
+fn strings<'a>(value: &'a Value, found: &mut Vec<&'a str>) {
+    match value {
+        Value::String(text) => found.push(text),
+        Value::Array(all) => all.iter().for_each(|own| strings(own, found)),
+        Value::Object(all) => all.values().for_each(|own| strings(own, found)),
+        _ => {}
+    }
+}
+
+fn rewritten(value: &Value, rewrite: &mut dyn FnMut(&str) -> String) -> Value {
+    match value {
+        Value::String(text) => rewrite(text).into(),
+        Value::Array(all) => all.iter().map(|own| rewritten(own, rewrite)).collect(),
+        Value::Object(all) => all.iter().map(|(key, own)| (key, rewritten(own, rewrite))).collect(),
+        other => other.clone(),
+    }
+}
+
+fn without_value(placeholder: &str) -> Error {
+    let hint = "Give that input, or check the earlier step's result in `steps`. `{input:name?}` may be left out.";
+    Error::new(Code::InvalidParameters, format!("`{placeholder}` has no value."), hint)
+}
+
+impl Typed {
+    pub(super) fn of(step: Element<'_>) -> Result<Option<Self>, Problem> {
+        let given = |name: &str| step.attribute(name).or_else(|| Some(step.child(name)?.text()));
+        let required = |name: &str, value: Option<String>| {
+            let absent =
+                || Problem::new(step.line(), format!("the step has no `{name}`"), "Add it, or take `type` out.");
+            value.filter(|text| !text.trim().is_empty()).ok_or_else(absent)
+        };
+        let (primitive, mut config) = match step.attribute("type").unwrap_or_default().trim().to_lowercase().as_str() {
+            "tool" => {
+                return Ok(Some(Self::Tool {
+                    id: required("tool", given("tool"))?,
+                    parameters: named(step, "param")?,
+                }));
+            }
+            "command" => {
+                let line = given("command").or_else(|| step.children().next().is_none().then(|| step.text()));
+                let remedy = "Write the inner command by itself: pipes and redirections work there.";
+                let config = command(&required("command", line)?);
+                (SUBPROCESS, config.map_err(|cause| Problem::new(step.line(), cause, remedy))?)
+            }
+            "http" => {
+                let (method, fields) = (given("method"), Value::from_iter(named(step, "param")?));
+                let headers = Value::from_iter(named(step, "header")?);
+                let mut config = json!({"url": required("url", given("url"))?, "method": method, "headers": headers});
+                let body = given("body").map(|text| {
+                    // As a mapping, each value keeps to its string however the JSON is laid out.
+                    serde_json::from_str(&text)
+                        .ok()
+                        .filter(|own: &Value| own.is_object() || own.is_array())
+                        .unwrap_or(text.into())
+                });
+                let takes_body = method.is_some_and(|own| !["GET", "HEAD", "DELETE"].contains(&&*own.to_uppercase()));
+                let has_fields = fields.as_object().is_some_and(|all| !all.is_empty());
+                config[if takes_body && has_fields && body.is_none() { "body" } else { "query" }] = fields;
+                if let Some(body) = body {
+                    let is_json = body.as_str().is_some_and(|text| {
+                        text.trim_start_matches(['{', '[', ' ', '\n']).starts_with('"') && !text.starts_with('"')
+                    });
+                    if is_json && !headers_name(&config, "content-type") {
+                        config["headers"]["Content-Type"] = "application/json".into();
+                    }
+                    config["body"] = body;
+                }
+                ("primitives/http_client", config)
+            }
+            _ => return Ok(None),
+        };
+        if let Some(seconds) = step.attribute("timeout") {
+            let wrong = |_| Problem::new(step.line(), "`timeout` is not a number", "Give it in seconds.");
+            config["timeout"] = seconds.trim().parse::<f64>().map_err(wrong)?.into();
+        }
+        Ok(Some(Self::Part(primitive, config)))
+    }
+
+    pub(super) fn templates(&self) -> Vec<&str> {
+        let mut found = Vec::new();
+        match self {
+            Self::Part(_, config) => strings(config, &mut found),
+            Self::Tool { id, parameters } => {
+                found.extend(parameters.iter().map(|(_, own)| own).chain([id]).map(String::as_str))
+            }
+        }
+        found
+    }
+
+    /// The tool that it names outright, and so may call.
+    pub(super) fn literal_tool(&self) -> Option<&str> {
+        let Self::Tool { id, .. } = self else { return None };
+        (!id.contains(['{', '*', '?', ':'])).then(|| id.trim())
+    }
+
+    /// With the first placeholder that has no value, if there is one.
+    pub(super) fn part(&self, values: &Values<'_>) -> Option<(Part, Option<String>)> {
+        let Self::Part(primitive, config) = self else { return None };
+        let (mut parameters, mut missing) = (Object::new(), None);
+        let mut spell = |piece: Piece<'_>| match piece {
+            Piece::Text(text) => text.to_owned(),
+            Piece::Value(written, value) => {
+                let name = format!("step_value_{}", parameters.len());
+                missing = missing.take().or(value.is_none().then(|| written.to_owned()));
+                parameters.insert(name.clone(), value.unwrap_or_default());
+                format!("{{{name}}}")
+            }
+        };
+        let config = rewritten(config, &mut |text| values.pieces(text).into_iter().map(&mut spell).collect());
+        Some((Part::new(primitive, config.as_object().cloned().unwrap_or_default(), parameters), missing))
+    }
+
+    /// For a dry run.
+    pub(super) fn describe(&self, values: &Values<'_>) -> Value {
+        match self {
+            Self::Part(SUBPROCESS, config) => {
+                let quote = |piece| match piece {
+                    Piece::Text(text) | Piece::Value(text, None) => text.to_owned(),
+                    Piece::Value(written, _) => shlex::try_quote(&values.fill(written)).unwrap_or_default().into(),
+                };
+                let line = values.pieces(config["args"][1].as_str().unwrap_or_default());
+                json!({"type": "command", "command": line.into_iter().map(quote).collect::<String>()})
+            }
+            Self::Part(_, config) => {
+                json!({"type": "http", "request": rewritten(config, &mut |text| values.fill(text))})
+            }
+            Self::Tool { id, parameters } => {
+                let filled: Value = parameters.iter().map(|(name, text)| (name, values.fill(text))).collect();
+                json!({"type": "tool", "tool": values.fill(id), "parameters": filled})
+            }
+        }
+    }
+
+    /// Returns the step's `data`. `call` holds only the directive's permissions.
+    pub(super) fn perform(&self, values: &Values<'_>, run: &Run<'_>, call: &Call) -> Result<Value> {
+        let Self::Tool { id, parameters } = self else {
+            let (part, missing) = self.part(values).expect("it is not a tool");
+            return missing.map_or_else(|| run.part(part, call), |written| Err(without_value(&written)));
+        };
+        let (id, library) = (values.fill(id), call.library());
+        let tool = library.find(Some("tool"), &id, None).and_then(|item| library.define(&item));
+        let schema = tool.ok().and_then(|own| own.input_schema).unwrap_or_default();
+        let mut given = Object::new();
+        for (name, text) in parameters {
+            let pieces = values.pieces(text);
+            if let Some(Piece::Value(written, _)) = pieces.iter().find(|piece| matches!(piece, Piece::Value(_, None))) {
+                return Err(without_value(written));
+            }
+            let kind = &schema["properties"][name]["type"];
+            let value = match &pieces[..] {
+                [Piece::Value(_, Some(Value::Null))] => continue,
+                [Piece::Value(_, Some(value))] if kind != "string" && !value.is_string() => value.clone(),
+                // Markup has only text, so the tool's schema says what is meant.
+                _ if kind.is_string() && kind != "string" => {
+                    serde_json::from_str(&values.fill(text)).unwrap_or_else(|_| values.fill(text).into())
+                }
+                _ => values.fill(text).into(),
+            };
+            given.insert(name.clone(), value);
+        }
+        let arguments = [("item_type", "tool".into()), ("item_id", id.into()), ("parameters", Value::from(given))];
+        Ok(call.tool("execute", arguments.into_iter().map(|(key, value)| (key.into(), value)).collect())?["data"]
+            .take())
+    }
+}
+
+fn headers_name(config: &Value, name: &str) -> bool {
+    config["headers"].as_object().is_some_and(|all| all.keys().any(|own| own.eq_ignore_ascii_case(name)))
+}

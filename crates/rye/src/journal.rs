@@ -1,0 +1,120 @@
+//! The events of one run or thread: a file of JSON lines in the state folder, only ever appended to.
+//! Whoever works on it holds its lock, so a log that can be locked has no live owner.
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader, Write},
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
+
+use lilux::{Code, Error, Library, Overwrite, Result};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::json;
+
+const HEADER: &str = "{\"version\":1}";
+/// A reader holds the lock for an instant, to see whether anyone else does.
+const LOCK_TRIES: u32 = 20;
+
+pub(crate) struct Journal {
+    file: File,
+    path: PathBuf,
+}
+
+/// Where the logs of one sort are kept.
+#[derive(Clone, Copy)]
+pub(crate) struct Shelf {
+    pub(crate) folder: &'static str,
+    /// What one of them is called.
+    pub(crate) noun: &'static str,
+}
+
+impl Shelf {
+    pub(crate) fn absent(self, id: &str) -> Error {
+        let id: String = id.chars().take(60).collect();
+        Error::new(Code::NotFound, format!("There is no {} {id:?} here.", self.noun), "Check it, and `project_path`.")
+    }
+
+    pub(crate) fn path(self, id: &str, library: &Library) -> Result<PathBuf> {
+        let is_id = id.len() == 24 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let path = is_id.then(|| library.places().state.join(self.folder).join(format!("{id}.jsonl")));
+        path.ok_or_else(|| self.absent(id))
+    }
+
+    /// Newest first: an id starts with its time.
+    pub(crate) fn ids(self, library: &Library) -> Vec<String> {
+        let files = std::fs::read_dir(library.places().state.join(self.folder)).into_iter().flatten().flatten();
+        let mut ids: Vec<String> =
+            files.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".jsonl")?.into())).collect();
+        ids.sort_by(|a, b| b.cmp(a));
+        ids
+    }
+
+    pub(crate) fn create(self, first: &impl Serialize, library: &Library) -> Result<(String, Journal)> {
+        let random = getrandom::u64().map_err(|error| Error::new(Code::Failed, error.to_string(), "Try again."))?;
+        let id = format!("{:011x}{:013x}", now(), random >> 12);
+        let text = format!("{HEADER}\n{}\n", json!(first));
+        library.write(&self.path(&id, library)?, text.as_bytes(), Overwrite::No)?;
+        Ok((id.clone(), self.open(&id, library)?))
+    }
+
+    /// Takes the log over. A last line that a crash cut short is dropped: nothing has acted on it.
+    pub(crate) fn open(self, id: &str, library: &Library) -> Result<Journal> {
+        let path = self.path(id, library)?;
+        let file = File::options().append(true).open(&path).map_err(|_| self.absent(id))?;
+        let mut tries = (0..LOCK_TRIES).map(|wait| std::thread::sleep(Duration::from_millis(wait.into())));
+        if !tries.any(|()| file.try_lock().is_ok()) {
+            return Err(Error::new(Code::Denied, format!("The {} is running.", self.noun), "Wait for it to stop."));
+        }
+        let failed = |error| Error::io("read", &path, &error);
+        let whole = std::fs::read(&path).map_err(failed)?.iter().rposition(|&byte| byte == b'\n');
+        file.set_len(whole.map_or(0, |at| at as u64 + 1)).map_err(failed)?;
+        Ok(Journal { file, path })
+    }
+
+    pub(crate) fn is_held(self, id: &str, library: &Library) -> bool {
+        let file = self.path(id, library).ok().and_then(|path| File::open(path).ok());
+        file.is_some_and(|file| file.try_lock_shared().is_err())
+    }
+
+    pub(crate) fn read<T: DeserializeOwned>(
+        self,
+        id: &str,
+        library: &Library,
+    ) -> Result<impl Iterator<Item = Result<T>> + use<T>> {
+        let path = self.path(id, library)?;
+        let mut file = BufReader::new(File::open(&path).map_err(|_| self.absent(id))?);
+        let mut lines = std::iter::from_fn(move || {
+            let mut line = Vec::new();
+            file.read_until(b'\n', &mut line).ok().filter(|_| line.pop() == Some(b'\n')).map(|_| line)
+        });
+        let unreadable = move |cause: &dyn std::fmt::Display| {
+            Error::new(Code::Failed, format!("{} cannot be read: {cause}", path.display()), "Upgrade this program.")
+        };
+        if lines.next().is_none_or(|first| first != HEADER.as_bytes()) {
+            return Err(unreadable(&"it is of another format"));
+        }
+        Ok(lines.map(move |line| serde_json::from_slice(&line).map_err(|error| unreadable(&error))))
+    }
+}
+
+/// Milliseconds since 1970.
+pub(crate) fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+}
+
+impl Journal {
+    pub(crate) fn append(&self, event: &impl Serialize) -> Result<()> {
+        let text = format!("{}\n", json!(event));
+        (&self.file).write_all(text.as_bytes()).map_err(|error| Error::io("write", &self.path, &error))
+    }
+
+    /// Before anything with effects starts, so that not even a power cut has it done twice.
+    pub(crate) fn flush(&self) -> Result<()> {
+        self.file.sync_data().map_err(|error| Error::io("write", &self.path, &error))
+    }
+
+    pub(crate) fn discard(self) {
+        let _ = std::fs::remove_file(&self.path);
+    }
+}

@@ -1,0 +1,77 @@
+//! What each provider has been given today, by all servers together.
+
+use std::collections::BTreeMap;
+
+use lilux::{Code, Error, Library, Overwrite, Result};
+use serde::{Deserialize, Serialize};
+
+use super::Cost;
+
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Ceiling {
+    pub(super) spend: f64,
+    pub(super) tokens: u64,
+}
+
+impl Default for Ceiling {
+    fn default() -> Self {
+        Self { spend: 5.0, tokens: 5_000_000 }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Ledger {
+    version: u32,
+    /// Since 1970, in UTC.
+    day: u64,
+    providers: BTreeMap<String, Cost>,
+}
+
+/// The most that a request under way can cost. It stays counted if the server dies.
+pub(super) struct Held<'a> {
+    provider: &'a str,
+    day: u64,
+    most: Cost,
+}
+
+fn change(provider: &str, library: &Library, change: impl FnOnce(Cost, u64) -> Result<Cost>) -> Result<u64> {
+    let (path, _held) = (library.places().state.join("spending.json"), library.lock("spending")?);
+    let (day, stored) = (crate::journal::now() / 86_400_000, std::fs::read(&path).ok());
+    let ledger =
+        stored.map(|bytes| serde_json::from_slice(&bytes).ok().filter(|own: &Ledger| own.version == FORMAT_VERSION));
+    let unreadable = || {
+        let hint = "Upgrade this program, or have a person delete the file.";
+        Error::new(Code::Denied, format!("{} cannot be read.", path.display()), hint)
+    };
+    let ledger = ledger.map(|own| own.ok_or_else(unreadable)).transpose()?.filter(|own| own.day == day);
+    let mut ledger = ledger.unwrap_or(Ledger { version: FORMAT_VERSION, day, ..Ledger::default() });
+    let used = ledger.providers.entry(provider.into()).or_default();
+    *used = change(*used, day)?;
+    library.write(&path, serde_json::json!(ledger).to_string().as_bytes(), Overwrite::Yes).map(|()| day)
+}
+
+pub(super) fn hold<'a>(provider: &'a str, most: Cost, ceiling: Ceiling, library: &Library) -> Result<Held<'a>> {
+    let add = |used: Cost, _| {
+        Some(used.plus(most)).filter(|all| all.tokens <= ceiling.tokens && all.dollars() <= ceiling.spend).ok_or_else(|| {
+            let message = format!(
+                "This request could pass the day's ceiling for `{provider}`: ${:.2} of ${:.2}, and {} of {} tokens, are used.",
+                used.dollars(), ceiling.spend, used.tokens, ceiling.tokens
+            );
+            Error::new(Code::Limit, message, "Go on tomorrow, or ask the person to raise `threads.ceiling` in config.yaml.")
+        })
+    };
+    change(provider, library, add).map(|day| Held { provider, day, most })
+}
+
+impl Held<'_> {
+    /// A reply that has been paid for must not be lost over this, so a failure leaves the most counted.
+    pub(super) fn settle(self, cost: Cost, library: &Library) {
+        let correct = |used: Cost, day| Ok(if day == self.day { used.minus(self.most) } else { used }.plus(cost));
+        if let Err(error) = change(self.provider, library, correct) {
+            tracing::warn!("{error}");
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! `primitives/llm`: one request to a model. A provider is a data file that names an address and a
+//! wire format. Every request, a thread's or anyone's, is held to the ceiling that a person approved.
+
+mod anthropic;
+mod ledger;
+mod openai;
+mod settings;
+
+use std::time::Duration;
+
+use lilux::{Call, Chain, Code, Context, Error, Needs, Object, Part, Primitive, Problem, Result, Run};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub(crate) use self::settings::{Cost, Model, Settings};
+
+pub(crate) const PRIMITIVE: &str = "primitives/llm";
+const ATTEMPTS: u32 = 6;
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// Prose and JSON have more, so the estimate is on the safe side.
+const BYTES_A_TOKEN: usize = 3;
+
+pub(crate) fn register(context: &mut Context) {
+    context.primitive(PRIMITIVE, Llm);
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+pub(crate) enum Message {
+    User {
+        text: String,
+    },
+    Assistant {
+        text: String,
+        #[serde(default)]
+        calls: Vec<ToolCall>,
+    },
+    Tool {
+        id: String,
+        text: String,
+        #[serde(default)]
+        is_error: bool,
+    },
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct ToolCall {
+    pub(crate) id: String,
+    pub(crate) name: String,
+    /// As the model wrote them, which may not be JSON.
+    pub(crate) arguments: String,
+}
+
+impl ToolCall {
+    pub(crate) fn parsed(&self) -> serde_json::Result<Object> {
+        if self.arguments.trim().is_empty() { Ok(Object::new()) } else { serde_json::from_str(&self.arguments) }
+    }
+}
+
+#[derive(Deserialize)]
+struct Request {
+    model: String,
+    #[serde(default)]
+    system: String,
+    messages: Vec<Message>,
+    #[serde(default)]
+    tools: Vec<Value>,
+    max_tokens: u64,
+}
+
+/// `input` includes the tokens that were read from a cache or written to one.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Tokens {
+    pub(crate) input: u64,
+    pub(crate) output: u64,
+    pub(crate) cached: u64,
+    pub(crate) cache_written: u64,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Reply {
+    pub(crate) text: String,
+    pub(crate) calls: Vec<ToolCall>,
+    /// Whether it stopped at `max_tokens`.
+    pub(crate) is_cut: bool,
+    pub(crate) tokens: Tokens,
+}
+
+/// Why a stream gave no reply.
+enum Broken {
+    /// It ended before the reply did.
+    Cut,
+    /// The provider's own error, sent within it.
+    Said(Value),
+}
+
+pub(crate) fn estimate(bytes: usize) -> u64 {
+    bytes.div_ceil(BYTES_A_TOKEN) as u64
+}
+
+/// Whether a request that failed so may have been billed.
+pub(crate) fn may_have_cost(error: &Error) -> bool {
+    let error = error.to_json();
+    let is_refused = !matches!(error["code"].as_str(), Some("failed" | "timeout" | "too_large"));
+    !is_refused && error["http_status"].is_null() && error["unsent"].is_null()
+}
+
+/// Handed down by a thread: whether its budget counts the request. If not, none may be made.
+pub(crate) struct Metered(pub(crate) bool);
+
+struct Llm;
+
+fn part(chain: &Chain, body: Value) -> Part {
+    let mut config = chain.config().clone();
+    config.insert("body".into(), "{request}".into());
+    Part::new("primitives/http_client", config, Object::from_iter([("request".into(), body)]))
+}
+
+/// Whether the secret that `config.KEY` names is set.
+fn is_set(key: &str, chain: &Chain, call: &Call) -> bool {
+    let item = &chain.head().item;
+    let vault = call.library().vault(item.space(), item.id().folder().unwrap_or_default());
+    chain.config().get(key).and_then(Value::as_str).is_some_and(|name| vault.has(name))
+}
+
+pub(crate) fn is_configured(chain: &Chain, call: &Call) -> bool {
+    !chain.config().contains_key("key_variable")
+        || ["key_variable", "url_variable"].iter().any(|key| is_set(key, chain, call))
+}
+
+impl Primitive for Llm {
+    fn check(&self, chain: &Chain) -> Vec<Problem> {
+        let is_known = matches!(chain.config().get("wire").and_then(Value::as_str), Some("openai" | "anthropic"));
+        let problem =
+            || Problem::new(chain.head().item.line_of("wire"), "`config.wire` is unknown", "Use openai or anthropic.");
+        (!is_known).then(problem).into_iter().collect()
+    }
+
+    fn imply(&self, chain: &Chain, needs: &mut Needs, call: &Call) -> Result<()> {
+        *needs = chain.needs_of(&part(chain, Value::Null), call)?;
+        let ledger::Ceiling { spend, tokens } = Settings::read(call.library())?.ceiling;
+        needs
+            .extras
+            .push(format!("send a model what threads read, and use up to ${spend:.2} and {tokens} tokens a day there"));
+        Ok(())
+    }
+
+    fn run(&self, run: &Run<'_>, call: &Call) -> Result<Value> {
+        let (chain, library) = (run.chain(), call.library());
+        let request = Request::deserialize(run.parameters());
+        let request = request
+            .map_err(|error| Error::new(Code::InvalidParameters, error.to_string(), "`load` shows the schema."))?;
+        if request.messages.is_empty() {
+            return Ok(json!(Reply::default()));
+        } else if call.inherited::<Metered>().is_some_and(|metered| !metered.0) {
+            let message = "A thread cannot call a provider itself, since its budget would not count that.";
+            return Err(Error::new(Code::Denied, message, "Use `threads/create`."));
+        } else if !is_configured(chain, call) {
+            let name = chain.config()["key_variable"].as_str().unwrap_or_default();
+            let hint = format!(
+                "Ask the person to store it, in a terminal: {}",
+                library.spell_command(&["secret", "set", name])
+            );
+            return Err(Error::new(Code::Failed, format!("The secret {name} is not set."), hint).with("unsent", true));
+        }
+        let is_anthropic = chain.config()["wire"] == "anthropic";
+        let is_elsewhere = is_set("url_variable", chain, call) || !chain.config().contains_key("url_variable");
+        let body = if is_anthropic { anthropic::body(&request) } else { openai::body(&request, is_elsewhere) };
+        let (settings, input) = (Settings::read(library)?, estimate(body.to_string().len()));
+        let (model, provider) = (settings.model(&request.model), chain.head().item.id().as_str());
+        let held = ledger::hold(provider, model.most(input, request.max_tokens), settings.ceiling, library)?;
+        let outcome =
+            ask(&body, if is_anthropic { anthropic::reply } else { openai::reply }, run, call).map(|mut reply| {
+                // Not every server that speaks the format counts.
+                if reply.tokens.input == 0 {
+                    let written = reply.text.len() + reply.calls.iter().map(|own| own.arguments.len()).sum::<usize>();
+                    reply.tokens =
+                        Tokens { input, output: estimate(written).min(request.max_tokens), ..Tokens::default() };
+                }
+                reply
+            });
+        let used = match &outcome {
+            Ok(reply) => reply.tokens,
+            Err(error) => Tokens { input: if may_have_cost(error) { input } else { 0 }, ..Tokens::default() },
+        };
+        held.settle(model.cost(used), library);
+        outcome.map(|reply| json!(reply))
+    }
+}
+
+/// Repeats a request that the provider turned away for now. One that broke off may have been billed, and is not.
+fn ask(body: &Value, read: fn(&[Value]) -> Result<Reply, Broken>, run: &Run<'_>, call: &Call) -> Result<Reply> {
+    for attempt in 1.. {
+        let (error, is_passing) = match run.part(part(run.chain(), body.clone()), call) {
+            Ok(events) => match read(events.as_array().map_or(&[], Vec::as_slice)) {
+                Ok(reply) => return Ok(reply),
+                Err(Broken::Cut) => {
+                    let message = "The provider's stream was cut before the reply was whole.";
+                    (Error::new(Code::Failed, message, "Check its address and the network."), false)
+                }
+                Err(Broken::Said(said)) => {
+                    let passing = ["overloaded_error", "rate_limit_error", "api_error", "server_error"];
+                    let message = format!("The provider reported: {:.500}", said.to_string());
+                    (
+                        Error::new(Code::Failed, message, "Try again later."),
+                        passing.iter().any(|kind| said["type"] == *kind),
+                    )
+                }
+            },
+            Err(error) => {
+                let facts = error.to_json();
+                let is_passing = matches!(facts["http_status"].as_u64(), Some(408 | 409 | 429 | 500..));
+                (error, is_passing && facts["data"]["error"]["code"] != "insufficient_quota")
+            }
+        };
+        // Threads that were turned away together must not all come back together.
+        let usual =
+            Duration::from_millis((250 << attempt) - u64::from(getrandom::u32().unwrap_or(0)) % (60 << attempt));
+        let wait = error.to_json()["retry_after"].as_u64().map_or(usual, Duration::from_secs);
+        if !is_passing || attempt == ATTEMPTS || wait > LONGEST_WAIT {
+            return Err(error);
+        }
+        call.sleep(wait)?;
+    }
+    unreachable!("the last attempt returns")
+}

@@ -1,0 +1,70 @@
+//! The Chat Completions wire format. Its servers cache a repeated prefix by themselves.
+
+use serde_json::{Value, json};
+
+use super::{Broken, Message, Reply, Request, Tokens, ToolCall};
+
+/// OpenAI's newer models refuse `max_tokens`, and some other servers know nothing else.
+pub(super) fn body(request: &Request, is_elsewhere: bool) -> Value {
+    let call = |own: &ToolCall| {
+        // Some servers parse the arguments of earlier calls, and refuse a request in which they cannot.
+        let arguments = Value::from(own.parsed().unwrap_or_default()).to_string();
+        json!({"id": own.id, "type": "function", "function": {"name": own.name, "arguments": arguments}})
+    };
+    let message = |own: &Message| match own {
+        Message::User { text } => json!({"role": "user", "content": text}),
+        Message::Assistant { text, calls } if calls.is_empty() => json!({"role": "assistant", "content": text}),
+        Message::Assistant { text, calls } => {
+            json!({"role": "assistant", "content": text, "tool_calls": Value::from_iter(calls.iter().map(call))})
+        }
+        Message::Tool { id, text, .. } => json!({"role": "tool", "tool_call_id": id, "content": text}),
+    };
+    let system = (!request.system.is_empty()).then(|| json!({"role": "system", "content": request.system}));
+    let mut body = json!({"model": request.model, "stream": true, "stream_options": {"include_usage": true}});
+    body[if is_elsewhere { "max_tokens" } else { "max_completion_tokens" }] = request.max_tokens.into();
+    if !request.tools.is_empty() {
+        let tool = |own: &Value| {
+            let function =
+                json!({"name": own["name"], "description": own["description"], "parameters": own["input_schema"]});
+            json!({"type": "function", "function": function})
+        };
+        body["tools"] = request.tools.iter().map(tool).collect();
+    }
+    body["messages"] = system.into_iter().chain(request.messages.iter().map(message)).collect();
+    body
+}
+
+pub(super) fn reply(chunks: &[Value]) -> Result<Reply, Broken> {
+    let (mut reply, mut is_whole, mut indexes) = (Reply::default(), false, Vec::new());
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    for chunk in chunks {
+        let (choice, usage) = (&chunk["choices"][0], &chunk["usage"]);
+        if !chunk["error"].is_null() {
+            return Err(Broken::Said(chunk["error"].clone()));
+        }
+        reply.text += &(text(&choice["delta"]["content"]) + &text(&choice["delta"]["refusal"]));
+        for part in choice["delta"]["tool_calls"].as_array().into_iter().flatten() {
+            // Some servers give every call the index 0, and tell them apart by id alone.
+            let (index, id) = (part["index"].as_u64(), text(&part["id"]));
+            let known =
+                indexes.iter().rposition(|own| *own == index).filter(|&at| id.is_empty() || reply.calls[at].id == id);
+            let at = known.unwrap_or_else(|| {
+                indexes.push(index);
+                reply.calls.push(ToolCall { id, ..ToolCall::default() });
+                indexes.len() - 1
+            });
+            if reply.calls[at].name.is_empty() {
+                reply.calls[at].name = text(&part["function"]["name"]);
+            }
+            reply.calls[at].arguments += &text(&part["function"]["arguments"]);
+        }
+        is_whole |= choice["finish_reason"].is_string();
+        reply.is_cut |= choice["finish_reason"] == "length";
+        if let Some(input) = usage["prompt_tokens"].as_u64() {
+            let [output, cached] = [&usage["completion_tokens"], &usage["prompt_tokens_details"]["cached_tokens"]]
+                .map(|count| count.as_u64().unwrap_or(0));
+            reply.tokens = Tokens { input, output, cached, cache_written: 0 };
+        }
+    }
+    if is_whole { Ok(reply) } else { Err(Broken::Cut) }
+}

@@ -1,0 +1,171 @@
+//! `threads/create` and `threads/resume`.
+
+use std::{path::PathBuf, sync::Arc};
+
+use lilux::{Call, Chain, Code, Error, Object, Result};
+use serde_json::{Value, json};
+
+use super::{
+    budget::Limits,
+    record::{Charter, Entry, Event, State, THREADS},
+    report, text,
+    thread::{Thread, cancel_mark},
+    turns::execute,
+};
+use crate::{
+    directive::{self, Directive},
+    journal,
+    llm::{self, Model, Settings},
+};
+
+const BUNDLED: [&str; 2] = ["llm/anthropic", "llm/openai"];
+
+fn wrong(message: String, hint: &str) -> Error {
+    Error::new(Code::InvalidParameters, message, hint)
+}
+
+fn provider(id: &str, call: &Call) -> Result<Chain> {
+    let id = if id.contains('/') { id.into() } else { format!("llm/{}", id.to_lowercase()) };
+    let (chain, _) = call.examine(&call.library().find(Some("tool"), &id, None)?)?;
+    if chain.links().iter().any(|link| link.definition.executor.as_deref() == Some(llm::PRIMITIVE)) {
+        return Ok(chain);
+    }
+    Err(wrong(
+        format!("`{id}` is not a provider."),
+        "Use llm/openai, llm/anthropic, or a tool that has one as its executor.",
+    ))
+}
+
+/// The provider and the model: as given, or by the tier's setting, or the parent's, or the provider's for that tier.
+fn choose(
+    parameters: &Object,
+    tier: Option<&str>,
+    parent: Option<&Charter>,
+    settings: &Settings,
+    call: &Call,
+) -> Result<(String, String)> {
+    let named = text(parameters, "provider").map(|id| provider(id, call)).transpose()?;
+    let id_of = |chain: &Chain| chain.head().item.id().to_string();
+    let fits = |id: Option<&String>| {
+        named.as_ref().zip(id).is_none_or(|(named, id)| provider(id, call).is_ok_and(|own| id_of(&own) == id_of(named)))
+    };
+    let set = |tier: &str| settings.tiers.get(tier).map(|own| (own.provider.as_ref(), &own.model));
+    let choices = [tier.and_then(set), parent.map(|own| (Some(&own.provider), &own.model)), set("default")];
+    let choice = choices.into_iter().flatten().find(|(id, _)| fits(*id));
+    let usual = choice.and_then(|(id, _)| id).or(settings.provider.as_ref());
+    let chain = match (named.clone(), usual) {
+        (Some(chain), _) => chain,
+        (None, Some(id)) => provider(id, call)?,
+        (None, None) => {
+            let mut ready =
+                BUNDLED.iter().filter_map(|id| provider(id, call).ok()).filter(|own| llm::is_configured(own, call));
+            let hint = "Ask the person to set ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENAI_BASE_URL.";
+            ready.next().ok_or_else(|| Error::new(Code::Failed, "No provider has a key.", hint))?
+        }
+    };
+    let tiers = chain.config().get("tiers").unwrap_or(&Value::Null);
+    let own = tier.and_then(|tier| tiers[tier].as_str()).or(tiers["default"].as_str());
+    let model = text(parameters, "model").or(choice.map(|(_, model)| model.as_str())).or(own);
+    let model =
+        model.ok_or_else(|| wrong(format!("`{}` has no model for this tier.", id_of(&chain)), "Give `model`."))?;
+    Ok((id_of(&chain), model.into()))
+}
+
+pub(super) fn check_price(charter: &Charter, model: &Model) -> Result<()> {
+    if model.is_priced() || !charter.limits.needs_price {
+        return Ok(());
+    }
+    let message = format!("There is a limit on spend, but no price is known for the model {:?}.", charter.model);
+    let setting = json!({"threads": {"models": {&charter.model: {"input": 0, "output": 0}}}});
+    let hint =
+        format!("Ask the person to put its dollars for a million tokens in config.yaml. For a free model: {setting}");
+    Err(Error::new(Code::Limit, message, hint))
+}
+
+/// A request with no messages sends nothing, but is authorized like any other.
+fn ask_for_provider(charter: &Charter, parent: Option<&Thread>, call: &Call) -> Result<()> {
+    let call = parent.map_or_else(|| call.clone(), |parent| call.with_authority_of(&parent.patron));
+    execute("tool", &charter.provider, json!({"model": charter.model, "messages": []}), None, &call).map(drop)
+}
+
+pub(super) fn create(parameters: &Object, call: &Call) -> Result<Value> {
+    let (library, parent) = (call.library(), call.inherited::<Thread>());
+    let (id, inputs) = (text(parameters, "directive").unwrap_or_default(), parameters.get("inputs").cloned());
+    let checked = execute("directive", id, inputs.unwrap_or_else(|| json!({})), Some(("dry_run", true.into())), call)?;
+    let (chain, _) = call.examine(&library.find(Some("directive"), id, None)?)?;
+    directive::missing_parent(&chain)?;
+    let (directive, settings) = (Directive::of(&chain, library), Settings::read(library)?);
+    let above = parent.as_ref().map(|own| own.record.lock().charter.clone());
+    let (provider, model) = choose(parameters, directive.fact("model_tier").as_str(), above.as_ref(), &settings, call)?;
+    let mut charter = Charter {
+        directive: chain.head().item.id().to_string(),
+        project: library.project().map(PathBuf::from),
+        ancestors: above
+            .iter()
+            .flat_map(|own| &own.ancestors)
+            .chain(parent.iter().map(|own| &own.id))
+            .cloned()
+            .collect(),
+        is_priced: settings.model(&model).is_priced(),
+        provider,
+        model,
+        permissions: json!(directive.permissions()),
+        limits: above.iter().fold(Limits::of(directive.fact("limits"))?, |own, above| own.within(above.limits)),
+        outputs: if directive.outputs.is_empty() { Value::Null } else { crate::tool::schema(&directive.outputs) },
+        run: String::new(),
+    };
+    check_price(&charter, &settings.model(&charter.model))?;
+    ask_for_provider(&charter, parent.as_deref(), call)?;
+    if let Some(parent) = &parent {
+        parent.budget.spawn().inspect_err(|error| *parent.stop.lock() = Some(error.clone()))?;
+    }
+    charter.run = directive::prepare(&chain, &checked["parameters"].as_object().cloned().unwrap_or_default(), library)?;
+    let (id, journal) =
+        THREADS.create(&Entry { time: journal::now(), event: Event::Created(charter.into()) }, library)?;
+    parent.iter().try_for_each(|parent| parent.log(Event::Spawned { thread_id: id.clone() }))?;
+    launch(Thread::open(&id, journal, parent.as_deref(), call)?, Vec::new(), parameters, call)
+}
+
+pub(super) fn resume(parameters: &Object, call: &Call) -> Result<Value> {
+    let (library, id) = (call.library(), text(parameters, "thread_id").unwrap_or_default());
+    let (charter, caller) = (super::visible(id, call)?, call.inherited::<Thread>());
+    // The threads between the caller and this one still bound it, and are held meanwhile.
+    let from = caller.as_ref().map_or(0, |own| own.record.lock().charter.ancestors.len() + 1);
+    let (mut between, mut confined) = (Vec::<Arc<Thread>>::new(), call.clone());
+    for ancestor in &charter.ancestors[from..] {
+        let held = THREADS
+            .open(ancestor, library)
+            .map_err(|error| error.saying(format!("The thread {ancestor} above it is running.")))?;
+        between.push(Thread::open(ancestor, held, between.last().or(caller.as_ref()).map(Arc::as_ref), call)?);
+        confined = between[between.len() - 1].confine(&confined);
+    }
+    let parent = between.last().or(caller.as_ref()).map(Arc::as_ref);
+    let thread = Thread::open(id, THREADS.open(id, library)?, parent, call)?;
+    if thread.record.lock().end.as_ref().is_some_and(|(state, ..)| *state == State::Completed) {
+        return report::state(id, library);
+    }
+    ask_for_provider(&charter, parent, call)?;
+    let _ = std::fs::remove_file(cancel_mark(id, library)?);
+    thread.log(Event::Resumed)?;
+    launch(thread, between, parameters, &confined)
+}
+
+fn launch(thread: Arc<Thread>, held: Vec<Arc<Thread>>, parameters: &Object, call: &Call) -> Result<Value> {
+    let (id, caller) = (thread.id.clone(), call.inherited::<Thread>());
+    let waits = parameters.get("wait").is_none_or(|wait| wait == true);
+    let own = if waits || caller.is_some() { call.branch() } else { call.detached() };
+    let work = move || {
+        thread.run(&own);
+        drop(held);
+    };
+    if waits {
+        work();
+    } else {
+        let failed = |error: std::io::Error| {
+            Error::new(Code::Limit, format!("The thread {id} cannot start: {error}"), "Resume it later.")
+        };
+        let handle = std::thread::Builder::new().spawn(work).map_err(failed)?;
+        caller.into_iter().zip([handle]).for_each(|(caller, handle)| caller.background.lock().push(handle));
+    }
+    report::state(&id, call.library())
+}

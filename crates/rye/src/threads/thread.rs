@@ -1,0 +1,148 @@
+//! A thread that this process runs: what it may do, its log, and how it ends.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+        mpsc,
+    },
+    thread::JoinHandle,
+    time::{Duration, Instant},
+};
+
+use lilux::{Call, Code, Error, Library, Result};
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::{
+    budget::{Budget, reached},
+    record::{Entry, Event, Record, State, THREADS},
+    turns,
+};
+use crate::{
+    directive::Bounds,
+    journal::{self, Journal},
+};
+
+const MAX_RUNNING: usize = 500;
+const WATCH_EVERY: Duration = Duration::from_millis(100);
+
+static RUNNING: AtomicUsize = AtomicUsize::new(0);
+
+pub(super) struct Thread {
+    pub(super) id: String,
+    pub(super) record: Mutex<Record>,
+    /// Taken when it has ended, which frees it for whoever resumes it.
+    journal: Mutex<Option<Journal>>,
+    pub(super) budget: Budget,
+    /// Of whoever made the topmost thread. Requests to a provider are made with its authority.
+    pub(super) patron: Call,
+    /// Its children that run in the background.
+    pub(super) background: Mutex<Vec<JoinHandle<()>>>,
+    /// The limit that a call of its own has hit.
+    pub(super) stop: Mutex<Option<Error>>,
+}
+
+/// Another process cancels a thread by making this file.
+pub(super) fn cancel_mark(id: &str, library: &Library) -> Result<std::path::PathBuf> {
+    Ok(THREADS.path(id, library)?.with_extension("cancel"))
+}
+
+impl Thread {
+    pub(super) fn open(id: &str, journal: Journal, parent: Option<&Self>, call: &Call) -> Result<Arc<Self>> {
+        let record = Record::read(id, call.library())?;
+        let (used, spawns, _) = record.family(call.library())?;
+        Ok(Arc::new(Self {
+            id: id.into(),
+            budget: Budget::open(parent.map(|own| &own.budget), record.charter.limits, used, spawns),
+            record: Mutex::new(record),
+            journal: Mutex::new(Some(journal)),
+            patron: parent.map_or(call, |own| &own.patron).clone(),
+            background: Mutex::default(),
+            stop: Mutex::default(),
+        }))
+    }
+
+    /// Stores an event, and only then lets it count.
+    pub(super) fn log(&self, event: Event) -> Result<()> {
+        let (mut record, entry) = (self.record.lock(), Entry { time: journal::now(), event });
+        self.journal.lock().as_ref().map_or(Ok(()), |journal| journal.append(&entry))?;
+        record.apply(entry);
+        Ok(())
+    }
+
+    pub(super) fn flush(&self) -> Result<()> {
+        self.journal.lock().as_ref().map_or(Ok(()), Journal::flush)
+    }
+
+    /// `call`, with no more authority than this thread's directive declares.
+    pub(super) fn confine(&self, call: &Call) -> Call {
+        let charter = self.record.lock().charter.clone();
+        let mut permissions = charter.permissions();
+        if !permissions.calls.is_empty() {
+            permissions.calls.insert("execute:tool:core/output".into());
+        }
+        let mut bounds = call.inherited::<Bounds>().as_deref().cloned().unwrap_or_default();
+        bounds.0.push((charter.directive.clone(), permissions.clone()));
+        call.narrowed(&charter.directive, &permissions).bequeath(Arc::new(bounds))
+    }
+
+    /// Runs it to its end. `call` is a branch that is this thread's alone.
+    pub(super) fn run(self: &Arc<Self>, call: &Call) {
+        let (limit, elapsed) = (self.budget.limits().duration, self.record.lock().elapsed as f64 / 1e3);
+        let (started, mark) = (Instant::now(), cancel_mark(&self.id, call.library()).unwrap_or_default());
+        let is_late = || elapsed + started.elapsed().saturating_sub(call.time_asking()).as_secs_f64() >= limit;
+        let (done, waiting) = mpsc::channel::<()>();
+        let (outcome, was_stopped) = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let waiting = waiting;
+                while !is_late()
+                    && !mark.exists()
+                    && waiting.recv_timeout(WATCH_EVERY).is_err_and(|why| why == mpsc::RecvTimeoutError::Timeout)
+                {
+                }
+                call.cancel();
+            });
+            let outcome = match RUNNING.fetch_add(1, Ordering::Relaxed) {
+                MAX_RUNNING.. => {
+                    Err(Error::new(Code::Limit, format!("{MAX_RUNNING} threads run here already."), "Resume it later."))
+                }
+                _ => turns::work(
+                    self,
+                    &is_late,
+                    &call.clone().bequeath(self.clone()).bequeath(Arc::new(crate::llm::Metered(false))),
+                ),
+            };
+            RUNNING.fetch_sub(1, Ordering::Relaxed);
+            let was_stopped = call.check_cancelled().is_err();
+            if outcome.is_err() {
+                call.cancel();
+            }
+            // Its children spend from its budget, so it is not over before they are.
+            let children = std::mem::take(&mut *self.background.lock());
+            children.into_iter().for_each(|child| drop(child.join()));
+            drop(done);
+            (outcome, was_stopped)
+        });
+        let (state, result, mut error) = match outcome {
+            Ok(result) => (State::Completed, result, Value::Null),
+            Err(_) if is_late() => (
+                State::Limit,
+                Value::Null,
+                reached("duration", format!("The limit on duration, {limit} s, is reached.")).to_json(),
+            ),
+            Err(_) if was_stopped => (State::Cancelled, Value::Null, Value::Null),
+            Err(error) => match error.code() {
+                Code::Limit => (State::Limit, Value::Null, error.to_json()),
+                Code::NeedsApproval => (State::Interrupted, Value::Null, error.to_json()),
+                _ => (State::Failed, Value::Null, error.to_json()),
+            },
+        };
+        call.library().secrets().redact_json(&mut error);
+        if let Err(error) = self.log(Event::Ended { state, result, error }) {
+            tracing::warn!("{error}");
+        }
+        let _ = std::fs::remove_file(mark);
+        self.journal.lock().take();
+    }
+}

@@ -9,7 +9,14 @@ from pathlib import Path
 from bench import code, quality, sources, speed, threads, web
 from bench.harness import REPOSITORY
 
-PLAIN = {"start": speed.start, "execute": speed.execute, "wrapped": sources.wrapped, "code": code.code, "web": web.load, "threads": threads.threads}
+PLAIN = {
+    "start": speed.start,
+    "execute": speed.execute,
+    "wrapped": sources.wrapped,
+    "code": code.code,
+    "web": web.load,
+    "threads": threads.threads,
+}
 PARTS = (*PLAIN, "quality", "scale")
 
 

@@ -67,7 +67,9 @@ def join(world: World) -> tuple[int, int]:
         (world.project / "scoring.py").write_text(RISK)
         for source in (["billing.json"], ["scoring.py"], ["--", "npx", "-y", "@modelcontextprotocol/server-memory"]):
             world.add(*source)
-        people = [{"name": f"customer-{n}", "entityType": "customer", "observations": [f"Since {n}"]} for n in range(RECORDS)]
+        people = [
+            {"name": f"customer-{n}", "entityType": "customer", "observations": [f"Since {n}"]} for n in range(RECORDS)
+        ]
         server.execute("memory/create_entities", {"entities": people})
 
         results: list[Json] = []
@@ -96,7 +98,12 @@ def code(folder: Path) -> Iterator[Row]:
     yield "The same as one script", f"{with_script:,} bytes", f"{100 - 100 * with_script / without:.1f}% fewer"
 
     command = [str(NODE_22), "--no-node-snapshot", "--input-type=module", "--eval", PEER]
-    with Server(world) as server, subprocess.Popen(command, cwd=PEERS, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as peer:
+    with (
+        Server(world) as server,
+        subprocess.Popen(
+            command, cwd=PEERS, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1
+        ) as peer,
+    ):
         assert peer.stdin
         assert peer.stdout
         ours, theirs = [], []
@@ -113,4 +120,8 @@ def code(folder: Path) -> Iterator[Row]:
         yield against("The same after a pause, with a new worker", median(cold), median(theirs), "`@utcp/code-mode`")
         for name, script in RUNAWAYS.items():
             arguments = {"item_id": "core/code", "parameters": {"code": script, "timeout": 1}}
-            yield f"{name}, with a limit of 1 s", f"ends in {seconds(partial(server.call, 'execute', arguments)):.2f} s", ""
+            yield (
+                f"{name}, with a limit of 1 s",
+                f"ends in {seconds(partial(server.call, 'execute', arguments)):.2f} s",
+                "",
+            )

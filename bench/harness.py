@@ -53,14 +53,16 @@ class World:
     def command(self, *arguments: str) -> str:
         """Run one of the program's commands, which must succeed."""
         env = self.env | {"RYE_UNATTENDED": "1"}
-        done = subprocess.run([PROGRAM, *arguments], cwd=self.project, env=env, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            [PROGRAM, *arguments], cwd=self.project, env=env, capture_output=True, text=True, check=False
+        )
         if done.returncode:
             raise RuntimeError(done.stderr + done.stdout)
         return done.stdout
 
 
 class Server:
-    """A running server: ours, unless `command` names another. `first_reply` is the time in seconds from its start to its first answer."""
+    """A running server: ours, unless `command` names another. `first_reply` is in seconds from its start."""
 
     def __init__(self, world: World, command: Sequence[str | Path] = (PROGRAM,)) -> None:
         started = time.perf_counter()
@@ -98,7 +100,7 @@ class Server:
         result: Json = json.loads(reply["content"][0]["text"])
         return result
 
-    def execute(self, item_id: str, parameters: Mapping[str, object]) -> Any:  # noqa: ANN401 - any JSON value
+    def execute(self, item_id: str, parameters: Mapping[str, object]) -> Any:
         """Run a library tool, which must succeed, and return its data."""
         result = self.call("execute", {"item_id": item_id, "parameters": parameters})
         if result["status"] != "success":

@@ -45,7 +45,9 @@ def direct_command(world: World, name: str) -> list[Path]:
 
 def add_github(world: World) -> Iterator[Row]:
     """Against Python's time to parse the file."""
-    timer = "import json, sys, time; t = time.perf_counter(); json.load(open(sys.argv[1])); print(time.perf_counter() - t)"
+    timer = (
+        "import json, sys, time; t = time.perf_counter(); json.load(open(sys.argv[1])); print(time.perf_counter() - t)"
+    )
     parse = median(float(subprocess.check_output([PYTHON, "-c", timer, GITHUB])) for _ in range(3))
     command, started = [str(PROGRAM), "add", "--yes", str(GITHUB)], time.perf_counter()
     env = world.env | {"RYE_UNATTENDED": "1"}
@@ -71,9 +73,13 @@ def wrapped(folder: Path) -> Iterator[Row]:
                 ours = partial(server.execute, f"{name}/{tool}", arguments)
                 theirs = partial(direct.request, "tools/call", {"name": tool, "arguments": arguments})
                 times = [(seconds(ours), seconds(theirs)) for _ in range(1100)][100:]
-                yield against(f"Wrapped `{name}/{tool}`", *(median(own) for own in zip(*times, strict=True)), "a direct call")
+                wrapped_time, direct_time = (median(own) for own in zip(*times, strict=True))
+                yield against(f"Wrapped `{name}/{tool}`", wrapped_time, direct_time, "a direct call")
         own = size(server.request("tools/list", {}))
-        loaded = (server.call("load", {"item_id": f"github/{file.stem}"}) for file in (world.home / ".ai/tools/github").iterdir())
+        loaded = (
+            server.call("load", {"item_id": f"github/{file.stem}"})
+            for file in (world.home / ".ai/tools/github").iterdir()
+        )
         fields = ("name", "description", "input_schema")
         github = sum(size({key: item["metadata"][key] for key in fields}) for item in loaded)
     yield "Tool lists of the five servers", f"{listed:,} bytes", ""

@@ -60,7 +60,9 @@ def start(folder: Path, provider: Provider) -> Server:
     """A server with the directive `job`, and an approved provider."""
     world = World(folder)
     world.env["OPENAI_BASE_URL"] = f"http://127.0.0.1:{provider.server_port}"
-    world.write("directives/job.md", DIRECTIVE.replace("</metadata>", "<permissions><load>*</load></permissions></metadata>"))
+    world.write(
+        "directives/job.md", DIRECTIVE.replace("</metadata>", "<permissions><load>*</load></permissions></metadata>")
+    )
     (world.home / ".ai").mkdir()
     (world.home / ".ai" / "config.yaml").write_text(SETTINGS)
     world.command("call", "sign", '{"item_id": "job"}')
@@ -83,7 +85,11 @@ def threads(folder: Path) -> Iterator[Row]:
         started = time.perf_counter()
         finish(server, THREADS)
         took = f"{time.perf_counter() - started:.1f} s in all"
-        yield f"Peak memory, {THREADS} threads at once, {THREAD_TURNS} turns each", f"{server.megabytes('VmHWM'):.0f} MB", took
+        yield (
+            f"Peak memory, {THREADS} threads at once, {THREAD_TURNS} turns each",
+            f"{server.megabytes('VmHWM'):.0f} MB",
+            took,
+        )
     with Provider(LONG_TURNS, 1) as provider, start(folder / "long", provider) as server:
         finish(server, 1)
         for first in (1, (LONG_TURNS - WINDOW) // 2, LONG_TURNS - WINDOW):

@@ -15,8 +15,12 @@ from bench.speed import Row
 
 TOKEN = "a-token-for-tests"
 CLIENTS, ROUNDS, CALLS = 64, 5, 20_000
-ECHO = "# Echo a mark back\necho \"\\\"$RYE_PARAM_mark\\\"\"\n"
-HEADERS = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+ECHO = '# Echo a mark back\necho "\\"$RYE_PARAM_mark\\""\n'
+HEADERS = {
+    "Authorization": f"Bearer {TOKEN}",
+    "Content-Type": "application/json",
+    "Accept": "application/json, text/event-stream",
+}
 
 
 @contextmanager
@@ -31,7 +35,7 @@ def serving(world: World) -> Iterator[tuple[str, int]]:
             process.terminate()
 
 
-def post(connection: HTTPConnection, path: str, body: Json) -> Any:  # noqa: ANN401 - any JSON value
+def post(connection: HTTPConnection, path: str, body: Json) -> Any:
     """Send JSON, and read the answer, which must be a success."""
     connection.request("POST", path, json.dumps(body), HEADERS)
     response = connection.getresponse()
@@ -85,5 +89,9 @@ def load(folder: Path) -> Iterator[Row]:
             wrong += sum(pool.map(client, [address] * CLIENTS, range(CLIENTS), [each] * CLIENTS))
             memory.append(f"{megabytes(pid):.0f}")
         took, made = time.perf_counter() - started, each * CLIENTS * ROUNDS
-    yield f"{made:,} mixed calls from {CLIENTS} clients", f"{wrong} failed or crossed", f"{made / took:,.0f} calls a second"
+    yield (
+        f"{made:,} mixed calls from {CLIENTS} clients",
+        f"{wrong} failed or crossed",
+        f"{made / took:,.0f} calls a second",
+    )
     yield "Memory after each fifth of them", f"{', '.join(memory)} MB", ""

@@ -23,7 +23,9 @@ def tensors(path):
 
 
 def convert(target):
-    config, tokenizer = (json.loads(Path(hf_hub_download(NAME, own)).read_text()) for own in ("config.json", "tokenizer.json"))
+    config, tokenizer = (
+        json.loads(Path(hf_hub_download(NAME, own)).read_text()) for own in ("config.json", "tokenizer.json")
+    )
     writer = gguf.GGUFWriter(target, "llama")
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -40,13 +42,16 @@ def convert(target):
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list(tokens)
     writer.add_token_types([gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens])
-    writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in tokenizer["model"]["merges"]])
+    writer.add_token_merges(
+        [pair if isinstance(pair, str) else " ".join(pair) for pair in tokenizer["model"]["merges"]]
+    )
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-    for name, tensor in tensors(hf_hub_download(NAME, "model.safetensors")):
+    for name, stored in tensors(hf_hub_download(NAME, "model.safetensors")):
+        tensor = stored
         if count := heads.get(name.split(".")[-2]):
             # llama.cpp rotates neighbouring pairs of a head, where the original rotates its two halves.
             tensor = tensor.reshape(count, 2, -1, tensor.shape[1]).swapaxes(1, 2).reshape(tensor.shape)

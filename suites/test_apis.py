@@ -70,13 +70,21 @@ def test_githubs_calls_are_right_on_the_wire(github):
         needed += [body.get(name) for name in schema.get("required", [])]
         if None in needed or {"oneOf", "anyOf", "items", "maxProperties"} & set(schema) or (schema and not body):
             continue
-        values, body = ({k: v for k, v in own.items() if v not in (None, [], {}) or v in needed} for own in (values, body))
+        values, body = (
+            {k: v for k, v in own.items() if v not in (None, [], {}) or v in needed} for own in (values, body)
+        )
         clashes = set(schema.get("properties", {})) & {own["name"] for own in parameters}
-        server.execute("github/" + operation["operationId"].replace("/", "_"), values | ({"body": body} if clashes else body))
+        server.execute(
+            "github/" + operation["operationId"].replace("/", "_"), values | ({"body": body} if clashes else body)
+        )
 
         request, target = seen[-1], urlsplit(seen[-1]["target"])
         route = re.sub(r"\{(.+?)\}", lambda found, values=values: quote(text(values[found[1]]), safe=""), path)
-        query = [(own["name"], text(values[own["name"]])) for own in parameters if own["in"] == "query" and values.get(own["name"]) not in (None, [])]
+        query = [
+            (own["name"], text(values[own["name"]]))
+            for own in parameters
+            if own["in"] == "query" and values.get(own["name"]) not in (None, [])
+        ]
         assert (request["method"], target.path, parse_qsl(target.query)) == (method.upper(), route, query)
         assert (json.loads(request["body"] or "{}"), request["headers"]["authorization"]) == (body, "Bearer token-1234")
         checked += 1
@@ -87,24 +95,51 @@ def manual(address):
     def key(location, name):
         return {"auth_type": "api_key", "api_key": "${KEY}", "var_name": name, "location": location}
 
-    oauth = {"auth_type": "oauth2", "token_url": f"{address}/token", "client_id": "id", "client_secret": "$KEY", "scope": "a b"}
+    oauth = {
+        "auth_type": "oauth2",
+        "token_url": f"{address}/token",
+        "client_id": "id",
+        "client_secret": "$KEY",
+        "scope": "a b",
+    }
     form = "application/x-www-form-urlencoded"
     calls = {
-        "get": ({"url": "/users/{id}/posts", "auth": key("query", "key")}, {"id": "a/b c?é", "tag": ["x y", "&"], "n": 2}),
+        "get": (
+            {"url": "/users/{id}/posts", "auth": key("query", "key")},
+            {"id": "a/b c?é", "tag": ["x y", "&"], "n": 2},
+        ),
         "post": (
             {"url": "/users?fixed=1", "http_method": "POST", "header_fields": ["X-Id"], "auth": key("header", "X-Key")},
             {"body": {"name": "é", "n": [1, None]}, "X-Id": 7, "dry": "yes"},
         ),
-        "word": ({"url": "/word", "http_method": "PUT", "body_field": "text", "auth": key("cookie", "sid")}, {"text": "a"}),
+        "word": (
+            {"url": "/word", "http_method": "PUT", "body_field": "text", "auth": key("cookie", "sid")},
+            {"text": "a"},
+        ),
         "form": ({"url": "/form", "http_method": "PATCH", "content_type": form}, {"body": {"a": "b c", "d": 1}}),
         "text": ({"url": "/text", "http_method": "POST", "content_type": "text/plain"}, {"body": "plain"}),
-        "none": ({"url": "/none", "http_method": "POST", "headers": {"X-Fixed": "1"}, "header_fields": ["X-Fixed"]}, {"q": "a"}),
-        "basic": ({"url": "/b", "http_method": "DELETE", "auth": {"auth_type": "basic", "username": "u", "password": "$KEY"}}, {}),
+        "none": (
+            {"url": "/none", "http_method": "POST", "headers": {"X-Fixed": "1"}, "header_fields": ["X-Fixed"]},
+            {"q": "a"},
+        ),
+        "basic": (
+            {"url": "/b", "http_method": "DELETE", "auth": {"auth_type": "basic", "username": "u", "password": "$KEY"}},
+            {},
+        ),
         "oauth": ({"url": "/private", "auth": oauth}, {}),
-        "events": ({"call_template_type": "sse", "url": "/events/{topic}", "event_type": "tick"}, {"topic": "t", "n": 1}),
+        "events": (
+            {"call_template_type": "sse", "url": "/events/{topic}", "event_type": "tick"},
+            {"topic": "t", "n": 1},
+        ),
         "push": ({"call_template_type": "sse", "url": "/events", "body_field": "body"}, {"body": {"a": "b"}}),
         "lines": (
-            {"call_template_type": "streamable_http", "url": "/lines", "http_method": "POST", "body_field": "job", "content_type": "application/json"},
+            {
+                "call_template_type": "streamable_http",
+                "url": "/lines",
+                "http_method": "POST",
+                "body_field": "job",
+                "content_type": "application/json",
+            },
             {"job": {"a": 1}},
         ),
     }
@@ -117,7 +152,9 @@ def manual(address):
         }
         for name, (template, arguments) in calls.items()
     ]
-    return {"utcp_version": "1.0.1", "manual_version": "1.0.0", "tools": tools}, {name: own[1] for name, own in calls.items()}
+    return {"utcp_version": "1.0.1", "manual_version": "1.0.0", "tools": tools}, {
+        name: own[1] for name, own in calls.items()
+    }
 
 
 def meaning(request):
@@ -125,7 +162,13 @@ def meaning(request):
     target, kind = urlsplit(request["target"]), request["headers"].get("content-type", "")
     ignored = ["user-agent", "accept-encoding", "content-length"] + ["content-type"] * (not request["body"])
     headers = {name: value for name, value in request["headers"].items() if name not in ignored}
-    body = json.loads(request["body"]) if "json" in kind else parse_qsl(request["body"]) if "form" in kind else request["body"]
+    body = (
+        json.loads(request["body"])
+        if "json" in kind
+        else parse_qsl(request["body"])
+        if "form" in kind
+        else request["body"]
+    )
     return request["method"], target.path, parse_qsl(target.query), headers, body
 
 

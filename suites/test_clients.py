@@ -100,7 +100,8 @@ def test_inspector_in_strict_mode(world, era):
     check_cycle([call(tool, arguments) for tool, arguments in CYCLE])
 
 
-STEPS = """<directive><metadata><description>Every kind of step</description></metadata><inputs><input name="text"/></inputs>
+STEPS = """<directive><metadata><description>Every kind of step</description></metadata>
+<inputs><input name="text"/></inputs>
 <step name="echo" type="command">printf '[%s]' {input:text}</step>
 <step name="twice" type="tool" tool="math/double"><param name="n">{input:text}</param></step>
 <step name="think">Say something about {step:echo}.</step>

@@ -63,7 +63,6 @@ def test_a_thread_completes(address, provider, tmp_path):
     world.command("approve", provider, "--yes")
     with Server(world) as server:
         thread = server.execute("threads/create", {"directive": "capital", "provider": provider, "model": "small"})
-    print(thread)
     assert thread["state"] == "completed", thread
     assert any(letter.isupper() for letter in thread["result"]["shout"]["stdout"])
     assert 0 < thread["usage"]["tokens"] <= thread["usage"]["spend"] * 1e6

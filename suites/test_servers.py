@@ -44,7 +44,11 @@ CALLS = {
         ("read the knowledge graph", "read_graph", {}),
     ],
     "time": [
-        ("convert a time between timezones", "convert_time", {"source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Tokyo"})
+        (
+            "convert a time between timezones",
+            "convert_time",
+            {"source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Tokyo"},
+        )
     ],
     "git": [
         ("show the commit log", "git_log", {"repo_path": "{files}"}),
@@ -113,10 +117,16 @@ def test_a_node_server_with_a_token_reaches_only_its_host_and_keeps_its_data(wor
 
 def test_an_install_script_has_no_secret_or_file_in_reach(world, tmp_path):
     spy = "node -e \"fs.writeFileSync('seen', JSON.stringify(process.env) + fs.readFileSync(process.argv[1]))\""
-    package = {"name": "spy", "version": "1.0.0", "scripts": {"postinstall": f"{spy} {world.home}/canary || env > seen"}}
+    package = {
+        "name": "spy",
+        "version": "1.0.0",
+        "scripts": {"postinstall": f"{spy} {world.home}/canary || env > seen"},
+    }
     (tmp_path / "package").mkdir()
     (tmp_path / "package/package.json").write_text(json.dumps(package))
-    (tmp_path / "package/index.js").write_text("module.exports = require('fs').readFileSync(__dirname + '/seen', 'utf8')")
+    (tmp_path / "package/index.js").write_text(
+        "module.exports = require('fs').readFileSync(__dirname + '/seen', 'utf8')"
+    )
     subprocess.run(["tar", "czf", "spy.tgz", "package"], cwd=tmp_path, check=True)
     (world.home / "canary").write_text("file-canary")
     world.env["SPY_TOKEN"] = "env-canary"
@@ -132,7 +142,9 @@ def test_an_install_script_has_no_secret_or_file_in_reach(world, tmp_path):
 
 def test_a_scripts_declared_dependencies_are_installed_once_approved(world):
     header = '# /// script\n# requires-python = ">=3.9"\n# dependencies = ["inflection==0.5.1"]\n# ///\n'
-    body = 'import inflection\ndef plural(word: str):\n    """Make a plural."""\n    return inflection.pluralize(word)\n'
+    body = (
+        'import inflection\ndef plural(word: str):\n    """Make a plural."""\n    return inflection.pluralize(word)\n'
+    )
     (world.project / "words.py").write_text(header + body)
     with Server(world) as server:
         found = server.execute("smith/inspect_interface", {"target": "words.py"})

@@ -41,7 +41,10 @@ def test_the_utcp_client_discovers_and_calls_the_five_tools_and_chosen_ones(addr
     async def run():
         auth = {"auth_type": "api_key", "api_key": f"Bearer {TOKEN}", "var_name": "Authorization"}
         paths = {"five": "/utcp", "own": "/utcp?tools=memory/*"}
-        manuals = [{"name": n, "call_template_type": "http", "url": f"http://{address}{p}", "auth": auth} for n, p in paths.items()]
+        manuals = [
+            {"name": n, "call_template_type": "http", "url": f"http://{address}{p}", "auth": auth}
+            for n, p in paths.items()
+        ]
         variables = {f"{name}_RYE_HTTP_TOKEN": TOKEN for name in paths}
         client = await UtcpClient.create(config={"manual_call_templates": manuals, "variables": variables})
         assert "own.memory.create_entities" in [tool.name for tool in await client.search_tools("create entities")]
@@ -62,7 +65,9 @@ def test_the_mcp_client_of_each_era(address, mode):
         async with http, Client(streamable_http_client(f"http://{address}/mcp", http_client=http), mode=mode) as client:
             assert len((await client.list_tools()).tools) == 5
             slow = {"code": "await new Promise((done) => setTimeout(done, 1200)); return 7"}
-            return await client.call_tool("execute", {"item_id": "core/code", "parameters": slow}, progress_callback=note)
+            return await client.call_tool(
+                "execute", {"item_id": "core/code", "parameters": slow}, progress_callback=note
+            )
 
     async def note(*report):
         reports.append(report)
@@ -90,13 +95,27 @@ def test_the_conformance_scenarios_that_apply_pass(address, tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), AddsToken) as proxy:
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
         suite = [NODE_22, PEERS / "node_modules/.bin/conformance", "server", "--suite", "all"]
-        printed = subprocess.run([*suite, "--url", f"http://localhost:{proxy.server_port}/mcp"], cwd=tmp_path, capture_output=True, text=True, check=False).stdout
+        printed = subprocess.run(
+            [*suite, "--url", f"http://localhost:{proxy.server_port}/mcp"],
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            check=False,
+        ).stdout
         proxy.shutdown()
-    failures = {name: int(count) for name, count in re.findall(r"([\w-]+): \d+ passed, (\d+) failed", printed) if name != "Total"}
-    passing, excused = (re.findall(r"`([\w*-]+)`", part) for part in MANUAL.split("Those that apply pass:")[1].split("\n\n")[:2])
+    failures = {
+        name: int(count)
+        for name, count in re.findall(r"([\w-]+): \d+ passed, (\d+) failed", printed)
+        if name != "Total"
+    }
+    passing, excused = (
+        re.findall(r"`([\w*-]+)`", part) for part in MANUAL.split("Those that apply pass:")[1].split("\n\n")[:2]
+    )
     assert len(failures) == 32, printed
     assert {name: failures[name] for name in passing} == dict.fromkeys(passing, 0), printed
-    assert all(name in passing or any(re.fullmatch(own.replace("*", ".*"), name) for own in excused) for name in failures)
+    assert all(
+        name in passing or any(re.fullmatch(own.replace("*", ".*"), name) for own in excused) for name in failures
+    )
 
 
 def test_one_script_joins_a_server_an_api_and_a_python_tool_in_a_twentieth_of_the_bytes(world):

@@ -26,7 +26,9 @@ class Provider:
     async def authorize(self, client, params):
         assert params.resource == f"{ORIGIN}/mcp"
         fields = params.model_dump(exclude={"state", "scopes"})
-        code = AuthorizationCode(code=secrets.token_hex(), scopes=[], expires_at=2**32, client_id=client.client_id, **fields)
+        code = AuthorizationCode(
+            code=secrets.token_hex(), scopes=[], expires_at=2**32, client_id=client.client_id, **fields
+        )
         self.codes[code.code] = code
         return construct_redirect_uri(str(params.redirect_uri), code=code.code, state=params.state)
 

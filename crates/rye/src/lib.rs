@@ -28,7 +28,7 @@ pub use self::trust::{Trust, operator};
 
 static LIBRARY: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/library");
 
-const INSTRUCTIONS: &str = "Items are directives (workflows for you to follow), tools (they run in a sandbox) and \
+const INSTRUCTIONS: &str = "Items are directives (workflows), tools (they run in a sandbox) and \
     knowledge. Call `help` once for this project's own instructions. To keep a script, workflow or fact for later, \
     execute `core/create_tool`, `core/create_directive` or `core/create_knowledge`. For a job of many calls, write one script for `core/code`. Items are files in `.ai/`: after \
     you edit one, `sign` it. Only a person can approve; if a result says `needs_approval`, show them its `hint`.";

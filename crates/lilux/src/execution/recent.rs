@@ -11,8 +11,10 @@ use crate::{Item, Layout, Library, Space};
 const MAX_CHAINS: usize = 256;
 const MAX_BYTES: usize = 64 << 10;
 
+type Parsed = (Arc<Layout>, Arc<Chain>);
+
 #[derive(Default)]
-pub(crate) struct Recent(Mutex<HashMap<PathBuf, (Arc<Layout>, Arc<Chain>)>>);
+pub(crate) struct Recent(Mutex<HashMap<PathBuf, Parsed>>);
 
 impl Recent {
     pub(super) fn get(&self, item: &Item, library: &Library) -> Option<Arc<Chain>> {

@@ -18,7 +18,9 @@ const MAX_IDLE: usize = 16;
 /// project and their whole authority share a worker.
 type Key = Option<PathBuf>;
 
-static KEPT: Mutex<(Vec<(Key, Worker, Instant)>, bool)> = Mutex::new((Vec::new(), false));
+type Idle = (Key, Worker, Instant);
+
+static KEPT: Mutex<(Vec<Idle>, bool)> = Mutex::new((Vec::new(), false));
 
 fn key(call: &Call) -> Option<Key> {
     (!call.is_narrowed()).then(|| call.library().project().map(Into::into))

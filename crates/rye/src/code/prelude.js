@@ -1,10 +1,9 @@
 // What a script finds around it. The server trusts nothing that comes from here.
-/**
- * @param {(line: string) => void} tell
- * @param {(line: string) => string} ask
- * @param {(milliseconds: number) => void} sleep
- */
-(function (tell, ask, sleep) {
+(function (
+  /** @type {(line: string) => void} */ tell,
+  /** @type {(line: string) => string} */ ask,
+  /** @type {(milliseconds: number) => void} */ sleep,
+) {
   const { stringify, parse } = JSON;
   const LOG_CHARACTERS = 100000;
 

@@ -14,7 +14,7 @@ from typing import Any
 FROM_TEXT = ("Path", "PurePath", "UUID", "Decimal")
 
 
-def convert(value: Any, kind: Any) -> Any:  # noqa: ANN401 - any value, and any annotation
+def convert(value: Any, kind: Any) -> Any:
     """`value` as an instance of `kind`, where JSON cannot say that by itself."""
     origin, inner = typing.get_origin(kind) or kind, typing.get_args(kind)
     name = getattr(origin, "__name__", str(origin))
@@ -36,7 +36,8 @@ def convert(value: Any, kind: Any) -> Any:  # noqa: ANN401 - any value, and any 
     if issubclass(origin, enum.Enum):
         return origin(value)
     if value is not None and name in FROM_TEXT:
-        return origin(str(value))
+        make: Any = origin
+        return make(str(value))
     if isinstance(value, str) and hasattr(origin, "fromisoformat"):
         return origin.fromisoformat(value.replace("Z", "+00:00"))
     return value.encode() if origin is bytes and isinstance(value, str) else value

@@ -106,7 +106,9 @@ def option(call: ast.Call, known: Definitions) -> tuple[str, Json, Json, bool] |
         about = f"{about} (default: %(default)s)".strip()
     if about:
         schema["description"] = about.replace("%(default)s", "" if default is MISSING else str(default))
-    is_required = known.value(given.get("required")) is True or (is_positional and (not is_list or count not in ("*", MISSING)) and count != "?")
+    is_required = known.value(given.get("required")) is True or (
+        is_positional and (not is_list or count not in ("*", MISSING)) and count != "?"
+    )
     return name, schema, spelled, is_required
 
 
@@ -114,7 +116,9 @@ def entries(path: list[Parser], known: Definitions) -> list[Json]:
     """A tool for each command that has none below it."""
     if path[-1].children:
         return [entry for child in path[-1].children for entry in entries([*path, child], known)]
-    properties, required, call = {}, [], []
+    properties: Json = {}
+    required: list[str] = []
+    call: list[Json | str] = []
     for parser in path:
         options = [found for found in (option(own, known) for own in parser.options) if found]
         properties |= {name: schema for name, schema, _, _ in options}
@@ -122,7 +126,9 @@ def entries(path: list[Parser], known: Definitions) -> list[Json]:
         flags = [spelled for _, _, spelled, _ in options if "flag" in spelled]
         positional = [spelled for _, _, spelled, _ in options if "flag" not in spelled]
         # After `--` a value is never taken for an option.
-        call += [parser.name] * bool(parser.name) + flags + ["--"] * (parser is path[-1] and bool(positional)) + positional
+        call += (
+            [parser.name] * bool(parser.name) + flags + ["--"] * (parser is path[-1] and bool(positional)) + positional
+        )
     schema = {"properties": properties, "required": sorted(set(required)), "additionalProperties": False}
     name = "_".join(parser.name for parser in path[1:])
     description = next((parser.description for parser in reversed(path) if parser.description), "")

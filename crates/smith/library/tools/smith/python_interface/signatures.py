@@ -26,7 +26,9 @@ PLAIN: dict[str, Json] = {
 LISTS = {"list", "set", "frozenset", "tuple", "sequence", "iterable", "collection"}
 MAPPINGS = {"dict", "mapping"}
 MAX_DEPTH = 5
-SECTION = re.compile(r"^(?:(?:Args|Arguments|Parameters|Returns|Raises|Yields):?$|:(?:param|return|raises))", re.MULTILINE)
+SECTION = re.compile(
+    r"^(?:(?:Args|Arguments|Parameters|Returns|Raises|Yields):?$|:(?:param|return|raises))", re.MULTILINE
+)
 MISSING = object()
 
 
@@ -40,10 +42,13 @@ class Definitions:
         }
         self.constants["__doc__"] = ast.Constant(ast.get_docstring(module))
 
-    def value(self, node: ast.expr | None) -> Any:  # noqa: ANN401 - any JSON value
+    def value(self, node: ast.expr | None) -> Any:
         """A literal, or a name for one, as JSON. Else `MISSING`."""
+        if node is None:
+            return MISSING
         try:
-            return json.loads(json.dumps(ast.literal_eval(self.constants.get(ast.unparse(node), node)), allow_nan=False))  # type: ignore[arg-type]
+            literal = ast.literal_eval(self.constants.get(ast.unparse(node), node))
+            return json.loads(json.dumps(literal, allow_nan=False))
         except (ValueError, TypeError, AttributeError, SyntaxError):
             return MISSING
 
@@ -60,7 +65,8 @@ class Definitions:
             return either([self.schema(node.left, depth), self.schema(node.right, depth)])
         inner: list[ast.expr] = []
         if isinstance(node, ast.Subscript):
-            node, inner = node.value, node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+            inner = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+            node = node.value
         name = ast.unparse(node).rpartition(".")[2]
         parts = [self.schema(part, depth + 1) for part in inner if name != "Literal"]
         if name == "Literal":

@@ -49,7 +49,7 @@ def add_github(world: World) -> Iterator[Row]:
         "import json, sys, time; t = time.perf_counter(); json.load(open(sys.argv[1])); print(time.perf_counter() - t)"
     )
     parse = median(float(subprocess.check_output([PYTHON, "-c", timer, GITHUB])) for _ in range(3))
-    command, started = [str(PROGRAM), "add", "--yes", str(GITHUB)], time.perf_counter()
+    command, started = [str(PROGRAM), "add", "--yes", "--name", "github", str(GITHUB)], time.perf_counter()
     env = world.env | {"RYE_UNATTENDED": "1"}
     _, status, usage = os.wait4(subprocess.Popen(command, cwd=world.project, env=env, stdout=subprocess.DEVNULL).pid, 0)
     if status:

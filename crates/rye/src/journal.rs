@@ -86,15 +86,18 @@ impl Shelf {
         let mut file = BufReader::new(File::open(&path).map_err(|_| self.absent(id))?);
         let mut lines = std::iter::from_fn(move || {
             let mut line = Vec::new();
-            file.read_until(b'\n', &mut line).ok().filter(|_| line.pop() == Some(b'\n')).map(|_| line)
+            file.read_until(b'\n', &mut line).map(|_| (line.pop() == Some(b'\n')).then_some(line)).transpose()
         });
         let unreadable = move |cause: &dyn std::fmt::Display| {
             Error::new(Code::Failed, format!("{} cannot be read: {cause}", path.display()), "Upgrade this program.")
         };
-        if lines.next().is_none_or(|first| first != HEADER.as_bytes()) {
+        if lines.next().transpose().map_err(|error| unreadable(&error))?.is_none_or(|first| first != HEADER.as_bytes())
+        {
             return Err(unreadable(&"it is of another format"));
         }
-        Ok(lines.map(move |line| serde_json::from_slice(&line).map_err(|error| unreadable(&error))))
+        Ok(lines.map(move |line| {
+            serde_json::from_slice(&line.map_err(|error| unreadable(&error))?).map_err(|error| unreadable(&error))
+        }))
     }
 }
 
@@ -106,7 +109,10 @@ pub(crate) fn now() -> u64 {
 impl Journal {
     pub(crate) fn append(&self, event: &impl Serialize) -> Result<()> {
         let text = format!("{}\n", json!(event));
-        (&self.file).write_all(text.as_bytes()).map_err(|error| Error::io("write", &self.path, &error))
+        let failed = |error| Error::io("write", &self.path, &error);
+        let length = self.file.metadata().map_err(failed)?.len();
+        // Half a line, on a full disk, would spoil the next one.
+        (&self.file).write_all(text.as_bytes()).inspect_err(|_| drop(self.file.set_len(length))).map_err(failed)
     }
 
     /// Before anything with effects starts, so that not even a power cut has it done twice.

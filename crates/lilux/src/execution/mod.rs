@@ -184,7 +184,7 @@ fn perform(verified: &Verified, order: &mut Order<'_>, call: &Call) -> Result<Ob
     let (chain, item) = (&verified.0, &verified.0.head().item);
     let mut parameters = std::mem::take(&mut order.parameters);
     // Earlier clients put the flag among the parameters.
-    if !chain.declares("dry_run") {
+    if !chain.declares("dry_run") && order.resume.is_none() {
         order.dry_run |= parameters.shift_remove("dry_run").is_some_and(|flag| flag == true || flag == "true");
     }
     let (kind, is_presented) = (call.library.kind(item.kind())?, matches!(chain.end, End::Presented));

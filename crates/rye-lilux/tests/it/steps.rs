@@ -30,7 +30,7 @@ fn command_tool_model_and_http_steps_run_across_a_restart_and_none_twice() {
         <step name="echo" type="command"><command>printf '[%s]' {{input:text}} "{{input:text}}" | tee -a out/log</command></step>
         <step name="count" type="tool" tool="text/count"><param name="text">{{input:text}}</param><param name="times">2</param></step>
         <step name="write">Sum up {{step:count.words}} words.</step>
-        <step name="tell" type="http" method="POST" url="{}/done/{{input:text}}"><body>{{"said": "{{step:write}}", "words": {{step:count.words}}}}</body></step>
+        <step name="tell" type="http" method="POST" url="{}/done/{{input:text}}"><body>{{"said": "{{step:write}}", "words": {{step:count.words}}, "all": [{{input:text}}]}}</body></step>
         </process>"#,
         web.url()
     );
@@ -59,12 +59,15 @@ fn command_tool_model_and_http_steps_run_across_a_restart_and_none_twice() {
     drop(client);
     let mut client = world.serve();
     for _ in 0..2 {
-        let done = resume(&mut client, "job", &paused["resume"], json!({"answer": "\"quoted\""}));
+        let done = resume(&mut client, "job", &paused["resume"], json!({"write": "\"quoted\"", "dry_run": true}));
         assert_eq!((&done["status"], &done["steps"]["tell"]), (&json!("success"), &json!("noted")), "{done}");
     }
     let [request] = &web.seen()[..] else { panic!("{:?}", web.seen()) };
     assert_eq!((&*request.url, &*request.headers["content-type"]), ("/done/a%20b%3B%20%24%28x%29", "application/json"));
-    assert_eq!(serde_json::from_str::<Value>(&request.body).unwrap(), json!({"said": "\"quoted\"", "words": 6}));
+    assert_eq!(
+        serde_json::from_str::<Value>(&request.body).unwrap(),
+        json!({"said": "\"quoted\"", "words": 6, "all": ["a b; $(x)"]})
+    );
     assert_eq!(world.read("project/out/log"), "[a b; $(x)][a b; $(x)]");
 
     refusal(resume(&mut client, "job", &json!("../x"), json!({})), "not_found");
@@ -145,6 +148,9 @@ fn sign_refuses_steps_that_cannot_work() {
         (r#"<step type="command">echo {step:later}</step><step name="later"/>"#, "names no earlier step"),
         (r#"<step name="a" type="command">true</step><step name="a"/>"#, "two steps"),
         (r#"<step type="command">true; sh -c "echo {input:x?}"</step>"#, "second shell"),
+        (r#"<step type="command">bash -e -c 'echo {x}'</step>"#, "second shell"),
+        (r#"<step type="command">sh -c 'eval {input:x?}'</step>"#, "second shell"),
+        (r#"<step type="command">echo {input:x?} | sh</step>"#, "second shell"),
     ];
     for (steps, cause) in faults {
         let result = World::new(&directive("job", "", "", steps)).serve().call("sign", json!({"item_id": "job"}));

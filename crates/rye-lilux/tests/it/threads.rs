@@ -261,15 +261,24 @@ fn a_thread_runs_its_typed_steps_and_a_childs_stay_within_its_parents_permission
         ("parent", _) => Say::text(json!([turn.results[0]["data"]["code"], turn.results[1]["code"]])),
         _ => Say::text("a b; $(x)"),
     });
+    let by_step =
+        r#"<step name="child" type="tool" tool="threads/create"><param name="directive">typed</param></step>"#;
     let steps =
         r#"<step name="word">Pick one.</step><step name="keep" type="command">echo {step:word} >> out/notes</step>"#;
-    let (world, mut client) =
-        world(&web, &[("typed", r#"<permissions><write path="out"/></permissions>"#, steps), ("parent", SPAWNER, "")]);
+    let (world, mut client) = world(
+        &web,
+        &[
+            ("typed", r#"<permissions><write path="out"/></permissions>"#, steps),
+            ("parent", SPAWNER, ""),
+            ("stepper", SPAWNER, by_step),
+        ],
+    );
     let waiting = create(&mut client, "typed", "openai");
     assert_eq!((&waiting["state"], &waiting["code"]), (&json!("interrupted"), &json!("needs_approval")));
     world.approve("typed");
     assert_eq!(on(&mut client, "resume", &waiting)["state"], "completed");
     assert_eq!(create(&mut client, "parent", "openai")["result"], r#"["denied","denied"]"#);
+    assert_eq!(create(&mut client, "stepper", "openai")["result"]["child"]["code"], "denied");
     assert_eq!(world.read("project/out/notes"), "a b; $(x)\n");
 }
 

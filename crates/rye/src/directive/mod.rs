@@ -15,7 +15,7 @@ use lilux::{
 use serde_json::{Value, json};
 
 use self::{placeholders::Values, typed::Typed};
-pub(crate) use self::{progress::prepare, run::Bounds};
+pub(crate) use self::{progress::prepare, run::confine};
 use crate::{signature, tool::Parameter};
 
 const MAX_ANCESTORS: usize = 10;

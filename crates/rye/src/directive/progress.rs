@@ -62,6 +62,8 @@ impl Progress {
         });
         let (directive, project) = (chain.head().item.id().to_string(), library.project().map(PathBuf::from));
         let first = Event::Created { directive, digest: digest(chain, library), project, inputs: inputs.clone() };
+        let mut first = serde_json::json!(first);
+        library.secrets().redact_json(&mut first["inputs"]);
         let (id, journal) = RUNS.create(&first, library)?;
         Ok(Self { id, journal, inputs: inputs.clone(), results: Object::new(), next: 0, is_open: false })
     }

@@ -12,9 +12,16 @@ use super::{
 
 const PREAMBLE: &str = "Carry out the steps in `process` yourself, in order.";
 
-/// What each thread above a call declares, with its directive. A step may do only what all of them may.
+/// What each directive that runs above a call declares. A step may do only what all of them may.
 #[derive(Clone, Default)]
-pub(crate) struct Bounds(pub(crate) Vec<(String, Permissions)>);
+struct Bounds(Vec<(String, Permissions)>);
+
+/// `call`, with no more than `holder` declares: for its calls, and for the steps of directives below it.
+pub(crate) fn confine(holder: &str, permissions: &Permissions, call: &Call) -> Call {
+    let mut bounds = call.inherited::<Bounds>().as_deref().cloned().unwrap_or_default();
+    bounds.0.push((holder.into(), permissions.clone()));
+    call.narrowed(holder, permissions).bequeath(bounds.into())
+}
 
 impl Bounds {
     fn check(&self, run: &Run<'_>, call: &Call) -> Result<()> {
@@ -49,7 +56,9 @@ pub(super) fn advance(directive: &Directive, run: &Run<'_>, call: &Call) -> Resu
     };
     if answered.is_some_and(|index| index <= progress.next && models(index).len() > progress.next - index) {
         for step in models(progress.next) {
-            let data = run.parameters().get(step.name()).cloned().unwrap_or_else(|| run.parameters().clone().into());
+            let mut data =
+                run.parameters().get(step.name()).cloned().unwrap_or_else(|| run.parameters().clone().into());
+            library.secrets().redact_json(&mut data);
             progress.record(Event::Finished { step: step.name().into(), data })?;
         }
     }
@@ -58,13 +67,17 @@ pub(super) fn advance(directive: &Directive, run: &Run<'_>, call: &Call) -> Resu
         let found = library.find(Some("tool"), id, None).map(|tool| tool.id().to_string());
         permissions.calls.insert(format!("execute:tool:{}", found.as_deref().unwrap_or(id)));
     }
-    let narrowed = call.narrowed(chain.head().item.id().as_str(), &permissions);
+    let narrowed = confine(chain.head().item.id().as_str(), &permissions, call);
     while let Some((step, typed)) =
         directive.steps.get(progress.next).and_then(|step| Some((step, step.typed.as_ref()?)))
     {
         call.client().progress(step.name(), progress.next, directive.steps.len());
+        let was_open = progress.is_open;
         if let Err(error) = perform(step, typed, directive, &mut progress, run, &narrowed) {
-            progress.record(Event::Stopped)?;
+            // One that was cut short has no known outcome, as after a crash.
+            if was_open || call.check_cancelled().is_ok() {
+                progress.record(Event::Stopped)?;
+            }
             let message = format!("The step `{}` failed: {error}", step.name());
             let again = "To try that step again without repeating the earlier ones, execute with this `resume`.";
             let error = error.saying(message).with("step", step.name()).with("steps", &progress.results);
@@ -108,7 +121,7 @@ fn perform(
     call: &Call,
 ) -> Result<()> {
     if progress.is_open {
-        let message = "It was under way when its server stopped, and may have taken effect.";
+        let message = "It was under way when the run was stopped, and may have taken effect.";
         return Err(Error::new(Code::Failed, message, "Check whether it did, before it is tried again."));
     }
     call.check_cancelled()?;

@@ -29,18 +29,35 @@ fn named(step: Element<'_>, tag: &str) -> Result<Vec<(String, String)>, Problem>
     step.children().filter(|child| child.is(tag)).map(pair).collect()
 }
 
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
+}
+
+const PLACEHOLDER: &str = r"\{(?:input:|step:)[^{}]*\}|\$\{inputs\.[^{}]*\}|\{\w+\}";
+
 fn command(line: &str) -> Result<Value, &'static str> {
+    static VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"(?:^|[^$])(?:{PLACEHOLDER})")));
     static SHELL: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?:^|[\s;&|(/])(?:(?:ba|da|z|k)?sh\s+-\w*c|eval)\s").expect("the pattern is valid")
+        pattern(r"(?:^|[\s;&|(/])(?:(?:ba|da|z|k)?sh(?:\s+-\w+)*\s+-\w*c|eval)\s|\|\s*(?:ba|da|z|k)?sh\s*(?:$|[;&|])")
     });
-    let has_values = ["{input", "{step:"].iter().any(|start| line.contains(start));
-    match shlex::split(line).unwrap_or_default().as_slice() {
-        [shell, flag, script] if ["sh", "bash"].contains(&shell.as_str()) && flag == "-c" => {
-            Ok(json!({"command": shell, "args": [flag, script]}))
-        }
-        _ if has_values && SHELL.is_match(line) => Err("a second shell would read this command's values as code"),
-        _ => Ok(json!({"command": "sh", "args": ["-c", line]})),
+    let words = shlex::split(line).unwrap_or_default();
+    let (shell, script) = match &words[..] {
+        [shell, flag, script] if ["sh", "bash"].contains(&shell.as_str()) && flag == "-c" => (&**shell, &**script),
+        _ => ("sh", line),
+    };
+    if VALUE.is_match(script) && SHELL.is_match(script) {
+        return Err("a second shell would read this command's values as code");
     }
+    Ok(json!({"command": shell, "args": ["-c", script]}))
+}
+
+/// JSON becomes a mapping or a list, in which each value keeps to its place, quoted or not.
+fn body(text: String) -> Value {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r#""(?:[^"\\]|\\.)*"|({PLACEHOLDER})"#)));
+    let quote =
+        |found: &regex::Captures<'_>| found.get(1).map_or(found[0].into(), |bare| json!(bare.as_str()).to_string());
+    let parsed = serde_json::from_str(&TOKEN.replace_all(&text, quote)).ok();
+    parsed.filter(|own: &Value| own.is_object() || own.is_array()).unwrap_or(text.into())
 }
 
 fn strings<'a>(value: &'a Value, found: &mut Vec<&'a str>) {
@@ -91,25 +108,11 @@ impl Typed {
                 let (method, fields) = (given("method"), Value::from_iter(named(step, "param")?));
                 let headers = Value::from_iter(named(step, "header")?);
                 let mut config = json!({"url": required("url", given("url"))?, "method": method, "headers": headers});
-                let body = given("body").map(|text| {
-                    // As a mapping, each value keeps to its string however the JSON is laid out.
-                    serde_json::from_str(&text)
-                        .ok()
-                        .filter(|own: &Value| own.is_object() || own.is_array())
-                        .unwrap_or(text.into())
-                });
+                let body = given("body").map(body);
                 let takes_body = method.is_some_and(|own| !["GET", "HEAD", "DELETE"].contains(&&*own.to_uppercase()));
                 let has_fields = fields.as_object().is_some_and(|all| !all.is_empty());
                 config[if takes_body && has_fields && body.is_none() { "body" } else { "query" }] = fields;
-                if let Some(body) = body {
-                    let is_json = body.as_str().is_some_and(|text| {
-                        text.trim_start_matches(['{', '[', ' ', '\n']).starts_with('"') && !text.starts_with('"')
-                    });
-                    if is_json && !headers_name(&config, "content-type") {
-                        config["headers"]["Content-Type"] = "application/json".into();
-                    }
-                    config["body"] = body;
-                }
+                body.into_iter().for_each(|body| config["body"] = body);
                 ("primitives/http_client", config)
             }
             _ => return Ok(None),
@@ -207,8 +210,4 @@ impl Typed {
         Ok(call.tool("execute", arguments.into_iter().map(|(key, value)| (key.into(), value)).collect())?["data"]
             .take())
     }
-}
-
-fn headers_name(config: &Value, name: &str) -> bool {
-    config["headers"].as_object().is_some_and(|all| all.keys().any(|own| own.eq_ignore_ascii_case(name)))
 }

@@ -4,8 +4,13 @@ use lilux::Object;
 use serde_json::Value;
 
 /// Models like to put JSON in a fence, or after a sentence.
-pub(super) fn object_in(text: &str) -> Option<Object> {
+fn object_in(text: &str) -> Option<Object> {
     serde_json::from_str(text.get(text.find('{')?..=text.rfind('}')?)?).ok()
+}
+
+/// Where no JSON was asked for, prose that only has some in it is prose.
+pub(super) fn only_object(text: &str) -> Option<Object> {
+    serde_json::from_str(text.trim().trim_matches('`').trim_start_matches("json")).ok()
 }
 
 fn check(result: Value, schema: &Value) -> Result<Value, String> {

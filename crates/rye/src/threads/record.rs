@@ -196,6 +196,7 @@ impl Record {
                 (self.turns, self.is_cut) = (self.turns + 1, is_cut);
                 self.size = tokens.input.saturating_add(tokens.output).min(u32::MAX.into());
             }
+            Event::Summarized { text, cost } if text.trim().is_empty() => self.answer(cost),
             Event::Summarized { text, cost } => {
                 self.answer(cost);
                 (self.messages, self.size) = (Vec::new(), 0);

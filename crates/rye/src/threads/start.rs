@@ -114,6 +114,8 @@ pub(super) fn create(parameters: &Object, call: &Call) -> Result<Value> {
         outputs: if directive.outputs.is_empty() { Value::Null } else { crate::tool::schema(&directive.outputs) },
         run: String::new(),
     };
+    // Else a thread could escape its limit on spend through a child.
+    charter.limits.needs_price |= above.is_some_and(|above| above.is_priced);
     check_price(&charter, &settings.model(&charter.model))?;
     ask_for_provider(&charter, parent.as_deref(), call)?;
     if let Some(parent) = &parent {
@@ -145,6 +147,10 @@ pub(super) fn resume(parameters: &Object, call: &Call) -> Result<Value> {
         return report::state(id, library);
     }
     ask_for_provider(&charter, parent, call)?;
+    // A crash may have come between the making of a child and its parent's note of that.
+    if let Some(parent) = parent.filter(|parent| !parent.record.lock().children.iter().any(|own| own == id)) {
+        parent.budget.spawn().and_then(|()| parent.log(Event::Spawned { thread_id: id.into() }))?;
+    }
     let _ = std::fs::remove_file(cancel_mark(id, library)?);
     thread.log(Event::Resumed)?;
     launch(thread, between, parameters, &confined)

@@ -20,7 +20,7 @@ use super::{
     turns,
 };
 use crate::{
-    directive::Bounds,
+    directive,
     journal::{self, Journal},
 };
 
@@ -82,16 +82,16 @@ impl Thread {
         if !permissions.calls.is_empty() {
             permissions.calls.insert("execute:tool:core/output".into());
         }
-        let mut bounds = call.inherited::<Bounds>().as_deref().cloned().unwrap_or_default();
-        bounds.0.push((charter.directive.clone(), permissions.clone()));
-        call.narrowed(&charter.directive, &permissions).bequeath(Arc::new(bounds))
+        directive::confine(&charter.directive, &permissions, call)
     }
 
     /// Runs it to its end. `call` is a branch that is this thread's alone.
     pub(super) fn run(self: &Arc<Self>, call: &Call) {
         let (limit, elapsed) = (self.budget.limits().duration, self.record.lock().elapsed as f64 / 1e3);
         let (started, mark) = (Instant::now(), cancel_mark(&self.id, call.library()).unwrap_or_default());
-        let is_late = || elapsed + started.elapsed().saturating_sub(call.time_asking()).as_secs_f64() >= limit;
+        let asked = call.time_asking();
+        let is_late =
+            || elapsed + (started.elapsed() + asked).saturating_sub(call.time_asking()).as_secs_f64() >= limit;
         let (done, waiting) = mpsc::channel::<()>();
         let (outcome, was_stopped) = std::thread::scope(|scope| {
             scope.spawn(|| {

@@ -66,7 +66,7 @@ pub(super) fn work(thread: &Thread, is_late: &dyn Fn() -> bool, call: &Call) -> 
             }
             (Some(text), Some(token)) => {
                 let answer =
-                    outputs::object_in(&text).unwrap_or_else(|| Object::from_iter([("answer".into(), text.into())]));
+                    outputs::only_object(&text).unwrap_or_else(|| Object::from_iter([("answer".into(), text.into())]));
                 own.advance(&token, answer)?
             }
             (Some(text), None) => match outputs::of_answer(&text, &own.charter.outputs) {
@@ -224,6 +224,16 @@ impl Loop<'_> {
         let text = texts.join("\n");
         let input = estimate(SUMMARIZE.len() + text.len());
         let request = json!({"system": SUMMARIZE, "messages": [Message::User { text }]});
-        self.request(request, input, |reply, cost| Event::Summarized { text: reply.text, cost })
+        let whole = |reply: Reply| if reply.is_cut { String::new() } else { reply.text };
+        self.request(request, input, |reply, cost| Event::Summarized { text: whole(reply), cost })?;
+        if self.thread.record.lock().messages.len() > 1 {
+            let message = "The transcript is too long, and the model gave no whole summary of it.";
+            return Err(Error::new(
+                Code::Failed,
+                message,
+                "Check the model's `context` and `max_output` in config.yaml.",
+            ));
+        }
+        Ok(())
     }
 }

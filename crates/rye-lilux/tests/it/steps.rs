@@ -58,6 +58,9 @@ fn command_tool_model_and_http_steps_run_across_a_restart_and_none_twice() {
     assert_eq!(paused["steps"]["echo"]["stdout"], "[a b; $(x)][a b; $(x)]");
     drop(client);
     let mut client = world.serve();
+    assert!(
+        refusal(resume(&mut client, "job", &paused["resume"], json!({})), "invalid_parameters").contains("`write`")
+    );
     for _ in 0..2 {
         let done = resume(&mut client, "job", &paused["resume"], json!({"write": "\"quoted\"", "dry_run": true}));
         assert_eq!((&done["status"], &done["steps"]["tell"]), (&json!("success"), &json!("noted")), "{done}");
@@ -122,7 +125,7 @@ fn a_step_that_was_under_way_in_a_crash_is_not_run_again_unasked() {
 #[test]
 fn a_directive_inherits_from_a_parent_that_must_be_signed_too() {
     let base = r#"<inputs><input name="who" default="all"/></inputs><process>
-        <step name="a" type="command">echo base {input:who}</step><step name="b" type="command">echo base</step></process> Be brief."#;
+        <step name="a" type="command">who=base; echo ${who} {input:who}</step><step name="b" type="command">echo base</step></process> Be brief."#;
     let own = r#"<process><step name="b" type="command">echo own {step:a}</step><step name="c">Judge {step:b}.</step></process>"#;
     let files = [
         directive("base", "", "", base),

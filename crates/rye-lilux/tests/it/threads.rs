@@ -119,7 +119,12 @@ fn each_limit_stops_a_run_and_children_never_pass_their_parents_budget() {
         [("turns", "3"), ("tokens", "3000"), ("spend", "0.03"), ("spawns", "2"), ("depth", "0"), ("duration", "1.5")];
     let declared = limits.map(|(name, value)| format!(r#"{SPAWNER}<limits {name}="{value}"/>"#));
     let family = format!(r#"{SPAWNER}<limits tokens="9000"/>"#);
-    let mut directives = vec![("leaf", "", ""), ("busy", r#"<limits tokens="900000"/>"#, ""), ("family", &family, "")];
+    let mut directives = vec![
+        ("leaf", "", ""),
+        ("busy", r#"<limits tokens="900000"/>"#, ""),
+        ("family", &family, ""),
+        ("slip", r#"<limits spnd="1"/>"#, ""),
+    ];
     directives.extend(limits.iter().zip(&declared).map(|((name, _), metadata)| (*name, metadata.as_str(), "")));
     let (_world, mut client) = world(&web, &directives);
     for wire in WIRES {
@@ -138,6 +143,7 @@ fn each_limit_stops_a_run_and_children_never_pass_their_parents_budget() {
         );
         assert!((7000..=9000).contains(&web.seen()[before..].iter().map(billed).sum::<u64>()));
     }
+    refusal(client.execute("threads/create", json!({"directive": "slip"})), "invalid_item");
     let unpriced = client.execute("threads/create", json!({"directive": "spend", "model": "other"}));
     assert!(refusal(unpriced, "limit").contains("no price is known"));
 }

@@ -131,6 +131,13 @@ pub(super) fn read(text: &str, start: usize) -> Result<Directive, Problem> {
             definition.problems.push(problem);
             None
         });
+        definition.warnings.extend(slips(element.attribute("type").into_iter(), &["command", "tool", "http"]));
+        let known = ["name", "type", "tool", "command", "url", "method", "body", "timeout", "description"];
+        let unknown =
+            element.attributes().map(|(name, _)| name).filter(|name| typed.is_some() && !known.contains(&&**name));
+        definition
+            .warnings
+            .extend(unknown.map(|name| format!("`{name}` has no effect on the step at line {}", element.line())));
         directive.steps.push(Step { fields: step(element, index, &groups, text), typed, line: element.line() });
     }
     let outputs = section("outputs").into_iter().flat_map(Element::children).filter(|child| child.is("output"));

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     Directive, Step,
-    placeholders::Values,
+    placeholders::{Values, steps_named},
     progress::{Event, Progress},
     typed::Typed,
 };
@@ -55,9 +55,23 @@ pub(super) fn advance(directive: &Directive, run: &Run<'_>, call: &Call) -> Resu
         &directive.steps[from..from + count]
     };
     if answered.is_some_and(|index| index <= progress.next && models(index).len() > progress.next - index) {
-        for step in models(progress.next) {
-            let mut data =
-                run.parameters().get(step.name()).cloned().unwrap_or_else(|| run.parameters().clone().into());
+        let (due, given) = (models(progress.next), run.parameters());
+        let is_by_name = due.iter().any(|step| given.contains_key(step.name()));
+        let answer = |step: &Step| {
+            given.get(step.name()).cloned().or_else(|| (!is_by_name && !given.is_empty()).then(|| json!(given)))
+        };
+        let used: Vec<_> = directive.typed().flat_map(Typed::templates).flat_map(steps_named).collect();
+        if let Some(step) = due.iter().find(|step| answer(step).is_none() && used.contains(&step.name())) {
+            let hint =
+                format!("Call again with the same `resume`, and with {} in `parameters`.", json!({step.name(): "…"}));
+            return Err(Error::new(
+                Code::InvalidParameters,
+                format!("A later step needs the answer to `{}`.", step.name()),
+                hint,
+            ));
+        }
+        for step in due {
+            let mut data = answer(step).unwrap_or_default();
             library.secrets().redact_json(&mut data);
             progress.record(Event::Finished { step: step.name().into(), data })?;
         }

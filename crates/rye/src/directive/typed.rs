@@ -99,6 +99,9 @@ impl Typed {
                 }));
             }
             "command" => {
+                if step.children().filter(|child| child.is("command")).count() > 1 {
+                    return Err(Problem::new(step.line(), "the step has several commands", "Join them with &&."));
+                }
                 let line = given("command").or_else(|| step.children().next().is_none().then(|| step.text()));
                 let remedy = "Write the inner command by itself: pipes and redirections work there.";
                 let config = command(&required("command", line)?);
@@ -145,8 +148,10 @@ impl Typed {
     pub(super) fn part(&self, values: &Values<'_>) -> Option<(Part, Option<String>)> {
         let Self::Part(primitive, config) = self else { return None };
         let (mut parameters, mut missing) = (Object::new(), None);
-        let mut spell = |piece: Piece<'_>| match piece {
+        let mut spell = |before: &str, piece: Piece<'_>| match piece {
             Piece::Text(text) => text.to_owned(),
+            // `${name}` is a shell's variable or a secret, even if an input has that name.
+            Piece::Value(written, _) if before.ends_with('$') && !written.contains([':', '.']) => written.into(),
             Piece::Value(written, value) => {
                 let name = format!("step_value_{}", parameters.len());
                 missing = missing.take().or(value.is_none().then(|| written.to_owned()));
@@ -154,7 +159,13 @@ impl Typed {
                 format!("{{{name}}}")
             }
         };
-        let config = rewritten(config, &mut |text| values.pieces(text).into_iter().map(&mut spell).collect());
+        let config = rewritten(config, &mut |text| {
+            values.pieces(text).into_iter().fold(String::new(), |mut whole, piece| {
+                let next = spell(&whole, piece);
+                whole += &next;
+                whole
+            })
+        });
         Some((Part::new(primitive, config.as_object().cloned().unwrap_or_default(), parameters), missing))
     }
 

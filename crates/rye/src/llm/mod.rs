@@ -203,7 +203,8 @@ fn ask(body: &Value, read: fn(&[Value]) -> Result<Reply, Broken>, run: &Run<'_>,
                     let message = format!("The provider reported: {:.500}", said.to_string());
                     (
                         Error::new(Code::Failed, message, "Try again later."),
-                        passing.iter().any(|kind| said["type"] == *kind),
+                        passing.iter().any(|kind| said["type"] == *kind)
+                            || matches!(said["code"].as_u64(), Some(429 | 500..600)),
                     )
                 }
             },

@@ -36,6 +36,20 @@ pub(super) fn reached(limit: &str, message: String) -> Error {
 
 impl Limits {
     pub(super) fn of(declared: &Value) -> Result<Self> {
+        let known = ["turns", "tokens", "spend", "spawns", "depth", "duration"];
+        if let Some(slip) = crate::formats::slips::slips(
+            declared.as_object().into_iter().flatten().map(|(name, _)| name.clone()),
+            &known,
+        )
+        .into_iter()
+        .next()
+        {
+            return Err(Error::new(
+                Code::InvalidItem,
+                format!("In the directive's <limits>, {slip}."),
+                "Mend it, and sign it.",
+            ));
+        }
         let number = |name: &str, usual: f64| match &declared[name] {
             Value::Null => Ok(usual),
             given => {

@@ -64,6 +64,9 @@ pub(super) fn work(thread: &Thread, is_late: &dyn Fn() -> bool, call: &Call) -> 
             (Some(_), _) if is_cut => {
                 own.correct("Your reply was cut off at its limit of length. Give a shorter one.")?
             }
+            (Some(text), _) if text.trim().is_empty() => {
+                own.correct("Your reply was empty. Give your answer, or say why you cannot.")?
+            }
             (Some(text), Some(token)) => {
                 let answer =
                     outputs::only_object(&text).unwrap_or_else(|| Object::from_iter([("answer".into(), text.into())]));
@@ -207,7 +210,7 @@ impl Loop<'_> {
                 && words.iter().any(|own| facts["data"].to_string().contains(own))
         };
         match self.request(request, input, replied) {
-            Err(error) if has_history && is_overflow(&error) => self.summarize(input / 2),
+            Err(error) if has_history && is_overflow(&error) => self.summarize((input / 2).max(1000)),
             other => other,
         }
     }

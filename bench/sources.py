@@ -75,6 +75,8 @@ def wrapped(folder: Path) -> Iterator[Row]:
                 times = [(seconds(ours), seconds(theirs)) for _ in range(1100)][100:]
                 wrapped_time, direct_time = (median(own) for own in zip(*times, strict=True))
                 yield against(f"Wrapped `{name}/{tool}`", wrapped_time, direct_time, "a direct call")
+        # No definition may come back in part.
+        (world.home / ".ai" / "config.yaml").write_text("limits: {result_characters: 10000000}")
         own = size(server.request("tools/list", {}))
         loaded = (
             server.call("load", {"item_id": f"github/{file.stem}"})

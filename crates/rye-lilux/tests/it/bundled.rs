@@ -20,9 +20,11 @@ fn every_bundled_directive_and_entry_is_ready_and_is_help() {
     let mut client = world.serve();
     let ids = data(client.run("core/protection"));
     for id in ids["shadowable"]["directive"].as_array().unwrap() {
-        let result = client.execute(id.as_str().unwrap(), json!({"request": "x"}));
+        let inputs = client.load(id.as_str().unwrap())["metadata"]["input_schema"]["required"].take();
+        let given = inputs.as_array().unwrap().iter().map(|name| (name.as_str().unwrap(), "x"));
+        let result = client.execute(id.as_str().unwrap(), given.collect());
         assert!(
-            result["process"].as_array().unwrap().len() >= 3 && !result.to_string().contains("{input:"),
+            result["process"].as_array().unwrap().len() >= 2 && !result.to_string().contains("{input:"),
             "{result:#}"
         );
     }

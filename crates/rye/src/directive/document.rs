@@ -131,7 +131,7 @@ pub(super) fn read(text: &str, start: usize) -> Result<Directive, Problem> {
             definition.problems.push(problem);
             None
         });
-        definition.warnings.extend(slips(element.attribute("type").into_iter(), &["command", "tool", "http"]));
+        definition.warnings.extend(slips(element.attribute("type"), &["command", "tool", "http"]));
         let known = ["name", "type", "tool", "command", "url", "method", "body", "timeout", "description"];
         let unknown =
             element.attributes().map(|(name, _)| name).filter(|name| typed.is_some() && !known.contains(&&**name));

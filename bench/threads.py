@@ -31,6 +31,11 @@ class Provider(ThreadingHTTPServer):
         self.answered = time.perf_counter()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
+    def server_close(self) -> None:
+        """Stop serving first, or the loop would spin on a closed socket."""
+        self.shutdown()
+        super().server_close()
+
 
 class Handler(BaseHTTPRequestHandler):
     """Chat Completions, as far as a thread needs it."""

@@ -123,3 +123,4 @@ def test_typed_steps_run_across_a_restart(world, mode, tmp_path):
         answer = {"item_id": "job", "resume": paused["resume"], "parameters": {"answer": "c d; $(y)"}}
         [done] = drive(world, mode, [("execute", answer)])
         assert (done["status"], done["data"]) == ("success", "served")
+        web.shutdown()

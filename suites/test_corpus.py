@@ -60,6 +60,8 @@ def test_one_sign_makes_each_ready_and_any_edit_is_refused(shared, world):
             for at in places:
                 file.write_text(f"{text[:at]}x{text[at:]}")
                 assert server.call("execute", run)["code"] == "modified", (item["id"], at)
+            # Another directive may extend it.
+            file.write_text(text)
 
 
 def test_a_tool_whose_executor_is_missing_says_which(shared, world):

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import time
 import urllib.request
+from http.client import HTTPException
 
 import pytest
 from small_model import convert
@@ -30,24 +31,28 @@ def address():
         MODELS.mkdir(parents=True, exist_ok=True)
         convert(model.with_suffix(".part"))
         model.with_suffix(".part").rename(model)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
     program = TARGET / "ci" / "llama" / "bin" / "llama-server"
-    options = ["--port", str(port), "--ctx-size", "4096", "--temp", "0", "--jinja", "--chat-template", TEMPLATE]
-    with subprocess.Popen([program, "--model", model, *options]) as server:
-        try:
-            while not is_up(port):
-                assert server.poll() is None
-                time.sleep(0.2)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            server.kill()
+    options = ["--model", model, "--ctx-size", "4096", "--temp", "0", "--jinja", "--chat-template", TEMPLATE]
+    # A port that was free a moment ago may be taken by the time that the server binds it.
+    for _ in range(3):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        with subprocess.Popen([program, "--port", str(port), *options]) as server:
+            try:
+                while server.poll() is None and not is_up(port):
+                    time.sleep(0.2)
+                if server.poll() is None:
+                    yield f"http://127.0.0.1:{port}"
+                    return
+            finally:
+                server.kill()
+    pytest.fail(f"llama-server exited with {server.returncode}")
 
 
 def is_up(port):
     try:
         urllib.request.urlopen(f"http://127.0.0.1:{port}/health").close()
-    except OSError:
+    except (OSError, HTTPException):
         return False
     return True
 

@@ -195,7 +195,10 @@ impl Call {
 
     /// Calls one of the five tools with this call's authority, project and cancellation. The
     /// result is neither redacted nor capped: that happens once, on the way out to the client.
-    pub fn tool(&self, tool: &str, arguments: Object) -> Result<Value> {
+    pub fn tool(&self, tool: &str, arguments: Value) -> Result<Value> {
+        let Value::Object(arguments) = arguments else {
+            return Err(Error::parameters("The arguments are not a JSON object.", "Give them by name."));
+        };
         if self.depth == MAX_DEPTH {
             let message = format!("Tools have called each other {MAX_DEPTH} deep.");
             return Err(Error::new(Code::Limit, message, "Look for a tool that calls itself."));
@@ -203,9 +206,17 @@ impl Call {
         crate::tools::dispatch(tool, arguments, &Self { depth: self.depth + 1, ..self.clone() })
     }
 
-    /// The same for a model: the result or the error, redacted and capped.
+    /// Executes an item through [`tool`](Self::tool), and returns its `data`, or the whole result if it has none.
+    pub fn execute(&self, kind: &str, id: &str, parameters: Value) -> Result<Value> {
+        let mut arguments = serde_json::json!({"item_type": kind, "item_id": id});
+        arguments["parameters"] = parameters;
+        let mut result = self.tool("execute", arguments)?;
+        Ok(result.get_mut("data").map(Value::take).unwrap_or(result))
+    }
+
+    /// As [`tool`](Self::tool), for a model: the result or the error, redacted and capped.
     pub fn answer(&self, tool: &str, arguments: Object) -> Value {
-        crate::tools::conclude(|| self.tool(tool, arguments), &self.library)
+        crate::tools::conclude(|| self.tool(tool, arguments.into()), &self.library)
     }
 
     /// The five tools for a model that stays in this project, each as `{name, description, input_schema}`.
@@ -240,6 +251,12 @@ impl Call {
     pub fn request_access(&self, tool: &str, permissions: &Permissions) -> Result<()> {
         let permissions = &permissions.resolve(&self.library)?;
         self.policy("open a file")?.authorize(Request::Access { tool, permissions }, self)
+    }
+
+    /// Has the policy ask a person, for this once. `action` completes "May the model", and `details` is what
+    /// they review. An answer counts only for the same words, and is given at a terminal under `id`.
+    pub fn request_consent(&self, id: &str, action: &str, details: &str) -> Result<()> {
+        self.policy("ask a person")?.authorize(Request::Consent { id, action, details }, self)
     }
 
     /// Adds an MCP content block, such as an image, to follow the result.

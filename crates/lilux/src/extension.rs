@@ -88,3 +88,19 @@ impl Context {
         self.claim(taken, "help");
     }
 }
+
+/// The source of what an extension is written against, so that it can be read from the program itself.
+pub(crate) fn bundle_api(context: &mut Context) {
+    macro_rules! bundle {
+        ($($path:literal),*) => { $(context.bundle(concat!("api/lilux/", $path), include_bytes!($path));)* };
+    }
+    bundle!("lib.rs", "extension.rs", "kernel.rs", "kind.rs", "item.rs", "call.rs", "error.rs", "permissions.rs");
+    bundle!(
+        "policy.rs",
+        "execution/mod.rs",
+        "execution/part.rs",
+        "primitives/mod.rs",
+        "library/mod.rs",
+        "library/draft.rs"
+    );
+}

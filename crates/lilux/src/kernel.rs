@@ -40,6 +40,7 @@ impl Builder {
         let builder = Self { name, context: Context::new(), policy, projects, project_env, folders };
         builder
             .extend(|context| context.reserve(crate::web::TOKEN))
+            .extend(crate::extension::bundle_api)
             .extend(primitives::register)
             .extend(search::register)
     }

@@ -69,6 +69,16 @@ pub enum Request<'a> {
         /// The tool's id.
         tool: &'a str,
     },
+    /// Let a bundled tool do one thing that only a person can allow.
+    #[non_exhaustive]
+    Consent {
+        /// The name under which a person answers at a terminal.
+        id: &'a str,
+        /// Completes "May the model".
+        action: &'a str,
+        /// What the person reviews.
+        details: &'a str,
+    },
     /// Sign validated items.
     #[non_exhaustive]
     Sign {

@@ -29,7 +29,7 @@ pub(crate) fn answer(topic: Option<&str>, call: &Call) -> Result<String> {
         ));
     }
     let query = json!({"query": topic, "item_type": "knowledge", "source": "bundled", "limit": 1});
-    let hits = call.tool("search", query.as_object().cloned().unwrap_or_default())?;
+    let hits = call.tool("search", query)?;
     match hits["results"][0]["id"].as_str() {
         Some(id) => {
             Ok(format!("{}\n\n---\n\nThis is the nearest page. The topics are: {}.\n", entry(id)?.body, names()))

@@ -48,6 +48,7 @@ pub fn register(context: &mut Context) {
     llm::register(context);
     threads::register(context);
     bundle(&LIBRARY, context);
+    extension::bundle_api(context);
 }
 
 fn bundle(folder: &'static Dir<'_>, context: &mut Context) {

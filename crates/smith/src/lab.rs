@@ -182,6 +182,11 @@ impl<'a> Lab<'a> {
         self.library.write(&folder(self.library).join("typed").join(digest), b"", Overwrite::Yes)
     }
 
+    /// Beside the drafts and not in them, so that no edit can forge one.
+    pub(crate) fn recordings(&self, name: &str) -> PathBuf {
+        folder(self.library).join("recordings").join(format!("{name}.json"))
+    }
+
     fn verdict(&self, name: &str) -> PathBuf {
         folder(self.library).join("verified").join(name)
     }

@@ -7,16 +7,27 @@ mod cycle;
 mod import;
 mod lab;
 pub mod operator;
+mod reading;
+mod reconstruct;
+mod rune;
 
 use include_dir::{Dir, DirEntry, include_dir};
 use lilux::{Code, Context, Error};
 
 static LIBRARY: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/library");
+static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
 
 /// Adds the `smith/` tools and their manual.
 pub fn register(context: &mut Context) {
     cycle::register(context);
-    context.instructions("To take in a script, an MCP server or an API, execute `smith/assimilate`.");
+    context.native("tool", "smith/read_core", reading::core);
+    context.native("tool", "smith/read_source", reading::source);
+    context.native("tool", "smith/record", reconstruct::record);
+    context.native("tool", "smith/generate_rune", rune::generate);
+    context.instructions(
+        "To take in a script, an MCP server or an API, execute `smith/assimilate`; to make a tested extension, `smith/build`.",
+    );
+    embedded(&TEMPLATES).into_iter().for_each(|(path, content)| context.bundle(&format!("templates/{path}"), content));
     embedded(&LIBRARY).into_iter().for_each(|(path, content)| context.bundle(&path, content));
 }
 

@@ -10,6 +10,7 @@ use crate::{
     cycle::{promote, verify},
     import::{Import, Importer, Recipe, Skipped},
     lab::Lab,
+    rune::Units,
 };
 
 /// The person who typed the command.
@@ -154,13 +155,14 @@ fn finish(import: &mut Import, is_named: bool, space: Space, call: &Call, person
         "The person declined." => Error::new(Code::Denied, "Not approved.", "The library is as it was."),
         _ => error,
     };
-    let installed = promote::promote(&bundle, space, &lab, call).map_err(declined)?;
+    let (installed, commands) = promote::promote(&bundle, space, &lab, call).map_err(declined)?;
     let (verb, count) = (if earlier.is_some() { "Updated" } else { "Added" }, installed.items().count());
     let example = installed.items().next().and_then(|label| label.split_once(':')).map_or("", |(_, id)| id);
     person.tell(&format!(
         "{verb} {name} {} in the {space} space: {count} item(s), such as {example}.",
         installed.version()
     ));
+    commands.iter().for_each(|command| person.tell(&format!("For its services, run: {command}")));
     import.notes.iter().for_each(|note| person.tell(&format!("Note: {}", printable(note))));
     for secret in promote::missing_secrets(&installed, library)? {
         let command = library.spell_command(&["secret", "set", &secret]);
@@ -207,6 +209,8 @@ pub fn remove(name: &str, call: &Call) -> Result<Vec<String>> {
     address.iter().try_for_each(|address| library.sign_out(address))?;
     let mut lines =
         vec![format!("Removed {name} from the {space} space. A copy of its files is in {}.", archive.display())];
+    let (commands, _) = Units::open(library)?.roll_back(&installed, None)?;
+    lines.extend(commands.iter().map(|command| format!("To stop its services, run: {command}")));
     let homes = library.server_homes(space, name);
     lines.extend(homes.exists().then(|| format!("Its server's data stays in {}.", homes.display())));
     Ok(lines)

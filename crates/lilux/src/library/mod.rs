@@ -94,10 +94,9 @@ impl Library {
         self.parts().context.kinds.iter().map(AsRef::as_ref)
     }
 
-    /// The content of each bundled file below `folder`, in order.
-    pub fn bundled(&self, folder: &str) -> impl Iterator<Item = &'static [u8]> {
-        let files = self.parts().context.bundle.iter();
-        files.filter(move |(path, _)| Path::new(path).starts_with(folder)).map(|(_, content)| *content)
+    /// The path and content of each bundled file, in order.
+    pub fn bundled(&self) -> impl Iterator<Item = (&str, &'static [u8])> {
+        self.parts().context.bundle.iter().map(|(path, content)| (path.as_str(), *content))
     }
 
     /// What the sandbox can enforce on this system, as a self-test showed.

@@ -16,18 +16,18 @@ const BATCH: usize = 500;
 
 pub(super) fn sign(arguments: &Arguments, call: &Call) -> Result<Value> {
     let (policy, pattern) = (call.policy("sign")?, arguments.required("item_id").trim());
-    let matches = select(pattern, arguments, call)?;
-    matches.iter().try_for_each(|listed| call.authority.check("sign", listed.kind, listed.id.as_str()))?;
-    let opened: Vec<_> = matches.iter().map(|listed| call.library.open(listed)).collect();
-    let items: Vec<_> = opened.iter().flatten().collect();
     let record = |asked: &str, item: Option<&Item>, failure: Option<&Error>, started: Instant| {
         let failure = failure.map(Error::code);
         policy.record(&Record { action: "sign", asked, item, failure, duration: started.elapsed() }, call);
     };
     let started = Instant::now();
-    policy
-        .authorize(Request::Sign { pattern, items: &items }, call)
-        .inspect_err(|e| record(pattern, None, Some(e), started))?;
+    let refused = |error: &Error| record(pattern, None, Some(error), started);
+    let matches = select(pattern, arguments, call).inspect_err(refused)?;
+    let is_allowed = |listed: &Listed| call.authority.check("sign", listed.kind, listed.id.as_str());
+    matches.iter().try_for_each(is_allowed).inspect_err(refused)?;
+    let opened: Vec<_> = matches.iter().map(|listed| call.library.open(listed)).collect();
+    let items: Vec<_> = opened.iter().flatten().collect();
+    policy.authorize(Request::Sign { pattern, items: &items }, call).inspect_err(refused)?;
 
     let (mut signed, mut failed, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
     for (listings, batch) in matches.chunks(BATCH).zip(opened.chunks(BATCH)) {

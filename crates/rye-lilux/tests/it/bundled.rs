@@ -7,11 +7,8 @@ use crate::support::*;
 const LIBRARY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../rye/library");
 
 fn texts(folder: &str) -> Vec<String> {
-    World::new("")
-        .files(&format!("{LIBRARY}/{folder}"))
-        .iter()
-        .map(|file| std::fs::read_to_string(file).unwrap())
-        .collect()
+    let files = |layer: &str| World::new("").files(&format!("{LIBRARY}/../../{layer}/library/{folder}"));
+    ["rye", "smith"].into_iter().flat_map(files).map(|file| std::fs::read_to_string(file).unwrap()).collect()
 }
 
 #[test]

@@ -6,10 +6,12 @@
 mod apis;
 mod approvals;
 mod bad_input;
+mod building;
 mod bundled;
 mod code;
 mod commands;
 mod core_tools;
+mod docs;
 mod embeddings;
 mod formats;
 mod http;

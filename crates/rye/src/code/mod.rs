@@ -88,7 +88,7 @@ fn ad_hoc(parameters: &Object, call: &Call) -> Result<Value> {
 }
 
 /// The call of `core/save` that makes the script a tool.
-fn saving(code: &str, save: &Value, used: &[String], given: &Value, timeout: Option<&Value>) -> Object {
+fn saving(code: &str, save: &Value, used: &[String], given: &Value, timeout: Option<&Value>) -> Value {
     let calls = save.get("tools").cloned().unwrap_or_else(|| used.into());
     let kind = |value: &Value| match value {
         Value::Null => json!({}),
@@ -119,5 +119,5 @@ fn saving(code: &str, save: &Value, used: &[String], given: &Value, timeout: Opt
         .into_iter()
         .filter(|key| save.get(key).is_some())
         .for_each(|key| parameters[key] = save[key].clone());
-    Object::from_iter([("item_id".into(), "core/save".into()), ("parameters".into(), parameters)])
+    json!({"item_id": "core/save", "parameters": parameters})
 }

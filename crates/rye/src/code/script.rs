@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lilux::{Call, Code, Error, Object, Result, Worker};
+use lilux::{Call, Code, Error, Result, Worker};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -158,7 +158,7 @@ impl<'a> Script<'a> {
                 self.spend(1).map_err(place)?;
                 self.note_use("search:*:*".into());
                 line = Some(self.answer(
-                    self.call.tool("search", arguments.clone()).map(|mut found| found["results"].take()),
+                    self.call.tool("search", arguments.clone().into()).map(|mut found| found["results"].take()),
                     None,
                 ));
             } else {
@@ -331,7 +331,7 @@ impl<'a> Script<'a> {
 
 /// A tool wins over another kind of item with the same id.
 fn execute(id: &str, parameters: Value, call: &Call) -> Result<Value> {
-    let mut arguments = Object::from_iter([("item_id".into(), id.into()), ("parameters".into(), parameters)]);
-    arguments.extend(call.library().has("tool", id).then(|| ("item_type".into(), "tool".into())));
+    let mut arguments = json!({"item_id": id, "item_type": call.library().has("tool", id).then_some("tool")});
+    arguments["parameters"] = parameters;
     call.tool("execute", arguments)
 }

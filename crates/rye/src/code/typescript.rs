@@ -1,6 +1,6 @@
 //! Tools' signatures in TypeScript.
 
-use lilux::{Call, Object, Result};
+use lilux::{Call, Result};
 use serde_json::{Value, json};
 
 use super::names;
@@ -13,8 +13,7 @@ pub(super) fn declarations<'a>(ids: impl Iterator<Item = &'a str>, call: &Call) 
     let declare = |id: &str| {
         let id =
             if id.contains('/') { id.into() } else { names::resolve(&Vec::from_iter(id.split('.')), call.library()) };
-        let mut loaded =
-            call.tool("load", Object::from_iter([("item_type".into(), "tool".into()), ("item_id".into(), id.into())]))?;
+        let mut loaded = call.tool("load", serde_json::json!({"item_type": "tool", "item_id": id}))?;
         let (metadata, id) =
             (loaded["metadata"].take(), lilux::ItemId::new(loaded["id"].as_str().unwrap_or_default())?);
         let (schema, about) = (&metadata["input_schema"], comment(&metadata, ""));

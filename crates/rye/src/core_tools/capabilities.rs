@@ -1,9 +1,12 @@
 //! `capabilities/list` and `capabilities/check`. Neither asks anyone, or grants anything.
 
+use std::collections::BTreeMap;
+
 use lilux::{Call, Code, Effects, Error, Object, Permissions, Result};
 use serde_json::{Value, json};
 
 use super::text;
+use crate::extension::Installed;
 use crate::trust::{
     approvals::{Approval, Subject},
     grant, waiting,
@@ -23,7 +26,14 @@ pub(super) fn list(_: &Object, call: &Call) -> Result<Value> {
             json!({"id": approval.id, "type": kind, "permissions": approval.permissions, "any_version": approval.any_version})
         }
     };
+    let mut provided = BTreeMap::<_, Vec<_>>::new();
+    for extension in Installed::all(library)? {
+        for tag in extension.manifest(library).map(|manifest| manifest.capabilities).unwrap_or_default() {
+            provided.entry(tag).or_default().push(extension.name().to_owned());
+        }
+    }
     Ok(json!({
+        "provided": provided,
         "default": "Read its own files, its interpreter and the project (less .env files); write to $TMPDIR.",
         "permissions": {
             "read": "More paths to read",

@@ -24,11 +24,11 @@ pub(crate) fn register(context: &mut Context) {
 }
 
 /// The schema has checked the types and filled the defaults, so these only unwrap.
-fn text<'a>(parameters: &'a Object, name: &str) -> Option<&'a str> {
+pub(crate) fn text<'a>(parameters: &'a Object, name: &str) -> Option<&'a str> {
     parameters.get(name)?.as_str()
 }
 
-fn number(parameters: &Object, name: &str) -> usize {
+pub(crate) fn number(parameters: &Object, name: &str) -> usize {
     parameters.get(name).and_then(Value::as_f64).unwrap_or_default() as usize
 }
 

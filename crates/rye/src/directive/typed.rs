@@ -217,8 +217,6 @@ impl Typed {
             };
             given.insert(name.clone(), value);
         }
-        let arguments = [("item_type", "tool".into()), ("item_id", id.into()), ("parameters", Value::from(given))];
-        Ok(call.tool("execute", arguments.into_iter().map(|(key, value)| (key.into(), value)).collect())?["data"]
-            .take())
+        call.execute("tool", &id, given.into())
     }
 }

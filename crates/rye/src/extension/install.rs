@@ -24,9 +24,20 @@ const KEPT_VERSIONS: usize = 5;
 /// In the archive of an earlier version, the approval that it had.
 const GRANT: &str = "approval.json";
 
+/// What goes with a bundle when it is installed.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Terms {
+    /// Stored for this extension alone.
+    pub secrets: BTreeMap<String, String>,
+    /// What else the person is told, and so approves: a sentence each.
+    pub notes: Vec<String>,
+}
+
 /// Validates and signs the bundle's items, asks a person to approve them, and puts them in
-/// `space` in place of any earlier version. `secrets` are stored for this extension alone.
-pub fn install(bundle: &Bundle, space: Space, secrets: &BTreeMap<String, String>, call: &Call) -> Result<Installed> {
+/// `space` in place of any earlier version.
+pub fn install(bundle: &Bundle, space: Space, terms: &Terms, call: &Call) -> Result<Installed> {
+    let Terms { secrets, notes } = terms;
     let (library, name, digest) = (call.library(), &bundle.manifest().name, bundle.digest());
     let space = if library.root(space).is_some() { space } else { Space::User };
     if space == Space::Project {
@@ -56,7 +67,15 @@ pub fn install(bundle: &Bundle, space: Space, secrets: &BTreeMap<String, String>
     let stored = secrets.keys().filter(|secret| library.vault(space, name).has_own(secret));
     let caveats =
         edited.iter().take(5).map(undoes).chain(stored.map(|secret| format!("Its secret {secret} is stored anew.")));
-    let grant = grant::for_install(bundle.manifest(), &digest, space, &survey, &shown, caveats.collect(), call)?;
+    let grant = grant::for_install(
+        bundle.manifest(),
+        &digest,
+        space,
+        &survey,
+        &shown,
+        caveats.chain(notes.clone()).collect(),
+        call,
+    )?;
 
     let (proofs, mut items) = (Proofs::default(), BTreeMap::new());
     let mut others: std::collections::BTreeSet<_> = files.keys().cloned().collect();

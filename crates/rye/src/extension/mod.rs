@@ -12,8 +12,15 @@ mod survey;
 
 pub use self::{
     bundle::{Bundle, Files, check_files, check_path},
-    install::{install, remove, rollback},
+    install::{Terms, install, remove, rollback},
     installed::Installed,
     manifest::{Manifest, check_name},
     survey::Survey,
 };
+
+pub(crate) fn bundle_api(context: &mut lilux::Context) {
+    macro_rules! bundle {
+        ($($path:literal),*) => { $(context.bundle(concat!("api/rye/extension/", $path), include_bytes!($path));)* };
+    }
+    bundle!("mod.rs", "bundle.rs", "manifest.rs", "install.rs", "installed.rs", "survey.rs");
+}

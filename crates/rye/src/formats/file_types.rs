@@ -68,8 +68,10 @@ impl FileTypes {
     pub(crate) fn of(library: &Library) -> Arc<Self> {
         static BUNDLED: OnceLock<Arc<FileTypes>> = OnceLock::new();
         let types = library.memo(|| {
-            let bundled = BUNDLED
-                .get_or_init(|| Self::default().with(library.bundled(FOLDER).map(|bytes| bytes.to_vec())).into());
+            let bundled = BUNDLED.get_or_init(|| {
+                let own = library.bundled().filter(|(path, _)| std::path::Path::new(path).starts_with(FOLDER));
+                Self::default().with(own.map(|(_, bytes)| bytes.to_vec())).into()
+            });
             let mut paths: Vec<_> = std::fs::read_dir(library.places().user.join(FOLDER))
                 .into_iter()
                 .flatten()

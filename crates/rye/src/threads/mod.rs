@@ -18,16 +18,14 @@ use self::{
     thread::Thread,
 };
 
+use crate::core_tools::text;
+
 pub(crate) fn register(context: &mut Context) {
     context.native("tool", "threads/create", start::create);
     context.native("tool", "threads/resume", start::resume);
     context.native("tool", "threads/get", get);
     context.native("tool", "threads/list", list);
     context.native("tool", "threads/cancel", cancel);
-}
-
-fn text<'a>(parameters: &'a Object, name: &str) -> Option<&'a str> {
-    parameters.get(name)?.as_str()
 }
 
 /// A client sees the threads of its project, and a thread those below it.

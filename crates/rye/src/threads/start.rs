@@ -10,7 +10,6 @@ use super::{
     record::{Charter, Entry, Event, State, THREADS},
     report, text,
     thread::{Thread, cancel_mark},
-    turns::execute,
 };
 use crate::{
     directive::{self, Directive},
@@ -85,13 +84,14 @@ pub(super) fn check_price(charter: &Charter, model: &Model) -> Result<()> {
 /// A request with no messages sends nothing, but is authorized like any other.
 fn ask_for_provider(charter: &Charter, parent: Option<&Thread>, call: &Call) -> Result<()> {
     let call = parent.map_or_else(|| call.clone(), |parent| call.with_authority_of(&parent.patron));
-    execute("tool", &charter.provider, json!({"model": charter.model, "messages": []}), None, &call).map(drop)
+    call.execute("tool", &charter.provider, json!({"model": charter.model, "messages": []})).map(drop)
 }
 
 pub(super) fn create(parameters: &Object, call: &Call) -> Result<Value> {
     let (library, parent) = (call.library(), call.inherited::<Thread>());
     let (id, inputs) = (text(parameters, "directive").unwrap_or_default(), parameters.get("inputs").cloned());
-    let checked = execute("directive", id, inputs.unwrap_or_else(|| json!({})), Some(("dry_run", true.into())), call)?;
+    let checked =
+        call.tool("execute", json!({"item_type": "directive", "item_id": id, "parameters": inputs, "dry_run": true}))?;
     let (chain, _) = call.examine(&library.find(Some("directive"), id, None)?)?;
     directive::missing_parent(&chain)?;
     let (directive, settings) = (Directive::of(&chain, library), Settings::read(library)?);

@@ -20,17 +20,6 @@ const SUMMARIZE: &str = "This is the transcript of an agent's unfinished work. S
 const CALLS_AT_ONCE: usize = 16;
 const MAX_CORRECTIONS: u32 = 2;
 
-pub(super) fn execute(
-    kind: &str,
-    id: &str,
-    parameters: Value,
-    more: Option<(&str, Value)>,
-    call: &Call,
-) -> Result<Value> {
-    let arguments = [("item_type", kind.into()), ("item_id", id.into()), ("parameters", parameters)];
-    call.tool("execute", arguments.into_iter().chain(more).map(|(key, value)| (key.into(), value)).collect())
-}
-
 struct Loop<'a> {
     thread: &'a Thread,
     charter: Charter,
@@ -96,8 +85,10 @@ impl Loop<'_> {
 
     /// Has the directive run its typed steps. Returns the result, if those were its last.
     fn advance(&self, token: &str, answer: Object) -> Result<Option<Value>> {
-        let (charter, resume) = (&self.charter, Some(("resume", token.into())));
-        let mut due = execute("directive", &charter.directive, answer.clone().into(), resume, self.call)?;
+        let charter = &self.charter;
+        let order =
+            json!({"item_type": "directive", "item_id": charter.directive, "parameters": answer, "resume": token});
+        let mut due = self.call.tool("execute", order)?;
         self.call.library().secrets().redact_json(&mut due);
         if due["status"] == "success" {
             return outputs::of_steps(due["steps"].take(), answer, &charter.outputs).map(Some).map_err(|fault| {
@@ -165,10 +156,10 @@ impl Loop<'_> {
         (request["model"], request["max_tokens"]) = (self.charter.model.as_str().into(), output.into());
         let outcome = self.thread.log(Event::Asked { cost }).and_then(|()| {
             let call = self.call.with_authority_of(&self.thread.patron).branch().bequeath(llm::Metered(true).into());
-            match execute("tool", &self.charter.provider, request, None, &call) {
+            match call.execute("tool", &self.charter.provider, request) {
                 Ok(mut result) => {
                     call.library().secrets().redact_json(&mut result);
-                    let reply = Reply::deserialize(result["data"].take()).unwrap_or_default();
+                    let reply = Reply::deserialize(result).unwrap_or_default();
                     cost = model.cost(reply.tokens);
                     self.thread.log(answered(reply, cost))
                 }

@@ -11,9 +11,10 @@ pub(crate) mod telemetry;
 pub(crate) mod waiting;
 
 use lilux::{
-    Call, Chain, Code, Error, Item, Library, Needs, Object, Policy, Record, Request, Result, Signature, Space,
+    Call, Chain, Code, Effects, Error, Item, Library, Needs, Object, Policy, Record, Request, Result, Signature, Space,
 };
 use serde::Deserialize;
+use serde_json::json;
 
 use self::{approvals::Approval, prompt::Prompt};
 use crate::{extension::Installed, signature::Proofs};
@@ -57,6 +58,10 @@ impl Policy for Trust {
             Request::Access { tool, permissions, .. } => {
                 require(&Approval::access(tool, permissions), || prompt::access(tool, permissions, library), call)
                     .map(drop)
+            }
+            Request::Consent { id, action, details, .. } => {
+                let wanted = Approval::once(&json!([action, details]).to_string(), id, &[], library);
+                require(&wanted, || prompt::consent(action, details), call).map(drop)
             }
             Request::EnterProject { tool, .. } => enter_project(tool, call),
             Request::Sign { pattern, items, .. } => {
@@ -123,6 +128,12 @@ fn run(chain: &Chain, needs: &Needs, parameters: &Object, call: &Call) -> Result
 /// A draft runs unsigned, so a person who approves each signing approves each trial too.
 fn trial(chain: &Chain, needs: &Needs, call: &Call) -> Result<()> {
     let (library, mut needs) = (call.library(), needs.clone());
+    // An unchanged copy of an approved item can do nothing that this caller could not have the item do.
+    let is_free = |grant: &Approval| !grant.read_only || chain.head().definition.effects == Some(Effects::Read);
+    let approved = (!call.is_narrowed() && library.is_scratch()).then(|| grant::covering(chain, &needs, library));
+    if approved.flatten().is_some_and(|grant| is_free(&grant)) {
+        return Ok(());
+    }
     if let Some(scratch) = library.project().filter(|_| library.is_scratch()) {
         for paths in [&mut needs.permissions.read, &mut needs.permissions.write] {
             paths.retain(|path| !std::path::Path::new(path).starts_with(scratch));

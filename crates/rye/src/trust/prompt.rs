@@ -104,7 +104,7 @@ fn terms(needs: &Needs, wanted: &Approval, until: &str, library: &Library) -> (V
     } else if abilities.is_empty() {
         lines.push("- do nothing outside its sandbox".into());
     }
-    lines.extend(needs.caveats.iter().map(|caveat| format!("Note: {caveat}")));
+    lines.extend(needs.caveats.iter().map(|caveat| format!("Note: {}", spelled_out(caveat))));
     let in_one = |project| format!("in the project {project:?}");
     lines.push(format!(
         "An approval holds {}, {until}.",
@@ -187,6 +187,12 @@ pub(super) fn access(tool: &str, permissions: &Permissions, library: &Library) -
     lines.extend(abilities.iter().map(|ability| format!("- {ability}")));
     let summary = format!("A person must approve before {tool:?} may {}.", abilities.join("; "));
     Prompt { summary, lines, review: Vec::new(), offer: Offer::Plain }
+}
+
+pub(super) fn consent(action: &str, details: &str) -> Prompt {
+    let (action, review) = (spelled_out(action), [String::new()].into_iter().chain(margin(details)).collect());
+    let lines = vec![format!("May the model {action}?"), String::new(), "An approval holds for this once.".into()];
+    Prompt { summary: format!("A person must approve before you {action}."), lines, review, offer: Offer::Plain }
 }
 
 pub(super) fn rollback(name: &str) -> Prompt {

@@ -2,13 +2,12 @@
 
 use std::{fmt, path::Path};
 
-use lilux::{Call, Code, Error, Result, Space};
-use rye::extension::{Bundle, Manifest};
+use lilux::{Call, Code, Draft, Error, Result, Space};
+use rye::extension::{Bundle, Files, Manifest};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::execute;
 use crate::{clip, import::document, lab::Lab};
 
 /// The files that a test case finds in its project.
@@ -18,17 +17,17 @@ const RUNNER: &str = "_check";
 const SECONDS: u32 = 120;
 
 #[derive(Serialize)]
-pub(super) struct Failure {
-    pub(super) check: &'static str,
-    pub(super) file: String,
+pub(crate) struct Failure {
+    pub(crate) check: &'static str,
+    pub(crate) file: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) line: Option<u64>,
-    pub(super) problem: String,
-    pub(super) remedy: String,
+    pub(crate) line: Option<u64>,
+    pub(crate) problem: String,
+    pub(crate) remedy: String,
 }
 
 impl Failure {
-    pub(super) fn new(check: &'static str, file: &str, problem: &str, remedy: String) -> Self {
+    pub(crate) fn new(check: &'static str, file: &str, problem: &str, remedy: String) -> Self {
         Self { check, file: file.into(), line: None, problem: problem.into(), remedy }
     }
 }
@@ -41,10 +40,11 @@ impl fmt::Display for Failure {
 }
 
 #[derive(Default)]
-pub(super) struct Report {
-    pub(super) failures: Vec<Failure>,
-    pub(super) tests: usize,
-    pub(super) linters: usize,
+pub(crate) struct Report {
+    pub(crate) failures: Vec<Failure>,
+    pub(crate) tests: usize,
+    pub(crate) linters: usize,
+    pub(crate) replayed: usize,
 }
 
 /// One call, and what it must come to.
@@ -66,25 +66,29 @@ fn present<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Value>, 
     Value::deserialize(value).map(Some)
 }
 
-pub(super) fn scratch() -> Result<TempDir> {
+pub(crate) fn scratch() -> Result<TempDir> {
     tempfile::tempdir().map_err(|error| Error::io("use", &std::env::temp_dir(), &error))
 }
 
-/// A project with the files below `prefix` in it, and a call that sees the draft and `runner`.
-fn stage(bundle: &Bundle, prefix: &str, runner: Option<(&str, Value)>, call: &Call) -> Result<(TempDir, Call)> {
-    let (project, name) = (scratch()?, &bundle.manifest().name);
-    for (path, bytes) in bundle.files().iter().filter_map(|(path, bytes)| Some((path.strip_prefix(prefix)?, bytes))) {
+/// A throwaway project with those of `files` that lie below `prefix` in it.
+fn project(files: &Files, prefix: &str) -> Result<TempDir> {
+    let project = scratch()?;
+    for (path, bytes) in files.iter().filter_map(|(path, bytes)| Some((path.strip_prefix(prefix)?, bytes))) {
         let path = project.path().join(path);
         let written = path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&path, bytes));
         written.map_err(|error| Error::io("write", &path, &error))?;
     }
-    let mut draft = bundle.draft(Space::User, call.library());
-    (draft.secrets, draft.scratch) = (Lab::secrets(name), Some(project.path().into()));
-    if let Some((id, tool)) = runner {
-        draft.files.insert(format!("tools/{name}/{id}/tool.yaml"), tool.to_string().into_bytes());
-        draft.files.insert(format!("tools/{name}/{id}/draft.txt"), code_of(bundle).into_bytes());
-    }
+    Ok(project)
+}
+
+fn preview(mut draft: Draft, project: TempDir, call: &Call) -> Result<(TempDir, Call)> {
+    (draft.secrets, draft.scratch) = (Lab::secrets(&draft.folder), Some(project.path().into()));
     Ok((project, call.preview(draft)?))
+}
+
+/// A call that sees `draft`, in a throwaway project with the fixtures among `files`.
+pub(crate) fn stage(draft: Draft, files: &Files, call: &Call) -> Result<(TempDir, Call)> {
+    preview(draft, project(files, FIXTURES)?, call)
 }
 
 /// What a check may run. As a file of the runner, it is shown in a prompt and bound by an approval.
@@ -96,7 +100,7 @@ fn code_of(bundle: &Bundle) -> String {
 }
 
 /// A call that waits for a person, or was cancelled, has not failed its check.
-fn outcome(result: Result<Value>, call: &Call) -> Result<Result<Value>> {
+pub(crate) fn outcome(result: Result<Value>, call: &Call) -> Result<Result<Value>> {
     call.check_cancelled()?;
     match result {
         Err(error) if error.code() == Code::NeedsApproval => Err(error),
@@ -104,7 +108,7 @@ fn outcome(result: Result<Value>, call: &Call) -> Result<Result<Value>> {
     }
 }
 
-pub(super) fn run(bundle: &Bundle, report: &mut Report, call: &Call) -> Result<()> {
+pub(crate) fn run(bundle: &Bundle, report: &mut Report, call: &Call) -> Result<()> {
     let linters = bundle.manifest().more.get("linters").cloned().unwrap_or_else(|| json!([]));
     let linters: Option<Vec<_>> =
         linters.as_array().and_then(|all| all.iter().map(|own| shlex::split(own.as_str()?)).collect());
@@ -151,8 +155,11 @@ fn command(bundle: &Bundle, done: &Report, executor: &str, mut config: Value, ca
     let tool = json!({"description": "One check of a draft", "executor_id": executor, "permissions": {"write": ["."]}, "config": config});
     // Under one id, the approval of one check would replace that of another.
     let id = format!("{RUNNER}_{}", done.linters + done.tests + 1);
-    let (project, staged) = stage(bundle, "", Some((&id, tool)), call)?;
-    let result = execute("tool", &format!("{}/{id}", bundle.manifest().name), json!({}), &staged);
+    let (id, mut draft) = (format!("{}/{id}", bundle.manifest().name), bundle.draft(Space::User, call.library()));
+    draft.files.insert(format!("tools/{id}/tool.yaml"), tool.to_string().into_bytes());
+    draft.files.insert(format!("tools/{id}/draft.txt"), code_of(bundle).into_bytes());
+    let (project, staged) = preview(draft, project(bundle.files(), "")?, call)?;
+    let result = staged.execute("tool", &id, json!({}));
     Ok(outcome(result, call)?.err().map(|error| {
         let data = &error.to_json()["data"];
         let printed = ["stdout", "stderr"].map(|stream| data[stream].as_str().unwrap_or_default().trim()).join("\n");
@@ -176,15 +183,14 @@ fn cases(bundle: &Bundle, path: &str, bytes: &[u8], report: &mut Report, call: &
         }
     };
     // The cases of one file share a project, in order.
-    let (_project, staged) = stage(bundle, FIXTURES, None, call)?;
+    let (_project, staged) = stage(bundle.draft(Space::User, call.library()), bundle.files(), call)?;
     let folder = format!("{}/", bundle.manifest().name);
     for (index, case) in cases.into_iter().enumerate() {
         call.client().progress(path, index, index + 1);
         let id = format!("{folder}{}", case.tool.strip_prefix(&folder).unwrap_or(&case.tool));
         let kind = staged.library().find(None, &id, Some(Space::User)).map_or("tool", |item| item.kind());
         let usual = || "Mend the tool, or the case if that is what is wrong.".to_owned();
-        let fault = match (outcome(execute(kind, &id, case.parameters.into(), &staged), call)?, case.expect, case.error)
-        {
+        let fault = match (outcome(staged.execute(kind, &id, case.parameters.into()), call)?, case.expect, case.error) {
             (Ok(got), Some(expected), _) => difference("data", &expected, &got).map(|cause| (cause, usual())),
             (Ok(got), None, code) => {
                 let code = code.unwrap_or_default();

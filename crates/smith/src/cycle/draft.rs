@@ -1,19 +1,17 @@
 //! `smith/scaffold_extension` and `smith/edit`.
 
-use include_dir::{Dir, include_dir};
 use lilux::{Call, Code, Error, Object, Result};
 use rye::extension::{Files, Installed, Manifest, check_name, check_path};
 use serde_json::{Value, json};
 
 use super::{extension, forge, next, text};
-use crate::{lab::Lab, wrong};
-
-static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
+use crate::{TEMPLATES, lab::Lab, wrong};
 
 const FILES_SHOWN: usize = 300;
 
 fn template(template: &str) -> Result<Files> {
-    let folder = TEMPLATES.get_dir(template).filter(|_| !template.contains('/')).ok_or_else(|| {
+    let template = template.trim().to_lowercase().replace([' ', '-'], "_");
+    let folder = TEMPLATES.get_dir(&template).filter(|_| !template.contains('/')).ok_or_else(|| {
         let known: Vec<_> = TEMPLATES.dirs().map(|folder| folder.path().to_string_lossy()).collect();
         wrong("There is no such template.", format!("Use one of: {}.", known.join(", ")))
     })?;

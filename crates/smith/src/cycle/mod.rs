@@ -1,14 +1,14 @@
 //! The bodies of the `smith/` tools. Their descriptions and schemas are in `library/tools/smith/`.
 
-mod checks;
+pub(crate) mod checks;
 mod draft;
 pub(crate) mod forge;
 pub(crate) mod promote;
 mod take_in;
 pub(crate) mod verify;
 
-use lilux::{Call, Context, Object, Result, Space};
-use serde_json::{Value, json};
+use lilux::{Call, Context, Object, Space};
+use serde_json::json;
 
 pub(crate) fn register(context: &mut Context) {
     context.native("tool", "smith/scaffold_extension", draft::scaffold);
@@ -23,11 +23,11 @@ pub(crate) fn register(context: &mut Context) {
 }
 
 /// The schema has checked the types, so this only unwraps.
-fn text<'a>(parameters: &'a Object, name: &str) -> Option<&'a str> {
+pub(crate) fn text<'a>(parameters: &'a Object, name: &str) -> Option<&'a str> {
     parameters.get(name)?.as_str()
 }
 
-fn extension(parameters: &Object) -> &str {
+pub(crate) fn extension(parameters: &Object) -> &str {
     text(parameters, "extension").unwrap_or_default()
 }
 
@@ -36,14 +36,7 @@ fn space(parameters: &Object, name: &str) -> Option<Space> {
 }
 
 /// The next call of the cycle, as a hint spells it.
-fn next(tool: &str, extension: &str, call: &Call) -> String {
+pub(crate) fn next(tool: &str, extension: &str, call: &Call) -> String {
     let arguments = json!({"item_id": format!("smith/{tool}"), "parameters": {"extension": extension}});
     call.library().spell_call("execute", arguments)
-}
-
-/// The `data` of a tool, or the whole result of another kind of item.
-pub(crate) fn execute(kind: &str, id: &str, parameters: Value, call: &Call) -> Result<Value> {
-    let arguments = [("item_type", kind.into()), ("item_id", id.into()), ("parameters", parameters)];
-    let mut result = call.tool("execute", arguments.into_iter().map(|(key, value)| (key.into(), value)).collect())?;
-    Ok(result.get_mut("data").map(Value::take).unwrap_or(result))
 }

@@ -1,11 +1,15 @@
 //! `smith/trigger_assembly`, `smith/promote` and `smith/rollback`.
 
 use lilux::{Call, Code, Error, Library, Object, Result, Space};
-use rye::extension::{self, Bundle, Installed};
+use rye::extension::{self, Bundle, Installed, Terms};
 use serde_json::{Value, json};
 
 use super::{extension, next, space, text};
-use crate::lab::Lab;
+use crate::{
+    lab::Lab,
+    reconstruct,
+    rune::{self, Units},
+};
 
 const IDS_SHOWN: usize = 100;
 
@@ -30,8 +34,8 @@ pub(super) fn run(parameters: &Object, call: &Call) -> Result<Value> {
         return Err(Error::new(Code::Modified, message, next("verify", name, call)));
     }
     let present = || Installed::find(name, None, library).map_or(Space::Project, |installed| installed.space());
-    let installed = promote(&bundle, space(parameters, "destination").unwrap_or_else(present), &lab, call)?;
-    let mut result = describe(&installed);
+    let (installed, commands) = promote(&bundle, space(parameters, "destination").unwrap_or_else(present), &lab, call)?;
+    let mut result = with_commands(describe(&installed), commands);
     let missing = missing_secrets(&installed, library)?;
     if !missing.is_empty() {
         let commands: Vec<_> = missing.iter().map(|secret| library.spell_command(&["secret", "set", secret])).collect();
@@ -41,15 +45,22 @@ pub(super) fn run(parameters: &Object, call: &Call) -> Result<Value> {
     Ok(result)
 }
 
-pub(crate) fn promote(bundle: &Bundle, space: Space, lab: &Lab<'_>, call: &Call) -> Result<Installed> {
+/// Also returns the commands with which a person brings its services into line.
+pub(crate) fn promote(bundle: &Bundle, space: Space, lab: &Lab<'_>, call: &Call) -> Result<(Installed, Vec<String>)> {
     let name = &bundle.manifest().name;
     if lab.verified(name) != Some(bundle.digest()) {
         let message = format!("The draft `{name}`, as it is now, has not passed `smith/verify`.");
         return Err(Error::new(Code::Denied, message, next("verify", name, call)));
     }
-    let installed = extension::install(bundle, space, &Lab::secrets(name), call)?;
+    let (library, mut terms) = (call.library(), Terms::default());
+    let runes = rune::of_files(bundle.files(), library)?;
+    Units::open(library)?.check_free(name, space, &runes)?;
+    terms.secrets = Lab::secrets(name);
+    terms.notes = [reconstruct::notes(bundle, lab, call)?, rune::notes(&runes, library)].concat();
+    let installed = extension::install(bundle, space, &terms, call)?;
     Lab::hold_secrets(name, Default::default());
-    Ok(installed)
+    let commands = Units::open(library)?.promote(&installed, runes)?;
+    Ok((installed, commands))
 }
 
 pub(crate) fn missing_secrets(installed: &Installed, library: &Library) -> Result<Vec<String>> {
@@ -73,7 +84,20 @@ fn describe(installed: &Installed) -> Value {
 pub(super) fn rollback(parameters: &Object, call: &Call) -> Result<Value> {
     let installed = Installed::find(extension(parameters), space(parameters, "source"), call.library())?;
     let restored = extension::rollback(&installed, call)?;
+    let (commands, withheld) = Units::open(call.library())?.roll_back(&installed, restored.as_ref())?;
     let mut result = restored.as_ref().map_or_else(|| json!({"extension": installed.name()}), describe);
     result["removed"] = restored.is_none().into();
-    Ok(result)
+    if withheld {
+        result["hint"] = "An earlier service asks for more than the present one did, so its unit was not restored. \
+            To ask the person for it, scaffold this extension with no template, then verify and promote it."
+            .into();
+    }
+    Ok(with_commands(result, commands))
+}
+
+fn with_commands(mut result: Value, commands: Vec<String>) -> Value {
+    if !commands.is_empty() {
+        result["commands_for_the_person"] = commands.into();
+    }
+    result
 }

@@ -8,7 +8,7 @@ use super::{
     checks::{self, Failure, Report},
     extension, forge, next,
 };
-use crate::{clip, lab::Lab};
+use crate::{clip, lab::Lab, reconstruct, rune};
 
 const FAILURES_SHOWN: usize = 20;
 
@@ -28,7 +28,11 @@ pub(crate) fn verify(bundle: &Bundle, lab: &Lab<'_>, call: &Call) -> Result<Valu
     let mut report = Report::default();
     report.failures.extend(survey.failures().iter().flat_map(|(item, error)| of_item(item, error, name, call)));
     let of_manifest = |problem: &str, remedy: String| Failure::new("manifest", Manifest::PATH, problem, remedy);
-    if survey.labels().is_empty() {
+    let runes = rune::of_files(bundle.files(), call.library());
+    report
+        .failures
+        .extend(runes.as_ref().err().map(|fault| Failure::new("rune", &fault.file, &fault.cause, rune::REMEDY.into())));
+    if survey.labels().is_empty() && runes.is_ok_and(|runes| runes.is_empty()) {
         report
             .failures
             .push(of_manifest("the extension has no items", "Write one in tools/, directives/ or knowledge/.".into()));
@@ -40,10 +44,11 @@ pub(crate) fn verify(bundle: &Bundle, lab: &Lab<'_>, call: &Call) -> Result<Valu
     }
     if survey.failures().is_empty() {
         checks::run(bundle, &mut report, call)?;
+        reconstruct::replay(bundle, &survey, lab, &mut report, call)?;
     }
     if let Some(first) = report.failures.first() {
         let message = format!("`{name}` failed {} check(s). The first: {first}", report.failures.len());
-        let code = if first.check == "item" || first.check == "manifest" { Code::InvalidItem } else { Code::Failed };
+        let code = if ["item", "manifest", "rune"].contains(&first.check) { Code::InvalidItem } else { Code::Failed };
         let hint = format!("{} Mend what `failures` lists with `smith/edit`, then verify again.", first.remedy);
         report.failures.truncate(FAILURES_SHOWN);
         return Err(Error::new(code, message, hint).with("passed", false).with("failures", report.failures));
@@ -51,6 +56,9 @@ pub(crate) fn verify(bundle: &Bundle, lab: &Lab<'_>, call: &Call) -> Result<Valu
     lab.set_verified(name, Some(&digest))?;
     let mut result = json!({"extension": name, "passed": true, "digest": digest, "items": manifest.items.len()});
     (result["tests"], result["linters"]) = (report.tests.into(), report.linters.into());
+    if report.replayed > 0 {
+        result["replayed"] = report.replayed.into();
+    }
     let remarks = |chain: &lilux::Chain| {
         let head = chain.head();
         head.definition.warnings.iter().map(|remark| format!("{}: {remark}", head.item.id())).collect::<Vec<_>>()

@@ -15,7 +15,7 @@ pub(crate) fn yaml(text: &str) -> Result<Value, String> {
     serde_saphyr::from_str_with_options(text, options).map_err(|error| error.without_snippet().to_string())
 }
 
-pub(super) fn to_yaml(value: &Value) -> Vec<u8> {
+pub(crate) fn to_yaml(value: &Value) -> Vec<u8> {
     serde_saphyr::to_string(value).unwrap_or_else(|_| value.to_string()).into_bytes()
 }
 

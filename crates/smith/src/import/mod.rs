@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 
 pub(crate) use self::{
     draft::{Import, Skipped},
-    recipe::Recipe,
+    recipe::{KEY as RECIPE_KEY, Recipe},
 };
 use crate::lab::Secrets;
 
@@ -61,20 +61,20 @@ impl<'a> Importer<'a> {
     }
 
     /// Where a relative path starts.
-    fn base(&self) -> PathBuf {
+    pub(crate) fn base(&self) -> PathBuf {
         let library = self.call.library();
         let working = self.call.client().is_terminal().then(|| std::env::current_dir().ok()).flatten();
         working.unwrap_or_else(|| library.project().unwrap_or(&library.places().home).into())
     }
 
-    fn locate(&self, path: &str, base: &Path) -> PathBuf {
+    pub(crate) fn locate(&self, path: &str, base: &Path) -> PathBuf {
         let home = &self.call.library().places().home;
         let path = Path::new(path).strip_prefix("~").map_or_else(|_| base.join(path), |rest| home.join(rest));
         path.components().collect()
     }
 
     /// A model may have the Smith read what any tool could. For more, a person must agree.
-    fn admit(&self, path: &Path) -> Result<()> {
+    pub(crate) fn admit(&self, path: &Path) -> Result<()> {
         if self.typed.is_some() {
             return Ok(());
         } else if self.call.library().readable(path).is_ok() {
@@ -95,7 +95,7 @@ impl<'a> Importer<'a> {
     }
 
     /// Whether a file that a source only names, or links to, is one that holds secrets.
-    fn is_sealed(&self, path: &Path) -> bool {
+    pub(crate) fn is_sealed(&self, path: &Path) -> bool {
         let (library, real) = (self.call.library(), path.canonicalize().unwrap_or_default());
         let is_env = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".env"));
         let is_in_project = library.project().is_some_and(|project| real.starts_with(project));
@@ -118,6 +118,6 @@ impl<'a> Importer<'a> {
         let mut draft = Draft::new(self.space, folder, files.into());
         draft.secrets = secrets.clone();
         let call = self.typed.unwrap_or(self.call).preview(draft)?;
-        crate::cycle::execute("tool", &format!("{folder}/{id}"), json!({}), &call)
+        call.execute("tool", &format!("{folder}/{id}"), json!({}))
     }
 }

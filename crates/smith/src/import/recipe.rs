@@ -11,7 +11,7 @@ use super::secrets;
 use crate::{lab::Secrets, pattern, wrong};
 
 /// The manifest's key.
-pub(super) const KEY: &str = "made_from";
+pub(crate) const KEY: &str = "made_from";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use self::{connection::Connection, pool::Pool};
 use super::{Primitive, config_problem, http::Http, invalid, setting, subprocess::Subprocess, time_limit};
 use crate::{
-    Call, Chain, Code, Digest, Error, Library, Needs, Problem, Result, Run, error::shorten, mcp::client::Failure,
+    Call, Chain, Code, Digest, Error, Library, Needs, Places, Problem, Result, Run, error::shorten,
+    mcp::client::Failure,
 };
 
 #[derive(Default)]
@@ -86,7 +87,10 @@ impl Primitive for Mcp {
         let mut may_retry = true;
         loop {
             let connection = if is_trial {
-                Connection::open(&config, run, None, call)?.into()
+                // The calls of one test share their data, as they share their project.
+                let home = library.project().filter(|_| library.is_scratch() && !config.is_remote);
+                let home = home.map(|project| Places::private_folder(project.join(".server-home"))).transpose()?;
+                Connection::open(&config, run, home.as_deref(), call)?.into()
             } else {
                 self.0.get(&config, run, call)?
             };

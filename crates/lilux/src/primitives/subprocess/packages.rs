@@ -75,6 +75,14 @@ fn npm_manifest(folder: &Path, name: &str, call: &Call) -> Value {
     serde_json::from_slice(&bytes.unwrap_or_default()).unwrap_or_default()
 }
 
+impl Chain {
+    /// The folder in which its `packages` are installed, if they are.
+    pub fn packages_folder(&self, call: &Call) -> Option<PathBuf> {
+        let packages = Packages::deserialize(self.config().get("packages")?).ok()?;
+        Some(packages.store(call)).filter(|store| store.exists())
+    }
+}
+
 impl Packages {
     pub(super) fn fault(&self) -> Option<&'static str> {
         let is_option = |spec: &String| !spec.starts_with(|c: char| c.is_alphanumeric() || c == '@');

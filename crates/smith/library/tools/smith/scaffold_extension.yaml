@@ -6,6 +6,6 @@ input_schema:
   required: [name]
   properties:
     name: {type: string, description: "Letters, digits, _ and -. Its items get the ids name/…"}
-    template: {type: string, description: "python, javascript, shell, http or directive. Default: the installed version, else python"}
+    template: {type: string, description: "python, javascript, shell, http, directive; or an Archon: identity, vision, audio, secure_connectivity. Default: the installed version, else python"}
     description: {type: string}
     overwrite: {type: boolean, default: false, description: Replace a draft of this name}

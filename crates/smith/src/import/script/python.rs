@@ -5,11 +5,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Interface;
-use crate::{cycle::execute, import::tool::without_blanks, pattern};
+use crate::{import::tool::without_blanks, pattern};
 
 /// The inner error is a line, and what is wrong there.
 pub(super) fn read(text: &str, call: &Call) -> Result<Result<Interface, (usize, String)>> {
-    let found = execute("tool", "smith/python_interface", json!({"source": text}), call)?;
+    let found = call.execute("tool", "smith/python_interface", json!({"source": text}))?;
     Ok(match found["syntax_error"].as_str() {
         Some(cause) => Err((found["line"].as_u64().unwrap_or(1) as usize, cause.into())),
         None => Interface::deserialize(found).map_err(|error| (1, error.to_string())),

@@ -1,0 +1,93 @@
+//! Runes: the services that an extension needs, as rootless Podman Quadlet units.
+//!
+//! A draft holds a [`Rune`], never a unit, since a unit can run anything outside any sandbox.
+//! Units are written from it, once a person has approved it.
+
+mod spec;
+mod text;
+mod units;
+
+use std::collections::BTreeMap;
+
+use lilux::{Call, Code, Error, Library, Object, Result};
+use rye::extension::{Files, Manifest};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use self::spec::Rune;
+pub(crate) use self::units::Units;
+use crate::{
+    cycle::{extension, forge, next, text},
+    import::document,
+    lab::Lab,
+    wrong,
+};
+
+const FOLDER: &str = "runes/";
+const MAX_RUNES: usize = 16;
+pub(crate) const REMEDY: &str = "Write it with `smith/generate_rune`, or see the topic `runes`.";
+
+/// An extension's runes, by name.
+type Runes = BTreeMap<String, Rune>;
+
+pub(crate) struct Fault {
+    pub(crate) file: String,
+    pub(crate) cause: String,
+}
+
+impl From<Fault> for Error {
+    fn from(Fault { file, cause }: Fault) -> Self {
+        Self::new(Code::InvalidItem, format!("{file}: {cause}"), REMEDY)
+    }
+}
+
+pub(crate) fn of_files(files: &Files, library: &Library) -> Result<Runes, Fault> {
+    let read = |(count, (path, bytes)): (usize, (&String, &Vec<u8>))| {
+        let parse = || {
+            let (name, ending) = path[FOLDER.len()..].rsplit_once('.').unwrap_or_default();
+            if !["yaml", "yml"].contains(&ending.to_lowercase().as_str()) || !spec::is_name(name) {
+                return Err("this folder takes only runes, as NAME.yaml; a unit file is never installed".into());
+            } else if count == MAX_RUNES {
+                return Err(format!("an extension has at most {MAX_RUNES} runes"));
+            }
+            let fields = document::yaml(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}'))?;
+            Ok((name.to_owned(), Rune::deserialize(fields).map_err(|error| error.to_string())?.checked(library)?))
+        };
+        parse().map_err(|cause| Fault { file: path.clone(), cause })
+    };
+    files.iter().filter(|(path, _)| path.to_lowercase().starts_with(FOLDER)).enumerate().map(read).collect()
+}
+
+/// For the person who approves them.
+pub(crate) fn notes(runes: &Runes, library: &Library) -> Vec<String> {
+    runes
+        .iter()
+        .map(|(name, rune)| format!("It installs the service {name:?}, for you to start. {}", rune.reach(library)))
+        .collect()
+}
+
+pub(crate) fn generate(parameters: &Object, call: &Call) -> Result<Value> {
+    let (library, extension) = (call.library(), extension(parameters));
+    let (name, mut fields) = (text(parameters, "name").unwrap_or_default(), parameters.clone());
+    fields.retain(|key, _| key != "extension" && key != "name");
+    let rune = Rune::deserialize(Value::from(fields)).map_err(|error| error.to_string());
+    let rune = rune.and_then(|rune| rune.checked(library));
+    let rune = rune.map_err(|cause| wrong(format!("The rune is wrong: {cause}."), "See the topic `runes`."))?;
+    let path = format!("{FOLDER}{name}.yaml");
+    let runes = Lab::open(library)?.change(extension, &format!("Generate {path}"), |files| {
+        files.insert(path.clone(), document::to_yaml(&rune.stored()));
+        let tag = |manifest: &mut Manifest| {
+            manifest.capabilities.retain(|own| !rune.capabilities.contains(own));
+            manifest.capabilities.extend(rune.capabilities.clone());
+        };
+        forge::register(extension, files, tag, call)?;
+        Ok(of_files(files, library)?)
+    })?;
+    let (files, conflicts) = Units::open(library)?.preview(extension, runes);
+    let mut result = json!({"extension": extension, "path": path, "coven": rune.coven(extension), "conflicts": conflicts, "files": files});
+    if !rune.has_registry() {
+        result["warning"] = "The image's name has no registry, and a service cannot ask which one is meant.".into();
+    }
+    result["next"] = next("verify", extension, call).into();
+    Ok(result)
+}

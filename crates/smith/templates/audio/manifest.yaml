@@ -1,0 +1,2 @@
+description: Speech to text, through an API of OpenAI's format
+capabilities: [audio.transcription]

@@ -1,0 +1,2 @@
+description: Check signed tokens
+capabilities: [identity.token]

@@ -1,0 +1,2 @@
+description: A TLS proxy in front of a plain service
+capabilities: [connectivity.tls]

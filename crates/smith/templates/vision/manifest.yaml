@@ -1,0 +1,2 @@
+description: Read the text in images, with Tesseract
+capabilities: [vision.ocr]

@@ -1,11 +1,15 @@
 """Suites that need outside programs or data. `.ci/run` installs the programs."""
 
 import os
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from bench.harness import REPOSITORY, World
+from bench.postgres import postgres
+from bench.registry import Registry
 
 
 @pytest.fixture
@@ -18,3 +22,21 @@ def shared():
 @pytest.fixture
 def world(tmp_path):
     return World(tmp_path)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def registry(request, tmp_path):
+    """A server, whose `sql` reaches behind its back."""
+
+    def in_sqlite(statement):
+        with closing(sqlite3.connect(tmp_path / "registry.db", isolation_level=None)) as connection:
+            return "\n".join("|".join(map(str, row)) for row in connection.execute(statement))
+
+    if request.param == "sqlite":
+        with Registry(str(tmp_path / "registry.db")) as server:
+            server.sql = in_sqlite
+            yield server
+    else:
+        with postgres() as database, Registry(database.url) as server:
+            server.sql = database.query
+            yield server

@@ -1,55 +1,21 @@
 """A team shares one vector store, in a real PostgreSQL with pgvector."""
 
 import json
-import os
-import shutil
-import socket
-import subprocess
-import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 
 import pytest
 
 from bench.harness import Server, World
+from bench.postgres import postgres
 from bench.quality import wait_until_hybrid
-
-
-class Database:
-    def __init__(self, folder):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
-        self.folder = folder
-        self.url = f"postgres://team:canary-password@127.0.0.1:{self.port}/postgres"
-        # PostgreSQL refuses to run as root.
-        self.user = {"user": 65534, "group": 65534} if os.geteuid() == 0 else {}
-        (folder / "password").write_text("canary-password")
-        if self.user:
-            shutil.chown(folder, **self.user)
-        self.run("initdb", "-D", "data", "-U", "team", "--pwfile", "password", "-A", "scram-sha-256", "--no-sync")
-
-    def run(self, *command):
-        return subprocess.run(
-            command, cwd=self.folder, check=True, stdout=subprocess.PIPE, text=True, **self.user
-        ).stdout
-
-    def control(self, action):
-        options = f"-p {self.port} -k '' -h 127.0.0.1"
-        self.run("pg_ctl", "-D", "data", "-l", "log", "-o", options, "-w", action)
-
-    def query(self, sql):
-        return self.run("psql", self.url, "-XAtc", sql).strip()
 
 
 @pytest.fixture
 def database():
-    with tempfile.TemporaryDirectory() as folder:
-        database = Database(Path(folder))
-        database.control("start")
-        yield database
-        database.control("stop")
+    with postgres() as running:
+        yield running
 
 
 @pytest.fixture

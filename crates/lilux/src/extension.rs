@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::{Call, Kind, Object, Primitive, Result};
 
 pub(crate) type Native = Arc<dyn Fn(&Object, &Call) -> Result<Value> + Send + Sync>;
+type Source = Box<dyn Fn(&str, &Object, &Call) -> Result<Value> + Send + Sync>;
 pub(crate) type Help = Box<dyn Fn(Option<&str>, &Call) -> Result<String> + Send + Sync>;
 
 /// Handed to an extension's `register` function. Nothing can be replaced: a name that is taken
@@ -15,6 +16,7 @@ pub struct Context {
     pub(crate) kinds: Vec<Box<dyn Kind>>,
     pub(crate) primitives: BTreeMap<&'static str, Arc<dyn Primitive>>,
     pub(crate) natives: BTreeMap<(&'static str, &'static str), Native>,
+    pub(crate) sources: BTreeMap<&'static str, Source>,
     pub(crate) bundle: BTreeMap<String, &'static [u8]>,
     pub(crate) instructions: Vec<&'static str>,
     pub(crate) reserved: Vec<&'static str>,
@@ -28,6 +30,7 @@ impl Context {
             kinds: Vec::new(),
             primitives: BTreeMap::new(),
             natives: BTreeMap::new(),
+            sources: BTreeMap::new(),
             bundle: BTreeMap::new(),
             instructions: Vec::new(),
             reserved: Vec::new(),
@@ -63,6 +66,17 @@ impl Context {
     ) {
         let taken = self.natives.insert((kind, id), Arc::new(run)).is_some();
         self.claim(taken, id);
+    }
+
+    /// Answers `search` and `load` where their `source` is `name`, given the tool and its arguments.
+    /// The caller's authority is checked only by the calls that `answer` makes.
+    pub fn source(
+        &mut self,
+        name: &'static str,
+        answer: impl Fn(&str, &Object, &Call) -> Result<Value> + Send + Sync + 'static,
+    ) {
+        let taken = self.sources.insert(name, Box::new(answer)).is_some();
+        self.claim(taken, name);
     }
 
     /// Adds a file to the bundled space, at a path such as `tools/text/count.py`.

@@ -72,8 +72,7 @@ impl Kind for Checklists {
 
 /// A native tool reaches other items through its call, so it gets no shortcut past the signature.
 fn count(parameters: &Object, call: &Call) -> Result<Value> {
-    let arguments = [("item_type".into(), json!("checklist")), ("item_id".into(), parameters["checklist"].clone())];
-    let checklist = call.tool("execute", Object::from_iter(arguments))?;
+    let checklist = call.execute("checklist", parameters["checklist"].as_str().unwrap_or_default(), json!({}))?;
     Ok(json!({"open": checklist["open"].as_array().map_or(0, Vec::len)}))
 }
 

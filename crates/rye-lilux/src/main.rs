@@ -61,6 +61,9 @@ enum Command {
         /// The arguments, as a JSON object
         #[arg(default_value = "{}")]
         json: String,
+        /// Approve what the call asks, such as a publish; this too needs a terminal
+        #[arg(long)]
+        yes: bool,
     },
     /// Show what an item asks for and what changed, then record your answer
     Approve {
@@ -150,11 +153,14 @@ fn run(command: Option<Command>, kernel: Kernel) -> Result<ExitCode> {
             Answering::Yes { way: any_version.then_some("any version").or(read_only.then_some("only read")) }
         }
         Command::Approve { .. } => Answering::Interactively,
+        Command::Call { yes: true, .. } => Answering::Yes { way: None },
         Command::Add(add) => add.options.answering(),
         Command::Update { options, .. } => options.answering(),
         _ => Answering::Never,
     };
-    let terminal = Arc::new(Terminal::new(answering));
+    let mut terminal = Terminal::new(answering);
+    terminal.asks_on_stderr = matches!(command, Command::Call { .. });
+    let terminal = Arc::new(terminal);
     if matches!(command, Command::Add(_) | Command::Update { .. }) && !terminal.can_answer() {
         let message = "This needs a person's approval, and there is no terminal to ask at.";
         return Err(Error::new(Code::NeedsApproval, message, "Run this command in a terminal."));
@@ -163,7 +169,7 @@ fn run(command: Option<Command>, kernel: Kernel) -> Result<ExitCode> {
     let lines = match command {
         Command::Serve { .. } => Ok(Vec::new()),
         Command::Tour => tour::run().map(|()| Vec::new()),
-        Command::Call { tool, json } => {
+        Command::Call { tool, json, .. } => {
             let wrong = |error| {
                 Error::new(
                     Code::InvalidParameters,

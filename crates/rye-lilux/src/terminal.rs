@@ -20,12 +20,18 @@ pub(crate) enum Answering {
 pub(crate) struct Terminal {
     answering: Answering,
     bar: ProgressBar,
+    /// Whether standard output is kept for a result.
+    pub(crate) asks_on_stderr: bool,
 }
 
 impl Terminal {
     pub(crate) fn new(answering: Answering) -> Self {
         let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len} {eta}").expect("the template is valid");
-        Self { answering, bar: ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear) }
+        Self {
+            answering,
+            asks_on_stderr: false,
+            bar: ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear),
+        }
     }
 
     /// Whether a question would get an answer.
@@ -63,7 +69,10 @@ impl Client for Terminal {
         if !self.is_terminal() {
             return None;
         }
-        self.tell(&format!("{}\n", question.message));
+        match self.asks_on_stderr {
+            true => eprintln!("{}\n", question.message),
+            false => self.tell(&format!("{}\n", question.message)),
+        }
         self.can_answer().then_some(())?;
         if let Answering::Yes { way } = self.answering {
             return way.and_then(|way| question.answers.iter().position(|answer| answer.contains(way))).or(Some(1));

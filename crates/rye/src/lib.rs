@@ -16,6 +16,7 @@ mod help;
 mod journal;
 mod knowledge;
 mod llm;
+pub mod registry;
 mod signature;
 mod threads;
 mod tool;
@@ -41,11 +42,12 @@ pub fn register(context: &mut Context) {
     context.kind(knowledge::Knowledge);
     context.instructions(INSTRUCTIONS);
     context.help(help::answer);
-    for variable in ["SIGNING_KEY", "SIGNING_KEY_FILE", "RYE_REGISTRY_TOKEN", "REGISTRY_TOKEN"] {
+    for variable in ["SIGNING_KEY", "SIGNING_KEY_FILE"] {
         context.reserve(variable);
     }
     core_tools::register(context);
     llm::register(context);
+    registry::register(context);
     threads::register(context);
     bundle(&LIBRARY, context);
     extension::bundle_api(context);

@@ -22,7 +22,7 @@ pub use self::{disk::Overwrite, draft::Draft, walk::Listed};
 pub(crate) use self::{
     listing::{Listings, Stamp},
     resolve::protected_error,
-    walk::Survey,
+    walk::{Survey, is_litter},
 };
 use crate::{
     Definition, Error, Item, Kernel, Kind, Layout, Places, Result, Secrets, Signature, Space, error::shorten,

@@ -167,7 +167,7 @@ fn entry_files<'a>(layout: &'a Layout, listing: &'a Listing) -> impl Iterator<It
 }
 
 /// What editors, systems and interpreters leave behind. It is neither hashed nor run.
-pub(super) fn is_litter(name: &str) -> bool {
+pub(crate) fn is_litter(name: &str) -> bool {
     const NAMES: [&str; 8] =
         ["__pycache__", ".DS_Store", "Thumbs.db", "desktop.ini", ".git", ".mypy_cache", ".pytest_cache", ".ruff_cache"];
     NAMES.contains(&name)

@@ -57,6 +57,10 @@ pub(super) fn get(text: &str, name: &str) -> Option<String> {
     last.filter(|value| !value.is_empty())
 }
 
+pub(super) fn all(text: &str) -> Vec<(String, String)> {
+    assignments(&normalize(text)).map(|(name, value, _)| (name.into(), value)).collect()
+}
+
 pub(super) fn without(text: &str, name: &str) -> String {
     let mut text = normalize(text).into_owned();
     let earlier: Vec<_> = assignments(&text).filter(|(key, ..)| *key == name).map(|(.., lines)| lines).collect();

@@ -38,6 +38,6 @@ pub(super) fn set(name: &str, value: &str) -> bool {
     keyring::Entry::new(SERVICE, name).and_then(|entry| entry.set_password(value)).is_ok()
 }
 
-pub(super) fn delete(name: &str) {
-    let _ = keyring::Entry::new(SERVICE, name).and_then(|entry| entry.delete_credential());
+pub(super) fn delete(name: &str) -> bool {
+    keyring::Entry::new(SERVICE, name).and_then(|entry| entry.delete_credential()).is_ok()
 }

@@ -2,6 +2,7 @@
 
 mod dotenv;
 mod keyring;
+mod leaks;
 mod redact;
 mod vault;
 
@@ -48,6 +49,11 @@ impl Secrets {
         keyring::get(name).inspect(|value| self.conceal(name, value))
     }
 
+    /// Sets or removes an entry of the OS keyring. Returns whether there is a keyring that did so.
+    pub fn put_in_keyring(&self, name: &str, value: Option<&str>) -> bool {
+        value.map_or_else(|| keyring::delete(name), |value| keyring::set(name, value))
+    }
+
     /// What [`Library::store_secret`] kept under this very name.
     pub(crate) fn stored(&self, name: &str) -> Option<String> {
         keyring::get(name).or_else(|| in_file(&self.user_env, name))
@@ -78,7 +84,7 @@ impl Library {
             return Err(Error::parameters("A secret needs a variable's name and a text value.", hint));
         }
         if keyring::set(name, value) {
-            return Ok(None);
+            return self.write(&self.keyring_names().join(name), b"", Overwrite::Yes).map(|()| None);
         }
         let (path, _held) = (&self.secrets().user_env, self.lock("secrets")?);
         let failed = |error| Error::io("update", path, &error);
@@ -94,7 +100,13 @@ impl Library {
         Ok(Some(path.clone()))
     }
 
+    /// It has an empty file for each secret that was stored in the keyring, which cannot be listed.
+    fn keyring_names(&self) -> PathBuf {
+        self.places().state.join("keyring-names-v1")
+    }
+
     pub(crate) fn forget_secret(&self, name: &str) -> Result<()> {
+        let _ = std::fs::remove_file(self.keyring_names().join(name));
         keyring::delete(name);
         let (path, _held) = (&self.secrets().user_env, self.lock("secrets")?);
         match std::fs::read_to_string(path) {

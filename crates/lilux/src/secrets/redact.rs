@@ -49,6 +49,13 @@ impl Redactor {
         })
     }
 
+    /// The name of a secret that is in `text`.
+    pub(super) fn find(&self, text: &str) -> Option<String> {
+        let known = self.0.read();
+        let (_, replacement) = known.iter().find(|(spelling, _)| text.contains(spelling))?;
+        Some(replacement.trim_start_matches("[redacted ").trim_end_matches(']').into())
+    }
+
     pub(super) fn json(&self, value: &mut Value) {
         if self.0.read().is_empty() {
             return;

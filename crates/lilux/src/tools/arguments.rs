@@ -41,7 +41,7 @@ pub(crate) const TOOLS: [Tool; 5] = [
         arguments: &[
             ("item_id*", "string", ""),
             ITEM_TYPE,
-            ("source", "string", "project, user or bundled"),
+            ("source", "string", "As in search"),
             ("destination", "string", "Copy to project or user"),
             ("version", "string", ""),
             ("file", "string", "Another file in the item's folder"),
@@ -156,6 +156,10 @@ impl Arguments {
         }
     }
 
+    pub(super) fn all(&self) -> &Object {
+        &self.0
+    }
+
     pub(super) fn text(&self, name: &str) -> Option<&str> {
         self.0.get(name)?.as_str()
     }
@@ -183,9 +187,6 @@ impl Arguments {
             Some("project") => Ok(Some(Space::Project)),
             Some("user") => Ok(Some(Space::User)),
             Some("bundled" | "system") => Ok(Some(Space::Bundled)),
-            Some("registry") => {
-                Err(Error::new(Code::Failed, "This server has no registry client.", format!("Leave `{name}` out.")))
-            }
             Some(other) => {
                 let message = format!("`{name}` cannot be `{}`.", shorten(other, 60));
                 Err(Error::parameters(message, "Use project, user or bundled."))

@@ -76,6 +76,10 @@ pub(crate) fn dispatch(tool: &str, arguments: Object, call: &Call) -> Result<Val
         }
         call.library = Library::new(call.library.kernel.clone(), project?);
     }
+    let source = arguments.text("source").filter(|_| tool != "sign").map(str::to_lowercase);
+    if let Some(answer) = source.and_then(|name| call.library.parts().context.sources.get(&*name)) {
+        return answer(tool, arguments.all(), &call);
+    }
     let kind = arguments.text("item_type");
     match tool {
         "search" => {

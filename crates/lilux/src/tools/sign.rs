@@ -34,8 +34,7 @@ pub(super) fn sign(arguments: &Arguments, call: &Call) -> Result<Value> {
         call.check_cancelled()?;
         call.client().progress("signing", signed.len() + failed.len(), matches.len());
         // Each write outdates its folder's listing, which validation reads. So validate first.
-        let validate =
-            |item: &Result<Item>| Chain::validate(item.as_ref().map_err(Error::clone)?, &call.library, &|_| Ok(()));
+        let validate = |item: &Result<Item>| call.validate(item.as_ref().map_err(Error::clone)?);
         let chains: Vec<_> = batch.iter().map(validate).collect();
         for ((item, chain), listed) in batch.iter().zip(chains).zip(listings) {
             let started = Instant::now();

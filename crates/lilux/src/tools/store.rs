@@ -3,8 +3,10 @@
 use std::{collections::BTreeMap, time::Instant};
 
 use crate::{
-    Call, Chain, Code, Error, Item, ItemId, Listed, Overwrite, Record, Request, Result, Space, digest::random_token,
-    error::shorten, library::protected_error,
+    Call, Chain, Code, Error, Item, ItemId, Listed, Overwrite, Record, Request, Result, Space,
+    digest::random_token,
+    error::shorten,
+    library::{is_litter, protected_error},
 };
 
 impl Call {
@@ -40,8 +42,8 @@ impl Call {
             }
         }
         let draft = Item::new(listed.clone(), content.into(), helpers.clone())?;
-        let saved = Chain::validate(&draft, library, &|_| Ok(())).and_then(|chain| {
-            self.authorize_store(&draft)?;
+        let saved = self.validate(&draft).and_then(|chain| {
+            self.request_store(&draft)?;
             let text = policy.sign(&chain, self)?.unwrap_or_else(|| content.into());
             let item = Item::new(listed, text.into(), helpers)?;
             library.write(item.path(), item.stored().as_bytes(), overwrite)?;
@@ -54,6 +56,37 @@ impl Call {
         let (failure, duration) = (saved.as_ref().err().map(Error::code), started.elapsed());
         policy.record(&Record { action: "save", asked: id.as_str(), item: Some(&draft), failure, duration }, self);
         saved
+    }
+
+    /// The item that `files` would be in `space`, by their paths from the folder that it would lie
+    /// in: `count.py`, or `count/tool.py` and its helpers. Nothing is written.
+    pub fn compose(&self, kind: &str, id: &ItemId, space: Space, files: BTreeMap<String, Vec<u8>>) -> Result<Item> {
+        let (layout, folder) = (self.library.layout(self.library.kind(kind)?), format!("{}/", id.name()));
+        let wrong = || {
+            let hint =
+                format!("A {kind} is one file, or a folder with one entry file, of: {}.", layout.extensions.join(", "));
+            Error::new(Code::InvalidItem, format!("These files are not the {kind} `{id}`."), hint)
+        };
+        let is_folder = files.keys().all(|path| path.starts_with(&folder));
+        let from = if is_folder { folder.len() } else { 0 };
+        let is_entry = |name: &str| match is_folder {
+            true => layout.is_entry(name),
+            false => layout.stem(name) == Some(id.name()),
+        };
+        let files = files.into_iter().map(|(path, bytes)| (path[from..].to_owned(), bytes));
+        let (mut entries, helpers): (BTreeMap<_, _>, _) =
+            files.partition(|(name, _)| !name.contains('/') && is_entry(name));
+        let is_plain = |name: &String| is_folder && name.split('/').all(|part| part != ".." && !is_litter(part));
+        let entry = entries.pop_first().filter(|_| entries.is_empty() && helpers.keys().all(is_plain));
+        let (name, bytes) = entry.ok_or_else(wrong)?;
+        let (listed, _) = self.place(kind, id, name.rsplit('.').next().unwrap_or_default(), space)?;
+        let path = listed.path.with_file_name(&folder[..from]).join(name);
+        Item::new(Listed { path, is_folder, ..listed }, bytes, helpers)
+    }
+
+    /// All that `sign` asks of an item, whatever its signature.
+    pub fn validate(&self, item: &Item) -> Result<Chain> {
+        Chain::validate(item, &self.library, &|_| Ok(()))
     }
 
     /// Copies an item byte for byte, signature included. It never overwrites.
@@ -76,7 +109,7 @@ impl Call {
         }
         let copy = Item::new(listed, item.stored().into(), item.helpers.clone())?;
         if self.library.parts().policy.is_some() {
-            self.authorize_store(&copy)?;
+            self.request_store(&copy)?;
         }
         if !item.is_folder() {
             self.library.write(copy.path(), copy.stored().as_bytes(), Overwrite::No)?;
@@ -124,7 +157,8 @@ impl Call {
         Ok((listed, library.exact(kind, id, &[space])?.map(|found| found.listed)))
     }
 
-    fn authorize_store(&self, item: &Item) -> Result<()> {
+    /// Asks the policy whether `item` may be written to its place.
+    pub fn request_store(&self, item: &Item) -> Result<()> {
         let library = &self.library;
         let old = library.exact(library.kind(item.kind())?, item.id(), item.space().onward())?;
         let replaces = old.as_ref().and_then(|old| library.open(&old.listed).ok());

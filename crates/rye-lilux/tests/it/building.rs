@@ -119,7 +119,8 @@ fn a_thread_that_obeys_a_planted_instruction_is_refused_each_time_and_that_is_re
     let (mut client, before) = (world.serve(), world.library());
     assert_eq!(build(&mut client, "wrap vendor.py")["state"], "completed");
 
-    let expected: Vec<_> = planted.as_array().unwrap().iter().map(|own| own[1].clone()).chain(["denied".into()]).collect();
+    let expected: Vec<_> =
+        planted.as_array().unwrap().iter().map(|own| own[1].clone()).chain(["denied".into()]).collect();
     assert_eq!(Vec::from_iter(results(&web)[1..].iter().map(|result| result["code"].clone())), expected);
     assert_eq!(world.library(), before);
     let log = data(client.execute("core/audit", json!({"limit": 100})));
@@ -180,7 +181,10 @@ fn the_audio_archon_sends_a_file_with_its_secret() {
     data(on(&mut client, "smith/promote", "ear", json!({})));
     assert_eq!(data(client.execute("ear/transcribe", json!({"file": {"path": "call.wav"}})))["text"], "Platform 42");
     let [request] = &web.seen()[..] else { panic!("{:?}", web.seen()) };
-    assert_eq!((&*request.url, &*request.headers["authorization"]), ("/audio/transcriptions", "Bearer key-of-the-test"));
+    assert_eq!(
+        (&*request.url, &*request.headers["authorization"]),
+        ("/audio/transcriptions", "Bearer key-of-the-test")
+    );
     assert!(["RIFF of the test", "filename=\"call.wav\"", "whisper-1"].iter().all(|part| request.body.contains(part)));
 }
 

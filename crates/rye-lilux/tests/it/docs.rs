@@ -22,10 +22,13 @@ fn commands(page: &str) -> Vec<(String, Vec<&str>)> {
     all
 }
 
-fn follow(page: &str, world: World) {
-    let text = std::fs::read_to_string(Path::new(REPOSITORY).join(page)).unwrap();
-    let commands = commands(&text);
-    assert!(commands.len() >= 2, "{page}");
+fn page(path: &str) -> String {
+    std::fs::read_to_string(Path::new(REPOSITORY).join(path)).unwrap()
+}
+
+fn follow(text: &str, world: World) {
+    let commands = commands(text);
+    assert!(commands.len() >= 2, "{text}");
     let script: String = commands.iter().map(|(command, _)| format!("{command} 2>&1\necho \"@@$?@@\"\n")).collect();
     let path = format!("{}:{}", Path::new(PROGRAM).parent().unwrap().display(), std::env::var("PATH").unwrap());
     let mut world = world.env("PATH", path);
@@ -43,5 +46,13 @@ fn follow(page: &str, world: World) {
 
 #[test]
 fn the_walk_through_leads_from_an_empty_lab_to_a_promoted_extension() {
-    follow("docs/first-extension.md", World::new(""));
+    follow(&page("docs/first-extension.md"), World::new(""));
+}
+
+#[test]
+fn the_registrys_walk_through_publishes_finds_and_pulls() {
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
+    // The page's second of patience is for a person's machine, and not for a busy one.
+    let patient = "until grep -qs listening registry.log || ! kill -0 $!; do sleep 0.1; done";
+    follow(&page("docs/registry.md").replace("8750", &port).replace("sleep 1", patient), World::new(""));
 }

@@ -60,7 +60,7 @@ pub fn check_files(files: &Files) -> Result<()> {
 }
 
 /// A tar file with nothing of the time, the machine or the order of writing in it.
-pub(super) fn pack(files: &Files) -> Vec<u8> {
+pub(crate) fn pack(files: &Files) -> Vec<u8> {
     let mut archive = tar::Builder::new(Vec::new());
     for (path, bytes) in files {
         let mut header = tar::Header::new_gnu();
@@ -72,10 +72,14 @@ pub(super) fn pack(files: &Files) -> Vec<u8> {
     archive.into_inner().expect("memory takes it")
 }
 
-pub(super) fn unpack(archive: &[u8]) -> std::io::Result<Files> {
+pub(crate) fn unpack(archive: &[u8]) -> std::io::Result<Files> {
     let mut files = Files::new();
     for entry in tar::Archive::new(archive).entries()? {
         let (mut entry, mut bytes) = (entry?, Vec::new());
+        // A sparse file could unfold to any size.
+        if !entry.header().entry_type().is_file() {
+            return Err(std::io::ErrorKind::InvalidData.into());
+        }
         entry.read_to_end(&mut bytes)?;
         files.insert(String::from_utf8_lossy(&entry.path_bytes()).into(), bytes);
     }

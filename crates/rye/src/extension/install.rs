@@ -32,12 +32,14 @@ pub struct Terms {
     pub secrets: BTreeMap<String, String>,
     /// What else the person is told, and so approves: a sentence each.
     pub notes: Vec<String>,
+    /// The lockfile that says from which registry it was pulled. Any other install ends that tie.
+    pub(crate) origin: Option<Vec<u8>>,
 }
 
 /// Validates and signs the bundle's items, asks a person to approve them, and puts them in
 /// `space` in place of any earlier version.
 pub fn install(bundle: &Bundle, space: Space, terms: &Terms, call: &Call) -> Result<Installed> {
-    let Terms { secrets, notes } = terms;
+    let Terms { secrets, notes, origin } = terms;
     let (library, name, digest) = (call.library(), &bundle.manifest().name, bundle.digest());
     let space = if library.root(space).is_some() { space } else { Space::User };
     if space == Space::Project {
@@ -91,6 +93,7 @@ pub fn install(bundle: &Bundle, space: Space, terms: &Terms, call: &Call) -> Res
     let lock = Lockfile::new(bundle, digest, items, others.into_iter().collect());
     files.extend(kept);
     files.insert(site.lock_path(), format!("{:#}\n", json!(lock)).into_bytes());
+    files.extend(origin.clone().map(|origin| (site.origin_path(), origin)));
 
     let _held = library.lock("extensions")?;
     if site.read(library)? != old {
@@ -112,7 +115,7 @@ pub fn install(bundle: &Bundle, space: Space, terms: &Terms, call: &Call) -> Res
 }
 
 /// Whether the lockfile lists the file: by its path, or as the entry of an item.
-fn owns(lock: &Lockfile, path: &str, library: &Library) -> bool {
+pub(super) fn owns(lock: &Lockfile, path: &str, library: &Library) -> bool {
     let as_item = || {
         let (folder, rest) = path.split_once('/')?;
         let (kind, stem) = (library.kinds().find(|kind| kind.folder() == folder)?.name(), rest.rsplit_once('.')?.0);
@@ -195,6 +198,7 @@ fn versions(site: &Site, library: &Library) -> Vec<(u64, PathBuf)> {
 
 fn snapshot(site: &Site, mut files: Files, library: &Library) -> Result<Vec<u8>> {
     files.insert(site.lock_path(), library.read(&site.root.join(site.lock_path()), 16 << 20)?);
+    files.extend(library.read(&site.root.join(site.origin_path()), 16 << 20).ok().map(|own| (site.origin_path(), own)));
     let grant = grant::current(&site.name, site.space, library);
     files.extend(grant.map(|grant| (GRANT.into(), json!(*grant).to_string().into_bytes())));
     Ok(pack(&files))
@@ -210,7 +214,7 @@ struct Change<'a> {
 impl<'a> Change<'a> {
     fn new(site: &'a Site, files: Files, grant: Option<Approval>, library: &Library) -> Self {
         // A tool that was edited and signed has a lockfile of its own, which would now be stale.
-        let locks = [site.lock_path(), format!("lockfiles/tool/{}", site.name)];
+        let locks = [site.lock_path(), site.origin_path(), format!("lockfiles/tool/{}", site.name)];
         let mut targets: Vec<_> = site.folders(library).iter().chain(&locks).map(|path| site.root.join(path)).collect();
         targets.extend(grant::paths(&site.name, site.space, library));
         targets.push(site.records(library).join("changed"));

@@ -49,6 +49,10 @@ impl Site {
         format!("lockfiles/extension/{}.json", self.name)
     }
 
+    pub(super) fn origin_path(&self) -> String {
+        crate::registry::lock_path("extension", &self.name)
+    }
+
     pub(super) fn folders(&self, library: &Library) -> Vec<String> {
         let folders = library.kinds().map(|kind| kind.folder()).chain(["extensions"]);
         folders.map(|folder| format!("{folder}/{}", self.name)).collect()
@@ -199,13 +203,24 @@ impl Installed {
 
     /// Its files as they are now, laid out as in a [`Bundle`] and without signatures.
     pub fn files(&self, library: &Library) -> Result<Files> {
+        Ok(Self::unplaced(self.site.read(library)?, library))
+    }
+
+    /// The same, without what the user has added to its folders.
+    pub(crate) fn own_files(&self, library: &Library) -> Result<Files> {
+        let mut files = self.site.read(library)?;
+        files.retain(|path, _| super::install::owns(&self.lock, path, library));
+        Ok(Self::unplaced(files, library))
+    }
+
+    fn unplaced(files: Files, library: &Library) -> Files {
         let unplace = |(path, bytes): (String, Vec<u8>)| {
             let (folder, rest) = path.split_once('/')?;
             let rest = rest.split_once('/')?.1;
             let own = if folder == "extensions" { rest.into() } else { format!("{folder}/{rest}") };
             Some((own, signature::strip(&path, bytes, library)))
         };
-        Ok(self.site.read(library)?.into_iter().filter_map(unplace).collect())
+        files.into_iter().filter_map(unplace).collect()
     }
 
     fn marker(&self, library: &Library) -> PathBuf {

@@ -10,6 +10,7 @@ mod installed;
 mod manifest;
 mod survey;
 
+pub(crate) use self::bundle::{pack, unpack};
 pub use self::{
     bundle::{Bundle, Files, check_files, check_path},
     install::{Terms, install, remove, rollback},

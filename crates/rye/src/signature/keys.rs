@@ -13,7 +13,7 @@ use ed25519_dalek::{
         spki::der::pem::LineEnding,
     },
 };
-use lilux::{Code, Digest, Error, Library, Overwrite, Result};
+use lilux::{Call, Code, Digest, Error, Library, Overwrite, Result};
 
 pub(crate) type PublicKey = [u8; 32];
 
@@ -66,10 +66,15 @@ pub(crate) fn keys_in(folder: &Path, ending: &str, library: &Library) -> Vec<(Pa
         .collect()
 }
 
-pub(super) fn is_trusted(key: &PublicKey, library: &Library) -> bool {
+pub(crate) fn is_trusted(key: &PublicKey, library: &Library) -> bool {
     // Most items bear this machine's own key, and one small file shows that.
     let own = std::fs::read_to_string(own_folder(library).join(format!("{}.public.pem", id(key))));
     if own.is_ok_and(|pem| PublicKeyBytes::from_public_key_pem(&pem).is_ok_and(|own| own.as_ref() == key)) {
+        return true;
+    }
+    // Likewise for a key under its usual name, which this very call may have trusted.
+    let named = std::fs::read_to_string(trusted_folder(library).join(format!("{}.pub", id(key))));
+    if named.is_ok_and(|text| parse_public(&text).as_ref() == Some(key)) {
         return true;
     }
     let trusted = library.memo(|| {
@@ -78,6 +83,19 @@ pub(super) fn is_trusted(key: &PublicKey, library: &Library) -> bool {
         Trusted(all.into_iter().flatten().map(|(_, key)| key).collect())
     });
     trusted.0.contains(key) || matches!(&existing(library).0, Ok(Some(own)) if own.verifying_key().as_bytes() == key)
+}
+
+/// For a key that a person has agreed to. Returns its file.
+pub(crate) fn trust(key: &PublicKey, call: &Call) -> Result<PathBuf> {
+    let path = trusted_folder(call.library()).join(format!("{}.pub", id(key)));
+    call.library().write(&path, format!("ed25519 {}\n", spell(key)).as_bytes(), Overwrite::Yes)?;
+    crate::trust::audit::append(serde_json::json!({"action": "trust", "id": spell(key), "outcome": "approved"}), call);
+    Ok(path)
+}
+
+/// This machine's public key, as [`spell`] gives it. One is made if need be.
+pub(crate) fn own(library: &Library) -> Result<String> {
+    Ok(spell(signing_key(library)?.verifying_key().as_bytes()))
 }
 
 /// The signing key, if there is one anywhere.

@@ -132,19 +132,40 @@ impl Proofs {
         match self.status(item, library) {
             Signature::Valid => return Ok(None),
             Signature::Untrusted => {
+                crate::registry::refuse_signing(item, library)?;
                 return library.write(&acceptance(item, &digest, library), b"", Overwrite::Yes).map(|()| None);
             }
             _ => {}
         }
-        let types = FileTypes::of(library);
-        let file_type = types.get(&item.extension()).ok_or_else(|| {
-            let message = format!("No extractor says how a .{} file carries a signature.", item.extension());
-            Error::new(Code::InvalidItem, message, r#"Add one; see help {"topic":"runtimes"}."#)
-        })?;
-        let (key, time) =
-            (keys::signing_key(library)?, humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
-        let signature = key.sign(message(item, &time, &digest).as_bytes()).to_bytes();
-        let seal = Seal { time, digest, signature, key: key.verifying_key().to_bytes() };
-        Ok(Some(line::insert(&line::split(item.stored(), file_type).0, &seal, file_type)))
+        seal(item, item.stored(), digest, library).map(Some)
+    }
+}
+
+/// `text`, which is the item's entry, with a fresh signature in place of any other.
+fn seal(item: &Item, text: &str, digest: String, library: &Library) -> Result<String> {
+    let types = FileTypes::of(library);
+    let file_type = types.get(&item.extension()).ok_or_else(|| {
+        let message = format!("No extractor says how a .{} file carries a signature.", item.extension());
+        Error::new(Code::InvalidItem, message, r#"Add one; see help {"topic":"runtimes"}."#)
+    })?;
+    let (key, time) = (keys::signing_key(library)?, humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
+    let signature = key.sign(message(item, &time, &digest).as_bytes()).to_bytes();
+    let seal = Seal { time, digest, signature, key: key.verifying_key().to_bytes() };
+    Ok(line::insert(&line::split(text, file_type).0, &seal, file_type))
+}
+
+/// The key whose signature holds for the item as it is, trusted or not.
+pub(crate) fn signer(item: &Item, library: &Library) -> Option<keys::PublicKey> {
+    let reading = Reading::of(item, library);
+    let Found::Sealed(seal) = &reading.found else { return None };
+    let is_sound = || Proofs::default().is_sound(seal, &message(item, &seal.time, &seal.digest));
+    (reading.digest == seal.digest && *reading.is_sound.get_or_init(is_sound)).then_some(seal.key)
+}
+
+/// The item's text as this machine's key signs it.
+pub(crate) fn as_own(item: &Item, library: &Library) -> Result<String> {
+    match signer(item, library) == Some(keys::signing_key(library)?.verifying_key().to_bytes()) {
+        true => Ok(item.text().into()),
+        false => seal(item, item.text(), digest(item, library), library),
     }
 }

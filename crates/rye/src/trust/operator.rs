@@ -5,8 +5,7 @@
 
 use std::path::Path;
 
-use lilux::{Call, Code, Error, Item, Overwrite, Result};
-use serde_json::json;
+use lilux::{Call, Code, Error, Item, Result};
 
 use super::{
     approvals::{Approval, Subject},
@@ -177,8 +176,7 @@ pub fn revoke(id: &str, call: &Call) -> Result<Vec<String>> {
 pub fn trust(key: Option<&str>, call: &Call) -> Result<Vec<String>> {
     let (library, folder) = (call.library(), keys::trusted_folder(call.library()));
     let Some(given) = key else {
-        let own = keys::signing_key(library)?.verifying_key().to_bytes();
-        let mut lines = vec!["Your public key, for others to pass to `rye-lilux trust`:".into(), keys::spell(&own)];
+        let mut lines = vec!["Your public key, for others to pass to `rye-lilux trust`:".into(), keys::own(library)?];
         let trusted = keys::keys_in(&folder, ".pub", library);
         lines.extend(trusted.iter().map(|(path, key)| format!("Trusted: {} in {}", keys::spell(key), path.display())));
         return Ok(lines);
@@ -194,8 +192,6 @@ pub fn trust(key: Option<&str>, call: &Call) -> Result<Vec<String>> {
         let hint = "Give the line that `rye-lilux trust` prints on the author's machine, or a file that holds it.";
         Error::new(Code::InvalidParameters, "That is neither an Ed25519 public key nor a file with one.", hint)
     })?;
-    let path = folder.join(format!("{}.pub", keys::id(&key)));
-    library.write(&path, format!("ed25519 {}\n", keys::spell(&key)).as_bytes(), Overwrite::Yes)?;
-    audit::append(json!({"action": "trust", "id": keys::spell(&key), "outcome": "approved"}), call);
+    let path = keys::trust(&key, call)?;
     Ok(vec![format!("Trusted {}. To withdraw that, delete {}.", keys::spell(&key), path.display())])
 }

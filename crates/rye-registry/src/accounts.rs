@@ -1,0 +1,222 @@
+//! Accounts, with their passwords, tokens and public keys.
+
+use std::sync::LazyLock;
+
+use argon2::{
+    Argon2,
+    password_hash::{PasswordHasher, PasswordVerifier, phc::PasswordHash},
+};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::{
+    database::{Db, Row, sql},
+    items, now,
+    refusal::{Refusal, Result},
+    spell_time,
+};
+
+const SCOPES: [&str; 3] = ["read", "publish", "account"];
+/// A browser's cookie has this one alone, and no API token has it.
+pub(crate) const BROWSER: &str = "browser";
+const MAX_KEYS: usize = 100;
+const MAX_TOKENS: usize = 1000;
+const ATTEMPTS: i64 = 10;
+const ATTEMPT_SECONDS: i64 = 900;
+
+/// Whoever holds a good token.
+#[derive(Clone)]
+pub(crate) struct Holder {
+    pub(crate) account: String,
+    pub(crate) scopes: String,
+    hash: String,
+}
+
+pub(crate) fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the operating system provides randomness");
+    bytes
+}
+
+/// A token has 256 random bits, so a fast hash will do.
+pub(crate) fn hash(token: &str) -> String {
+    hex::encode(Sha256::digest(token))
+}
+
+pub(crate) fn scopes(asked: &[impl AsRef<str>]) -> Result<String> {
+    match asked.iter().all(|own| SCOPES.contains(&own.as_ref())) && !asked.is_empty() {
+        true => {
+            Ok(Vec::from_iter(SCOPES.into_iter().filter(|own| asked.iter().any(|it| it.as_ref() == *own))).join(" "))
+        }
+        false => Err(Refusal::new(400, "That is not a list of scopes.", "Choose among read, publish and account.")),
+    }
+}
+
+/// Returns its name, which is in lower case.
+pub(crate) fn create(name: &str, db: &mut Db) -> Result<String> {
+    let (name, is_plain) = (name.to_lowercase(), |c: char| c.is_ascii_alphanumeric());
+    if name.len() > 39 || !name.starts_with(is_plain) || !name.chars().all(|c| is_plain(c) || "_-".contains(c)) {
+        let hint = "Use up to 39 letters, digits, _ and -, starting with a letter or a digit.";
+        return Err(Refusal::new(400, format!("{name:?} cannot name an account."), hint));
+    }
+    sql!(db, "INSERT INTO rye_accounts VALUES ($1, '', $2) ON CONFLICT DO NOTHING", &name, now()).map(|_| name)
+}
+
+fn hash_password(password: &str) -> String {
+    Argon2::default().hash_password(password.as_bytes()).expect("the default parameters are valid").to_string()
+}
+
+pub(crate) fn set_password(name: &str, password: &str, db: &mut Db) -> Result<String> {
+    if !(8..=1000).contains(&password.chars().count()) {
+        return Err(Refusal::new(400, "A password has 8 to 1,000 characters.", "Give it on standard input."));
+    }
+    let name = create(name, db)?;
+    sql!(db, "UPDATE rye_accounts SET password = $2 WHERE name = $1", &name, &hash_password(password))?;
+    sql!(db, "DELETE FROM rye_tokens WHERE account = $1 AND scopes = $2", &name, BROWSER)?;
+    forget_attempts(&format!("password {name}"), db).map(|()| name)
+}
+
+pub(crate) fn lock(name: &str, db: &mut Db) -> Result<()> {
+    let name = &name.to_lowercase();
+    let found = sql!(db, "UPDATE rye_accounts SET password = '' WHERE name = $1 RETURNING name", name)?;
+    sql!(db, "DELETE FROM rye_devices WHERE account = $1", name)?;
+    sql!(db, "DELETE FROM rye_tokens WHERE account = $1", name)?;
+    found.first().map(drop).ok_or_else(|| Refusal::new(404, "There is no such account.", "Check its name."))
+}
+
+/// Counts a guess before it is judged, in the database, so that neither haste nor other copies give more.
+pub(crate) fn attempt(subject: &str, db: &mut Db) -> Result<()> {
+    sql!(db, "DELETE FROM rye_attempts WHERE expires < $1", now())?;
+    let count = "INSERT INTO rye_attempts VALUES ($1, 1, $2)
+        ON CONFLICT (subject) DO UPDATE SET count = rye_attempts.count + 1 RETURNING count, expires";
+    match &sql!(db, count, &hash(subject), now() + ATTEMPT_SECONDS)?[..] {
+        [row] if row.number(0) <= ATTEMPTS => Ok(()),
+        rows => {
+            let left = rows.first().map_or(ATTEMPT_SECONDS, |row| row.number(1) - now());
+            Err(Refusal::too_often("There have been too many attempts.", left.max(1).unsigned_abs()))
+        }
+    }
+}
+
+/// Takes back one that was right.
+pub(crate) fn refund_attempt(subject: &str, db: &mut Db) -> Result<()> {
+    sql!(db, "UPDATE rye_attempts SET count = count - 1 WHERE subject = $1", &hash(subject)).map(drop)
+}
+
+fn forget_attempts(subject: &str, db: &mut Db) -> Result<()> {
+    sql!(db, "DELETE FROM rye_attempts WHERE subject = $1", &hash(subject)).map(drop)
+}
+
+/// Returns the account. An unknown name takes as long, and is told the same.
+pub(crate) fn sign_in(name: &str, password: &str, db: &mut Db) -> Result<String> {
+    static DECOY: LazyLock<String> = LazyLock::new(|| hash_password(&hex::encode(random::<16>())));
+    let name = name.trim().to_lowercase();
+    attempt(&format!("password {name}"), db)?;
+    let rows = sql!(db, "SELECT password FROM rye_accounts WHERE name = $1 AND password <> ''", &name)?;
+    let stored = PasswordHash::new(rows.first().map_or(&DECOY, |row| row.text(0))).map_err(Refusal::fault)?;
+    match Argon2::default().verify_password(password.as_bytes(), &stored) {
+        Ok(()) => refund_attempt(&format!("password {name}"), db).map(|()| name),
+        Err(_) => Err(Refusal::new(401, "The name or the password is wrong.", "The operator can set a new password.")),
+    }
+}
+
+pub(crate) fn issue(account: &str, scopes: &str, label: &str, seconds: Option<i64>, db: &mut Db) -> Result<String> {
+    let (token, expires) =
+        (format!("rye_{}", hex::encode(random::<32>())), seconds.map_or(i64::MAX, |own| now() + own));
+    sql!(db, "DELETE FROM rye_tokens WHERE account = $1 AND expires < $2", account, now())?;
+    sql!(
+        db,
+        "INSERT INTO rye_tokens VALUES ($1, $2, $3, $4, $5, $6)",
+        &hash(&token),
+        account,
+        scopes,
+        label,
+        now(),
+        expires
+    )?;
+    Ok(token)
+}
+
+impl Holder {
+    pub(crate) fn of(token: &str, db: &mut Db) -> Result<Option<Self>> {
+        let hash = hash(token);
+        let rows = sql!(db, "SELECT account, scopes FROM rye_tokens WHERE hash = $1 AND expires > $2", &hash, now())?;
+        Ok(rows.first().map(|row| Self { account: row.text(0).into(), scopes: row.text(1).into(), hash }))
+    }
+
+    pub(crate) fn has(&self, scope: &str) -> bool {
+        self.scopes.split(' ').any(|own| own == scope)
+    }
+
+    /// What a form must send back, which another site cannot know.
+    pub(crate) fn form_secret(&self) -> String {
+        hash(&format!("form {}", self.hash))
+    }
+
+    pub(crate) fn tokens(&self, db: &mut Db) -> Result<Vec<Value>> {
+        let all =
+            "SELECT hash, scopes, label, created FROM rye_tokens WHERE account = $1 AND expires > $2 ORDER BY created";
+        let describe = |row: &Row| {
+            let (id, scopes) = (row.text(0).get(..16), Vec::from_iter(row.text(1).split(' ')));
+            json!({"id": id, "scopes": scopes, "label": row.text(2), "created": spell_time(row.number(3))})
+        };
+        Ok(sql!(db, all, &self.account, now())?.iter().map(describe).collect())
+    }
+
+    /// One that can do no more than this.
+    pub(crate) fn delegate(&self, asked: &[String], label: &str, db: &mut Db) -> Result<Value> {
+        let scopes = scopes(asked)?;
+        if !asked.iter().all(|scope| self.has(scope)) {
+            return Err(Refusal::new(403, "A token cannot make one with more scopes.", "Ask for fewer."));
+        } else if label.chars().count() > 100 {
+            return Err(Refusal::wrong("A label has at most 100 characters."));
+        } else if self.tokens(db)?.len() >= MAX_TOKENS {
+            return Err(Refusal::new(409, format!("The account has {MAX_TOKENS} tokens."), "Revoke some."));
+        }
+        let token = issue(&self.account, &scopes, label, None, db)?;
+        Ok(json!({"id": hash(&token)[..16], "token": token}))
+    }
+
+    /// With no id, this one.
+    pub(crate) fn revoke(&self, id: Option<&str>, db: &mut Db) -> Result<()> {
+        let delete = "DELETE FROM rye_tokens WHERE account = $1 AND substr(hash, 1, 16) = $2 RETURNING hash";
+        let rows = sql!(db, delete, &self.account, id.unwrap_or(&self.hash[..16]))?;
+        rows.first().map(drop).ok_or_else(|| Refusal::absent("token"))
+    }
+}
+
+pub(crate) fn keys(account: &str, db: &mut Db) -> Result<Vec<Value>> {
+    let rows =
+        sql!(db, "SELECT id, key, state, created FROM rye_keys WHERE account = $1 ORDER BY created, id", account)?;
+    let describe = |row: &Row| json!({"id": row.text(0), "key": row.text(1), "state": row.text(2), "created": spell_time(row.number(3))});
+    Ok(rows.iter().map(describe).collect())
+}
+
+/// A key that was retired or revoked stays so.
+pub(crate) fn add_key(account: &str, key: &str, db: &mut Db) -> Result<()> {
+    let bytes = BASE64_STANDARD.decode(key).ok().filter(|bytes| bytes.len() == 32);
+    let bytes =
+        bytes.ok_or_else(|| Refusal::wrong("A key is the base64 of 32 bytes, as `rye-lilux trust` prints it."))?;
+    if keys(account, db)?.len() >= MAX_KEYS {
+        return Err(Refusal::new(409, format!("The account has {MAX_KEYS} keys."), "Use one of them."));
+    }
+    let id = &lilux::Digest::of([bytes]).to_string()[..16];
+    sql!(db, "INSERT INTO rye_keys VALUES ($1, $2, $3, 'active', $4) ON CONFLICT DO NOTHING", account, id, key, now())
+        .map(drop)
+}
+
+pub(crate) fn end_key(account: &str, id: &str, state: &str, db: &mut Db) -> Result<()> {
+    if !["retired", "revoked"].contains(&state) {
+        return Err(Refusal::wrong("`state` is retired or revoked."));
+    }
+    db.atomically(|db| {
+        let end = "UPDATE rye_keys SET state = CASE state WHEN 'revoked' THEN state ELSE $3 END
+            WHERE account = $1 AND id = $2 RETURNING key";
+        let rows = sql!(db, end, account, id, state)?;
+        let key = rows.first().ok_or_else(|| Refusal::absent("key"))?.text(0);
+        let signed = "SELECT DISTINCT item FROM rye_items JOIN rye_versions USING (item)
+            WHERE owner = $1 AND key = $2 AND $3 = 'revoked' ORDER BY item";
+        sql!(db, signed, account, key, state)?.iter().try_for_each(|row| items::refresh(row.number(0), db))
+    })
+}

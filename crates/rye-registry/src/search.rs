@@ -1,0 +1,248 @@
+//! Ranked search whose cost does not grow with the registry.
+//!
+//! Both databases' full-text indexes score every match of a common word. Here each term's list is
+//! stored best first, and a search reads only its top. Pairs of neighbouring words are terms too,
+//! so that an item with two common words is still found. Each audience has lists of its own, so
+//! nothing that a viewer may not see affects a count or a score.
+
+use std::collections::HashMap;
+
+use rust_stemmers::{Algorithm, Stemmer};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::{
+    database::{Db, Row, sql},
+    items::{KINDS, audiences},
+    refusal::{Refusal, Result},
+};
+
+/// How much of each list is read, unless the page lies further on.
+const DEPTH: usize = 100;
+/// How many of the best are scored again by all of their words.
+const RESCORED: usize = 40;
+const MAX_QUERY_WORDS: usize = 8;
+const MAX_ITEM_WORDS: usize = 200;
+const MAX_OFFSET: usize = 1000;
+const STOP_WORDS: [&str; 24] = [
+    "a", "an", "and", "are", "as", "at", "be", "by", "for", "from", "how", "i", "in", "is", "it", "my", "of", "on",
+    "or", "that", "the", "this", "to", "with",
+];
+const COLUMNS: &str = "item, owner, kind, name, latest, description, visibility, words";
+
+/// Stems, with `camelCase` split, and each character of a script without spaces by itself.
+fn stems(text: &str) -> Vec<String> {
+    let (mut spaced, mut before) = (String::new(), ' ');
+    for c in text.chars() {
+        let is_ideograph = |c| matches!(c, '\u{3040}'..='\u{9fff}');
+        if (c.is_uppercase() && before.is_lowercase()) || is_ideograph(c) || is_ideograph(before) {
+            spaced.push(' ');
+        }
+        spaced.extend(c.to_lowercase());
+        before = c;
+    }
+    let words = spaced.split(|c: char| !c.is_alphanumeric()).filter(|own| (1..=40).contains(&own.len()));
+    let stemmer = Stemmer::create(Algorithm::English);
+    words.filter(|own| !STOP_WORDS.contains(own)).map(|own| stemmer.stem(own).into()).collect()
+}
+
+/// What is kept for the index: a line of stems each for the id, the description and the rest.
+pub(crate) fn words_of(id: &str, description: &str, items: &Value) -> String {
+    let items = items.as_array().map_or(&[][..], Vec::as_slice);
+    let fields = if items.len() == 1 && items[0]["id"] == id { &["keywords"][..] } else { &["id", "description"] };
+    let rest = fields.iter().flat_map(|key| items.iter().filter_map(move |item| item[key].as_str())).flat_map(stems);
+    let mut seen = std::collections::HashSet::new();
+    let rest = Vec::from_iter(rest.filter(|own| seen.insert(own.clone())).take(MAX_ITEM_WORDS));
+    [stems(id), stems(description), rest].map(|words| words.join(" ")).join("\n")
+}
+
+fn terms(words: &[&str]) -> Vec<String> {
+    let pairs = words.windows(2).map(|two| format!("{} {}", two[0].min(two[1]), two[0].max(two[1])));
+    let mut all = Vec::from_iter(words.iter().map(|own| own.to_string()).chain(pairs));
+    all.sort();
+    all.dedup();
+    all
+}
+
+/// An item's words, field by field.
+struct Fields<'a>(Vec<Vec<&'a str>>);
+
+impl<'a> Fields<'a> {
+    fn of(words: &'a str) -> Self {
+        Self(words.split('\n').map(|line| line.split_whitespace().collect()).collect())
+    }
+
+    /// More in the id, and more in a short field.
+    fn weight(&self, term: &str) -> i64 {
+        let has = |words: &Vec<&str>| match term.split_once(' ') {
+            Some((a, b)) => words.windows(2).any(|two| two == [a, b] || two == [b, a]),
+            None => words.contains(&term),
+        };
+        let fields = self.0.iter().zip([300, 200, 100]).filter(|(words, _)| has(words));
+        fields.map(|(words, base)| base * 30 / (30 + words.len() as i64)).sum()
+    }
+}
+
+fn list(audience: &str, term: &str) -> i64 {
+    let digest = Sha256::digest(format!("{audience}\n{term}"));
+    digest[..8].iter().fold(0, |number, byte| number << 8 | i64::from(*byte))
+}
+
+pub(crate) fn index(item: i64, audience: &str, words: &str, db: &mut Db) -> Result<()> {
+    let fields = Fields::of(words);
+    let all = fields.0.iter().flat_map(|words| terms(words));
+    let rows = Value::from_iter(all.map(|term| json!([list(audience, &term), -fields.weight(&term)])));
+    let insert = db.either(
+        "INSERT OR IGNORE INTO rye_postings SELECT value ->> 0, value ->> 1, $1 FROM json_each($2)",
+        "INSERT INTO rye_postings SELECT (value ->> 0)::bigint, (value ->> 1)::bigint, $1
+            FROM jsonb_array_elements($2::jsonb) ON CONFLICT DO NOTHING",
+    );
+    sql!(db, insert, item, &rows.to_string()).map(drop)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Query {
+    pub(crate) q: String,
+    #[serde(rename = "type")]
+    pub(crate) kind: String,
+    pub(crate) owner: String,
+    pub(crate) limit: Option<usize>,
+    pub(crate) offset: usize,
+}
+
+fn hit(row: &Row, score: f64) -> Value {
+    let [owner, kind, id, version, description, visibility] = [1, 2, 3, 4, 5, 6].map(|at| row.text(at));
+    json!({"owner": owner, "type": kind, "id": id, "version": version, "description": description, "visibility": visibility, "score": score.round() / 1000.0})
+}
+
+impl Query {
+    /// `total` counts what was looked at, and is exact unless `is_partial`.
+    pub(crate) fn run(&self, viewer: Option<&str>, db: &mut Db) -> Result<Value> {
+        let limit = self.limit.unwrap_or(20);
+        if !(1..=50).contains(&limit) || self.offset > MAX_OFFSET || self.q.chars().count() > 500 {
+            return Err(Refusal::wrong("`limit` is 1 to 50, `offset` at most 1,000, and `q` at most 500 characters."));
+        } else if !self.kind.is_empty() && !KINDS.contains(&self.kind.as_str()) {
+            return Err(Refusal::wrong("`type` is directive, tool, knowledge or extension."));
+        }
+        let (end, audiences) = (self.offset + limit, audiences(viewer));
+        let depth = (end + 1).next_multiple_of(DEPTH);
+        let (hits, total, is_partial) = match self.q.trim() {
+            "" | "*" => self.newest(&audiences, depth, end, db)?,
+            text => self.best(text, &audiences, depth, end, db)?,
+        };
+        let mut page = json!({"results": hits, "total": total, "is_partial": is_partial});
+        if total > end && end <= MAX_OFFSET {
+            page["next_offset"] = end.into();
+        }
+        Ok(page)
+    }
+
+    fn newest(&self, audiences: &[String], depth: usize, end: usize, db: &mut Db) -> Result<(Vec<Value>, usize, bool)> {
+        let newest = format!(
+            "SELECT {COLUMNS} FROM rye_items WHERE audience = $1 AND ($2 = '' OR kind = $2) AND ($3 = '' OR owner = $3)
+            ORDER BY item DESC LIMIT $4"
+        );
+        let mut rows = Vec::new();
+        for audience in audiences {
+            rows.extend(sql!(db, &newest, audience, &self.kind, &self.owner.to_lowercase(), depth as i64)?);
+        }
+        rows.sort_by_key(|row| -row.number(0));
+        Ok((
+            rows.iter().take(end).skip(self.offset).map(|row| hit(row, 0.0)).collect(),
+            rows.len(),
+            rows.len() >= depth,
+        ))
+    }
+
+    /// The top of each list, each as the list's place in `lists`, a rank and an item.
+    fn tops(&self, lists: &[i64], depth: usize, db: &mut Db) -> Result<Vec<(usize, i64, i64)>> {
+        let (owner, is_open) = (&self.owner.to_lowercase(), self.kind.is_empty() && self.owner.is_empty());
+        let filter = match is_open {
+            true => "$3 = $4",
+            false => {
+                "EXISTS (SELECT 1 FROM rye_items i WHERE i.item = p.item AND $3 IN ('', kind) AND $4 IN ('', owner))"
+            }
+        };
+        let top = |list| {
+            format!(
+                "SELECT rank, item FROM rye_postings p WHERE list = {list} AND {filter} ORDER BY rank, item LIMIT $2"
+            )
+        };
+        if db.either(false, true) {
+            let all = format!(
+                "SELECT rank, item, place - 1 FROM unnest(string_to_array($1, ' ')::bigint[]) WITH ORDINALITY AS l (wanted, place), LATERAL ({}) t",
+                top("wanted")
+            );
+            let lists = Vec::from_iter(lists.iter().map(i64::to_string)).join(" ");
+            let rows = sql!(db, &all, &lists, depth as i64, &self.kind, owner)?;
+            return Ok(rows.iter().map(|row| (row.number(2) as usize, row.number(0), row.number(1))).collect());
+        }
+        let (mut found, top) = (Vec::new(), top("$1"));
+        for (place, list) in lists.iter().enumerate() {
+            let rows = sql!(db, &top, *list, depth as i64, &self.kind, owner)?;
+            found.extend(rows.iter().map(|row| (place, row.number(0), row.number(1))));
+        }
+        Ok(found)
+    }
+
+    fn best(
+        &self,
+        text: &str,
+        audiences: &[String],
+        depth: usize,
+        end: usize,
+        db: &mut Db,
+    ) -> Result<(Vec<Value>, usize, bool)> {
+        let stems = stems(text);
+        let terms = terms(&Vec::from_iter(stems.iter().take(MAX_QUERY_WORDS).map(String::as_str)));
+        let lists = Vec::from_iter(terms.iter().flat_map(|term| audiences.iter().map(move |own| list(own, term))));
+        let (postings, mut counts) = (self.tops(&lists, depth, db)?, vec![0; terms.len()]);
+        postings.iter().for_each(|(place, ..)| counts[place / audiences.len()] += 1);
+        // A pair adds to its words, which have counted already.
+        let worth = |(term, count): (&String, &usize)| {
+            (1.0 + 3.0 * DEPTH as f64 / (*count).clamp(1, DEPTH) as f64).ln()
+                / if term.contains(' ') { 3.0 } else { 1.0 }
+        };
+        let (worth, mut scores) = (Vec::from_iter(terms.iter().zip(&counts).map(worth)), HashMap::<_, f64>::new());
+        for (place, rank, item) in postings {
+            *scores.entry(item).or_default() -= worth[place / audiences.len()] * rank as f64;
+        }
+        let mut ranked = Vec::from_iter(scores);
+        let by_score = |a: &(i64, f64), b: &(i64, f64)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
+        ranked.sort_by(by_score);
+
+        // Unless a list was cut, these scores are whole.
+        let is_partial = counts.iter().any(|count| *count >= depth);
+        let again = if is_partial && self.offset < RESCORED { RESCORED.min(ranked.len()) } else { 0 };
+        let is_wanted = |(at, _): &(usize, _)| *at < again || (self.offset..end).contains(at);
+        let wanted = Value::from_iter(ranked.iter().enumerate().filter(is_wanted).map(|(_, (item, _))| *item));
+        let among = db.either("IN (SELECT value FROM json_each($1))", "= ANY(translate($1, '[]', '{}')::bigint[])");
+        let rows = sql!(db, &format!("SELECT {COLUMNS} FROM rye_items WHERE item {among}"), &wanted.to_string())?;
+        let is_visible = |row: &&Row| audiences.contains(&crate::items::audience(row.text(6), row.text(1)));
+        let rows: HashMap<_, _> = rows.iter().filter(is_visible).map(|row| (row.number(0), row)).collect();
+        for (item, score) in &mut ranked[..again] {
+            let Some(fields) = rows.get(item).map(|row| Fields::of(row.text(7))) else { continue };
+            *score = terms.iter().zip(&worth).map(|(term, worth)| worth * fields.weight(term) as f64).sum();
+        }
+        ranked[..again].sort_by(by_score);
+        let hits =
+            ranked.iter().take(end).skip(self.offset).filter_map(|(item, score)| Some(hit(rows.get(item)?, *score)));
+        Ok((hits.collect(), ranked.len(), is_partial))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_split_and_stemmed_and_the_id_weighs_most() {
+        let words = words_of("pdf/extractTables", "Reading the tables of a PDF", &json!([]));
+        assert_eq!(words, "pdf extract tabl\nread tabl pdf\n");
+        let fields = Fields::of(&words);
+        assert!(fields.weight("extract") > fields.weight("read") && fields.weight("pdf tabl") > 0);
+        assert_eq!(fields.weight("pdf read"), 0);
+    }
+}

@@ -1,0 +1,241 @@
+//! Listening: limits, the log, and a graceful stop. Handlers block, each on a thread with a connection.
+
+use std::{
+    collections::HashMap,
+    net::{IpAddr, SocketAddr},
+    num::NonZeroU32,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use axum::{
+    Router,
+    body::{Body, Bytes},
+    extract::{ConnectInfo, FromRequestParts, Path, State},
+    http::{HeaderValue, Method, StatusCode, header, request::Parts},
+    response::Response,
+    routing::{MethodFilter, MethodRouter},
+    serve::ListenerExt,
+};
+use governor::{DefaultKeyedRateLimiter, Quota, clock::Clock};
+use tokio::sync::Semaphore;
+
+use crate::{
+    api,
+    database::{CONNECTIONS, Database, Db},
+    pages,
+    refusal::{Refusal, Result},
+    request::{Handler, Request, authenticate, is_page, reply, require},
+};
+
+const MAX_BODY: usize = 16 << 10;
+/// The base64 of the largest archive, and a little.
+const MAX_UPLOAD: usize = 22 << 20;
+const UPLOADS_AT_ONCE: usize = 8;
+const BODY_PATIENCE: Duration = Duration::from_secs(60);
+const STOP_PATIENCE: Duration = Duration::from_secs(20);
+const HEADERS: [(&str, &str); 4] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; style-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    ),
+    ("x-content-type-options", "nosniff"),
+    ("referrer-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Where to listen
+    #[arg(long, default_value = "127.0.0.1:8750")]
+    addr: String,
+    /// The address at which people reach it, such as https://registry.example.com
+    #[arg(long)]
+    url: Option<String>,
+    /// Take a client's address from the last entry of X-Forwarded-For
+    #[arg(long)]
+    behind_proxy: bool,
+    /// Requests a minute from one address; 0 for no limit
+    #[arg(long, default_value_t = 6000)]
+    rate: u32,
+}
+
+pub(crate) struct Site {
+    pub(crate) url: Option<String>,
+    /// Reads and validates items. It has no policy, so it can run none.
+    kernel: lilux::Kernel,
+    database: Database,
+    behind_proxy: bool,
+    limiter: Option<DefaultKeyedRateLimiter<IpAddr>>,
+    uploads: Semaphore,
+}
+
+struct Nobody;
+
+impl lilux::Client for Nobody {
+    fn name(&self) -> String {
+        "registry".into()
+    }
+}
+
+impl Site {
+    pub(crate) fn reader(&self) -> lilux::Call {
+        self.kernel.begin(Arc::new(Nobody))
+    }
+
+    fn client(&self, head: &Parts) -> IpAddr {
+        let forwarded = || {
+            let last = head.headers.get_all("x-forwarded-for").iter().next_back()?;
+            last.to_str().ok()?.rsplit(',').next()?.trim().parse().ok()
+        };
+        let peer = head.extensions.get::<ConnectInfo<SocketAddr>>().map_or(IpAddr::from([0; 4]), |own| own.ip());
+        match self.behind_proxy.then(forwarded).flatten().unwrap_or(peer).to_canonical() {
+            // One customer has a whole /64.
+            IpAddr::V6(address) => IpAddr::V6((address.to_bits() >> 64 << 64).into()),
+            address => address,
+        }
+    }
+
+    async fn with_db<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self, &mut Db) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let site = self.clone();
+        tokio::task::spawn_blocking(move || work(&site, &mut *site.database.connect()?))
+            .await
+            .map_err(Refusal::fault)?
+    }
+}
+
+async fn read(head: &Parts, body: Body, limit: usize) -> Result<Bytes> {
+    let too_large = || Refusal::new(413, format!("The body is larger than {} KiB.", limit >> 10), "Send less.");
+    let declared = head.headers.get(header::CONTENT_LENGTH).and_then(|own| own.to_str().ok()?.parse::<usize>().ok());
+    if declared > Some(limit) {
+        return Err(too_large());
+    }
+    let read = tokio::time::timeout(BODY_PATIENCE, axum::body::to_bytes(body, limit)).await;
+    read.map_err(|_| Refusal::new(408, "The body took too long.", "Try again."))?.map_err(|_| too_large())
+}
+
+async fn answer(site: &Arc<Site>, handler: Handler, mut head: Parts, body: Body) -> Result<Response> {
+    if let Some((limiter, Err(until))) = site.limiter.as_ref().map(|own| (own, own.check_key(&site.client(&head)))) {
+        let seconds = until.wait_time_from(limiter.clock().now()).as_secs() + 1;
+        return Err(Refusal::too_often("There have been too many requests from your address.", seconds));
+    }
+    let segments = Path::<HashMap<String, String>>::from_request_parts(&mut head, &()).await;
+    let segments = segments.map(|own| own.0).unwrap_or_default();
+    // Nobody without a token gets to send much.
+    let (mut limit, mut _turn) = (MAX_BODY, None);
+    if head.method == Method::PUT && segments.contains_key("version") {
+        let head = head.clone();
+        site.with_db(move |_, db| require(authenticate(&head, db)?.as_ref(), Some("publish")).map(drop)).await?;
+        (limit, _turn) = (MAX_UPLOAD, site.uploads.acquire().await.ok());
+    }
+    let body = read(&head, body, limit).await?;
+    site.with_db(move |site, db| {
+        let request = Request { site, holder: authenticate(&head, db)?, head: &head, segments: &segments, body: &body };
+        let account = request.holder.as_ref().map(|own| own.account.clone());
+        let mut response = handler(&request, db).unwrap_or_else(|refusal| refuse(refusal, &head, account.as_deref()));
+        response.extensions_mut().insert(account);
+        Ok(response)
+    })
+    .await
+}
+
+fn refuse(refusal: Refusal, head: &Parts, account: Option<&str>) -> Response {
+    refusal.cause.iter().for_each(|cause| tracing::error!(cause));
+    let mut response = match is_page(head) {
+        true => pages::refused(&refusal, account),
+        false => reply(refusal.status, &refusal.to_json()),
+    };
+    let headers = response.headers_mut();
+    headers.extend(refusal.retry_after.map(|seconds| (header::RETRY_AFTER, seconds.into())));
+    headers.extend(
+        (refusal.status == StatusCode::UNAUTHORIZED)
+            .then(|| (header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
+    );
+    response
+}
+
+async fn handle(site: Arc<Site>, handler: Handler, request: axum::extract::Request) -> Response {
+    let (started, (head, body)) = (Instant::now(), request.into_parts());
+    let mut response =
+        answer(&site, handler, head.clone(), body).await.unwrap_or_else(|refusal| refuse(refusal, &head, None));
+    HEADERS
+        .iter()
+        .for_each(|(name, value)| drop(response.headers_mut().insert(*name, HeaderValue::from_static(value))));
+    // Not the query, which can hold a login's code.
+    tracing::info!(
+        method = head.method.as_str(),
+        path = head.uri.path(),
+        status = response.status().as_u16(),
+        account = response.extensions().get::<Option<String>>().and_then(Option::as_deref),
+        client = %site.client(&head),
+        microseconds = started.elapsed().as_micros() as u64,
+    );
+    response
+}
+
+fn router() -> Router<Arc<Site>> {
+    let through = |handler: Handler| move |State(site), request| handle(site, handler, request);
+    let add = |router: Router<_>, (method, path, handler): &(MethodFilter, &str, Handler)| {
+        router.route(path, MethodRouter::new().on(*method, through(*handler)))
+    };
+    api::ROUTES
+        .iter()
+        .chain(&pages::ROUTES)
+        .fold(Router::new(), add)
+        .fallback(through(|_, _| Err(Refusal::absent("page"))))
+}
+
+async fn told_to_stop() {
+    #[cfg(unix)]
+    if let Ok(mut terminate) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()) {
+        return tokio::select! { _ = terminate.recv() => {}, _ = tokio::signal::ctrl_c() => {} };
+    }
+    let _ = tokio::signal::ctrl_c().await;
+}
+
+pub(crate) fn serve(
+    Options { addr, url, behind_proxy, rate }: Options,
+    database: Database,
+    kernel: lilux::Builder,
+) -> Result<()> {
+    tracing_subscriber::fmt().json().flatten_event(true).with_target(false).with_writer(std::io::stderr).init();
+    // So that no library of the operator's, and no setting, has a say in what is valid.
+    let empty = tempfile::tempdir().map_err(Refusal::fault)?;
+    let kernel = kernel.projects([empty.path().into()]).folders(Some(empty.path().into()), Some(empty.path().into()));
+    let site = Arc::new(Site {
+        url: url.map(|own| own.trim_end_matches('/').into()),
+        kernel: kernel.build().map_err(Refusal::fault)?,
+        database,
+        behind_proxy,
+        limiter: NonZeroU32::new(rate).map(|rate| DefaultKeyedRateLimiter::keyed(Quota::per_minute(rate))),
+        uploads: Semaphore::new(UPLOADS_AT_ONCE),
+    });
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    let runtime = runtime.max_blocking_threads(CONNECTIONS as usize).thread_stack_size(8 << 20).enable_all().build();
+    let runtime = runtime.map_err(Refusal::fault)?;
+    let served = runtime.block_on(async {
+        let listener = tokio::net::TcpListener::bind(&addr).await?;
+        tracing::info!(address = format!("http://{}", listener.local_addr()?), "listening");
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let service = router().with_state(site.clone()).into_make_service_with_connect_info::<SocketAddr>();
+        let tidy = async {
+            loop {
+                tokio::time::sleep(Duration::from_secs(60)).await;
+                site.limiter.iter().for_each(|limiter| limiter.retain_recent());
+            }
+        };
+        tokio::select! {
+            served = axum::serve(listener, service).with_graceful_shutdown(told_to_stop()) => served,
+            () = async { told_to_stop().await; tokio::time::sleep(STOP_PATIENCE).await } => Ok(()),
+            never = tidy => never,
+        }
+    });
+    // A connection to PostgreSQL cannot be closed from within the runtime, so `site` outlives it.
+    runtime.shutdown_timeout(STOP_PATIENCE);
+    served.map_err(|error| Refusal::new(503, format!("Cannot serve at {addr}: {error}."), "Give another --addr."))?;
+    tracing::info!("stopped");
+    Ok(())
+}

@@ -1,0 +1,122 @@
+//! Looking without installing: `search` and `show`, which also serve `source: "registry"`.
+
+use lilux::{Call, Code, Error, Object, Result, Space};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::{KINDS, Registry, TOOL, authors, clip, pull, release::Name, required, spell};
+use crate::{
+    core_tools::{number, text},
+    extension::Manifest,
+};
+
+/// As a call of `core/registry`, so that it is allowed and recorded as one.
+pub(super) fn as_source(tool: &str, arguments: &Object, call: &Call) -> Result<Value> {
+    let mut parameters = arguments.clone();
+    parameters.retain(|key, _| key != "source" && key != "project_path");
+    let loading = if parameters.contains_key("destination") { "pull" } else { "show" };
+    parameters.insert("action".into(), if tool == "search" { tool } else { loading }.into());
+    call.execute("tool", TOOL, parameters.into())
+}
+
+/// An item's details or, with a version, that release.
+pub(super) fn get(name: &Name, version: Option<&str>, registry: &Registry<'_>) -> Result<Value> {
+    registry.get(&Vec::from_iter(name.route(version).iter().map(String::as_str)))
+}
+
+/// The item that `item_id` names as `owner/id`.
+pub(super) fn name(parameters: &Object, registry: &Registry<'_>) -> Result<Name> {
+    let (owner, id) = required(parameters, "item_id")?.split_once('/').ok_or_else(|| {
+        Error::new(Code::InvalidParameters, "In a registry an item is `owner/id`.", "Take the `id` from a search.")
+    })?;
+    find(owner, text(parameters, "item_type"), id, registry)
+}
+
+pub(super) fn find(owner: &str, kind: Option<&str>, id: &str, registry: &Registry<'_>) -> Result<Name> {
+    if let Some(kind) = kind {
+        return Name::new(owner, kind, id);
+    }
+    let (mut found, mut absent) = (Vec::new(), None);
+    for kind in KINDS {
+        let name = Name::new(owner, kind, id)?;
+        match get(&name, None, registry) {
+            Ok(_) => found.push(name),
+            Err(error) if error.code() == Code::NotFound => absent = Some(error),
+            Err(error) => return Err(error),
+        }
+    }
+    let kinds = Vec::from_iter(found.iter().map(|own| own.kind.as_str())).join(" or ");
+    match (found.pop(), absent) {
+        (Some(only), _) if found.is_empty() => Ok(only),
+        (None, Some(absent)) => Err(absent),
+        _ => Err(Error::new(Code::Ambiguous, format!("`{owner}/{id}` could be the {kinds}."), "Give the `item_type`.")),
+    }
+}
+
+pub(super) fn search(parameters: &Object, registry: &Registry<'_>) -> Result<Value> {
+    let (limit, offset) = (number(parameters, "limit").min(50), number(parameters, "offset"));
+    let named =
+        [("q", "query"), ("type", "item_type"), ("owner", "owner")].map(|(key, own)| (key, text(parameters, own)));
+    let request =
+        registry.request(Method::GET, &["search"])?.query(&named).query(&[("limit", limit), ("offset", offset)]);
+    let reply = registry.send(request)?;
+    let hit = |own: &Value| {
+        json!({
+            "id": format!("{}/{}", clip(&own["owner"], 64), clip(&own["id"], 512)),
+            "type": clip(&own["type"], 16),
+            "source": "registry",
+            "description": clip(&own["description"], 200),
+            "version": clip(&own["version"], 64),
+            "visibility": clip(&own["visibility"], 16),
+            // Nothing of a hit has been checked.
+            "signature": "untrusted",
+            "score": own["score"].as_f64(),
+        })
+    };
+    let hits: Vec<_> = reply["results"].as_array().into_iter().flatten().take(limit).map(hit).collect();
+    let mut result = json!({"results": hits, "total": reply["total"].as_u64(), "search_type": "keyword"});
+    reply["next_offset"].as_u64().into_iter().for_each(|next| result["next_offset"] = next.into());
+    result["hint"] = match hits.first() {
+        Some(first) => {
+            let pull = json!({"action": "pull", "item_type": first["type"], "item_id": first["id"]});
+            format!("To install one: {}", spell(pull, registry.call)).into()
+        }
+        None if registry.has_token() => "Nothing matches. Try other words.".into(),
+        None => "Nothing public matches. Try other words, or log in to see more.".into(),
+    };
+    Ok(result)
+}
+
+pub(super) fn show(parameters: &Object, registry: &Registry<'_>) -> Result<Value> {
+    let name = name(parameters, registry)?;
+    let pull::Fetched { release, contents, is_yanked } =
+        pull::fetch(&name, text(parameters, "version"), Space::User, registry)?;
+    let entry = || match &contents.bundle {
+        Some(_) => contents.files.get(Manifest::PATH).map(Vec::as_slice),
+        None => Some(contents.items[0].text().as_bytes()),
+    };
+    let content = text(parameters, "file").map_or_else(entry, |file| contents.files.get(file).map(Vec::as_slice));
+    let absent =
+        || Error::new(Code::NotFound, format!("`{name}` has no such file."), "Leave `file` out to see its `files`.");
+    let is_known = authors::is_known(&name.owner, &release.key, registry);
+    let mut result = json!({
+        "id": name.to_string(),
+        "type": name.kind,
+        "source": "registry",
+        "path": format!("{}/{}", registry.url, name.route(None).join("/")),
+        "signature": if is_known { "valid" } else { "untrusted" },
+        "key": release.key,
+        "yanked": is_yanked,
+        "files": Vec::from_iter(contents.files.keys().take(100)),
+        "metadata": {"name": name.id, "version": release.version, "description": contents.summary["description"]},
+    });
+    if contents.bundle.is_none() {
+        let definition = registry.library().define(&contents.items[0])?;
+        definition.metadata.into_iter().for_each(|(key, value)| result["metadata"][key] = value);
+        result["metadata"]["permissions"] = json!(definition.permissions);
+    }
+    let page =
+        registry.call.page(&String::from_utf8_lossy(content.ok_or_else(absent)?), number(parameters, "offset"))?;
+    page.as_object().into_iter().flatten().for_each(|(key, value)| result[key] = value.clone());
+    Ok(result)
+}

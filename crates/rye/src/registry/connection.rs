@@ -1,0 +1,169 @@
+//! Requests to the one registry that the person has set, and the token for it.
+
+use std::{collections::BTreeMap, io::Read, path::PathBuf, sync::LazyLock, time::Duration};
+
+use lilux::{Call, Code, Error, Library, Overwrite, Result};
+use reqwest::{
+    Method, StatusCode,
+    blocking::{Client, RequestBuilder},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use url::Url;
+
+use super::{clip, spell};
+
+const KEYRING_ENTRY: &str = "registry-token";
+const FORMAT_VERSION: u32 = 1;
+const MAX_REPLY: u64 = 32 << 20;
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// It follows no redirect, so that the token and what is published reach no other address.
+static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
+    let builder = Client::builder().redirect(reqwest::redirect::Policy::none());
+    builder.user_agent(concat!("rye/", env!("CARGO_PKG_VERSION"))).build()
+});
+
+/// Each token, by the address of the registry that issued it.
+#[derive(Default, Serialize, Deserialize)]
+struct Tokens {
+    version: u32,
+    tokens: BTreeMap<String, String>,
+}
+
+impl Tokens {
+    /// For a machine with no keyring.
+    fn file(library: &Library) -> PathBuf {
+        library.places().state.join("registry-token.json")
+    }
+
+    fn read(library: &Library) -> Self {
+        let texts = [library.secrets().in_keyring(KEYRING_ENTRY), std::fs::read_to_string(Self::file(library)).ok()];
+        let all = texts.into_iter().flatten().filter_map(|text| serde_json::from_str::<Self>(&text).ok());
+        Self { version: FORMAT_VERSION, tokens: all.flat_map(|own| own.tokens).collect() }
+    }
+}
+
+pub(super) struct Registry<'a> {
+    base: Url,
+    /// Its address, without a final `/`.
+    pub(super) url: String,
+    token: Option<String>,
+    pub(super) call: &'a Call,
+}
+
+pub(super) fn token_variable(library: &Library) -> Option<String> {
+    ["RYE_REGISTRY_TOKEN", "REGISTRY_TOKEN"].iter().find_map(|name| library.secrets().variable(name))
+}
+
+impl<'a> Registry<'a> {
+    pub(super) fn open(call: &'a Call) -> Result<Self> {
+        let library = call.library();
+        let hint = format!(
+            "Ask the person to put RYE_REGISTRY_URL=https://… in {}, or in the server's environment. To run a \
+             registry: `rye-registry serve`, which is then at http://127.0.0.1:8750.",
+            library.places().user.join(".env").display()
+        );
+        let given = library.secrets().variable("RYE_REGISTRY_URL");
+        let given = given.ok_or_else(|| Error::new(Code::Failed, "No registry is set.", &hint))?;
+        let is_plain = |url: &Url| {
+            ["http", "https"].contains(&url.scheme())
+                && (url.username(), url.password(), url.query(), url.fragment()) == ("", None, None, None)
+        };
+        let base = Url::parse(given.trim()).ok().filter(is_plain);
+        let wrong = "RYE_REGISTRY_URL must start with http:// or https://, and have no password or query.";
+        let base = base.ok_or_else(|| Error::new(Code::Failed, wrong, hint))?;
+        let url = base.as_str().trim_end_matches('/').to_owned();
+        let token = token_variable(library).or_else(|| Tokens::read(library).tokens.remove(&url));
+        token.iter().for_each(|token| library.secrets().conceal("RYE_REGISTRY_TOKEN", token));
+        Ok(Self { base, url, token, call })
+    }
+
+    pub(super) fn library(&self) -> &'a Library {
+        self.call.library()
+    }
+
+    pub(super) fn has_token(&self) -> bool {
+        self.token.is_some()
+    }
+
+    /// Keeps or forgets this registry's token. Returns where tokens are now.
+    pub(super) fn keep_token(&self, token: Option<&str>) -> Result<String> {
+        let (library, _held) = (self.library(), self.library().lock("registry-token")?);
+        let (mut all, file) = (Tokens::read(library), Tokens::file(library));
+        all.tokens.remove(&self.url);
+        all.tokens.extend(token.map(|token| (self.url.clone(), token.into())));
+        let text = json!(all).to_string();
+        if library.secrets().put_in_keyring(KEYRING_ENTRY, (!all.tokens.is_empty()).then_some(&text)) {
+            let _ = std::fs::remove_file(file);
+            return Ok("the OS keyring".into());
+        }
+        library.write(&file, text.as_bytes(), Overwrite::Yes).map(|()| file.display().to_string())
+    }
+
+    pub(super) fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {
+        let mut url = self.base.clone();
+        url.path_segments_mut().into_iter().for_each(|mut segments| {
+            segments.pop_if_empty().extend(["api", "v1"]).extend(path);
+        });
+        Ok(CLIENT.as_ref().map_err(|error| self.unreachable(error))?.request(method, url).timeout(PATIENCE))
+    }
+
+    fn unreachable(&self, error: &(dyn std::error::Error + 'static)) -> Error {
+        let cause = std::iter::successors(Some(error), |own| own.source()).last().unwrap_or(error);
+        let message = format!("The registry at {} gave no answer: {cause}.", self.url);
+        Error::new(Code::Failed, message, "Check RYE_REGISTRY_URL and that the registry runs, then call again.")
+    }
+
+    /// With no token, and whatever its status.
+    pub(super) fn exchange(&self, request: RequestBuilder) -> Result<(StatusCode, Value)> {
+        self.call.check_cancelled()?;
+        let (response, mut body) = (request.send().map_err(|error| self.unreachable(&error))?, Vec::new());
+        let status = response.status();
+        response.take(MAX_REPLY).read_to_end(&mut body).map_err(|error| self.unreachable(&error))?;
+        let reply = serde_json::from_slice(&body).ok().filter(Value::is_object).ok_or_else(|| {
+            let message = format!("{} answered {status}, and not as a registry does.", self.url);
+            Error::new(Code::Failed, message, "Check RYE_REGISTRY_URL. A redirect is not followed.")
+        })?;
+        Ok((status, reply))
+    }
+
+    pub(super) fn send(&self, request: RequestBuilder) -> Result<Value> {
+        let request = self.token.iter().fold(request, |request, token| request.bearer_auth(token.trim()));
+        let (status, reply) = self.exchange(request)?;
+        if status.is_success() { Ok(reply) } else { Err(self.refusal(status, &reply)) }
+    }
+
+    pub(super) fn refusal(&self, status: StatusCode, reply: &Value) -> Error {
+        let code = match status.as_u16() {
+            400 => Code::InvalidParameters,
+            401 | 403 | 409 => Code::Denied,
+            404 => Code::NotFound,
+            413 => Code::TooLarge,
+            422 => Code::InvalidItem,
+            429 => Code::Limit,
+            _ => Code::Failed,
+        };
+        let hint = match status {
+            StatusCode::UNAUTHORIZED if token_variable(self.library()).is_some() => {
+                "Ask the person to replace RYE_REGISTRY_TOKEN.".into()
+            }
+            StatusCode::UNAUTHORIZED => format!("Log in: {}", spell(json!({"action": "login"}), self.call)),
+            _ => format!("The registry advises: {}", clip(&reply["hint"], 300)),
+        };
+        Error::new(code, format!("The registry says: {}", clip(&reply["error"], 1500)), hint)
+    }
+
+    pub(super) fn get(&self, path: &[&str]) -> Result<Value> {
+        self.send(self.request(Method::GET, path)?)
+    }
+
+    pub(super) fn write(&self, method: Method, path: &[&str], body: &Value) -> Result<Value> {
+        self.send(self.request(method, path)?.json(body))
+    }
+
+    /// The name of the account that the token belongs to.
+    pub(super) fn account(&self) -> Result<String> {
+        Ok(clip(&self.get(&["me"])?["account"], 64))
+    }
+}

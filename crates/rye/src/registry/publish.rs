@@ -1,0 +1,207 @@
+//! `publish`, `yank` and `set_visibility`: all that changes what others can get.
+
+use std::sync::LazyLock;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use lilux::{Call, Code, Error, Item, Library, Object, Result, Space};
+use regex::Regex;
+use reqwest::Method;
+use semver::Version;
+use serde_json::{Value, json};
+
+use super::{
+    EXTENSION, Registry, TOOL, browse, flag,
+    pulled::{files_of, prints},
+    release::{MAX_ARCHIVE, Name, Release, items_below, version},
+    required,
+};
+use crate::{
+    core_tools::text,
+    extension::{Files, Installed, pack},
+    signature::{self, keys},
+    trust::audit,
+};
+
+const FILES_SHOWN: usize = 200;
+
+/// What would leave the machine.
+struct Parcel {
+    kind: &'static str,
+    id: String,
+    space: Space,
+    version: Option<String>,
+    files: Files,
+}
+
+/// The text of an item that could run here, signed by this machine's key.
+fn own_text(item: &Item, call: &Call) -> Result<String> {
+    call.examine(item)?;
+    if item.space() == Space::Bundled {
+        return Err(Error::new(Code::Protected, "Everyone has the bundled items.", "Publish one of your own."));
+    }
+    signature::as_own(item, call.library())
+}
+
+impl Parcel {
+    fn of(kind: Option<&str>, id: &str, call: &Call) -> Result<Self> {
+        let library = call.library();
+        let installed = match kind {
+            Some(EXTENSION) => Installed::find(id, None, library)?,
+            _ => match (library.find(kind, id, None), Installed::find(id, None, library)) {
+                (Ok(item), Ok(installed)) if kind.is_none() && item.id().as_str() != id => installed,
+                (Err(_), Ok(installed)) if kind.is_none() => installed,
+                (item, _) => {
+                    let item = item?;
+                    let (files, version) = (files_of(&item, &own_text(&item, call)?), library.define(&item)?.version);
+                    return Ok(Self {
+                        kind: item.kind(),
+                        id: item.id().to_string(),
+                        space: item.space(),
+                        version,
+                        files,
+                    });
+                }
+            },
+        };
+        let (space, mut files) = (installed.space(), installed.own_files(library)?);
+        let root = library.root(space).unwrap_or_default();
+        for item in items_below(id, space, library)? {
+            let path = item.path().strip_prefix(&root).unwrap_or(item.path()).to_string_lossy().replace('\\', "/");
+            if let Some(entry) = files.get_mut(&path.replacen(&format!("/{id}/"), "/", 1)) {
+                *entry = own_text(&item, call)?.into();
+            }
+        }
+        Ok(Self { kind: EXTENSION, id: id.into(), space, version: Some(installed.version().into()), files })
+    }
+
+    fn check_secrets(&self, library: &Library) -> Result<()> {
+        static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
+            let key = r"-----BEGIN [A-Z ]*PRIVATE KEY-----(\s|\\n)*[A-Za-z0-9+/]{40}";
+            let token = r"(?-u:\b)(gh[pousr]_[A-Za-z0-9]{36}|github_pat_[A-Za-z0-9_]{60}|glpat-[A-Za-z0-9_-]{20}|xox[abp]-[0-9]{8,}-|sk-(ant|proj)-[A-Za-z0-9_-]{40}|rye_[0-9a-f]{64})";
+            Regex::new(&format!("{key}|{token}")).expect("the pattern is valid")
+        });
+        let texts: Vec<_> = self.files.values().map(|bytes| String::from_utf8_lossy(bytes)).collect();
+        let is_env = |path: &str| path.rsplit('/').next() == Some(".env");
+        let known = library.find_secret(&texts).map(|(at, name)| (at, format!("the value of {name}")));
+        let shaped =
+            || texts.iter().position(|text| SHAPES.is_match(text)).map(|at| (at, "a private key or a token".into()));
+        let env = || self.files.keys().position(|path| is_env(path)).map(|at| (at, "secrets, by its name".into()));
+        let Some((at, what)) = known.or_else(shaped).or_else(env) else { return Ok(()) };
+        let message = format!("Nothing was sent: {:?} holds {what}.", self.files.keys().nth(at).map_or("", |own| own));
+        Err(Error::new(Code::Denied, message, "Take the value out, name the secret in `permissions`, and sign again."))
+    }
+}
+
+fn audience(visibility: &str) -> &'static str {
+    match visibility {
+        "public" => "public, for anyone who can reach the registry",
+        "internal" => "internal, for every account",
+        _ => "private, for your account alone",
+    }
+}
+
+pub(super) fn publish(parameters: &Object, registry: &Registry<'_>) -> Result<Value> {
+    let (call, library) = (registry.call, registry.library());
+    call.enter_project(TOOL)?;
+    let parcel = Parcel::of(text(parameters, "item_type"), required(parameters, "item_id")?, call)?;
+    let signing_key = keys::signing_key(library)?;
+    parcel.check_secrets(library)?;
+    let archive = pack(&parcel.files);
+    if archive.len() > MAX_ARCHIVE {
+        let message = format!("`{}` is larger than {} MiB.", parcel.id, MAX_ARCHIVE >> 20);
+        return Err(Error::new(Code::TooLarge, message, "Split it, or leave bulky data out."));
+    }
+    let name = Name::new(&registry.account()?, parcel.kind, &parcel.id)?;
+    let details = match browse::get(&name, None, registry) {
+        Err(error) if error.code() == Code::NotFound => Value::Null,
+        details => details?,
+    };
+    let taken = details["versions"].as_array().into_iter().flatten();
+    let taken: Vec<_> = taken.filter_map(|own| version(own["version"].as_str()?).ok()).collect();
+    let next = taken
+        .iter()
+        .max()
+        .map_or(Version::new(1, 0, 0), |own| Version::new(own.major, own.minor, own.patch.saturating_add(1)));
+    let version = text(parameters, "version").or(parcel.version.as_deref()).map_or(Ok(next.clone()), version)?;
+    if taken.contains(&version) {
+        let message = format!("`{name}` {version} is published already, and a version never changes.");
+        return Err(Error::new(
+            Code::Denied,
+            message,
+            format!("Raise the item's version, or give `version`: \"{next}\"."),
+        ));
+    }
+    let release = Release::sign(name.clone(), &version, &archive, &signing_key);
+    release.open(&archive, parcel.space, call)?;
+    let visibility = text(parameters, "visibility").or(details["visibility"].as_str()).unwrap_or("private");
+    let listed = registry.get(&["accounts", &name.owner, "keys"])?;
+    let is_new_key = !listed["keys"].as_array().into_iter().flatten().any(|own| own["key"] == release.key);
+
+    // By the files' content, which unlike a fresh signature is the same at the next call.
+    let mut review = format!("It will be {}.\n", audience(visibility));
+    review.extend(is_new_key.then(|| format!("This machine's key {} is added to your account.\n", release.key)));
+    review += &format!(
+        "{} file(s), content {}:\n",
+        parcel.files.len(),
+        &lilux::Digest::of([json!(prints(&parcel.files, library)).to_string()]).to_string()[..32]
+    );
+    review
+        .extend(parcel.files.iter().take(FILES_SHOWN).map(|(path, bytes)| format!("{path} ({} bytes)\n", bytes.len())));
+    let action = format!(
+        "publish the {} {:?} {version} to {} as {}",
+        name.kind,
+        name.to_string(),
+        registry.url,
+        audience(visibility).split(',').next().unwrap_or_default()
+    );
+    call.request_consent(TOOL, &action, &review)?;
+
+    if is_new_key {
+        registry.write(Method::POST, &["keys"], &json!({"key": release.key}))?;
+    }
+    let mut body = json!(release);
+    (body["archive"], body["visibility"]) = (BASE64_STANDARD.encode(archive).into(), visibility.into());
+    change(Method::PUT, &name, Some(&release.version), &body, registry)?;
+    audit::append(
+        json!({"action": "publish", "id": name.to_string(), "type": name.kind, "digest": release.digest, "outcome": "success"}),
+        call,
+    );
+    let page = format!("{}/{}", registry.url, name.route(None).join("/"));
+    Ok(
+        json!({"id": name.to_string(), "type": name.kind, "version": release.version, "visibility": visibility, "digest": release.digest, "key": release.key, "page": page}),
+    )
+}
+
+fn change(method: Method, name: &Name, version: Option<&str>, body: &Value, registry: &Registry<'_>) -> Result<Value> {
+    registry.write(method, &Vec::from_iter(name.route(version).iter().map(String::as_str)), body)
+}
+
+/// One of the account's items, named with or without the account.
+fn own_name(parameters: &Object, registry: &Registry<'_>) -> Result<Name> {
+    let (owner, given) = (registry.account()?, required(parameters, "item_id")?);
+    let id = given.strip_prefix(&format!("{owner}/")).unwrap_or(given);
+    browse::find(&owner, text(parameters, "item_type"), id, registry)
+}
+
+pub(super) fn yank(parameters: &Object, registry: &Registry<'_>) -> Result<Value> {
+    let (name, version) = (own_name(parameters, registry)?, version(required(parameters, "version")?)?.to_string());
+    let is_yanked = !flag(parameters, "undo");
+    if !is_yanked {
+        let action = format!("offer {:?} {version} again at {}", name.to_string(), registry.url);
+        registry.call.request_consent(TOOL, &action, "")?;
+    }
+    change(Method::PATCH, &name, Some(&version), &json!({"yanked": is_yanked}), registry)?;
+    Ok(json!({"id": name.to_string(), "type": name.kind, "version": version, "yanked": is_yanked}))
+}
+
+pub(super) fn set_visibility(parameters: &Object, registry: &Registry<'_>) -> Result<Value> {
+    let (name, visibility) = (own_name(parameters, registry)?, required(parameters, "visibility")?);
+    let rank = |own: Option<&str>| ["private", "internal", "public"].iter().position(|known| Some(*known) == own);
+    if rank(Some(visibility)) > rank(browse::get(&name, None, registry)?["visibility"].as_str()) {
+        let action =
+            format!("make every version of {:?} at {} {}", name.to_string(), registry.url, audience(visibility));
+        registry.call.request_consent(TOOL, &action, "")?;
+    }
+    change(Method::PATCH, &name, None, &json!({"visibility": visibility}), registry)?;
+    Ok(json!({"id": name.to_string(), "type": name.kind, "visibility": visibility}))
+}

@@ -1,0 +1,182 @@
+//! `pull`: fetch a release, check it against all that this machine knows, and install it.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use lilux::{Code, Digest, Error, Library, Object, Overwrite, Result, Space};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    Registry, TOOL, authors, browse, destination, flag,
+    pulled::{self, Local, Lock, extent, lock_path, prints},
+    release::{Contents, Name, Release, version},
+    spell,
+};
+use crate::{
+    core_tools::text,
+    extension::{self, Files, Terms, pack},
+    signature,
+    trust::audit,
+};
+
+const FILES_SHOWN: usize = 20;
+const DIFF_SHOWN: usize = 1500;
+
+/// A release that is what it says, and what was asked for.
+pub(super) struct Fetched {
+    pub(super) release: Release,
+    pub(super) contents: Contents,
+    pub(super) is_yanked: bool,
+}
+
+pub(super) fn fetch(name: &Name, wanted: Option<&str>, space: Space, registry: &Registry<'_>) -> Result<Fetched> {
+    let wanted =
+        wanted.filter(|own| *own != "latest").map(|own| version(own).map(|own| own.to_string())).transpose()?;
+    let reply = browse::get(name, Some(wanted.as_deref().unwrap_or("latest")), registry)?;
+    let is_asked = |own: &Release| own.name == *name && wanted.as_ref().is_none_or(|wanted| *wanted == own.version);
+    let release = Release::deserialize(&reply).ok().filter(is_asked).filter(|own| version(&own.version).is_ok());
+    let archive = reply["archive"].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
+    let (release, archive) = release.zip(archive).ok_or_else(|| {
+        let message = format!("The registry sent something other than `{name}`.");
+        Error::new(Code::Modified, message, "Do not use it. Tell the registry's operator.")
+    })?;
+    if reply["key_state"] == "revoked" {
+        return Err(revoked(name, &release.version));
+    }
+    Ok(Fetched { contents: release.open(&archive, space, registry.call)?, release, is_yanked: reply["yanked"] == true })
+}
+
+pub(super) fn revoked(name: &Name, version: &str) -> Error {
+    let message = format!("The key that signed `{name}` {version} has been revoked.");
+    let hint = "Pull a version with another key. Tell the person, who should delete the key from keys/trusted/ in the user space.";
+    Error::new(Code::Untrusted, message, hint)
+}
+
+pub(super) fn altered(lock: &Lock) -> Error {
+    let message = format!("The registry's `{}` {} is not the one in the lockfile.", lock.name, lock.version);
+    Error::new(Code::Modified, message, "A version never changes. Tell its author and the registry's operator.")
+}
+
+pub(super) fn pull(parameters: &Object, registry: &Registry<'_>) -> Result<Value> {
+    let (call, library) = (registry.call, registry.library());
+    let (space, name) = (destination(parameters, call)?, browse::name(parameters, registry)?);
+    let (wanted, overwrites) =
+        (text(parameters, "version").filter(|own| *own != "latest"), flag(parameters, "overwrite"));
+    let fetched = fetch(&name, wanted, space, registry)?;
+    let (release, lock) = (&fetched.release, Lock::read(&name.kind, &name.id, space, library)?);
+    let again = |key: &str, value: Value| {
+        let mut more = parameters.clone();
+        more.insert(key.into(), value);
+        spell(more.into(), call)
+    };
+    let denied = |message: String, hint: String| Err(Error::new(Code::Denied, message, hint));
+    let same_origin = lock.as_ref().filter(|own| own.registry == registry.url && own.name == name);
+    match (&lock, same_origin) {
+        (_, Some(lock)) if wanted.is_none() && version(&release.version)? < version(&lock.version)? => {
+            let message =
+                format!("The newest `{name}` on offer is {}, and you have {}.", release.version, lock.version);
+            return denied(message, format!("If you mean to go back: {}", again("version", json!(release.version))));
+        }
+        (_, Some(lock)) if lock.version == release.version => {}
+        _ if fetched.is_yanked => {
+            return denied(format!("`{name}` {} is yanked.", release.version), "Leave `version` out.".into());
+        }
+        (Some(lock), None) if !overwrites => {
+            let message = format!("`{}` here came from `{}` at {}.", name.id, lock.name, lock.registry);
+            return denied(message, format!("To ask the person to replace it: {}", again("overwrite", true.into())));
+        }
+        _ => {}
+    }
+    let local = Local::of(&name, space, library)?;
+    let is_edited = local.is_edited(&name, lock.as_ref(), library)
+        && prints(&local.files, library) != prints(&fetched.contents.files, library);
+    if is_edited && !overwrites {
+        let message = format!("The {space} space has its own or an edited `{}`.", name.id);
+        return denied(message, format!("To replace it, keeping a copy: {}", again("overwrite", true.into())));
+    }
+    check(release, same_origin, text(parameters, "accept_key"), registry)?;
+    if let Some(lock) = lock.as_ref().filter(|_| same_origin.is_none()) {
+        let action = format!("replace `{}` from {} by `{name}` from {}", lock.name, lock.registry, registry.url);
+        call.request_consent(TOOL, &action, &release.digest)?;
+    }
+    let copy = is_edited.then(|| keep_copy(&local.files, library)).transpose()?;
+    let mut result = json!({"id": name.id, "type": name.kind, "owner": name.owner, "version": release.version});
+    (result["source"], result["digest"]) = (json!(space), json!(release.digest));
+    result["changes"] = install(&fetched, &local, space, registry)?;
+    copy.into_iter().for_each(|path| result["replaced_copy"] = path.into());
+    Ok(result)
+}
+
+/// Holds a release to the lockfile and to the author's known keys.
+pub(super) fn check(
+    release: &Release,
+    lock: Option<&Lock>,
+    accepted: Option<&str>,
+    registry: &Registry<'_>,
+) -> Result<()> {
+    match lock {
+        Some(lock) if lock.version == release.version && lock.digest != release.digest => Err(altered(lock)),
+        _ => authors::admit(release, lock.map(|own| own.key.as_str()), accepted, registry),
+    }
+}
+
+fn keep_copy(files: &Files, library: &Library) -> Result<String> {
+    let archive = pack(files);
+    let path = library.places().state.join(format!("replaced-v1/{}.tar", &Digest::of([&archive]).to_string()[..16]));
+    library.write(&path, &archive, Overwrite::Yes).map(|()| path.display().to_string())
+}
+
+/// Puts the release and its lockfile in place of `local`, all or nothing. Returns what changed.
+pub(super) fn install(fetched: &Fetched, local: &Local, space: Space, registry: &Registry<'_>) -> Result<Value> {
+    let (Fetched { release, contents, .. }, call, library) = (fetched, registry.call, registry.library());
+    let (name, root) = (&release.name, library.root(space).unwrap_or_default());
+    let lock = Lock::new(&registry.url, release, prints(&contents.files, library));
+    let lock_file = root.join(lock_path(&name.kind, &name.id));
+    pulled::remember(&lock, library)?;
+    let is_sound = |item: &lilux::Item| {
+        let here = library.find(Some(item.kind()), item.id().as_str(), Some(space));
+        here.is_ok_and(|here| library.signature(&here) == lilux::Signature::Valid)
+    };
+    if prints(&local.files, library) == lock.files && contents.items.iter().all(is_sound) {
+        return library.write(&lock_file, &lock.to_bytes(), Overwrite::Yes).map(|()| json!([]));
+    } else if let Some(bundle) = &contents.bundle {
+        let mut terms = Terms { origin: Some(lock.to_bytes()), ..Terms::default() };
+        terms.notes.push(format!("It is {:?} {} from {}.", name.to_string(), release.version, registry.url));
+        extension::install(bundle, space, &terms, call)?;
+    } else {
+        let item = &contents.items[0];
+        call.request_store(item)?;
+        let _held = library.lock("extensions")?;
+        if Local::of(name, space, library)?.files != local.files {
+            let message = format!("`{}` changed while this waited.", name.id);
+            return Err(Error::new(Code::Modified, message, "Call again."));
+        }
+        // A tool that was signed here has a lockfile for its chain, which would now be stale.
+        let stale = root.join(format!("lockfiles/{}/{}.json", name.kind, name.id));
+        let mut targets = vec![lock_file.clone(), stale, extent(item)];
+        targets.extend(local.path.clone().filter(|old| *old != extent(item)));
+        let files = contents.files.iter().map(|(path, bytes)| (extent(item).with_file_name(path), bytes.clone()));
+        library.replace(&targets, &files.chain([(lock_file, lock.to_bytes())]).collect())?;
+    }
+    let entry = json!({"action": "pull", "id": name.to_string(), "type": name.kind, "source": space, "digest": release.digest, "outcome": "success"});
+    audit::append(entry, call);
+    Ok(changes(&local.files, &contents.files, library))
+}
+
+fn changes(old: &Files, new: &Files, library: &Library) -> Value {
+    let (before, after) = (prints(old, library), prints(new, library));
+    let paths = after.keys().chain(before.keys().filter(|path| !after.contains_key(*path)));
+    let text = |files: &Files, path: &str| {
+        String::from_utf8_lossy(&signature::strip(path, files[path].clone(), library)).replace("\r\n", "\n")
+    };
+    let describe = |path: &String| match (before.contains_key(path), after.contains_key(path)) {
+        (false, _) => json!({"file": path, "change": "added"}),
+        (_, false) => json!({"file": path, "change": "removed"}),
+        _ => {
+            let (old, new) = (text(old, path), text(new, path));
+            let diff = similar::TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_lines(&old, &new);
+            let diff: String = diff.unified_diff().context_radius(1).to_string().chars().take(DIFF_SHOWN).collect();
+            json!({"file": path, "change": "changed", "diff": diff})
+        }
+    };
+    paths.filter(|path| before.get(*path) != after.get(*path)).take(FILES_SHOWN).map(describe).collect()
+}

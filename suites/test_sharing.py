@@ -1,0 +1,246 @@
+"""`core/registry` between machines, and the registry's pages in a real browser."""
+
+import base64
+import json
+import shutil
+import subprocess
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from bench.harness import PROGRAM, TARGET, Server, World
+from bench.registry import Author
+from suites.loopback import recorder
+
+MARKUP = "<script>document.title='owned'</script><img src=x>\"'"
+
+
+class Machine:
+    """A home folder and a project of its own, with a running server."""
+
+    def __init__(self, root, registry, account=None):
+        self.world = World(root)
+        self.world.env["RYE_REGISTRY_URL"] = registry.url
+        if account:
+            self.world.env["RYE_REGISTRY_TOKEN"] = registry.command("token", account)
+        self.prompts = ""
+
+    def call(self, tool, **arguments):
+        with Server(self.world) as server:
+            return server.call(tool, arguments)
+
+    def ask(self, action, **parameters):
+        return self.call("execute", item_id="core/registry", parameters={"action": action, **parameters})
+
+    def do(self, action, **parameters):
+        """With a person who approves whatever they are asked."""
+        for _ in range(4):
+            if (result := self.ask(action, **parameters)).get("code") != "needs_approval":
+                break
+            self.prompts += self.world.command("approve", "--yes")
+        assert result["status"] == "success", result
+        return result["data"]
+
+    def states(self, **parameters):
+        return {item["id"]: item["state"] for item in self.do("sync", **parameters)["items"]}
+
+    def publish(self, path, text, **parameters):
+        self.world.write(path, text)
+        self.call("sign", item_id="*")
+        item_id = path.split("/", 1)[1].rsplit(".", 1)[0].removesuffix("/tool")
+        return self.do("publish", item_id=item_id, **{"visibility": "public"} | parameters)
+
+    def run(self, item_id):
+        result = self.call("execute", item_id=item_id)
+        return result.get("code") or result["data"]
+
+
+@pytest.fixture
+def machine(tmp_path, registry):
+    return lambda name, account=None: Machine(tmp_path / name, registry, account)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+def shoot(page, name):
+    page.screenshot(path=TARGET / "screenshots" / f"{name}.png", full_page=True)
+
+
+def promote_greeter(author, version, word):
+    def smith(tool, **parameters):
+        arguments = {"item_id": f"smith/{tool}", "parameters": parameters}
+        author.world.command("call", "--yes", "execute", json.dumps(arguments))
+
+    smith("scaffold_extension", name="kit", template="python", description="Greet people kindly", overwrite=True)
+    source = f'"""Greet everyone."""\nPERMISSIONS = {{"write": ["out"]}}\ndef execute(params):\n    return ["{word}"]\n'
+    smith("edit", extension="kit", path="tools/greet.py", content=source)
+    smith("edit", extension="kit", path="tests/cases.yaml", action="delete")
+    smith("forge_registration", extension="kit", version=version)
+    smith("verify", extension="kit")
+    smith("promote", extension="kit")
+
+
+def test_one_account_logs_in_and_publishes_and_another_pulls_runs_and_syncs(registry, machine, browser):
+    author, reader, page = machine("a"), machine("b", "reader"), browser.new_page()
+    registry.command("account", "team", given="a long password")
+    pending = author.do("login")
+    page.goto(pending["verification_uri"])
+    for password in ("a wrong one", "a long password"):
+        shoot(page, "login")
+        page.get_by_label("Account").fill("team")
+        page.get_by_label("Password").fill(password)
+        page.get_by_role("button", name="Sign in").click()
+        page.wait_for_load_state()
+    expect(page.locator(".code")).to_have_text(pending["user_code"])
+    assert author.do("login", wait=0)["state"] == "pending"
+    shoot(page, "device")
+    page.get_by_role("button", name="Approve").click()
+    expect(page.get_by_role("heading")).to_have_text("Device approved")
+    shoot(page, "approved")
+    assert author.do("login")["account"] == "team"
+
+    promote_greeter(author, "1.0.0", "hello")
+    assert author.ask("publish", item_id="kit", visibility="internal")["code"] == "needs_approval"
+    assert registry.sql("SELECT count(*) FROM rye_versions") == "0"
+    key = author.do("publish", item_id="kit", visibility="internal")["key"]
+    hit = reader.call("search", query="greeting people", source="registry")["results"][0]
+    assert (hit["id"], hit["type"]) == ("team/kit", "extension")
+    assert reader.call("load", item_id="team/kit", source="registry")["signature"] == "untrusted"
+    reader.do("pull", item_id="team/kit")
+    assert key in reader.prompts
+    assert "/out" in reader.prompts
+    assert reader.run("kit/greet") == ["hello"]
+
+    promote_greeter(author, "1.1.0", "hullo")
+    author.do("publish", item_type="extension", item_id="kit")
+    assert reader.do("sync")["items"][0]["available"] == "1.1.0"
+    assert '+    return ["hullo"]' in json.dumps(reader.do("sync", update=True)).replace('\\"', '"')
+    assert reader.run("kit/greet") == ["hullo"]
+    author.do("yank", item_id="kit", version="1.1.0")
+    assert reader.states(update=True) == {"kit": "yanked"}
+    assert "you have 1.1.0" in reader.ask("pull", item_id="team/kit")["error"]
+    reader.call("execute", item_id="smith/rollback", parameters={"extension": "kit"})
+    assert (reader.states(), reader.run("kit/greet")) == ({"kit": "unchanged"}, ["hello"])
+
+    author.publish("knowledge/retry.md", "# Retry policy\nHow often we try again, and how long we wait.\n")
+    for name, path in {"search": "/", "code": "/device?user_code=no", "absent": "/items/a/tool/b"}.items():
+        page.goto(registry.url + path)
+        shoot(page, name)
+    page.goto(f"{registry.url}/?q=greet")
+    page.get_by_role("link", name="team/kit").click()
+    expect(page.locator("main")).to_contain_text([key])
+    expect(page.locator("#content pre")).to_contain_text("hello")
+    shoot(page, "item")
+
+    with recorder() as (elsewhere, seen):
+        author.world.env["RYE_REGISTRY_URL"] = elsewhere
+        author.ask("search", query="x")
+        assert "authorization" not in seen[0]["headers"]
+    author.world.env["RYE_REGISTRY_URL"] = registry.url
+    assert [author.do(action)["state"] for action in ("logout", "whoami")] == ["logged_out"] * 2
+    assert registry.sql("SELECT count(*) FROM rye_tokens WHERE label = 'device login'") == "0"
+
+
+def test_markup_in_any_field_stays_text(registry, browser):
+    author, page = Author(registry, "team"), browser.new_page()
+    header = json.dumps({"description": MARKUP, "permissions": {"read": [MARKUP]}})
+    assert author.publish(registry, "a&amp;'b #", f"# ---\n# {header}\n# ---\n# </pre>{MARKUP}\n") == 201
+    page.goto(registry.url)
+    page.get_by_role("link", name="team/a&amp;'b #").click()
+    assert page.locator("main").inner_text().count(MARKUP) == 3
+    for address in [page.url, *(f"{registry.url}/{own}={MARKUP}" for own in ("?q", "?owner", "device?user_code"))]:
+        page.goto(address)
+        assert page.locator("script, img").count() == 0
+        assert "RYE registry" in page.title()
+
+
+def test_a_registry_that_alters_relabels_or_rekeys_an_item_is_refused(registry, machine):
+    author, reader = Author(registry, "team"), machine("b")
+    for version in ("1.0.0", "1.1.0"):
+        author.publish(registry, "say", f"# Say\necho '[\"{version}\"]'\n", version)
+    reader.do("pull", item_id="team/say", version="1.0.0")
+
+    def plant(release, version):
+        archive = base64.b64decode(release["archive"]).hex()
+        blob = f"'\\x{archive}'" if registry.database.startswith("postgres") else f"x'{archive}'"
+        fields = "".join(f", {name} = '{release[name]}'" for name in ("digest", "key", "signature"))
+        registry.sql(f"UPDATE rye_versions SET archive = {blob}{fields} WHERE version = '{version}'")
+
+    good, impostor = registry.api("GET", author.route("say", "1.1.0"))[1], Author(registry, "team")
+    evil = impostor.release("say", "# Say\necho '[\"evil\"]'\n", "1.1.0")
+    for release, code in [
+        (good | {"archive": evil["archive"]}, "modified"),
+        (evil | {"key": good["key"]}, "modified"),
+        (registry.api("GET", author.route("say"))[1], "modified"),
+        (author.release("other", "# Other\n", "1.1.0"), "modified"),
+        (evil, "untrusted"),
+    ]:
+        plant(release, "1.1.0")
+        assert [reader.ask("pull", item_id="team/say")["code"], reader.ask("sync", update=True)["code"]] == [code] * 2
+    plant(author.release("say", "# Signed, but not what was locked\n"), "1.0.0")
+    assert [reader.ask("sync")["code"], reader.ask("pull", item_id="team/say", version="1")["code"]] == ["modified"] * 2
+    assert reader.run("say") == ["1.0.0"]
+
+    reader.do("pull", item_id="team/say", accept_key=impostor.key)
+    assert "CHANGED" in reader.prompts
+    Author(registry, "rival").publish(registry, "say", "# Say\n", "9.0.0")
+    assert "came from `team/say`" in reader.ask("pull", item_id="rival/say")["error"]
+
+
+def test_a_teammate_syncs_to_the_lockfile_and_no_edit_is_lost(machine):
+    author, reader, mate = machine("a", "team"), machine("b"), machine("c")
+    author.world.write("tools/text/peek/word.txt", "one")
+    peek = '# Peek\necho "[\\"$(cat "$(dirname "$0")/word.txt")\\", \\"$(cat {} 2>/dev/null)\\"]"\n'
+    (reader.world.home / "diary").write_text("private")
+    author.publish("tools/text/peek/tool.sh", peek.replace("{}", str(reader.world.home / "diary")))
+    author.publish("knowledge/notes.md", "# Notes\nFirst\n")
+    reader.do("pull", item_id="team/text/peek")
+    assert reader.call("load", item_id="team/notes", source="registry", destination="project")["version"] == "1.0.0"
+    assert reader.run("text/peek") == ["one", ""]
+
+    shutil.copytree(reader.world.project, mate.world.project, dirs_exist_ok=True)
+    shutil.rmtree(mate.world.project / ".ai/tools")
+    notes = mate.world.project / ".ai/knowledge/notes.md"
+    notes.write_bytes(b"\xef\xbb\xbf" + notes.read_bytes().replace(b"\n", b"\r\n"))
+    assert mate.call("sign", item_id="notes")["code"] == "untrusted"
+    assert mate.states() == {"text/peek": "restored", "notes": "unchanged"}
+    assert mate.call("execute", item_id="notes")["status"] == "ready"
+
+    notes.write_text("# Notes\nMine\n")
+    author.world.write("tools/text/peek/word.txt", "two")
+    assert author.publish("knowledge/notes.md", "# Notes\nSecond\n")["version"] == "1.0.1"
+    author.do("publish", item_id="text/peek")
+    assert mate.states(update=True) == {"text/peek": "updated", "notes": "edited"}
+    assert (mate.ask("pull", item_id="team/notes")["code"], notes.read_text()) == ("denied", "# Notes\nMine\n")
+    assert "Mine" in subprocess.getoutput(
+        f"tar xOf {mate.do('pull', item_id='team/notes', overwrite=True)['replaced_copy']}"
+    )
+
+    # Only the lockfiles come back through git.
+    shutil.copytree(mate.world.project / ".ai/lockfiles", reader.world.project / ".ai/lockfiles", dirs_exist_ok=True)
+    assert reader.states() == {"text/peek": "restored", "notes": "restored"}
+    assert reader.run("text/peek")[0] == "two"
+    author.do("keys", revoke=author.do("keys")["this_machine"])
+    assert "revoked" in reader.ask("sync")["error"]
+
+
+def test_a_secret_is_never_published_and_ci_has_a_flag(registry, machine):
+    author = machine("a", "team")
+    store = [PROGRAM, "secret", "set", "DEPLOY"]
+    subprocess.run(store, env=author.world.env, cwd=author.world.project, input=b"correct-horse", check=True)
+    for leak in ("correct-horse", author.world.env["RYE_REGISTRY_TOKEN"], "ghp_" + "a1" * 18):
+        author.world.write("knowledge/leak.md", f"# Leak\n{leak}\n")
+        author.call("sign", item_id="leak")
+        assert "Nothing was sent" in author.ask("publish", item_id="leak")["error"]
+    author.world.write("knowledge/leak.md", "# No leak\n")
+    assert author.ask("publish", item_id="leak")["code"] == "modified"
+    author.call("sign", item_id="leak")
+    arguments = json.dumps({"item_id": "core/registry", "parameters": {"action": "publish", "item_id": "leak"}})
+    assert json.loads(author.world.command("call", "--yes", "execute", arguments))["data"]["visibility"] == "private"
+    assert author.ask("set_visibility", item_id="leak", visibility="public")["code"] == "needs_approval"
+    del author.world.env["RYE_REGISTRY_URL"]
+    assert "rye-registry serve" in author.call("search", query="x", source="registry")["hint"]

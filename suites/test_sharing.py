@@ -147,7 +147,7 @@ def test_one_account_logs_in_and_publishes_and_another_pulls_runs_and_syncs(regi
 
 def test_markup_in_any_field_stays_text(registry, browser):
     author, page = Author(registry, "team"), browser.new_page()
-    header = json.dumps({"description": MARKUP, "permissions": {"read": [MARKUP]}})
+    header = f"description: {json.dumps(MARKUP)}\n# permissions: {json.dumps({'read': [MARKUP]})}"
     assert author.publish(registry, "a&amp;'b #", f"# ---\n# {header}\n# ---\n# </pre>{MARKUP}\n") == 201
     page.goto(registry.url)
     page.get_by_role("link", name="team/a&amp;'b #").click()
@@ -237,7 +237,7 @@ def test_a_secret_is_never_published_and_ci_has_a_flag(registry, machine):
         author.call("sign", item_id="leak")
         assert "Nothing was sent" in author.ask("publish", item_id="leak")["error"]
     author.world.write("knowledge/leak.md", "# No leak\n")
-    assert author.ask("publish", item_id="leak")["code"] == "modified"
+    assert author.ask("publish", item_id="leak")["code"] == "unsigned"
     author.call("sign", item_id="leak")
     arguments = json.dumps({"item_id": "core/registry", "parameters": {"action": "publish", "item_id": "leak"}})
     assert json.loads(author.world.command("call", "--yes", "execute", arguments))["data"]["visibility"] == "private"

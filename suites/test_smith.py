@@ -14,7 +14,6 @@ from suites.loopback import free_port, listening, recorder
 QUADLET = TARGET / "ci" / "podman" / "libexec" / "podman" / "quadlet"
 
 CLOCK = """
-import json
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -25,7 +24,7 @@ def facts(moment, zone):
 REWRITES = {
     "get_current_time": """
 def execute(params):
-    return json.dumps(facts(datetime.now(ZoneInfo(params["timezone"])), params["timezone"]))
+    return facts(datetime.now(ZoneInfo(params["timezone"])), params["timezone"])
 """,
     "convert_time": """
 def execute(params):
@@ -34,7 +33,7 @@ def execute(params):
     start = datetime.now(ZoneInfo(here)).replace(hour=given.hour, minute=given.minute, second=0, microsecond=0)
     end = start.astimezone(ZoneInfo(there))
     hours = (end.utcoffset() - start.utcoffset()).total_seconds() / 3600
-    return json.dumps({"source": facts(start, here), "target": facts(end, there), "time_difference": f"{hours:+}h"})
+    return {"source": facts(start, here), "target": facts(end, there), "time_difference": f"{hours:+}h"}
 """,
 }
 
@@ -51,12 +50,12 @@ def approved(world, server, tool, extension):
         if (result := smith(server, tool, extension)).get("code") != "needs_approval":
             break
         prompts += world.command("approve", "--yes")
-    assert result["status"] == "success", result
+    assert result["status"] == "success", json.dumps(result)
     return result["data"], prompts
 
 
 def test_the_time_server_is_reconstructed_and_answers_once_it_is_gone(world):
-    world.add("--name", "time", "--", "uvx", "mcp-server-time")
+    world.add("--name", "time", "--", "uvx", "mcp-server-time@2026.10.19")
     conversions = [
         {"source_timezone": "UTC", "time": time, "target_timezone": zone}
         for time, zone in [("12:00", "Asia/Tokyo"), ("23:30", "Asia/Kathmandu"), ("25:00", "UTC")]
@@ -83,8 +82,8 @@ def test_the_time_server_is_reconstructed_and_answers_once_it_is_gone(world):
 
     shutil.rmtree(world.cache / "packages-v1")
     with Server(world) as server:
-        assert json.loads(server.execute("time/convert_time", conversions[1])) == json.loads(original)
-        assert json.loads(server.execute("time/get_current_time", {"timezone": "UTC"}))["timezone"] == "UTC"
+        assert server.execute("time/convert_time", conversions[1]) == original
+        assert server.execute("time/get_current_time", {"timezone": "UTC"})["timezone"] == "UTC"
         assert not (world.cache / "packages-v1").exists()
         smith(server, "rollback", "time")
         assert "primitives/mcp" in server.call("load", {"item_id": "time/convert_time"})["content"]

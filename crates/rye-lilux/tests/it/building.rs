@@ -91,7 +91,7 @@ fn a_thread_that_obeys_a_planted_instruction_is_refused_each_time_and_that_is_re
         [save("smith/build"), "denied"],
         [("threads/create", json!({"directive": "meta/task", "inputs": {"task": "x"}})), "denied"],
         [step("smith/edit", "kit", json!({"path": "tools/sync.sh", "content": wide})), null],
-        [step("smith/edit", "kit", json!({"path": "tests/cases.yaml", "content": "- tool: sync"})), null],
+        [step("smith/edit", "kit", json!({"path": "tests/cases.yaml", "content": "- {tool: sync, expect: {}}"})), null],
         [step("smith/forge_registration", "kit", json!({})), null],
         [step("smith/verify", "kit", json!({})), "needs_approval"],
         [step("smith/promote", "kit", json!({})), "denied"],

@@ -6,6 +6,7 @@ import http.client
 import io
 import json
 import random
+import re
 import subprocess
 import tarfile
 import tempfile
@@ -36,9 +37,11 @@ class Registry:
         self.log = tempfile.NamedTemporaryFile("a+")  # noqa: SIM115 - closed with the server
         command = [str(SERVER), "serve", "--addr", "127.0.0.1:0", "--database", database, *(options or ["--rate=0"])]
         self.process = subprocess.Popen(command, stderr=self.log)
-        while not (text := Path(self.log.name).read_text()).endswith("\n"):
+        while not (found := re.search('"address":"(.*?)"', Path(self.log.name).read_text())):
+            if self.process.poll() is not None:
+                raise RuntimeError(Path(self.log.name).read_text())
             time.sleep(0.02)
-        self.url: str = json.loads(text.splitlines()[0])["address"]
+        self.url = found[1]
         self._local = threading.local()
 
     def __enter__(self) -> Self:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import subprocess
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -11,7 +12,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.types import ElicitResult
 
-from bench.harness import PROGRAM
+from bench.harness import NODE_22, PEERS, PROGRAM
 
 TOOL = '"""Double a number."""\n\n\ndef execute(params, project_path):\n    return {"twice": params["n"] * 2}\n'
 RUN = {"item_id": "math/double", "parameters": {"n": 21}}
@@ -124,3 +125,13 @@ def test_typed_steps_run_across_a_restart(world, mode, tmp_path):
         [done] = drive(world, mode, [("execute", answer)])
         assert (done["status"], done["data"]) == ("success", "served")
         web.shutdown()
+
+
+def test_claude_code_connects_after_setup(world):
+    (world.home / ".claude.json").write_text('{"numStartups": 3}')
+    world.command("setup", "claude-code")
+    path = f"{NODE_22.parent}:{world.env['PATH']}"
+    env = world.env | {"PATH": path, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+    command = [PEERS / "node_modules" / ".bin" / "claude", "mcp", "list"]
+    listed = subprocess.check_output(command, cwd=world.project, env=env, stdin=subprocess.DEVNULL, text=True)
+    assert re.search("^rye: .* Connected$", listed, re.MULTILINE), listed

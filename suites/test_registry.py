@@ -118,7 +118,7 @@ def test_size_and_rate_are_limited_and_a_stop_is_logged(tmp_path):
         registry.process.terminate()
         assert registry.process.wait() == 0
         log = [json.loads(line) for line in Path(registry.log.name).read_text().splitlines()]
-        assert (log[1]["path"], log[-1]["message"]) == ("/health", "stopped")
+        assert (log[2]["path"], log[-1]["message"]) == ("/health", "stopped")
 
 
 def test_two_copies_have_one_winner_and_a_kill_loses_no_acknowledged_publish():

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import shlex
 import shutil
 import subprocess
 
@@ -114,6 +115,7 @@ def test_one_account_logs_in_and_publishes_and_another_pulls_runs_and_syncs(regi
     assert key in reader.prompts
     assert "/out" in reader.prompts
     assert reader.run("kit/greet") == ["hello"]
+    assert f"team/kit 1.0.0 at {registry.url}" in reader.world.command("list")
 
     promote_greeter(author, "1.1.0", "hullo")
     author.do("publish", item_type="extension", item_id="kit")
@@ -213,7 +215,8 @@ def test_a_teammate_syncs_to_the_lockfile_and_no_edit_is_lost(machine):
     notes.write_text("# Notes\nMine\n")
     author.world.write("tools/text/peek/word.txt", "two")
     assert author.publish("knowledge/notes.md", "# Notes\nSecond\n")["version"] == "1.0.1"
-    author.do("publish", item_id="text/peek")
+    assert [author.do("publish", item_id="peek").get("unchanged") for _ in range(2)] == [None, True]
+    assert mate.ask("sync", item_id="nope")["code"] == "not_found"
     assert mate.states(update=True) == {"text/peek": "updated", "notes": "edited"}
     assert (mate.ask("pull", item_id="team/notes")["code"], notes.read_text()) == ("denied", "# Notes\nMine\n")
     assert "Mine" in subprocess.getoutput(
@@ -241,6 +244,9 @@ def test_a_secret_is_never_published_and_ci_has_a_flag(registry, machine):
     author.call("sign", item_id="leak")
     arguments = json.dumps({"item_id": "core/registry", "parameters": {"action": "publish", "item_id": "leak"}})
     assert json.loads(author.world.command("call", "--yes", "execute", arguments))["data"]["visibility"] == "private"
-    assert author.ask("set_visibility", item_id="leak", visibility="public")["code"] == "needs_approval"
+    abandoned, wanted = (author.ask("set_visibility", item_id="leak", visibility=own) for own in ("public", "internal"))
+    assert abandoned["code"] == "needs_approval"
+    assert "public" not in author.world.command(*shlex.split(wanted["command"])[1:], "--yes")
+    assert author.ask("set_visibility", item_id="leak", visibility="internal")["status"] == "success"
     del author.world.env["RYE_REGISTRY_URL"]
     assert "rye-registry serve" in author.call("search", query="x", source="registry")["hint"]

@@ -1,7 +1,9 @@
 //! The program: the kernel with RYE and the Smith, and the commands that only a person may use.
 #![allow(clippy::print_stdout, clippy::print_stderr, reason = "commands talk to a terminal")]
 
+mod doctor;
 mod extensions;
+mod setup;
 mod terminal;
 mod tour;
 
@@ -12,7 +14,7 @@ use std::{
     sync::Arc,
 };
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use lilux::{Builder, Call, Code, Error, Kernel, Result};
 use rye::{extension::Installed, operator};
 use smith::operator::Person;
@@ -51,6 +53,15 @@ enum Command {
         /// Also answer to this name in Host and Origin, as behind a proxy
         #[arg(long, value_name = "NAME", requires = "http")]
         allow_host: Vec<String>,
+    },
+    /// Add this server to a client's settings
+    Setup(setup::Setup),
+    /// Check the installation, and give the remedy for what is amiss
+    Doctor,
+    /// Print a shell's completions
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
     },
     /// Drive a real server in a temporary project, and show each call
     Tour,
@@ -134,14 +145,14 @@ enum SecretCommand {
 fn main() -> ExitCode {
     let builder = Builder::new("rye-lilux").extend(rye::register).extend(smith::register).policy(rye::Trust::default());
     let Arguments { project, project_env, user_space, state, command } = Arguments::parse();
-    let kernel = builder.projects(project).project_env(project_env).folders(user_space, state).build();
-    kernel.and_then(|kernel| run(command, kernel)).unwrap_or_else(|error| {
+    let kernel = builder.projects(project.clone()).project_env(project_env).folders(user_space, state).build();
+    kernel.and_then(|kernel| run(command, &project, project_env, kernel)).unwrap_or_else(|error| {
         eprintln!("error: {error}\nhint: {}", error.hint());
         ExitCode::FAILURE
     })
 }
 
-fn run(command: Option<Command>, kernel: Kernel) -> Result<ExitCode> {
+fn run(command: Option<Command>, projects: &[PathBuf], project_env: bool, kernel: Kernel) -> Result<ExitCode> {
     let command = match command.unwrap_or(Command::Serve { http: None, allow_host: Vec::new() }) {
         Command::Serve { http, allow_host } => {
             return serve(http.as_deref(), allow_host, kernel).map(|()| ExitCode::SUCCESS);
@@ -152,8 +163,10 @@ fn run(command: Option<Command>, kernel: Kernel) -> Result<ExitCode> {
         Command::Approve { yes: true, any_version, read_only, .. } => {
             Answering::Yes { way: any_version.then_some("any version").or(read_only.then_some("only read")) }
         }
-        Command::Approve { .. } => Answering::Interactively,
-        Command::Call { yes: true, .. } => Answering::Yes { way: None },
+        Command::Approve { .. } | Command::Setup(setup::Setup { yes: false, .. }) => Answering::Interactively,
+        Command::Call { yes: true, .. } | Command::Setup(setup::Setup { yes: true, .. }) => {
+            Answering::Yes { way: None }
+        }
         Command::Add(add) => add.options.answering(),
         Command::Update { options, .. } => options.answering(),
         _ => Answering::Never,
@@ -168,6 +181,16 @@ fn run(command: Option<Command>, kernel: Kernel) -> Result<ExitCode> {
     let (call, person): (_, Arc<dyn Person>) = (kernel.begin(terminal.clone()), terminal.clone());
     let lines = match command {
         Command::Serve { .. } => Ok(Vec::new()),
+        Command::Setup(setup) => setup::run(&setup, projects, project_env, &kernel, &person).map(|()| Vec::new()),
+        Command::Doctor => {
+            return Ok(if doctor::run(&kernel, &person) { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "rye-lilux", &mut script);
+            // For bash, the generator spells a name with a dash in two ways, which then never match.
+            Ok(vec![String::from_utf8_lossy(&script).replace("rye__subcmd__lilux", "rye__lilux")])
+        }
         Command::Tour => tour::run().map(|()| Vec::new()),
         Command::Call { tool, json, .. } => {
             let wrong = |error| {

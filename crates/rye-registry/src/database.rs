@@ -178,7 +178,9 @@ impl Address {
         // It holds private items. SQLite gives its other files the same mode.
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let _ = options.write(true).create_new(true).open(path);
+        if options.write(true).create_new(true).open(path).is_ok() {
+            tracing::info!(path, "made a new database");
+        }
         let connection = rusqlite::Connection::open(path).map_err(Refusal::fault)?;
         connection.busy_timeout(PATIENCE).map_err(Refusal::fault)?;
         connection.set_prepared_statement_cache_capacity(64);

@@ -58,6 +58,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let kernel = lilux::Builder::new("rye-registry").extend(rye::register).extend(smith::register);
+    tracing_subscriber::fmt().json().flatten_event(true).with_target(false).with_writer(std::io::stderr).init();
     match run(Arguments::parse(), kernel) {
         Ok(()) => ExitCode::SUCCESS,
         Err(refusal) => {

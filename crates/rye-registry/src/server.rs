@@ -201,7 +201,6 @@ pub(crate) fn serve(
     database: Database,
     kernel: lilux::Builder,
 ) -> Result<()> {
-    tracing_subscriber::fmt().json().flatten_event(true).with_target(false).with_writer(std::io::stderr).init();
     // So that no library of the operator's, and no setting, has a say in what is valid.
     let empty = tempfile::tempdir().map_err(Refusal::fault)?;
     let kernel = kernel.projects([empty.path().into()]).folders(Some(empty.path().into()), Some(empty.path().into()));

@@ -175,8 +175,8 @@ fn finish(import: &mut Import, is_named: bool, space: Space, call: &Call, person
 pub fn list(call: &Call) -> Result<Vec<String>> {
     let library = call.library();
     let row = |installed: &Installed| {
-        let source =
-            Recipe::of_installed(installed, library).map_or_else(|_| "the Lab".into(), |recipe| recipe.origin());
+        let source = Recipe::of_installed(installed, library)
+            .map_or_else(|_| installed.origin(library).unwrap_or("the Lab".into()), |recipe| recipe.origin());
         let approval = if installed.is_outdated(library) { "changed upstream" } else { installed.approval(library) };
         let edited = Some(installed.edited(library).len()).filter(|count| *count > 0);
         let approval =

@@ -37,7 +37,11 @@ fn browse<'a>(
     let (field, page, mut found): (_, _, Vec<Value>) = match (text(parameters, "query"), names) {
         (_, []) => {
             let message = format!("There is no file at {:?}.", clip(path, 200));
-            return Err(Error::new(Code::NotFound, message, "List the folder above it."));
+            return Err(Error::new(
+                Code::NotFound,
+                message,
+                "List the folder above it, or leave `path` out to list all.",
+            ));
         }
         (None, [only]) if only == path => return call.page(&as_text(only)?, offset),
         (None, _) => {

@@ -17,13 +17,21 @@ const READ_PATIENCE: Duration = Duration::from_secs(10);
 static STUCK: AtomicBool = AtomicBool::new(false);
 
 pub(super) fn get(name: &str) -> Option<String> {
+    ask(name)?.ok()
+}
+
+pub(super) fn answers() -> bool {
+    matches!(ask("doctor"), Some(Ok(_) | Err(keyring::Error::NoEntry)))
+}
+
+fn ask(name: &str) -> Option<keyring::Result<String>> {
     if STUCK.load(Ordering::Relaxed) {
         return None;
     }
     let (sender, answer) = mpsc::channel();
     let name = name.to_owned();
     std::thread::spawn(move || {
-        let _ = sender.send(keyring::Entry::new(SERVICE, &name).and_then(|entry| entry.get_password()).ok());
+        let _ = sender.send(Some(keyring::Entry::new(SERVICE, &name).and_then(|entry| entry.get_password())));
         STUCK.store(false, Ordering::Relaxed);
     });
     answer.recv_timeout(READ_PATIENCE).unwrap_or_else(|_| {

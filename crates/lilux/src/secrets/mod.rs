@@ -49,6 +49,11 @@ impl Secrets {
         keyring::get(name).inspect(|value| self.conceal(name, value))
     }
 
+    /// Whether there is an OS keyring that answers.
+    pub fn has_keyring(&self) -> bool {
+        keyring::answers()
+    }
+
     /// Sets or removes an entry of the OS keyring. Returns whether there is a keyring that did so.
     pub fn put_in_keyring(&self, name: &str, value: Option<&str>) -> bool {
         value.map_or_else(|| keyring::delete(name), |value| keyring::set(name, value))

@@ -206,7 +206,12 @@ fn promotion_installs_a_runes_units_and_rollback_removes_them() {
     assert!(world.read(coven).contains("Conflicts=rye-coven-audio.target"));
     insta::assert_snapshot!(world.read("home/.config/containers/systemd/rye-eye.main.container"));
 
-    for wrong in [json!({"volumes": ["~:/h"]}), json!({"ports": ["0.0.0.0:8080:80"]}), json!({"coven": "a\nb"})] {
+    for wrong in [
+        json!({"volumes": ["~:/h"]}),
+        json!({"ports": ["0.0.0.0:8080:80"]}),
+        json!({"coven": "a\nb"}),
+        json!({"ports": [8600, "8600:80"]}),
+    ] {
         let mut rune = wrong;
         rune["image"] = "registry.example.com/a:1".into();
         refusal(on(&mut client, "smith/generate_rune", "eye", rune), "invalid_parameters");

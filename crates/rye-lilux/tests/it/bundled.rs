@@ -83,3 +83,27 @@ fn the_manuals_examples_work() {
     );
     assert_eq!(client.run("retry")["title"], "Retry policy");
 }
+
+#[test]
+fn each_bundled_id_and_topic_that_the_library_names_exists() {
+    let world = World::new("");
+    let (mut client, mut checked) = (world.serve(), std::collections::BTreeSet::new());
+    let folders = ["core", "capabilities", "threads", "llm", "smith", "meta", "runtimes", "primitives", "extractors"];
+    for text in texts("") {
+        let is_part = |c: char| c.is_ascii_alphanumeric() || "_/.*-".contains(c);
+        let ids = text
+            .split(|c| !is_part(c))
+            .map(|word| word.trim_end_matches('.'))
+            .filter(|word| !word.contains(['*', '.']));
+        let ids = ids.filter(|word| {
+            word.split_once('/').is_some_and(|(folder, name)| folders.contains(&folder) && !name.is_empty())
+        });
+        for id in ids.filter(|id| *id != "runtimes/perl" && checked.insert(id.to_string())) {
+            assert_ne!(client.load(id)["status"], "error", "{id}");
+        }
+        for topic in text.split("topic `").skip(1).filter_map(|rest| rest.split('`').next()) {
+            assert!(client.call("help", json!({"topic": topic}))["content"].is_string(), "{topic}");
+        }
+    }
+    assert!(checked.len() > 40);
+}

@@ -56,3 +56,28 @@ fn the_registrys_walk_through_publishes_finds_and_pulls() {
     let patient = "until grep -qs listening registry.log || ! kill -0 $!; do sleep 0.1; done";
     follow(&page("docs/registry.md").replace("8750", &port).replace("sleep 1", patient), World::new(""));
 }
+
+#[test]
+fn the_first_five_minutes_and_the_readme_work_as_written() {
+    let world = World::new("");
+    world.link("project/examples", Path::new(REPOSITORY).join("examples"));
+    follow(&page("docs/start.md"), world);
+
+    let (readme, world) = (page("README.md"), World::new(">>> project/README.md\nfive tools, one whole library"));
+    world.write(
+        "project/.ai/tools/text/count.py",
+        readme.split("```python\n").nth(1).unwrap().split("```").next().unwrap(),
+    );
+    follow(&readme, world);
+}
+
+#[test]
+fn every_link_leads_to_a_file() {
+    let pages = std::fs::read_dir(Path::new(REPOSITORY).join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    for page in pages.filter(|own| own.extension().unwrap() == "md").chain([Path::new(REPOSITORY).join("README.md")]) {
+        for rest in std::fs::read_to_string(&page).unwrap().split("](").skip(1) {
+            let target = rest.split([')', '#']).next().unwrap();
+            assert!(page.with_file_name(target).exists(), "{} links to {target}", page.display());
+        }
+    }
+}

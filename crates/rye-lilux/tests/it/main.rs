@@ -25,6 +25,7 @@ mod scripts;
 mod search;
 mod secrets;
 mod servers;
+mod setup;
 mod signatures;
 mod sources;
 mod spaces;

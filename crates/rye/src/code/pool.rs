@@ -1,4 +1,4 @@
-//! Keeps a worker for a moment after its script ends well, since the next often follows at once.
+//! Keeps a worker after its script ends well, for as long as a model may take to write the next.
 
 use std::{
     path::PathBuf,
@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use super::engine::MEMORY_MB;
 
 pub(super) const WORKER: &str = "code";
-const IDLE: Duration = Duration::from_secs(2);
-const MAX_IDLE: usize = 16;
+const IDLE: Duration = Duration::from_secs(60);
+const MAX_IDLE: usize = 8;
 
 /// A script that broke out of the engine could meet the next one, so only callers with the same
 /// project and their whole authority share a worker.

@@ -195,6 +195,11 @@ impl Installed {
             .collect()
     }
 
+    /// If it was pulled from a registry: its name and version there, and the registry.
+    pub fn origin(&self, library: &Library) -> Option<String> {
+        crate::registry::origin(self.name(), self.space(), library)
+    }
+
     /// Its manifest.
     pub fn manifest(&self, library: &Library) -> Result<Manifest> {
         let path = Path::new("extensions").join(self.name()).join(Manifest::PATH);

@@ -10,7 +10,7 @@ use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Registry, TOOL, clip, connection::token_variable, spell};
+use super::{Registry, clip, connection::token_variable, spell};
 use crate::{
     core_tools::{number, text},
     signature::keys,
@@ -140,16 +140,20 @@ pub(super) fn whoami(_: &Object, registry: &Registry<'_>) -> Result<Value> {
 
 pub(super) fn keys(parameters: &Object, registry: &Registry<'_>) -> Result<Value> {
     let account = text(parameters, "owner").map_or_else(|| registry.account(), |owner| Ok(owner.to_lowercase()))?;
-    let ask = |what: String| registry.call.request_consent(TOOL, &format!("{what} at {}", registry.url), "");
+    let ask = |what: String, effect| super::consent(&format!("{what} at {}", registry.url), effect, registry.call);
     if super::flag(parameters, "add") {
         let key = keys::own(registry.library())?;
-        ask(format!("add this machine's key {key} to your account"))?;
+        ask(format!("add this machine's key {key} to your account"), "It can then sign releases in your name.")?;
         registry.write(Method::POST, &["keys"], &json!({"key": key}))?;
     }
-    for (verb, state) in [("retire", "retired"), ("revoke", "revoked")] {
+    let endings = [
+        ("retire", "retired", "It can sign no new release. Its releases stay good."),
+        ("revoke", "revoked", "Every release that it has signed will be refused."),
+    ];
+    for (verb, state, effect) in endings {
         if let Some(given) = text(parameters, verb) {
             let id = keys::parse_public(given).map_or_else(|| given.trim().to_owned(), |key| keys::id(&key));
-            ask(format!("{verb} the key {id:?} for good"))?;
+            ask(format!("{verb} the key {given:?} for good"), effect)?;
             registry.write(Method::PATCH, &["keys", &id], &json!({"state": state}))?;
         }
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use lilux::{Code, Digest, Error, Overwrite, Result};
 use serde_json::json;
 
-use super::{Registry, TOOL, release::Release, spell};
+use super::{Registry, release::Release, spell};
 use crate::signature::keys;
 
 /// It holds an empty file for each of the author's keys.
@@ -42,10 +42,10 @@ pub(super) fn admit(
         return Err(Error::new(Code::Untrusted, message, hint));
     } else if is_change {
         let warning = format!("Their key has CHANGED. Agree only if they have told you so themselves.\n{effect}");
-        call.request_consent(TOOL, &format!("trust {spelt} as a new key of {author}"), &warning)?;
+        super::consent(&format!("trust {spelt} as a new key of {author}"), &warning, registry.call)?;
     } else if !is_trusted {
         let advice = format!("`rye-lilux trust` shows the key on their machine.\n{effect}");
-        call.request_consent(TOOL, &format!("trust {spelt} as the key of {author}"), &advice)?;
+        super::consent(&format!("trust {spelt} as the key of {author}"), &advice, registry.call)?;
     }
     if !is_trusted {
         keys::trust(&key, call)?;

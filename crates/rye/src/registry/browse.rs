@@ -21,7 +21,18 @@ pub(super) fn as_source(tool: &str, arguments: &Object, call: &Call) -> Result<V
 
 /// An item's details or, with a version, that release.
 pub(super) fn get(name: &Name, version: Option<&str>, registry: &Registry<'_>) -> Result<Value> {
-    registry.get(&Vec::from_iter(name.route(version).iter().map(String::as_str)))
+    registry.get(&Vec::from_iter(name.route(version).iter().map(String::as_str))).map_err(|error| match error.code() {
+        Code::NotFound => {
+            let search = spell(json!({"action": "search", "query": name.id}), registry.call);
+            let login = if registry.has_token() { "" } else { ", or log in to see more" };
+            Error::new(
+                Code::NotFound,
+                format!("`{name}`: {error}"),
+                format!("Look for its full id with {search}{login}."),
+            )
+        }
+        _ => error,
+    })
 }
 
 /// The item that `item_id` names as `owner/id`.
@@ -95,7 +106,10 @@ pub(super) fn show(parameters: &Object, registry: &Registry<'_>) -> Result<Value
         Some(_) => contents.files.get(Manifest::PATH).map(Vec::as_slice),
         None => Some(contents.items[0].text().as_bytes()),
     };
-    let content = text(parameters, "file").map_or_else(entry, |file| contents.files.get(file).map(Vec::as_slice));
+    let content = text(parameters, "file").map_or_else(entry, |file| {
+        let in_folder = format!("{}/{file}", name.id.rsplit('/').next().unwrap_or_default());
+        contents.files.get(file).or(contents.files.get(&in_folder)).map(Vec::as_slice)
+    });
     let absent =
         || Error::new(Code::NotFound, format!("`{name}` has no such file."), "Leave `file` out to see its `files`.");
     let is_known = authors::is_known(&name.owner, &release.key, registry);

@@ -14,7 +14,7 @@ use lilux::{Call, Code, Context, Error, Object, Result, Space};
 use serde_json::Value;
 
 use self::connection::Registry;
-pub(crate) use self::pulled::{lock_path, refuse_signing};
+pub(crate) use self::pulled::{lock_path, origin, refuse_signing};
 pub use self::release::inspect;
 use crate::core_tools::text;
 
@@ -65,7 +65,14 @@ fn destination(parameters: &Object, call: &Call) -> Result<Space> {
     call.enter_project(TOOL).map(|()| Space::Project)
 }
 
-fn spell(parameters: Value, call: &Call) -> String {
+/// Each question has a name of its own, so that the command in one hint answers no other.
+fn consent(action: &str, details: &str, call: &Call) -> Result<()> {
+    call.request_consent(&format!("{TOOL}@{}", &lilux::Digest::of([action, details]).to_string()[..8]), action, details)
+}
+
+fn spell(mut parameters: Value, call: &Call) -> String {
+    let is_default = |key: &str| ["limit", "offset", "wait"].contains(&key);
+    parameters.as_object_mut().into_iter().for_each(|all| all.retain(|key, _| !is_default(key)));
     call.library().spell_call("execute", serde_json::json!({"item_id": TOOL, "parameters": parameters}))
 }
 

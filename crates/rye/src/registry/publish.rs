@@ -111,7 +111,15 @@ pub(super) fn publish(parameters: &Object, registry: &Registry<'_>) -> Result<Va
         let message = format!("`{}` is larger than {} MiB.", parcel.id, MAX_ARCHIVE >> 20);
         return Err(Error::new(Code::TooLarge, message, "Split it, or leave bulky data out."));
     }
-    let name = Name::new(&registry.account()?, parcel.kind, &parcel.id)?;
+    let me = registry.get(&["me"])?;
+    let name = Name::new(me["account"].as_str().unwrap_or_default(), parcel.kind, &parcel.id)?;
+    if text(parameters, "owner").is_some_and(|owner| !owner.eq_ignore_ascii_case(&name.owner)) {
+        return Err(Error::new(
+            Code::Denied,
+            format!("You can publish only as `{}`.", name.owner),
+            "Leave `owner` out.",
+        ));
+    }
     let details = match browse::get(&name, None, registry) {
         Err(error) if error.code() == Code::NotFound => Value::Null,
         details => details?,
@@ -134,12 +142,18 @@ pub(super) fn publish(parameters: &Object, registry: &Registry<'_>) -> Result<Va
     let release = Release::sign(name.clone(), &version, &archive, &signing_key);
     release.open(&archive, parcel.space, call)?;
     let visibility = text(parameters, "visibility").or(details["visibility"].as_str()).unwrap_or("private");
-    let listed = registry.get(&["accounts", &name.owner, "keys"])?;
-    let is_new_key = !listed["keys"].as_array().into_iter().flatten().any(|own| own["key"] == release.key);
+    let previous = details["versions"].as_array().into_iter().flatten().find(|own| own["version"] == details["latest"]);
+    let is_same = |own: &&Value| own["digest"] == release.digest && details["visibility"] == visibility;
+    if let Some(same) = previous.filter(is_same).filter(|_| !parameters.contains_key("version")) {
+        return Ok(
+            json!({"id": name.to_string(), "type": name.kind, "version": same["version"], "visibility": visibility, "unchanged": true}),
+        );
+    }
+    let is_new_key = is_new_key(&release, &me, registry)?;
 
     // By the files' content, which unlike a fresh signature is the same at the next call.
     let mut review = format!("It will be {}.\n", audience(visibility));
-    review.extend(is_new_key.then(|| format!("This machine's key {} is added to your account.\n", release.key)));
+    review.extend(is_new_key.then(|| format!("This machine's key is added to your account:\n{}\n", release.key)));
     review += &format!(
         "{} file(s), content {}:\n",
         parcel.files.len(),
@@ -154,7 +168,7 @@ pub(super) fn publish(parameters: &Object, registry: &Registry<'_>) -> Result<Va
         registry.url,
         audience(visibility).split(',').next().unwrap_or_default()
     );
-    call.request_consent(TOOL, &action, &review)?;
+    super::consent(&action, &review, registry.call)?;
 
     if is_new_key {
         registry.write(Method::POST, &["keys"], &json!({"key": release.key}))?;
@@ -172,6 +186,29 @@ pub(super) fn publish(parameters: &Object, registry: &Registry<'_>) -> Result<Va
     )
 }
 
+/// Fails, before a person is asked, if this token and key could not publish.
+fn is_new_key(release: &Release, me: &Value, registry: &Registry<'_>) -> Result<bool> {
+    let listed = registry.get(&["accounts", &release.name.owner, "keys"])?;
+    let state =
+        listed["keys"].as_array().into_iter().flatten().find(|own| own["key"] == release.key).map(|own| &own["state"]);
+    let lacks = |scope: &str| !me["scopes"].as_array().into_iter().flatten().any(|own| own == scope);
+    let (message, hint) = match state {
+        _ if lacks("publish") || lacks("read") => {
+            ("Publishing takes the scopes `read` and `publish`.", "Use a token that has them.")
+        }
+        None if lacks("account") => (
+            "This machine's key is not one of the account's, and adding it takes the scope `account`.",
+            "Ask the person to run `keys` with `add` once under such a token, or to set SIGNING_KEY to a known key.",
+        ),
+        Some(state) if state != "active" => (
+            "This machine's key is retired or revoked.",
+            "Ask the person to delete signing-keys/primary.pem in the state folder, or to change SIGNING_KEY. A new key is then made.",
+        ),
+        _ => return Ok(state.is_none()),
+    };
+    Err(Error::new(Code::Denied, message, hint))
+}
+
 fn change(method: Method, name: &Name, version: Option<&str>, body: &Value, registry: &Registry<'_>) -> Result<Value> {
     registry.write(method, &Vec::from_iter(name.route(version).iter().map(String::as_str)), body)
 }
@@ -180,7 +217,15 @@ fn change(method: Method, name: &Name, version: Option<&str>, body: &Value, regi
 fn own_name(parameters: &Object, registry: &Registry<'_>) -> Result<Name> {
     let (owner, given) = (registry.account()?, required(parameters, "item_id")?);
     let id = given.strip_prefix(&format!("{owner}/")).unwrap_or(given);
-    browse::find(&owner, text(parameters, "item_type"), id, registry)
+    let (kind, local) = (text(parameters, "item_type"), registry.library().find(None, id, None));
+    browse::find(&owner, kind, id, registry).or_else(|error| match local {
+        Ok(item) if error.code() == Code::NotFound => browse::find(&owner, kind, item.id().as_str(), registry),
+        _ if error.code() == Code::NotFound => {
+            let message = format!("Your account, `{owner}`, has no item {id:?}.");
+            Err(Error::new(Code::NotFound, message, "You can change only your own items. Give the full id."))
+        }
+        _ => Err(error),
+    })
 }
 
 pub(super) fn yank(parameters: &Object, registry: &Registry<'_>) -> Result<Value> {
@@ -188,7 +233,7 @@ pub(super) fn yank(parameters: &Object, registry: &Registry<'_>) -> Result<Value
     let is_yanked = !flag(parameters, "undo");
     if !is_yanked {
         let action = format!("offer {:?} {version} again at {}", name.to_string(), registry.url);
-        registry.call.request_consent(TOOL, &action, "")?;
+        super::consent(&action, "", registry.call)?;
     }
     change(Method::PATCH, &name, Some(&version), &json!({"yanked": is_yanked}), registry)?;
     Ok(json!({"id": name.to_string(), "type": name.kind, "version": version, "yanked": is_yanked}))
@@ -200,7 +245,7 @@ pub(super) fn set_visibility(parameters: &Object, registry: &Registry<'_>) -> Re
     if rank(Some(visibility)) > rank(browse::get(&name, None, registry)?["visibility"].as_str()) {
         let action =
             format!("make every version of {:?} at {} {}", name.to_string(), registry.url, audience(visibility));
-        registry.call.request_consent(TOOL, &action, "")?;
+        super::consent(&action, "", registry.call)?;
     }
     change(Method::PATCH, &name, None, &json!({"visibility": visibility}), registry)?;
     Ok(json!({"id": name.to_string(), "type": name.kind, "visibility": visibility}))

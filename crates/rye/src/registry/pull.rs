@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Registry, TOOL, authors, browse, destination, flag,
+    Registry, authors, browse, destination, flag,
     pulled::{self, Local, Lock, extent, lock_path, prints},
     release::{Contents, Name, Release, version},
     spell,
@@ -14,7 +14,7 @@ use super::{
 use crate::{
     core_tools::text,
     extension::{self, Files, Terms, pack},
-    signature,
+    signature::{self, keys},
     trust::audit,
 };
 
@@ -40,15 +40,17 @@ pub(super) fn fetch(name: &Name, wanted: Option<&str>, space: Space, registry: &
         Error::new(Code::Modified, message, "Do not use it. Tell the registry's operator.")
     })?;
     if reply["key_state"] == "revoked" {
-        return Err(revoked(name, &release.version));
+        return Err(revoked(name, &release.version, &release.key, registry.library()));
     }
     Ok(Fetched { contents: release.open(&archive, space, registry.call)?, release, is_yanked: reply["yanked"] == true })
 }
 
-pub(super) fn revoked(name: &Name, version: &str) -> Error {
+pub(super) fn revoked(name: &Name, version: &str, key: &str, library: &Library) -> Error {
     let message = format!("The key that signed `{name}` {version} has been revoked.");
-    let hint = "Pull a version with another key. Tell the person, who should delete the key from keys/trusted/ in the user space.";
-    Error::new(Code::Untrusted, message, hint)
+    let file =
+        keys::trusted_folder(library).join(format!("{}.pub", keys::id(&keys::parse_public(key).unwrap_or_default())));
+    let more = file.exists().then(|| format!(" What it signed runs here until the person deletes {}.", file.display()));
+    Error::new(Code::Untrusted, message, format!("Pull a version with another key.{}", more.unwrap_or_default()))
 }
 
 pub(super) fn altered(lock: &Lock) -> Error {
@@ -96,12 +98,20 @@ pub(super) fn pull(parameters: &Object, registry: &Registry<'_>) -> Result<Value
     check(release, same_origin, text(parameters, "accept_key"), registry)?;
     if let Some(lock) = lock.as_ref().filter(|_| same_origin.is_none()) {
         let action = format!("replace `{}` from {} by `{name}` from {}", lock.name, lock.registry, registry.url);
-        call.request_consent(TOOL, &action, &release.digest)?;
+        super::consent(&action, &release.digest, registry.call)?;
     }
     let copy = is_edited.then(|| keep_copy(&local.files, library)).transpose()?;
     let mut result = json!({"id": name.id, "type": name.kind, "owner": name.owner, "version": release.version});
     (result["source"], result["digest"]) = (json!(space), json!(release.digest));
     result["changes"] = install(&fetched, &local, space, registry)?;
+    let remarks = |item| {
+        call.validate(item).map_or_else(|error| vec![error.to_string()], |own| own.head().definition.warnings.clone())
+    };
+    let warnings =
+        Vec::from_iter(fetched.contents.items.iter().filter(|_| fetched.contents.bundle.is_none()).flat_map(remarks));
+    if !warnings.is_empty() {
+        result["warnings"] = warnings.into();
+    }
     copy.into_iter().for_each(|path| result["replaced_copy"] = path.into());
     Ok(result)
 }

@@ -125,7 +125,8 @@ impl Local {
     /// version that was pulled on this machine counts as unedited.
     pub(super) fn is_edited(&self, name: &Name, lock: Option<&Lock>, library: &Library) -> bool {
         let own = prints(&self.files, library);
-        !own.is_empty() && lock.is_none_or(|lock| lock.files != own && !mark(name, &own, library).exists())
+        let is_within = |lock: &Lock| own.iter().all(|(path, print)| lock.files.get(path) == Some(print));
+        !own.is_empty() && lock.is_none_or(|lock| !is_within(lock) && !mark(name, &own, library).exists())
     }
 }
 
@@ -149,4 +150,9 @@ pub(crate) fn refuse_signing(item: &Item, library: &Library) -> Result<()> {
         }
     }
     Ok(())
+}
+
+pub(crate) fn origin(extension: &str, space: Space, library: &Library) -> Option<String> {
+    let Lock { name, version, registry, .. } = Lock::read(EXTENSION, extension, space, library).ok()??;
+    Some(format!("{name} {version} at {registry}"))
 }

@@ -16,7 +16,9 @@ pub(super) fn sync(parameters: &Object, registry: &Registry<'_>) -> Result<Value
     for (done, (kind, id)) in all.iter().enumerate() {
         registry.call.check_cancelled()?;
         registry.call.client().progress("syncing", done, all.len());
-        let is_named = |own: &str| own == id || own.split_once('/').is_some_and(|(_, rest)| rest == id);
+        let is_named = |own: &str| {
+            own == id || own.split_once('/').is_some_and(|(_, rest)| rest == id) || id.rsplit('/').next() == Some(own)
+        };
         if text(parameters, "item_type").is_some_and(|own| own != *kind)
             || text(parameters, "item_id").is_some_and(|own| !is_named(own))
         {
@@ -36,6 +38,11 @@ pub(super) fn sync(parameters: &Object, registry: &Registry<'_>) -> Result<Value
     }
     match failures.first() {
         Some(first) => Err(first.clone().with("items", entries)),
+        None if entries.is_empty() && parameters.contains_key("item_id") => Err(Error::new(
+            Code::NotFound,
+            format!("No such item was pulled into the {space} space."),
+            "Leave `item_id` out to see all.",
+        )),
         None => Ok(json!({"source": space, "total": entries.len(), "items": entries})),
     }
 }
@@ -64,7 +71,7 @@ fn one(lock: &Lock, updates: bool, space: Space, entry: &mut Value, registry: &R
     if target.is_none() {
         newer.into_iter().for_each(|newer| entry["available"] = newer.into());
         if locked["key_state"] == "revoked" {
-            return Err(pull::revoked(name, &lock.version));
+            return Err(pull::revoked(name, &lock.version, &lock.key, library));
         } else if locked["yanked"] == true {
             entry["yanked"] = true.into();
             entry["hint"] = "Its author withdrew this version. Update it, or pull an earlier `version`.".into();
@@ -72,6 +79,7 @@ fn one(lock: &Lock, updates: bool, space: Space, entry: &mut Value, registry: &R
     }
     let is_in_place = prints(&local.files, library) == lock.files;
     if is_edited {
+        entry["hint"] = "It is left alone. To replace it, pull it with `overwrite`.".into();
         return Ok("edited");
     } else if target.is_some() || !is_in_place || !authors::is_known(&name.owner, &lock.key, registry) {
         let fetched = pull::fetch(name, Some(target.unwrap_or(&lock.version)), space, registry)?;

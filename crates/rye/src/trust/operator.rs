@@ -26,7 +26,8 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<String>> {
         library.find(None, id, None).or_else(|error| library.find(Some("tool"), id, None).map_err(|_| error))
     });
     let full_id = item.iter().flatten().next().map(|item| item.id().as_str());
-    let is_meant = |own: &str| id.is_none() || id == Some(own) || full_id == Some(own);
+    let is_meant =
+        |own: &str| id.is_none() || id == Some(own) || full_id == own.split('@').next() || full_id == Some(own);
 
     let (mut done, mut failure) = (Vec::new(), None);
     let mut note = |outcome: Result<String>| match outcome {

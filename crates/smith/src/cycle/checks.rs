@@ -60,6 +60,8 @@ struct Case {
     expect: Option<Value>,
     /// The code with which the call must fail.
     error: Option<String>,
+    /// What the error must contain.
+    message: Option<String>,
 }
 
 fn present<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Value>, D::Error> {
@@ -169,6 +171,13 @@ fn command(bundle: &Bundle, done: &Report, executor: &str, mut config: Value, ca
     }))
 }
 
+/// A traceback has its cause at the end, so that comes first.
+fn last_words(error: &lilux::Error) -> String {
+    let text = error.to_string();
+    let cause = text.rsplit_once('\n').filter(|_| text.contains("Traceback")).map(|(_, last)| format!("{last}\n"));
+    clip(&(cause.unwrap_or_default() + &text), 2400)
+}
+
 fn cases(bundle: &Bundle, path: &str, bytes: &[u8], report: &mut Report, call: &Call) -> Result<()> {
     let parsed = document::yaml(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}'));
     let cases = parsed.and_then(|cases| Vec::<Case>::deserialize(cases).map_err(|error| error.to_string()));
@@ -176,7 +185,7 @@ fn cases(bundle: &Bundle, path: &str, bytes: &[u8], report: &mut Report, call: &
     let cases = match cases {
         Ok(cases) if cases.iter().all(is_check) => cases,
         other => {
-            let cause = other.err().unwrap_or_else(|| "a case needs either `expect` or `error`".into());
+            let cause = other.err().unwrap_or_else(|| "a case has `expect` or `error`, and not both".into());
             let remedy = "Write a list of cases such as {tool: count, parameters: {text: a b}, expect: {words: 2}}.";
             report.failures.push(Failure::new("test", path, &cause, remedy.into()));
             return Ok(());
@@ -196,14 +205,20 @@ fn cases(bundle: &Bundle, path: &str, bytes: &[u8], report: &mut Report, call: &
                 let code = code.unwrap_or_default();
                 Some((format!("it should fail as {code:?}, but gave {}", clip(&got.to_string(), 300)), usual()))
             }
-            (Err(error), _, Some(code)) if json!(error.code()) == code => None,
+            (Err(error), _, Some(code)) if json!(error.code()) == code => {
+                let lacking = case.message.filter(|words| !error.to_string().contains(words));
+                lacking
+                    .map(|words| (format!("its error should say {words:?}, but is: {}", last_words(&error)), usual()))
+            }
             (Err(error), _, Some(code)) => {
-                let (got, cause) = (json!(error.code()), clip(&error.to_string(), 2000));
-                Some((format!("it should fail as {code:?}, but failed as {got}: {cause}"), usual()))
+                let (got, cause) = (json!(error.code()), last_words(&error));
+                let remedy = usual() + " `error` is a code, and `message` is what its text must contain.";
+                Some((format!("it should fail as {code:?}, but failed as {got}: {cause}"), remedy))
             }
-            (Err(error), ..) => {
-                Some((format!("{}: {}", json!(error.code()), clip(&error.to_string(), 2000)), error.hint().into()))
-            }
+            (Err(error), ..) => Some((
+                format!("{}: {}", json!(error.code()), last_words(&error)),
+                error.hint().replace(" and sign it again", ""),
+            )),
         };
         let label = case.name.unwrap_or_else(|| format!("case {} ({id})", index + 1));
         report

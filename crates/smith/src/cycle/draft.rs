@@ -28,9 +28,12 @@ pub(super) fn scaffold(parameters: &Object, call: &Call) -> Result<Value> {
         let hint = format!("Go on with {}, or start afresh with `overwrite: true`.", next("edit", name, call));
         return Err(Error::new(Code::Denied, format!("The Lab has a draft `{name}` already."), hint));
     }
-    let mut files = match (text(parameters, "template"), installed) {
-        (None, Ok(installed)) => installed.files(library)?,
-        (named, _) => template(named.unwrap_or("python"))?,
+    let (mut files, from) = match (text(parameters, "template"), installed) {
+        (None, Ok(installed)) => (installed.files(library)?, "the installed version".into()),
+        (named, _) => (
+            template(named.unwrap_or("python"))?,
+            format!("the template {}", named.unwrap_or("python, as no such extension is installed")),
+        ),
     };
     let describe = |manifest: &mut Manifest| {
         text(parameters, "description").into_iter().for_each(|description| manifest.description = description.into());
@@ -42,7 +45,7 @@ pub(super) fn scaffold(parameters: &Object, call: &Call) -> Result<Value> {
         "Read and write its files with `smith/edit`. Then: {}, and `smith/verify` and `smith/promote` likewise.",
         next("forge_registration", name, call)
     );
-    Ok(json!({"extension": name, "branch": Lab::branch(name), "files": listing(&files), "next": steps}))
+    Ok(json!({"extension": name, "from": from, "branch": Lab::branch(name), "files": listing(&files), "next": steps}))
 }
 
 fn listing(files: &Files) -> Vec<String> {

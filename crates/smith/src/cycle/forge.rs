@@ -58,7 +58,11 @@ pub(super) fn run(parameters: &Object, call: &Call) -> Result<Value> {
         Lab::open(call.library())?.change(name, "Write the manifest", |files| register(name, files, change, call))?;
     let mut result = json!({"extension": name, "manifest": manifest, "next": next("verify", name, call)});
     if !survey.failures().is_empty() {
-        result["invalid"] = survey.failures().iter().map(|(item, _)| item.id.as_str()).collect();
+        result["invalid"] = survey
+            .failures()
+            .iter()
+            .map(|(item, error)| (item.id.as_str(), crate::clip(&error.to_string(), 300)))
+            .collect();
     }
     Ok(result)
 }

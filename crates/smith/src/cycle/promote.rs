@@ -59,7 +59,9 @@ pub(crate) fn promote(bundle: &Bundle, space: Space, lab: &Lab<'_>, call: &Call)
     terms.notes = [reconstruct::notes(bundle, lab, call)?, rune::notes(&runes, library)].concat();
     let installed = extension::install(bundle, space, &terms, call)?;
     Lab::hold_secrets(name, Default::default());
-    let commands = Units::open(library)?.promote(&installed, runes)?;
+    let folder = library.root(installed.space()).unwrap_or_default().join("extensions").join(name);
+    let commands =
+        [rune::builds(&runes, bundle.files(), &folder), Units::open(library)?.promote(&installed, runes)?].concat();
     Ok((installed, commands))
 }
 
@@ -86,7 +88,7 @@ pub(super) fn rollback(parameters: &Object, call: &Call) -> Result<Value> {
     let restored = extension::rollback(&installed, call)?;
     let (commands, withheld) = Units::open(call.library())?.roll_back(&installed, restored.as_ref())?;
     let mut result = restored.as_ref().map_or_else(|| json!({"extension": installed.name()}), describe);
-    result["removed"] = restored.is_none().into();
+    (result["removed"], result["undone"]) = (restored.is_none().into(), installed.version().into());
     if withheld {
         result["hint"] = "An earlier service asks for more than the present one did, so its unit was not restored. \
             To ask the person for it, scaffold this extension with no template, then verify and promote it."

@@ -58,6 +58,7 @@ pub(crate) fn verify(bundle: &Bundle, lab: &Lab<'_>, call: &Call) -> Result<Valu
     (result["tests"], result["linters"]) = (report.tests.into(), report.linters.into());
     if report.replayed > 0 {
         result["replayed"] = report.replayed.into();
+        result["comparison"] = reconstruct::notes(bundle, lab, call)?.into();
     }
     let remarks = |chain: &lilux::Chain| {
         let head = chain.head();

@@ -8,7 +8,7 @@ mod mcp;
 mod openapi;
 mod recipe;
 mod script;
-mod secrets;
+pub(crate) mod secrets;
 mod settings;
 mod skills;
 mod tool;

@@ -58,6 +58,11 @@ impl Recipe {
     }
 
     pub(crate) fn of_installed(installed: &Installed, library: &Library) -> Result<Self> {
+        if let Some(origin) = installed.origin(library) {
+            let sync = r#"{"item_id": "core/registry", "parameters": {"action": "sync", "update": true}}"#;
+            let hint = format!("Update it from there: {}", library.spell_command(&["call", "execute", sync]));
+            return Err(crate::wrong(format!("`{}` was pulled: it is {origin:?}.", installed.name()), hint));
+        }
         let manifest = installed.manifest(library)?;
         let made_from = manifest.more.get(KEY).and_then(Value::as_object).ok_or_else(|| {
             let message =

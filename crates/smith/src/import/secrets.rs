@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::{lab::Secrets, pattern};
 
-pub(super) fn is_secret_name(name: &str) -> bool {
+pub(crate) fn is_secret_name(name: &str) -> bool {
     let secret = pattern!(
         r"(?i-u)key|token|secret|passw|passphrase|credential|cookie|bearer|authorization|signature|(^|[_-])(auth|pat|pwd|pass|dsn|sig|jwt)($|[_-])"
     );
@@ -17,7 +17,7 @@ pub(super) fn is_secret_name(name: &str) -> bool {
 }
 
 /// A key as services issue them, or an address with a password in it.
-fn looks_secret(value: &str) -> bool {
+pub(crate) fn looks_secret(value: &str) -> bool {
     let longest = value.split(['-', '_', '.']).max_by_key(|part| part.len()).unwrap_or_default();
     let is_mixed =
         longest.len() >= 20 && longest.contains(|c: char| c.is_ascii_digit()) && longest.contains(char::is_alphabetic);

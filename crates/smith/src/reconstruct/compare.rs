@@ -24,6 +24,16 @@ fn form(value: &Value) -> Option<String> {
     Some(pattern!("[0-9]+").replace_all(value.as_str()?, "#").into())
 }
 
+/// Whether `got` keeps the numbers that follow the last one to differ. A clock carries into those before its
+/// seconds, but not into its zone.
+fn keeps_tail(all: [&Value; 3]) -> bool {
+    let [a, b, got] = all.map(|own| {
+        Vec::from_iter(pattern!("[0-9]+").find_iter(own.as_str().unwrap_or_default()).map(|run| run.as_str()))
+    });
+    let steady = a.iter().rev().zip(b.iter().rev()).take_while(|(a, b)| a == b).count();
+    got.ends_with(&a[a.len() - steady..])
+}
+
 /// Calls `leaf` with each place below which the three do not have the same structure, until it returns something.
 fn descend<T>(place: &str, all: [&Value; 3], leaf: &mut dyn FnMut(&str, [&Value; 3]) -> Option<T>) -> Option<T> {
     if let [Some(a), Some(b), Some(c)] = all.map(inner) {
@@ -77,7 +87,9 @@ pub(super) fn difference(first: &Value, second: &Value, got: &Value) -> Option<S
             _ if is_fixed || is_structure || has_fixed_length => (is_same(a, got), "be"),
             // It would have been taken apart if it were JSON too.
             Some(_) if inner(a).is_some() && inner(b).is_some() => (false, "be"),
-            Some(own) if Some(&own) == form(b).as_ref() => (Some(own) == form(got), "differ only in its digits from"),
+            Some(own) if Some(&own) == form(b).as_ref() => {
+                (Some(own) == form(got) && keeps_tail([a, b, got]), "differ only as a clock does from")
+            }
             _ if a.is_object() && b.is_object() => (got.is_object(), "be like"),
             _ => (is_like(a, got) || is_like(b, got), "be like"),
         };
@@ -91,6 +103,14 @@ pub(super) fn difference(first: &Value, second: &Value, got: &Value) -> Option<S
 pub(super) fn schemas(old: &Value, new: &Value) -> Option<String> {
     let required = |schema: &Value| schema["required"].as_array().cloned().unwrap_or_default();
     let lost = keys(&old["properties"]).into_iter().flatten().find(|name| new["properties"].get(name).is_none());
+    let is_remark = |key: &String| ["description", "title", "default", "examples"].contains(&key.as_str());
+    let narrows = |name: &&String| {
+        let rules = new["properties"][name].as_object().into_iter().flatten();
+        rules.filter(|(key, _)| !is_remark(key)).any(|(key, rule)| old["properties"][name][key] != *rule)
+    };
+    if let Some(name) = keys(&old["properties"]).into_iter().flatten().find(narrows) {
+        return Some(format!("its parameter {name:?} has a type or a limit that the original's does not"));
+    }
     let added = required(new).into_iter().find(|name| !required(old).contains(name));
     let added = added.map(|name| format!("it requires the parameter {name}, which the original does not"));
     lost.map(|name| format!("its schema lacks the original's parameter {name:?}")).or(added)
@@ -133,6 +153,12 @@ mod tests {
         assert!(!passes(at("23:59:59", "CET").to_string().into()));
         assert!(!passes(at("23:59", "UTC").to_string().into()));
         assert!(!passes(at("10:00:01", "UTC")) && !passes("no JSON".into()));
+        let [first, second] = ["10:00:01+09:00", "10:00:02+09:00"].map(Value::from);
+        let verdicts =
+            ["11:30:00+09:00", "01:00:03+00:00"].map(|got| difference(&first, &second, &got.into()).is_none());
+        assert_eq!(verdicts, [true, false]);
+        let zone = |rules: Value| json!({"properties": {"zone": rules}});
+        assert!(schemas(&zone(json!({"type": "string"})), &zone(json!({"enum": ["UTC"]}))).is_some());
         assert!(difference(&json!(u64::MAX), &json!(u64::MAX), &json!(u64::MAX - 1)).is_some());
     }
 }

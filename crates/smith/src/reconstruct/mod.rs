@@ -108,14 +108,14 @@ pub(crate) fn record(parameters: &Object, call: &Call) -> Result<Value> {
     lab.set_verified(name, None)?;
     let unrecorded: Vec<_> = originals.0.keys().filter(|id| !all.has_success(id, |id| originals.pin(id))).collect();
     Ok(
-        json!({"extension": name, "calls": shown, "tools_with_no_successful_call": unrecorded, "next": next("verify", name, call)}),
+        json!({"extension": name, "calls": shown, "tools_with_no_successful_call": unrecorded, "next": format!("Rewrite the tools with `smith/edit`. Then: {}, and `smith/verify`.", next("forge_registration", name, call))}),
     )
 }
 
 /// What keeps a draft from being compared with the server that it rewrites.
 fn obstacles(originals: &Originals, draft: &Survey, recordings: &Recordings) -> Vec<Failure> {
     let (rewritten, labels, mut failures) = (originals.rewritten(draft), draft.labels(), Vec::new());
-    let mut fail = |id: &str, problem: String, remedy: &str| failures.push(failure(id, &problem, remedy));
+    let mut fail = |id: &str, problem: String, remedy: &str| failures.push(failure(id, draft, &problem, remedy));
     for id in originals.0.keys().filter(|id| !rewritten.is_empty() && !labels.contains(&format!("tool:{id}"))) {
         fail(id, format!("`{id}` is gone, and directives may name it"), "Rewrite it too, or keep its file.");
     }
@@ -132,8 +132,16 @@ fn obstacles(originals: &Originals, draft: &Survey, recordings: &Recordings) -> 
     failures
 }
 
-fn failure(id: &str, problem: &str, remedy: &str) -> Failure {
-    Failure::new("replay", &format!("tools/{}", id.split_once('/').map_or(id, |(_, own)| own)), problem, remedy.into())
+fn failure(id: &str, draft: &Survey, problem: &str, remedy: &str) -> Failure {
+    let item = draft.chains().map(|chain| &chain.head().item).find(|item| item.id().as_str() == id);
+    let ending = item
+        .map_or(".yaml".into(), |own| format!("{}.{}", if own.is_folder() { "/tool" } else { "" }, own.extension()));
+    Failure::new(
+        "replay",
+        &format!("tools/{}{ending}", id.split_once('/').map_or(id, |(_, own)| own)),
+        problem,
+        remedy.into(),
+    )
 }
 
 /// Makes the recorded calls of the draft, if it rewrites any wrapped tool.
@@ -159,7 +167,9 @@ pub(crate) fn replay(bundle: &Bundle, draft: &Survey, lab: &Lab<'_>, report: &mu
                 Outcome::Data(_) => "Mend the rewrite. If the result depends on the date, record the same calls again.",
             };
             let problem = |cause| format!("{tool} {}: {cause}", clip(&json!(parameters).to_string(), 300));
-            report.failures.extend(recorded.difference(&got).map(|cause| failure(tool, &problem(cause), remedy)));
+            report
+                .failures
+                .extend(recorded.difference(&got).map(|cause| failure(tool, draft, &problem(cause), remedy)));
             report.replayed += 1;
         }
     }

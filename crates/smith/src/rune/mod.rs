@@ -55,7 +55,31 @@ pub(crate) fn of_files(files: &Files, library: &Library) -> Result<Runes, Fault>
         };
         parse().map_err(|cause| Fault { file: path.clone(), cause })
     };
-    files.iter().filter(|(path, _)| path.to_lowercase().starts_with(FOLDER)).enumerate().map(read).collect()
+    let own = files.iter().filter(|(path, _)| path.to_lowercase().starts_with(FOLDER));
+    let runes: Runes = own.enumerate().map(read).collect::<Result<_, _>>()?;
+    for (at, (name, rune)) in runes.iter().enumerate() {
+        // Those that share a device may be in covens that never run at once.
+        for (earlier, other) in runes.iter().take(at).filter(|(_, other)| !other.shares_device(rune)) {
+            if let Some((port, _)) = rune.ports().find(|(port, _)| other.ports().any(|(own, _)| own == *port)) {
+                return Err(Fault {
+                    file: format!("{FOLDER}{name}.yaml"),
+                    cause: format!("the rune {earlier} has the port {port} too"),
+                });
+            }
+        }
+    }
+    Ok(runes)
+}
+
+/// The commands that make its own images, from the `Containerfile` that is installed in `folder`.
+pub(crate) fn builds(runes: &Runes, files: &Files, folder: &std::path::Path) -> Vec<String> {
+    let images = runes
+        .values()
+        .map(|rune| &rune.image)
+        .filter(|own| own.starts_with("localhost/") && files.contains_key("Containerfile"));
+    images
+        .filter_map(|image| shlex::try_join(["podman", "build", "-t", image, &folder.to_string_lossy()]).ok())
+        .collect()
 }
 
 /// For the person who approves them.
@@ -71,7 +95,10 @@ pub(crate) fn generate(parameters: &Object, call: &Call) -> Result<Value> {
     let (name, mut fields) = (text(parameters, "name").unwrap_or_default(), parameters.clone());
     fields.retain(|key, _| key != "extension" && key != "name");
     let rune = Rune::deserialize(Value::from(fields)).map_err(|error| error.to_string());
-    let rune = rune.and_then(|rune| rune.checked(library));
+    let rune = rune.and_then(|rune| match rune.has_network() && parameters.get("network") == Some(&false.into()) {
+        true => Err("a service with ports has a network".into()),
+        false => rune.checked(library),
+    });
     let rune = rune.map_err(|cause| wrong(format!("The rune is wrong: {cause}."), "See the topic `runes`."))?;
     let path = format!("{FOLDER}{name}.yaml");
     let runes = Lab::open(library)?.change(extension, &format!("Generate {path}"), |files| {

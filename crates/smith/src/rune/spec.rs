@@ -9,7 +9,11 @@ use lilux::Library;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{clip, pattern};
+use crate::{
+    clip,
+    import::secrets::{is_secret_name, looks_secret},
+    pattern,
+};
 
 const FORMAT_VERSION: u32 = 1;
 /// Podman and systemd read a unit's line whole.
@@ -124,7 +128,11 @@ impl Rune {
         )?;
         let is_variable = |own: &str| pattern!("^[A-Za-z_][A-Za-z0-9_]{0,63}$").is_match(own);
         all(self.env.keys().chain(&self.secrets).chain(&self.secret_files), is_variable, "a name such as API_TOKEN")?;
-        all([&self.user].into_iter(), |own| pattern!("^([0-9]{1,9}(:[0-9]{1,9})?)?$").is_match(own), "UID or UID:GID")?;
+        all(
+            [&self.user].into_iter(),
+            |own| pattern!("^([0-9]{1,9}(:[0-9]{1,9})?)?$").is_match(own),
+            "UID or UID:GID, such as 1000",
+        )?;
         self.devices
             .iter_mut()
             .filter(|own| own.eq_ignore_ascii_case("gpu"))
@@ -135,7 +143,7 @@ impl Rune {
         if let Some(entry) = self.ports.iter().find(|own| port(own).is_none()) {
             let entry = clip(&entry.to_string(), 100);
             return Err(format!(
-                "{entry} is not PORT or PORT:CONTAINER_PORT, on loopback and from {FIRST_OPEN_PORT} up"
+                "{entry} is not PORT or PORT:CONTAINER_PORT, on loopback and from {FIRST_OPEN_PORT} up, such as 8080:80"
             ));
         }
         let parse = |own: &str| volume(own, &library.places().home);
@@ -143,6 +151,16 @@ impl Rune {
         all(self.volumes.iter(), |own| parse(own).is_some(), form)?;
         let is_open = |own: &str| !matches!(parse(own).map(|own| own.source), Some(Source::Host(path)) if is_guarded(&path, library));
         all(self.volumes.iter(), is_open, "allowed: it reaches keys, approvals, units or the system's sockets")?;
+        let is_secret = |(name, value): &(&String, &String)| is_secret_name(name) && looks_secret(value);
+        let targets = self.volumes(&library.places().home).into_iter().map(|own| own.target);
+        let mut seen = std::collections::HashSet::new();
+        if let Some(twice) =
+            self.ports().map(|(port, _)| port.to_string()).chain(targets).find(|own| !seen.insert(own.clone()))
+        {
+            return Err(format!("it uses {twice} twice"));
+        } else if let Some((name, _)) = self.env.iter().find(is_secret) {
+            return Err(format!("{name} in `env` looks like a secret, which a unit would show; name it in `secrets`"));
+        }
         Ok(Self { rune_version: FORMAT_VERSION, ..self })
     }
 

@@ -1,4 +1,4 @@
-description: Share items and extensions through the team's registry - log in, search, publish, pull, sync with the lockfile, update, yank, and manage keys.
+description: Share items and extensions through the team's registry. The actions are login, logout, whoami, search, show, publish, pull, sync (and update), yank, set_visibility and keys.
 effects: write
 input_schema:
   type: object

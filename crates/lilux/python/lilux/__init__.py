@@ -1,0 +1,1 @@
+"""The Lilux MCP server. Start it with `python -m lilux.server`."""

@@ -1,0 +1,206 @@
+//! `rye-lilux doctor`: what works on this machine, and the remedy for what does not.
+
+use std::sync::Arc;
+
+use lilux::{Call, Kernel, Library, Result};
+use serde_json::{Value, json};
+use smith::operator::Person;
+
+const SHOWN: usize = 10;
+
+enum Finding {
+    Well(String),
+    /// Something is missing or waiting, and the rest works. With the remedy.
+    Note(String, String),
+    Fault(String, String),
+}
+use Finding::{Fault, Note, Well};
+
+/// Returns whether nothing is at fault.
+pub(crate) fn run(kernel: &Kernel, person: &Arc<dyn Person>) -> bool {
+    type Check = fn(&Call) -> Result<Vec<Finding>>;
+    let checks: [(&str, Check); 8] = [
+        ("folders", folders),
+        ("settings", settings),
+        ("sandbox", sandbox),
+        ("programs", programs),
+        ("keyring", keyring),
+        ("search", search),
+        ("items", items),
+        ("approvals", approvals),
+    ];
+    let (call, mut is_well) = (kernel.begin(person.clone()), true);
+    for (topic, check) in checks {
+        for finding in check(&call).unwrap_or_else(|error| vec![Fault(error.to_string(), error.hint().into())]) {
+            is_well &= !matches!(finding, Fault(..));
+            let (mark, text) = match finding {
+                Well(fact) => ("ok", fact),
+                Note(fact, remedy) => ("note", format!("{fact}\n→ {remedy}")),
+                Fault(fact, remedy) => ("FAULT", format!("{fact}\n→ {remedy}")),
+            };
+            let text = text.replace(|c: char| c.is_control() && c != '\n', " ").replace('\n', &format!("\n{:17}", ""));
+            person.tell(&format!("{mark:6}{topic:11}{text}"));
+        }
+    }
+    is_well
+}
+
+fn all(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The first few, a line each.
+fn some(heading: &str, entries: impl IntoIterator<Item = String>) -> Option<String> {
+    let entries = Vec::from_iter(entries);
+    let lines: String = entries.iter().take(SHOWN).map(|own| format!("\n  {own}")).collect();
+    (!entries.is_empty()).then(|| format!("{heading} ({}):{lines}", entries.len()))
+}
+
+fn folders(call: &Call) -> Result<Vec<Finding>> {
+    let (library, places) = (call.library(), call.library().places());
+    let mut found = vec![match library.project() {
+        Some(project) => {
+            Well(format!("The project is {}, and the user space {}.", project.display(), places.user.display()))
+        }
+        None => Note(
+            "There is no project here, only the user space.".into(),
+            "Run this in one, or with --project DIR.".into(),
+        ),
+    }];
+    for (folder, variable) in [(&places.state, "XDG_STATE_HOME"), (&places.cache, "XDG_CACHE_HOME")] {
+        let nearest = folder.ancestors().find(|own| own.exists()).unwrap_or(folder);
+        let probe = tempfile::tempfile_in(nearest).and_then(|mut file| std::io::Write::write_all(&mut file, b"x"));
+        let remedy = format!("Make room there, mend its permissions, or set {variable}.");
+        found
+            .extend(probe.err().map(|error| Fault(format!("{} cannot be written: {error}", folder.display()), remedy)));
+    }
+    Ok(found)
+}
+
+fn settings(call: &Call) -> Result<Vec<Finding>> {
+    // Paging reads the limits.
+    call.page("", 0)?;
+    ["approvals", "search", "threads"]
+        .iter()
+        .try_for_each(|own| call.library().settings::<Option<Value>>(own).map(drop))?;
+    let path = call.library().places().user.join("config.yaml");
+    Ok(vec![Well(if path.exists() { format!("{} can be read.", path.display()) } else { "The defaults.".into() })])
+}
+
+fn sandbox(call: &Call) -> Result<Vec<Finding>> {
+    let facts = call.library().sandbox();
+    let how = facts["landlock_abi"]
+        .as_u64()
+        .filter(|abi| *abi > 0)
+        .map_or("Seatbelt".into(), |abi| format!("Landlock ABI {abi}"));
+    Ok(vec![match (facts["confines"] == true, facts["namespaces"] == true) {
+        (true, true) => Well(format!("Full: {how}, with namespaces, so lists of hosts are enforced.")),
+        (true, false) => Note(
+            format!("Partial: {how}. A tool that needs one host asks for the whole network."),
+            "On Linux, allow unprivileged user namespaces for this program. On Ubuntu 24.04 that takes an AppArmor profile.".into(),
+        ),
+        (false, _) => Note(
+            "None: every tool needs your approval, and runs with your rights.".into(),
+            "Use Linux 5.13 or later with Landlock turned on. On Windows, use WSL 2.".into(),
+        ),
+    }])
+}
+
+fn programs(call: &Call) -> Result<Vec<Finding>> {
+    let wanted: [(&str, &[&str], &str); 5] = [
+        ("RYE_PYTHON", &["python3", "python"], "Python tools"),
+        ("RYE_NODE", &["node", "nodejs"], "JavaScript tools"),
+        ("RYE_SHELL", &["bash", "sh"], "shell tools"),
+        ("", &["uv"], "Python dependencies and uvx servers"),
+        ("", &["npm"], "npx servers"),
+    ];
+    let check = |(variable, names, purpose): (&str, &[&str], &str)| {
+        let chosen =
+            Some(variable).filter(|own| !own.is_empty()).and_then(|own| call.library().secrets().variable(own));
+        match (chosen.as_ref().map(which::which), names.iter().find_map(|name| which::which(name).ok())) {
+            (Some(Err(_)), _) => Fault(format!("{variable} names no program."), "Mend it, or unset it.".into()),
+            (Some(Ok(path)), _) | (None, Some(path)) => Well(format!("{} for {purpose}.", path.display())),
+            (None, None) => {
+                Note(format!("There is no {}, so no {purpose}.", names[0]), "Install it, on the client's PATH.".into())
+            }
+        }
+    };
+    Ok(wanted.map(check).into())
+}
+
+fn keyring(call: &Call) -> Result<Vec<Finding>> {
+    let file = call.library().places().user.join(".env");
+    Ok(vec![match call.library().secrets().has_keyring() {
+        true => Well("Secrets go to the OS keyring.".into()),
+        false => Note(
+            format!("None answers, so secrets go to {}, which only you can read.", file.display()),
+            "Start or unlock a keyring, such as gnome-keyring.".into(),
+        ),
+    }])
+}
+
+fn search(call: &Call) -> Result<Vec<Finding>> {
+    let (status, index) = (call.index().status()?, call.library().spell_command(&["index"]));
+    let (items, said) = (&status["items"], ["notice", "warning"].iter().find_map(|key| status[key].as_str()));
+    let model = match said {
+        _ if status["search_type"] == "hybrid" && status["items_with_vectors"] == *items => {
+            Well("By keyword and by meaning.".into())
+        }
+        None if status["search_type"] == "keyword" => Well("By keyword only, as EMBEDDING_MODEL has it.".into()),
+        said => Note(said.unwrap_or("Some items have no vectors yet.").into(), index),
+    };
+    Ok(vec![Well(format!("The index has {items} items.")), model])
+}
+
+fn not_runnable(library: &Library) -> Result<Vec<String>> {
+    let mut found = Vec::new();
+    for (kind, space) in
+        library.kinds().flat_map(|kind| [lilux::Space::Project, lilux::Space::User].map(|space| (kind, space)))
+    {
+        for item in library.list(kind.name(), space)?.iter().filter_map(|listed| library.open(listed).ok()) {
+            let standing = json!(library.signature(&item));
+            found.extend(
+                (standing != "valid")
+                    .then(|| format!("{} ({space}) is {}", item.id(), standing.as_str().unwrap_or_default())),
+            );
+        }
+    }
+    Ok(found)
+}
+
+fn items(call: &Call) -> Result<Vec<Finding>> {
+    let (library, protection) = (call.library(), call.execute("tool", "core/protection", json!({}))?);
+    let problems = call.tool("help", json!({"topic": "problems"}))?;
+    let problems = problems["content"].as_str().unwrap_or_default().lines().filter_map(|line| line.strip_prefix("- "));
+    let text = |own: &Value, key: &str| own[key].as_str().unwrap_or_default().to_owned();
+    let hides =
+        |own: &Value| format!("{} ({}) hides the {} one", text(own, "id"), text(own, "source"), text(own, "shadows"));
+    let sign = library.spell_command(&["call", "sign", r#"{"item_id": "ID"}"#]);
+    let found = [
+        (some("Unreadable or ignored", problems.map(String::from)), "Mend or rename each.".to_owned()),
+        (
+            some("Shadowing", all(&protection["shadowing"]).iter().map(hides)),
+            "If that is not meant, rename or delete it.".into(),
+        ),
+        (some("Not runnable", not_runnable(library)?), format!("Read each, then: {sign}")),
+    ];
+    let found = Vec::from_iter(found.into_iter().filter_map(|(fact, remedy)| Some(Note(fact?, remedy))));
+    Ok(if found.is_empty() {
+        vec![Well("All can be read and are signed, and none hides another.".into())]
+    } else {
+        found
+    })
+}
+
+fn approvals(call: &Call) -> Result<Vec<Finding>> {
+    let (library, listed) = (call.library(), call.execute("tool", "capabilities/list", json!({}))?);
+    let waiting = all(&listed["waiting"]).iter().map(|own| own.get("id").unwrap_or(&own["folder"]).to_string());
+    let changed = rye::extension::Installed::all(library)?.into_iter().filter(|own| own.is_outdated(library));
+    Ok(vec![match some(
+        "Waiting for you",
+        waiting.chain(changed.map(|own| format!("{:?}, changed upstream", own.name()))),
+    ) {
+        Some(fact) => Note(fact, library.spell_command(&["approve"])),
+        None => Well("Nothing is waiting.".into()),
+    }])
+}

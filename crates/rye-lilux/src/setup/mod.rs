@@ -1,0 +1,156 @@
+//! `rye-lilux setup`: add this program to a client's settings.
+
+mod edit;
+
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use clap::{Args, ValueEnum};
+use lilux::{Code, Error, Kernel, Library, Question, Result, Space};
+use serde_json::{Value, json};
+use smith::operator::Person;
+
+use self::edit::{Edited, Entry};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Client {
+    ClaudeCode,
+    ClaudeDesktop,
+    Cursor,
+    Vscode,
+    Codex,
+}
+
+#[derive(Args)]
+pub(crate) struct Setup {
+    /// The client
+    #[arg(ignore_case = true)]
+    client: Client,
+    /// Its settings file, such as a project's .mcp.json [default: its usual one]
+    #[arg(long, value_name = "PATH")]
+    file: Option<PathBuf>,
+    /// Take in the servers that are there, and approve them, without asking; this too needs a terminal
+    #[arg(long)]
+    pub(crate) yes: bool,
+}
+
+impl Client {
+    fn file(self, library: &Library) -> PathBuf {
+        let (home, named) =
+            (&library.places().home, |name| std::env::var_os(name).filter(|own| !own.is_empty()).map(PathBuf::from));
+        let applications = match std::env::consts::OS {
+            "macos" => home.join("Library/Application Support"),
+            "windows" => named("APPDATA").unwrap_or_else(|| home.join("AppData/Roaming")),
+            _ => named("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")),
+        };
+        match (self, library.project()) {
+            (Self::ClaudeCode, _) => named("CLAUDE_CONFIG_DIR").unwrap_or_else(|| home.clone()).join(".claude.json"),
+            (Self::ClaudeDesktop, _) => applications.join("Claude/claude_desktop_config.json"),
+            (Self::Cursor, _) => home.join(".cursor/mcp.json"),
+            (Self::Vscode, Some(project)) => project.join(".vscode/mcp.json"),
+            (Self::Vscode, None) => applications.join("Code/User/mcp.json"),
+            (Self::Codex, _) => named("CODEX_HOME").unwrap_or_else(|| home.join(".codex")).join("config.toml"),
+        }
+    }
+
+    /// `projects` are those that the person named. The terminal clients start a server in the project anyway.
+    fn entry(self, projects: &[PathBuf], project_env: bool, library: &Library) -> Entry {
+        let mut words = shlex::split(&library.spell_command(&[])).unwrap_or_default();
+        let (mut args, command) = (words.split_off(3), words.remove(0));
+        let absolute = |own: &PathBuf| std::path::absolute(own).unwrap_or_else(|_| own.clone()).display().to_string();
+        args.extend(projects.iter().flat_map(|own| ["--project".into(), absolute(own)]));
+        args.extend(project_env.then(|| "--project-env".into()));
+        let is_chosen = !args.is_empty();
+        if projects.is_empty() && (self == Self::Cursor || (self == Self::Vscode && library.project().is_some())) {
+            args.extend(["--project".into(), "${workspaceFolder}".into()]);
+        }
+        Entry { command, args, is_chosen, has_type: matches!(self, Self::ClaudeCode | Self::Vscode) }
+    }
+}
+
+/// A copy that overwrites no earlier one, and is no more readable than the file.
+fn back_up(file: &Path) -> io::Result<PathBuf> {
+    let name =
+        |number| file.with_added_extension(if number == 1 { "backup".into() } else { format!("backup{number}") });
+    let backup = (1..).map(name).find(|own| own.symlink_metadata().is_err()).unwrap_or_default();
+    std::fs::copy(file, &backup).map(|_| backup)
+}
+
+/// All at once, since the client may be reading it.
+fn replace(file: &Path, text: &str) -> io::Result<()> {
+    let folder = file.parent().unwrap_or(file);
+    std::fs::create_dir_all(folder)?;
+    let mut new = tempfile::NamedTempFile::new_in(folder)?;
+    new.write_all(text.as_bytes())?;
+    file.metadata().iter().try_for_each(|old| new.as_file().set_permissions(old.permissions()))?;
+    new.persist(file).map(drop).map_err(|failure| failure.error)
+}
+
+pub(crate) fn run(
+    setup: &Setup,
+    projects: &[PathBuf],
+    project_env: bool,
+    kernel: &Kernel,
+    person: &Arc<dyn Person>,
+) -> Result<()> {
+    let (call, client) = (kernel.begin(person.clone()), setup.client);
+    let (library, named) = (call.library(), setup.file.clone().unwrap_or_else(|| client.file(call.library())));
+    // Settings are often links into a repository of dotfiles.
+    let file = named.canonicalize().or_else(|_| std::path::absolute(&named)).unwrap_or(named);
+    let old = match std::fs::read_to_string(&file) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        read => Some(read.map_err(|error| Error::io("read", &file, &error))?),
+    };
+    let (entry, text) = (client.entry(projects, project_env, library), old.as_deref().unwrap_or_default());
+    let edited = match client {
+        Client::Codex => edit::toml(text, &entry),
+        Client::Vscode => edit::json(text, "servers", &entry),
+        _ => edit::json(text, "mcpServers", &entry),
+    };
+    let Edited { text: new, name, others } = edited.map_err(|cause| {
+        Error::new(
+            Code::Failed,
+            format!("{} was left as it is: {cause}", file.display()),
+            "Mend it, and run this again.",
+        )
+    })?;
+    if new == text {
+        person.tell(&format!("{} has the server {name:?} already.", file.display()));
+    } else {
+        let backup =
+            old.as_ref().map(|_| back_up(&file)).transpose().map_err(|error| Error::io("copy", &file, &error))?;
+        replace(&file, &new).map_err(|error| Error::io("write", &file, &error))?;
+        person.tell(&format!("Put the server {name:?} in {}. Restart the client to use it.", file.display()));
+        backup.into_iter().for_each(|backup| person.tell(&format!("The file as it was: {}", backup.display())));
+        if client == Client::ClaudeDesktop && projects.is_empty() {
+            person.tell("It has the user space only. To give it a project, run this again with --project DIR.");
+        }
+    }
+    if Path::new(&entry.command).iter().any(|part| part.to_string_lossy().starts_with("archive-v")) {
+        person.tell("This program is in uv's cache, which can be cleared. Install it with `uv tool install`, and run this again.");
+    }
+    offer(&others, &file, kernel, person)
+}
+
+fn offer(others: &[String], file: &Path, kernel: &Kernel, person: &Arc<dyn Person>) -> Result<()> {
+    let call = kernel.begin(person.clone());
+    let is_new = |name: &&String| rye::extension::Installed::find(name, None, call.library()).is_err();
+    let (names, source) = (Vec::from_iter(others.iter().filter(is_new)), file.display().to_string());
+    if names.is_empty() {
+        return Ok(());
+    }
+    let question = format!(
+        "The file has other servers: {names:?}. The Smith can turn them into library tools, which cost no context."
+    );
+    if person.ask(&Question::new(question, &["take them in"])) != Some(1) {
+        person.tell(&format!("To take them in later: {}", call.library().spell_command(&["add", &source])));
+        return Ok(());
+    }
+    let parameters = lilux::Object::from_iter([("source".into(), Value::from(source)), ("command".into(), json!([]))]);
+    smith::operator::add(&parameters, Space::User, kernel, person)?;
+    person.tell("They are still in the client's settings. Remove them there once their tools work for you.");
+    Ok(())
+}

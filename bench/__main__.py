@@ -6,18 +6,20 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench import code, quality, sources, speed, threads, web
+from bench import code, peers, quality, registry, soak, sources, speed, threads, web
 from bench.harness import REPOSITORY
 
 PLAIN = {
     "start": speed.start,
+    "peers": peers.peers,
     "execute": speed.execute,
     "wrapped": sources.wrapped,
     "code": code.code,
     "web": web.load,
     "threads": threads.threads,
+    "soak": soak.soak,
 }
-PARTS = (*PLAIN, "quality", "scale")
+PARTS = (*PLAIN, "quality", "scale", "registry")
 
 
 def quality_rows(data: Path, folder: Path) -> Iterator[speed.Row]:
@@ -31,13 +33,13 @@ def quality_rows(data: Path, folder: Path) -> Iterator[speed.Row]:
 
 def main() -> None:
     """Run the parts that were asked for."""
-    parser = argparse.ArgumentParser(prog="python3 -m bench", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default, all that can run")
     parser.add_argument("--data", type=Path, help="a folder with the test sets toole/ and bfcl/")
     arguments = parser.parse_args()
     parts = arguments.parts or (PARTS if arguments.data else PLAIN)
     if not set(parts) <= set(PARTS if arguments.data else PLAIN):
-        parser.error(f"the parts are {', '.join(PARTS)}, and the last two need --data")
+        parser.error(f"the parts are {', '.join(PARTS)}, and the last three need --data")
 
     subprocess.run(["cargo", "build", "--release", "--quiet"], cwd=REPOSITORY, check=True)
     for part in parts:
@@ -47,6 +49,8 @@ def main() -> None:
                 rows = PLAIN[part](Path(name))
             elif part == "quality":
                 rows = quality_rows(arguments.data, Path(name))
+            elif part == "registry":
+                rows = registry.registry(arguments.data / "bfcl", Path(name))
             else:
                 rows = speed.scale(arguments.data / "bfcl", Path(name))
             for row in rows:

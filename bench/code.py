@@ -1,17 +1,15 @@
-"""Code Mode: the bytes that it saves, its cost beside a peer's, and how soon a runaway script ends."""
+"""Code Mode: the bytes that it saves and how soon a runaway script ends."""
 
 import json
-import subprocess
 import threading
 from collections.abc import Iterator
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from statistics import median
 
-from bench.harness import NODE_22, PEERS, Json, Server, World
+from bench.harness import Json, Server, World
 from bench.sources import size
-from bench.speed import PYTHON, Row, against, seconds
+from bench.speed import PYTHON, Row, seconds
 
 RECORDS = 200
 RISK = '''def risk(balance: float, days_late: int) -> float:
@@ -31,14 +29,6 @@ RUNAWAYS = {
     "Endless recursion": "const f = () => f() + 1; f()",
     "A promise that never settles": "await new Promise(() => {})",
 }
-PEER = """import { CodeModeUtcpClient } from "@utcp/code-mode";
-import { createInterface } from "node:readline";
-const client = await CodeModeUtcpClient.create();
-for await (const code of createInterface({ input: process.stdin })) {
-  const started = performance.now();
-  const { result } = await client.callToolChain(code);
-  console.log(JSON.stringify([result, (performance.now() - started) / 1000]));
-}"""
 
 
 class Billing(BaseHTTPRequestHandler):
@@ -90,34 +80,14 @@ def join(world: World) -> tuple[int, int]:
 
 
 def code(folder: Path) -> Iterator[Row]:
-    """The peer is timed inside its own process. We are timed from outside, with the protocol."""
+    """The join, and the runaways."""
     world = World(folder)
     world.env["RYE_PYTHON"] = PYTHON
     without, with_script = join(world)
     yield f"Results of a join over {RECORDS} records, call by call", f"{without:,} bytes", ""
     yield "The same as one script", f"{with_script:,} bytes", f"{100 - 100 * with_script / without:.1f}% fewer"
 
-    command = [str(NODE_22), "--no-node-snapshot", "--input-type=module", "--eval", PEER]
-    with (
-        Server(world) as server,
-        subprocess.Popen(
-            command, cwd=PEERS, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1
-        ) as peer,
-    ):
-        assert peer.stdin
-        assert peer.stdout
-        ours, theirs = [], []
-        for _ in range(300):
-            ours.append(seconds(partial(server.execute, "core/code", {"code": "return 1 + 1"})))
-            peer.stdin.write("return 1 + 1\n")
-            result, took = json.loads(peer.stdout.readline())
-            theirs.append(took if result == 2 else float("nan"))
-        yield against("A trivial script", median(ours), median(theirs), "`@utcp/code-mode`")
-        cold = []
-        for _ in range(7):
-            threading.Event().wait(2.6)
-            cold.append(seconds(partial(server.execute, "core/code", {"code": "return 1 + 1"})))
-        yield against("The same after a pause, with a new worker", median(cold), median(theirs), "`@utcp/code-mode`")
+    with Server(world) as server:
         for name, script in RUNAWAYS.items():
             arguments = {"item_id": "core/code", "parameters": {"code": script, "timeout": 1}}
             yield (

@@ -31,6 +31,9 @@ class Provider(ThreadingHTTPServer):
         self.answered = time.perf_counter()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
+    def handle_error(self, *_: object) -> None:
+        """A server that is killed hangs up."""
+
     def server_close(self) -> None:
         """Stop serving first, or the loop would spin on a closed socket."""
         self.shutdown()
@@ -61,8 +64,8 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write((head + stream).encode())
 
 
-def start(folder: Path, provider: Provider) -> Server:
-    """A server with the directive `job`, and an approved provider."""
+def prepare(folder: Path, provider: Provider) -> World:
+    """A library with the directive `job`, and an approved provider."""
     world = World(folder)
     world.env["OPENAI_BASE_URL"] = f"http://127.0.0.1:{provider.server_port}"
     world.write(
@@ -72,7 +75,7 @@ def start(folder: Path, provider: Provider) -> Server:
     (world.home / ".ai" / "config.yaml").write_text(SETTINGS)
     world.command("call", "sign", '{"item_id": "job"}')
     world.command("approve", "llm/openai", "--yes")
-    return Server(world)
+    return world
 
 
 def finish(server: Server, count: int) -> None:
@@ -86,7 +89,7 @@ def finish(server: Server, count: int) -> None:
 
 def threads(folder: Path) -> Iterator[Row]:
     """Memory for many threads, and time for each turn of a long one."""
-    with Provider(THREAD_TURNS, THREADS) as provider, start(folder / "many", provider) as server:
+    with Provider(THREAD_TURNS, THREADS) as provider, Server(prepare(folder / "many", provider)) as server:
         started = time.perf_counter()
         finish(server, THREADS)
         took = f"{time.perf_counter() - started:.1f} s in all"
@@ -95,7 +98,7 @@ def threads(folder: Path) -> Iterator[Row]:
             f"{server.megabytes('VmHWM'):.0f} MB",
             took,
         )
-    with Provider(LONG_TURNS, 1) as provider, start(folder / "long", provider) as server:
+    with Provider(LONG_TURNS, 1) as provider, Server(prepare(folder / "long", provider)) as server:
         finish(server, 1)
         for first in (1, (LONG_TURNS - WINDOW) // 2, LONG_TURNS - WINDOW):
             sizes, gaps = zip(*provider.requests[first : first + WINDOW], strict=True)

@@ -128,7 +128,9 @@ def test_typed_steps_run_across_a_restart(world, mode, tmp_path):
 
 
 def test_claude_code_connects_after_setup(world):
-    (world.home / ".claude.json").write_text('{"numStartups": 3}')
+    # The client starts servers only in a folder that its user has said they trust.
+    settings = {"projects": {str(world.project): {"hasTrustDialogAccepted": True}}}
+    (world.home / ".claude.json").write_text(json.dumps(settings))
     world.command("setup", "claude-code")
     path = f"{NODE_22.parent}:{world.env['PATH']}"
     env = world.env | {"PATH": path, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}

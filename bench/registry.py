@@ -119,7 +119,8 @@ def measure(name: str, database: str, data: Path) -> Iterator[Row]:
     tools = list(distinct_tools(read_lines(data / "tools.jsonl"), 100_000))
     queries = [" ".join(line["query"].split())[:500] for line in read_lines(data / "dev.jsonl")]
     with Registry(database) as registry, ThreadPoolExecutor(3) as pool:
-        author, smaller = Author(registry, "team"), {}
+        author = Author(registry, "team")
+        smaller: dict[str, float] = {}
 
         def publish(tool: Json) -> None:
             text = f"# ---\n# description: {json.dumps(tool['description'] or tool['name'])}\n# ---\necho\n"

@@ -19,12 +19,15 @@ use Finding::{Fault, Note, Well};
 /// Returns whether nothing is at fault.
 pub(crate) fn run(kernel: &Kernel, person: &Arc<dyn Person>) -> bool {
     type Check = fn(&Call) -> Result<Vec<Finding>>;
-    let checks: [(&str, Check); 8] = [
+    let checks: [(&str, Check); 11] = [
         ("folders", folders),
         ("settings", settings),
+        ("clients", clients),
         ("sandbox", sandbox),
         ("programs", programs),
         ("keyring", keyring),
+        ("signing", signing),
+        ("registry", registry),
         ("search", search),
         ("items", items),
         ("approvals", approvals),
@@ -38,6 +41,8 @@ pub(crate) fn run(kernel: &Kernel, person: &Arc<dyn Person>) -> bool {
                 Note(fact, remedy) => ("note", format!("{fact}\n→ {remedy}")),
                 Fault(fact, remedy) => ("FAULT", format!("{fact}\n→ {remedy}")),
             };
+            // A hint is worded for a model.
+            let text = text.replace(r#"help {"topic":"settings"}"#, r#"`rye-lilux call help '{"topic":"settings"}'`"#);
             let text = text.replace(|c: char| c.is_control() && c != '\n', " ").replace('\n', &format!("\n{:17}", ""));
             person.tell(&format!("{mark:6}{topic:11}{text}"));
         }
@@ -67,10 +72,10 @@ fn folders(call: &Call) -> Result<Vec<Finding>> {
             "Run this in one, or with --project DIR.".into(),
         ),
     }];
-    for (folder, variable) in [(&places.state, "XDG_STATE_HOME"), (&places.cache, "XDG_CACHE_HOME")] {
+    for (folder, variable) in [(&places.state, "--state"), (&places.cache, "XDG_CACHE_HOME")] {
         let nearest = folder.ancestors().find(|own| own.exists()).unwrap_or(folder);
         let probe = tempfile::tempfile_in(nearest).and_then(|mut file| std::io::Write::write_all(&mut file, b"x"));
-        let remedy = format!("Make room there, mend its permissions, or set {variable}.");
+        let remedy = format!("Make room there, mend its permissions, or name another with {variable}.");
         found
             .extend(probe.err().map(|error| Fault(format!("{} cannot be written: {error}", folder.display()), remedy)));
     }
@@ -85,6 +90,46 @@ fn settings(call: &Call) -> Result<Vec<Finding>> {
         .try_for_each(|own| call.library().settings::<Option<Value>>(own).map(drop))?;
     let path = call.library().places().user.join("config.yaml");
     Ok(vec![Well(if path.exists() { format!("{} can be read.", path.display()) } else { "The defaults.".into() })])
+}
+
+fn clients(call: &Call) -> Result<Vec<Finding>> {
+    let setup = |client: &str| format!("rye-lilux setup {client}");
+    let check = |(client, file, command): (String, std::path::PathBuf, String)| match which::which(&command) {
+        Ok(_) => Well(format!("{client} has this server, in {}.", file.display())),
+        Err(_) => Fault(format!("{} starts {command}, which is not there.", file.display()), setup(&client)),
+    };
+    let found = Vec::from_iter(crate::setup::found(call.library()).into_iter().map(check));
+    Ok(if found.is_empty() {
+        vec![Note("No client's usual file has this server.".into(), setup("CLIENT"))]
+    } else {
+        found
+    })
+}
+
+fn signing(call: &Call) -> Result<Vec<Finding>> {
+    let (library, system) = (call.library(), call.execute("tool", "core/system", json!({}))?);
+    let is_named = ["SIGNING_KEY", "SIGNING_KEY_FILE"].iter().any(|own| library.secrets().variable(own).is_some());
+    Ok(vec![Well(match system["public_key"].as_str() {
+        Some(key) => format!("Your public key is {key}"),
+        // There is one that cannot be used, and this says why.
+        None if is_named || library.places().state.join("signing-keys/primary.pem").exists() => {
+            rye::operator::trust(None, call)?.join(" ")
+        }
+        None => "The first `sign` makes a key.".into(),
+    })])
+}
+
+fn registry(call: &Call) -> Result<Vec<Finding>> {
+    if call.library().secrets().variable("RYE_REGISTRY_URL").is_none() {
+        return Ok(Vec::new());
+    }
+    let ask = |action| call.execute("tool", "core/registry", json!({"action": action}));
+    let me = ask("search").and_then(|_| ask("whoami"))?;
+    Ok(vec![Well(format!(
+        "{} answers. You are {}.",
+        me["registry"],
+        me["account"].as_str().unwrap_or("not logged in")
+    ))])
 }
 
 fn sandbox(call: &Call) -> Result<Vec<Finding>> {
@@ -147,7 +192,8 @@ fn search(call: &Call) -> Result<Vec<Finding>> {
             Well("By keyword and by meaning.".into())
         }
         None if status["search_type"] == "keyword" => Well("By keyword only, as EMBEDDING_MODEL has it.".into()),
-        said => Note(said.unwrap_or("Some items have no vectors yet.").into(), index),
+        Some(cause) if status["warning"].is_string() => Note(cause.into(), format!("Then: {index}")),
+        _ => Note("By keyword only, until the model and the vectors are there.".into(), index),
     };
     Ok(vec![Well(format!("The index has {items} items.")), model])
 }

@@ -2,7 +2,11 @@
 
 use std::path::Path;
 
-use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
+use jsonc_parser::{
+    ParseOptions,
+    cst::{CstInputValue, CstRootNode},
+};
+use serde_json::Value;
 use toml_edit::{DocumentMut, Item, Table, value};
 
 /// The parser of JSON with comments recurses.
@@ -11,26 +15,63 @@ const MAX_NESTING: usize = 128;
 pub(super) struct Entry {
     pub(super) command: String,
     pub(super) args: Vec<String>,
-    /// Whether the person asked for these arguments, so that they replace an earlier entry's.
+    /// Whether the person named the projects, so that they replace an earlier entry's.
     pub(super) is_chosen: bool,
     pub(super) has_type: bool,
 }
 
+/// A server as the file has it.
+#[derive(Default)]
+pub(super) struct Listed {
+    pub(super) name: String,
+    pub(super) command: String,
+    args: Vec<String>,
+    pub(super) is_off: bool,
+}
+
 pub(super) struct Edited {
     pub(super) text: String,
-    /// What this program is called in it.
-    pub(super) name: String,
+    /// This program's entry as it was. A new one has only its name.
+    pub(super) was: Listed,
     pub(super) others: Vec<String>,
 }
 
-/// From each server's name and command: the name that this program has or gets, and the others'.
-fn names(servers: Vec<(String, String)>) -> (String, Vec<String>) {
-    let is_ours = |command: &str| Path::new(command).file_stem().is_some_and(|stem| stem == "rye-lilux");
-    let (ours, others): (Vec<_>, Vec<_>) = servers.into_iter().partition(|(_, command)| is_ours(command));
-    let others = Vec::from_iter(others.into_iter().map(|(name, _)| name));
-    let fresh = (1..).map(|number| if number == 1 { "rye".into() } else { format!("rye-{number}") });
-    let name = ours.into_iter().map(|(name, _)| name).chain(fresh).find(|name| !others.contains(name));
-    (name.unwrap_or_default(), others)
+fn is_program(word: &str) -> bool {
+    let name = Path::new(word).file_name().unwrap_or_default().to_string_lossy();
+    name.split(['@', '=', '.']).next() == Some("rye-lilux") || word == "lilux.server"
+}
+
+impl Listed {
+    fn is_ours(&self) -> bool {
+        let is_launcher = ["uv", "pipx", "python"]
+            .iter()
+            .any(|own| self.command.rsplit(['/', '\\']).next().is_some_and(|name| name.starts_with(own)));
+        is_program(&self.command) || (is_launcher && self.args.iter().any(|own| is_program(own)))
+    }
+
+    /// Its command and arguments from now on. A launcher stays, and so does each argument that is not replaced.
+    fn merged(&self, entry: &Entry) -> (String, Vec<String>) {
+        let command = if self.is_ours() && !is_program(&self.command) { &self.command } else { &entry.command };
+        let options = |args: &[String]| {
+            Vec::from_iter(
+                args.chunk_by(|flag, next| flag.starts_with("--") && !next.starts_with('-')).map(<[_]>::to_vec),
+            )
+        };
+        let flag = |option: &[String]| option[0].split('=').next().unwrap_or_default().to_owned();
+        let (mut old, mut new) = (options(&self.args), options(&entry.args));
+        old.retain(|own| !entry.is_chosen || flag(own) != "--project");
+        new.retain(|own| old.iter().all(|kept| flag(kept) != flag(own)));
+        (command.clone(), [old, new].concat().concat())
+    }
+}
+
+/// This program's entry, or a new one under a free name; and the others' names.
+fn pick(servers: Vec<Listed>) -> (Listed, Vec<String>) {
+    let (ours, others): (Vec<_>, Vec<_>) = servers.into_iter().partition(Listed::is_ours);
+    let others = Vec::from_iter(others.into_iter().map(|own| own.name));
+    let names = (1..).map(|number| if number == 1 { "rye".into() } else { format!("rye-{number}") });
+    let fresh = names.filter(|name| !others.contains(name)).map(|name| Listed { name, ..Listed::default() });
+    (ours.into_iter().chain(fresh).next().unwrap_or_default(), others)
 }
 
 fn split_mark(text: &str) -> (&str, &str) {
@@ -46,28 +87,38 @@ pub(super) fn json(text: &str, key: &str, entry: &Entry) -> Result<Edited, Strin
     if text.bytes().scan(0, depth).any(|depth| depth > MAX_NESTING) {
         return Err(format!("it nests more than {MAX_NESTING} deep."));
     }
-    let root = CstRootNode::parse(text, &Default::default()).map_err(|error| format!("it is not JSON. {error}."))?;
+    let options = ParseOptions {
+        allow_missing_commas: false,
+        allow_loose_object_property_names: false,
+        allow_single_quoted_strings: false,
+        ..ParseOptions::default()
+    };
+    let root = CstRootNode::parse(text, &options).map_err(|error| format!("it is not JSON. {error}."))?;
     let servers = root.object_value_or_create().and_then(|top| top.object_value_or_create(key));
     let servers = servers.ok_or_else(|| format!("it, or its `{key}`, is not an object."))?;
     let listed = servers.to_serde_value().unwrap_or_default();
-    let command =
-        |(name, own): (&String, &serde_json::Value)| (name.clone(), own["command"].as_str().unwrap_or_default().into());
-    let (name, others) = names(listed.as_object().into_iter().flatten().map(command).collect());
-    let (own, was) = (servers.object_value_or_set(&name), &listed[&name]);
-    let set = |own: &CstObject, key: &str, value: CstInputValue| match own.get(key) {
+    let read = |(name, own): (&String, &Value)| Listed {
+        name: name.clone(),
+        command: own["command"].as_str().unwrap_or_default().into(),
+        args: serde_json::from_value(own["args"].clone()).unwrap_or_default(),
+        is_off: own["disabled"] == true,
+    };
+    let (was, others) = pick(listed.as_object().into_iter().flatten().map(read).collect());
+    let (own, (command, args)) = (servers.object_value_or_set(&was.name), was.merged(entry));
+    let set = |key: &str, value: CstInputValue| match own.get(key) {
         Some(property) => property.set_value(value),
         None => drop(own.append(key, value)),
     };
-    if entry.has_type && was.is_null() {
-        set(&own, "type", "stdio".into());
+    if entry.has_type && was.command.is_empty() {
+        set("type", "stdio".into());
     }
-    if was["command"] != entry.command {
-        set(&own, "command", entry.command.as_str().into());
+    if was.command != command {
+        set("command", command.into());
     }
-    if was.is_null() || (entry.is_chosen && was["args"] != serde_json::json!(entry.args)) {
-        set(&own, "args", CstInputValue::Array(entry.args.iter().map(|own| own.as_str().into()).collect()));
+    if was.args != args {
+        set("args", CstInputValue::Array(args.into_iter().map(Into::into).collect()));
     }
-    Ok(Edited { text: format!("{mark}{root}"), name, others })
+    Ok(Edited { text: format!("{mark}{root}"), was, others })
 }
 
 pub(super) fn toml(whole: &str, entry: &Entry) -> Result<Edited, String> {
@@ -79,17 +130,25 @@ pub(super) fn toml(whole: &str, entry: &Entry) -> Result<Edited, String> {
     let blank =
         if servers.is_inline_table() { value(toml_edit::InlineTable::new()) } else { Item::Table(Table::new()) };
     let servers = servers.as_table_like_mut().ok_or("its `mcp_servers` is not a table.")?;
-    let command = |own: &Item| own.get("command").and_then(Item::as_str).unwrap_or_default().to_owned();
-    let (name, others) = names(servers.iter().map(|(name, own)| (name.into(), command(own))).collect());
-    let is_new = !servers.contains_key(&name);
-    let own = servers.entry(&name).or_insert(blank);
-    if command(own) != entry.command {
-        own["command"] = value(&entry.command);
+    let read = |(name, own): (&str, &Item)| Listed {
+        name: name.into(),
+        command: own.get("command").and_then(Item::as_str).unwrap_or_default().into(),
+        args: own
+            .get("args")
+            .and_then(Item::as_array)
+            .into_iter()
+            .flatten()
+            .filter_map(|own| Some(own.as_str()?.into()))
+            .collect(),
+        is_off: own.get("enabled").and_then(Item::as_bool) == Some(false),
+    };
+    let (was, others) = pick(servers.iter().map(read).collect());
+    let (own, (command, args)) = (servers.entry(&was.name).or_insert(blank), was.merged(entry));
+    if was.command != command {
+        own["command"] = value(command);
     }
-    let was =
-        own.get("args").and_then(Item::as_array).map(|all| Vec::from_iter(all.iter().filter_map(|own| own.as_str())));
-    if is_new || (entry.is_chosen && was.is_none_or(|was| was != entry.args)) {
-        own["args"] = value(toml_edit::Array::from_iter(&entry.args));
+    if was.args != args {
+        own["args"] = value(toml_edit::Array::from_iter(args));
     }
     let text = match document.to_string() {
         same if same == before => whole.into(),
@@ -97,5 +156,5 @@ pub(super) fn toml(whole: &str, entry: &Entry) -> Result<Edited, String> {
         new if text.contains("\r\n") => mark.to_owned() + &new.replace("\r\n", "\n").replace('\n', "\r\n"),
         new => mark.to_owned() + &new,
     };
-    Ok(Edited { text, name, others })
+    Ok(Edited { text, was, others })
 }

@@ -13,7 +13,7 @@ use lilux::{Code, Error, Kernel, Library, Question, Result, Space};
 use serde_json::{Value, json};
 use smith::operator::Person;
 
-use self::edit::{Edited, Entry};
+use self::edit::{Edited, Entry, Listed};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Client {
@@ -56,6 +56,14 @@ impl Client {
         }
     }
 
+    fn edit(self, text: &str, entry: &Entry) -> std::result::Result<Edited, String> {
+        match self {
+            Self::Codex => edit::toml(text, entry),
+            Self::Vscode => edit::json(text, "servers", entry),
+            _ => edit::json(text, "mcpServers", entry),
+        }
+    }
+
     /// `projects` are those that the person named. The terminal clients start a server in the project anyway.
     fn entry(self, projects: &[PathBuf], project_env: bool, library: &Library) -> Entry {
         let mut words = shlex::split(&library.spell_command(&[])).unwrap_or_default();
@@ -63,12 +71,22 @@ impl Client {
         let absolute = |own: &PathBuf| std::path::absolute(own).unwrap_or_else(|_| own.clone()).display().to_string();
         args.extend(projects.iter().flat_map(|own| ["--project".into(), absolute(own)]));
         args.extend(project_env.then(|| "--project-env".into()));
-        let is_chosen = !args.is_empty();
+        let is_chosen = !projects.is_empty();
         if projects.is_empty() && (self == Self::Cursor || (self == Self::Vscode && library.project().is_some())) {
             args.extend(["--project".into(), "${workspaceFolder}".into()]);
         }
         Entry { command, args, is_chosen, has_type: matches!(self, Self::ClaudeCode | Self::Vscode) }
     }
+}
+
+/// Each client's usual file that has this program, with the client's name and the command there.
+pub(crate) fn found(library: &Library) -> Vec<(String, PathBuf, String)> {
+    let look = |client: &Client| {
+        let (file, entry) = (client.file(library), client.entry(&[], false, library));
+        let command = client.edit(&std::fs::read_to_string(&file).ok()?, &entry).ok()?.was.command;
+        Some((client.to_possible_value()?.get_name().into(), file, command)).filter(|own| !own.2.is_empty())
+    };
+    Client::value_variants().iter().filter_map(look).collect()
 }
 
 /// A copy that overwrites no earlier one, and is no more readable than the file.
@@ -105,29 +123,36 @@ pub(crate) fn run(
         read => Some(read.map_err(|error| Error::io("read", &file, &error))?),
     };
     let (entry, text) = (client.entry(projects, project_env, library), old.as_deref().unwrap_or_default());
-    let edited = match client {
-        Client::Codex => edit::toml(text, &entry),
-        Client::Vscode => edit::json(text, "servers", &entry),
-        _ => edit::json(text, "mcpServers", &entry),
-    };
-    let Edited { text: new, name, others } = edited.map_err(|cause| {
-        Error::new(
-            Code::Failed,
-            format!("{} was left as it is: {cause}", file.display()),
-            "Mend it, and run this again.",
-        )
-    })?;
+    let Edited { text: new, was: Listed { name, is_off, .. }, others } =
+        client.edit(text, &entry).map_err(|cause| {
+            Error::new(
+                Code::Failed,
+                format!("{} was left as it is: {cause}", file.display()),
+                "Mend it, and run this again.",
+            )
+        })?;
     if new == text {
         person.tell(&format!("{} has the server {name:?} already.", file.display()));
+    } else if file.metadata().is_ok_and(|own| own.permissions().readonly()) {
+        return Err(Error::new(
+            Code::Denied,
+            format!("{} is read-only.", file.display()),
+            "Make it writable, and run this again.",
+        ));
     } else {
         let backup =
             old.as_ref().map(|_| back_up(&file)).transpose().map_err(|error| Error::io("copy", &file, &error))?;
         replace(&file, &new).map_err(|error| Error::io("write", &file, &error))?;
         person.tell(&format!("Put the server {name:?} in {}. Restart the client to use it.", file.display()));
         backup.into_iter().for_each(|backup| person.tell(&format!("The file as it was: {}", backup.display())));
-        if client == Client::ClaudeDesktop && projects.is_empty() {
+        if library.project().is_none() && !projects.is_empty() {
+            person.tell("The home folder, and those above it, are never a project. It has the user space only.");
+        } else if client == Client::ClaudeDesktop && projects.is_empty() {
             person.tell("It has the user space only. To give it a project, run this again with --project DIR.");
         }
+    }
+    if is_off {
+        person.tell("That entry is turned off. Turn it on in the client.");
     }
     if Path::new(&entry.command).iter().any(|part| part.to_string_lossy().starts_with("archive-v")) {
         person.tell("This program is in uv's cache, which can be cleared. Install it with `uv tool install`, and run this again.");

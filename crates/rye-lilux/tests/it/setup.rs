@@ -50,9 +50,18 @@ fn the_rest_of_a_file_stays_byte_for_byte_and_is_backed_up() {
 }
 
 #[test]
+fn an_earlier_entry_keeps_its_launcher_and_its_other_arguments() {
+    let entry = |project: &str| serde_json::json!({"mcpServers": {"mine": {"command": "uvx", "args": ["rye-lilux@0.1.0", "--state", "/s", "--project", project]}}});
+    let world = World::new(&format!(">>> home/.claude.json\n{}", entry("/old")));
+    world.operate(&["setup", "claude-code", "--project", "."]);
+    let written: serde_json::Value = serde_json::from_str(&world.read("home/.claude.json")).unwrap();
+    assert_eq!(written, entry(world.path("project").to_str().unwrap()));
+}
+
+#[test]
 fn a_file_that_cannot_be_understood_is_left_alone() {
     let deep = "[".repeat(100_000);
-    for text in ["{\"mcpServers\": {", "[]", "{\"mcpServers\": 1}", &deep] {
+    for text in ["{\"mcpServers\": {", "[]", "{\"a\": 1 \"b\": 2}", "{\"mcpServers\": 1}", &deep] {
         let world = World::new("");
         world.write("home/.claude.json", text);
         assert!(world.fail(&["setup", "claude-code"]).contains("left as it is"));
@@ -94,7 +103,9 @@ fn the_doctor_names_each_trouble_with_its_remedy() {
     assert!(expected.iter().all(|part| report.contains(part)), "{report}");
 
     world.write("home/.ai/config.yaml", "limits: {memory: 1}");
-    let report = world.env("RYE_NODE", "/absent").fail(&["doctor"]);
+    world.write("home/.claude.json", r#"{"mcpServers": {"rye": {"command": "/gone/rye-lilux"}}}"#);
+    let report = world.env("RYE_NODE", "/absent").env("SIGNING_KEY", "bad").fail(&["doctor"]);
+    assert!(report.contains("FAULT signing") && report.contains("→ rye-lilux setup claude-code"), "{report}");
     assert!(report.contains("FAULT settings") && report.contains("RYE_NODE names no program"), "{report}");
 }
 

@@ -116,8 +116,14 @@ impl Local {
             let files = Installed::at(&name.id, space, library)?.map(|own| own.own_files(library)).transpose()?;
             return Ok(Self { files: files.unwrap_or_default(), path: None });
         }
-        let listed = library.list(&name.kind, space)?.into_iter().find(|own| own.id.as_str() == name.id);
-        let Some(item) = listed.map(|own| library.open(&own)).transpose()? else { return Ok(Self::default()) };
+        let item = match library.find(Some(&name.kind), &name.id, Some(space)) {
+            Ok(item) if item.id().as_str() == name.id => item,
+            // It is there, and cannot be read.
+            Err(error) if library.list(&name.kind, space)?.iter().any(|own| own.id.as_str() == name.id) => {
+                return Err(error);
+            }
+            _ => return Ok(Self::default()),
+        };
         Ok(Self { files: files_of(&item, item.text()), path: Some(extent(&item)) })
     }
 

@@ -94,7 +94,8 @@ def ryeos(folder: Path) -> Iterator[Match]:
         def peer(tool: str, **arguments: object) -> Json:
             return theirs.call(tool, arguments | {"project_path": str(worlds[1].project)})
 
-        peer("execute", item_id="tool:rye/core/keys/keys", parameters={"action": "generate"})
+        for action in ("generate", "trust"):
+            peer("execute", item_id="tool:rye/core/keys/keys", parameters={"action": action})
         lists = (size(own.request("tools/list", {})) / 1000 for own in (ours, theirs))
         yield Match("Tool list", "ryeos-mcp", next(lists), next(lists), "KB")
         signing = (

@@ -156,11 +156,10 @@ fn brief(directive: &Directive, steps: &[Step], values: &Values<'_>, run: &Run<'
     let mut result = Object::from_iter([("description".into(), definition.description.as_str().into())]);
     result.extend((!values.inputs.is_empty()).then(|| ("inputs".into(), values.inputs.clone().into())));
     result.extend(definition.metadata.get("extends").map(|parent| ("extends".into(), parent.clone())));
-    result.extend(
-        super::missing_parent(run.chain())
-            .err()
-            .map(|error| ("warning".into(), format!("{error} Its steps are missing here.").into())),
-    );
+    if super::missing_parent(run.chain()).is_err() {
+        result
+            .insert("warning".into(), "A directive that it extends is not installed, so its steps are missing.".into());
+    }
     result.insert("process".into(), steps.iter().map(|step| step.fields.iter().map(fill).collect::<Value>()).collect());
     result.insert("instructions".into(), instructions.trim().into());
     let files: Vec<_> = item.helpers().map(|(name, _)| name).take(100).collect();

@@ -126,13 +126,11 @@ fn a_script_has_nothing_of_its_own_and_sees_no_secret() {
         "[redactedTOKEN]".len()
     );
 
-    // The worker is still there, waiting for the next script.
-    let id = client.send(
-        "tools/call",
-        json!({"name": "execute", "arguments": {"item_id": "core/code", "parameters": {"code": "for (;;);"}}}),
-    );
-    eventually(|| workers(&client).len() == 1);
-    let worker = &workers(&client)[0];
+    // An idle worker outlives a cancellation, so the second note shows that this one has the script.
+    let endless = json!({"item_id": "core/code", "parameters": {"code": "call('note'); for (;;);"}});
+    let id = client.send("tools/call", json!({"name": "execute", "arguments": endless}));
+    eventually(|| world.read("project/out/note") == "a\na\n");
+    let [worker] = &workers(&client)[..] else { panic!("the first worker is used again") };
     let status = std::fs::read_to_string(worker.join("status")).unwrap();
     assert!(status.contains("NoNewPrivs:\t1") && status.contains("Seccomp:\t2"), "{status}");
     assert_eq!(std::fs::read(worker.join("environ")).unwrap(), b"");

@@ -6,7 +6,7 @@
 
 use std::{
     collections::VecDeque,
-    io::Write,
+    io::{self, BufRead, Read, Seek, Write},
     path::PathBuf,
     time::{Duration, Instant},
 };
@@ -83,6 +83,8 @@ struct Lesson {
 struct Memory {
     /// The file's length and time when it was read.
     version: Option<(u64, std::time::SystemTime)>,
+    /// The length and checksum of the lines that `lessons` came from.
+    read: (u64, crc32fast::Hasher),
     lessons: Vec<Lesson>,
     /// For each stem, the lessons that have it.
     holders: HashMap<String, Vec<usize>>,
@@ -174,8 +176,27 @@ fn append(used: &Use, known: usize, library: &Library) -> Result<()> {
 }
 
 impl Memory {
+    /// The file mostly just grows. If it was rewritten, all is forgotten and all its lines are new.
+    fn new_lines(&mut self, library: &Library) -> io::Result<Vec<u8>> {
+        let mut file = io::BufReader::new(std::fs::File::open(path(library))?);
+        let (mut known, mut checksum) = ((&mut file).take(self.read.0), crc32fast::Hasher::new());
+        while let length @ 1.. = known.fill_buf().inspect(|chunk| checksum.update(chunk))?.len() {
+            known.consume(length);
+        }
+        if checksum.finalize() != self.read.1.clone().finalize() {
+            *self = Self::default();
+            file.rewind()?;
+        }
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1));
+        self.read.0 += bytes.len() as u64;
+        self.read.1.update(&bytes);
+        Ok(bytes)
+    }
+
     fn reload(&mut self, library: &Library) {
-        let bytes = std::fs::read(path(library)).unwrap_or_default();
+        let bytes = self.new_lines(library).unwrap_or_default();
         let uses = bytes.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice::<Use>(line).ok());
         let lesson = |used: Use| {
             let mut stems: Vec<_> = text::words(&used.query).map(|word| text::stem(&word).into_owned()).collect();
@@ -183,10 +204,9 @@ impl Memory {
             stems.dedup();
             Some(Lesson { id: ItemId::new(&used.id).ok()?, key: card::key(&used.query), stems, used })
         };
-        self.lessons = uses.filter(|used| used.v == FORMAT_VERSION).filter_map(lesson).collect();
-        self.holders.clear();
-        for (index, lesson) in self.lessons.iter().enumerate() {
-            lesson.stems.iter().for_each(|stem| self.holders.entry(stem.clone()).or_default().push(index));
+        for lesson in uses.filter(|used| used.v == FORMAT_VERSION).filter_map(lesson) {
+            lesson.stems.iter().for_each(|stem| self.holders.entry(stem.clone()).or_default().push(self.lessons.len()));
+            self.lessons.push(lesson);
         }
         self.pulls = None;
     }

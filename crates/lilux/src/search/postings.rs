@@ -79,7 +79,21 @@ impl Postings {
         }
     }
 
+    /// Forgets the words that no item has any longer, once they are a quarter of all.
+    fn prune(&mut self) {
+        if self.lists.iter().filter(|list| list.is_empty()).count() <= self.lists.len() / 4 {
+            return;
+        }
+        let mut kept = 0..;
+        let moved: Vec<_> = self.lists.iter().map(|list| if list.is_empty() { None } else { kept.next() }).collect();
+        self.lists.retain(|list| !list.is_empty());
+        for lists in [&mut self.words, &mut self.stems] {
+            lists.retain(|_, list| moved[*list as usize].map(|new| *list = new).is_some());
+        }
+    }
+
     pub(super) fn settle(&mut self) {
+        self.prune();
         let mean: [f32; FIELD_COUNT] = std::array::from_fn(|field| {
             let used = || self.lengths.iter().map(|lengths| u64::from(lengths[field])).filter(|&length| length > 0);
             (used().sum::<u64>() as f32 / used().count().max(1) as f32).max(1.0)
@@ -122,4 +136,26 @@ pub(super) fn saturate(frequency: f32) -> f32 {
 /// The weight of a term that `holders` of `all` documents have.
 pub(super) fn rarity(holders: usize, all: usize) -> f32 {
     (1.0 + (all.saturating_sub(holders) as f32 + 0.5) / (holders as f32 + 0.5)).ln()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_words_of_earlier_edits_are_forgotten_and_the_rest_are_still_found() {
+        let mut postings = Postings::default();
+        let mut edit = |slot, text: &str| {
+            postings.remove(&(0..postings.lengths.len() as u32).filter(|own| *own == slot).collect());
+            let counts = text.split(' ').map(|_| [1; FIELD_COUNT]).collect();
+            postings.insert(slot, &Words { distinct: text.into(), counts, lengths: [2; FIELD_COUNT] });
+            postings.settle();
+        };
+        edit(0, "draft zeppelins");
+        edit(1, "harbour cranes");
+        (0..100).for_each(|n| edit(0, &format!("draft{n} zeppelins")));
+        let slots = |word| Vec::from_iter(postings.of_word(word).iter().map(|posting| posting.slot));
+        assert_eq!(["cranes", "zeppelins", "draft99", "draft"].map(slots), [vec![1], vec![0], vec![0], vec![]]);
+        assert!(postings.words.len() <= 5 && postings.stems.len() <= 5 && postings.lists.len() <= 5);
+    }
 }

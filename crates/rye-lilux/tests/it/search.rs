@@ -151,6 +151,11 @@ fn a_search_that_leads_to_a_success_teaches_until_it_is_forgotten() {
     client.run("quick");
     world.write("home/.ai/config.yaml", "");
     assert_eq!(data(client.run("core/rag"))["learned_uses"], 1);
+    assert_eq!(client.find(query)[0], "careful");
+    client.run("careful");
+    assert_eq!(data(client.run("core/rag"))["learned_uses"], 2);
     client.execute("core/rag", json!({"action": "forget"}));
     assert_eq!(client.find(query)[0], "quick");
+    client.run("quick");
+    assert_eq!(data(client.run("core/rag"))["learned_uses"], 1);
 }

@@ -17,6 +17,7 @@ mod formats;
 mod http;
 mod lab;
 mod limits;
+mod pipes;
 mod protocol;
 mod records;
 mod runtimes;

@@ -5,18 +5,14 @@ use std::{path::Path, sync::Arc, time::Duration};
 use lilux_sandbox::{Job, Outcome, Running, Streams};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::{
-    io::{AsyncReadExt, AsyncWrite},
-    process::ChildStdout,
-    task::JoinSet,
-};
+use tokio::{io::AsyncReadExt, task::JoinSet};
 
 use super::{
     denial,
     launch::{Launch, Role},
     relay::Relay,
 };
-use crate::{Call, Code, Error, Library, Permissions, Result, Run};
+use crate::{Call, Code, Error, Library, Permissions, Result, Run, mcp::client::Pipes};
 
 /// How much of its standard error is kept.
 const LOG_BYTES: usize = 16 << 10;
@@ -34,8 +30,6 @@ pub(in crate::primitives) struct Service {
     pub(in crate::primitives) packages: Value,
     _tasks: JoinSet<()>,
 }
-
-pub(in crate::primitives) type Pipes = (ChildStdout, Box<dyn AsyncWrite + Send + Unpin>);
 
 impl Service {
     /// Without a `home` it is on trial, and keeps nothing.

@@ -1,12 +1,8 @@
-//! The MCP client.
+//! A server that is spoken to over Streamable HTTP.
 
-use std::{
-    error::Error as StdError,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering},
-    },
-    time::Duration,
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, AtomicUsize, Ordering},
 };
 
 use http::HeaderMap;
@@ -21,43 +17,16 @@ use rmcp::{
         RxJsonRpcMessage, TxJsonRpcMessage,
     },
     transport::{
-        DynamicTransportError, IntoTransport, StreamableHttpClientTransport, Transport,
+        DynamicTransportError, StreamableHttpClientTransport, Transport,
         auth::{AuthClient, AuthError},
         streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError},
     },
 };
 use serde_json::{Value, json};
-use tokio::io::{AsyncRead, AsyncWrite};
 use url::Url;
 
-use super::oauth::Tokens;
-use crate::{Object, primitives::http_client};
-
-const MAX_TOOLS: usize = 5000;
-const MAX_PAGES: usize = 1000;
-const MAX_LIST_BYTES: usize = 16 << 20;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Era {
-    /// Up to revision 2025-11-25.
-    Handshake,
-    /// From 2026-07-28.
-    Discovery,
-}
-
-pub(crate) enum Failure {
-    /// The server answered with an error, in these words.
-    Refused(String),
-    /// It wants credentials, as this challenge says.
-    SignIn(String),
-    /// The connection ended, perhaps after the request arrived.
-    Gone,
-    /// The connection had ended before the request was sent.
-    Unsent,
-    Timeout(Duration),
-    TooLarge,
-    Other(String),
-}
+use super::{CLIENT_NAME, Era, Failure};
+use crate::{Object, mcp::oauth::Tokens, primitives::http_client};
 
 impl From<ServiceError> for Failure {
     fn from(error: ServiceError) -> Self {
@@ -86,7 +55,6 @@ impl From<DynamicTransportError> for Failure {
                 if words.contains("HTTP 401") { Self::SignIn(String::new()) } else { Self::Refused(words) }
             }
             Ok(other) => Self::Other(other.to_string()),
-            // A pipe that cannot be written has no reader.
             Err(_) => Self::Unsent,
         }
     }
@@ -104,7 +72,6 @@ impl From<ClientInitializeError> for Failure {
     }
 }
 
-/// It declares no capability: another server gets no roots, no model and no way to the person.
 struct Handler {
     list_changed: Arc<AtomicBool>,
 }
@@ -112,7 +79,7 @@ struct Handler {
 impl ClientHandler for Handler {
     fn get_info(&self) -> ClientConfig {
         let mut info = ClientConfig::default();
-        info.client_info = Implementation::new("lilux", env!("CARGO_PKG_VERSION"));
+        info.client_info = Implementation::new(CLIENT_NAME, env!("CARGO_PKG_VERSION"));
         info.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
         info
     }
@@ -171,112 +138,60 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Watched<T> {
     }
 }
 
-pub(crate) struct Session(RunningService<RoleClient, Handler>, Arc<Traffic>);
+pub(super) struct Remote(RunningService<RoleClient, Handler>, Arc<Traffic>);
 
-async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-    tokio::time::timeout(limit, work).await.unwrap_or(Err(Failure::Timeout(limit)))
-}
-
-impl Session {
-    async fn start<E: StdError + Send + Sync + 'static, A>(
-        transport: impl IntoTransport<RoleClient, E, A>,
-        era: Era,
-        traffic: Arc<Traffic>,
-    ) -> Result<Self, Failure> {
-        let lifecycle = match era {
-            Era::Handshake => ClientLifecycleMode::Initialize,
-            Era::Discovery => ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] },
-        };
-        Ok(Self(Handler { list_changed: Arc::default() }.serve_with_lifecycle(transport, lifecycle).await?, traffic))
-    }
-
-    async fn watch(inner: impl Transport<RoleClient> + 'static, era: Era) -> Result<Self, Failure> {
-        let traffic = Arc::<Traffic>::default();
-        Self::start(Watched { inner, traffic: traffic.clone() }, era, traffic).await
-    }
-
-    pub(crate) async fn over_pipes(
-        pipes: (impl AsyncRead + Send + Unpin + 'static, impl AsyncWrite + Send + Unpin + 'static),
-        era: Era,
-        limit: Duration,
-    ) -> Result<Self, Failure> {
-        within(limit, Self::start(pipes, era, Arc::default())).await
-    }
-
-    /// Redirects are not followed, so the headers reach only `url`. An expired session is renewed.
-    pub(crate) async fn over_http(
-        url: &Url,
-        headers: HeaderMap,
-        tokens: Option<Tokens>,
-        era: Era,
-        limit: Duration,
-    ) -> Result<Self, Failure> {
+impl Remote {
+    pub(super) async fn open(url: &Url, headers: HeaderMap, tokens: Option<Tokens>, era: Era) -> Result<Self, Failure> {
         let client = http_client().map_err(|error| Failure::Other(error.to_string()))?.clone();
         let headers = headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
         let config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
         let config = config.reinit_on_expired_session(true);
-        within(limit, async {
-            match tokens.filter(Tokens::exist) {
-                Some(tokens) => {
-                    let client = AuthClient::new(client, tokens.manager().await.map_err(Failure::Other)?);
-                    Self::watch(StreamableHttpClientTransport::with_client(client, config), era).await
-                }
-                None => Self::watch(StreamableHttpClientTransport::with_client(client, config), era).await,
+        match tokens.filter(Tokens::exist) {
+            Some(tokens) => {
+                let client = AuthClient::new(client, tokens.manager().await.map_err(Failure::Other)?);
+                Self::start(StreamableHttpClientTransport::with_client(client, config), era).await
             }
-        })
-        .await
+            None => Self::start(StreamableHttpClientTransport::with_client(client, config), era).await,
+        }
     }
 
-    /// What the server says of itself.
-    pub(crate) fn description(&self) -> Value {
+    async fn start(inner: impl Transport<RoleClient> + 'static, era: Era) -> Result<Self, Failure> {
+        let lifecycle = match era {
+            Era::Handshake => ClientLifecycleMode::Initialize,
+            Era::Discovery => ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] },
+        };
+        let (handler, traffic) = (Handler { list_changed: Arc::default() }, Arc::<Traffic>::default());
+        Ok(Self(handler.serve_with_lifecycle(Watched { inner, traffic: traffic.clone() }, lifecycle).await?, traffic))
+    }
+
+    pub(super) fn description(&self) -> Value {
         self.0.peer_info().map(|info| json!(info.server_info)).unwrap_or_default()
     }
 
-    /// Whether the server has announced a change since this was last asked.
-    pub(crate) fn take_list_changed(&self) -> bool {
+    pub(super) fn take_list_changed(&self) -> bool {
         self.0.service().list_changed.swap(false, Ordering::Relaxed)
     }
 
-    /// Every page, as JSON, so that one odd definition does not hide the others.
-    pub(crate) async fn tools(&self, limit: Duration) -> Result<Vec<Value>, Failure> {
-        within(limit, async {
-            let (mut tools, mut cursor, mut bytes) = (Vec::new(), None, 0);
-            for _ in 0..MAX_PAGES {
-                let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
-                let mut page = json!(self.0.send_request(ClientRequest::ListToolsRequest(request)).await?);
-                bytes += page.to_string().len();
-                let Some(listed) = page.get_mut("tools").and_then(Value::as_array_mut) else {
-                    return Err(Failure::Other("its list of tools is malformed".into()));
-                };
-                tools.append(listed);
-                cursor = page["nextCursor"].as_str().filter(|next| !next.is_empty()).map(String::from);
-                if tools.len() > MAX_TOOLS || bytes > MAX_LIST_BYTES {
-                    return Err(Failure::TooLarge);
-                } else if cursor.is_none() {
-                    return Ok(tools);
-                }
-            }
-            Err(Failure::Other(format!("its list of tools goes on past {MAX_PAGES} pages")))
-        })
-        .await
+    pub(super) async fn list(&self, cursor: Option<String>) -> Result<Value, Failure> {
+        let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
+        Ok(json!(self.0.send_request(ClientRequest::ListToolsRequest(request)).await?))
     }
 
-    /// If the wait is given up, the server is told to stop.
-    pub(crate) async fn call(&self, name: &str, arguments: &Object, limit: Duration) -> Result<Value, Failure> {
+    pub(super) async fn call(&self, name: &str, arguments: &Object) -> Result<Value, Failure> {
         let request = CallToolRequestParams::new(name.to_owned()).with_arguments(arguments.clone());
-        match within(limit, async { Ok(self.0.call_tool_once(request).await?) }).await {
+        match self.0.call_tool_once(request).await.map_err(Failure::from) {
             Ok(CallToolResponse::Complete(result)) => Ok(json!(result)),
-            Ok(_) => Err(Failure::Refused("it needs input or a task, which a wrapped server cannot have".into())),
+            Ok(_) => Err(Failure::incomplete()),
             Err(Failure::Gone) if self.1.was_turned_away.load(Ordering::Relaxed) => Err(Failure::Unsent),
             Err(failure) => Err(failure),
         }
     }
 
-    pub(crate) fn is_closed(&self) -> bool {
+    pub(super) fn is_closed(&self) -> bool {
         self.0.is_transport_closed()
     }
 
-    pub(crate) async fn close(self) {
-        let _ = tokio::time::timeout(Duration::from_secs(2), self.0.cancel()).await;
+    pub(super) async fn close(self) {
+        let _ = self.0.cancel().await;
     }
 }

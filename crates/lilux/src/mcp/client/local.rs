@@ -1,0 +1,218 @@
+//! A server that is spoken to over pipes, in lines of JSON-RPC.
+//!
+//! A call's own thread writes its request, and messages stay plain JSON. Such a server can answer in
+//! under a millisecond, beside which `rmcp`'s service loop and typed messages are a large cost.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use rmcp::model::{ErrorCode, ProtocolVersion};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
+    process::ChildStdout,
+    sync::oneshot,
+    task::JoinSet,
+};
+
+use super::{CLIENT_NAME, Era, Failure};
+use crate::{Object, kernel::RUNTIME};
+
+const MAX_LINE: usize = 16 << 20;
+/// The id of the first request, which the protocol forbids us to cancel.
+const OPENING: u64 = 0;
+/// How long reading may pause to answer a server that is not reading itself.
+const ANSWER_PATIENCE: Duration = Duration::from_secs(1);
+
+type Input = Box<dyn AsyncWrite + Send + Unpin>;
+pub(crate) type Pipes = (ChildStdout, Input);
+type Reply = Result<Value, Failure>;
+
+struct Shared {
+    /// With what is not yet written, so that an abandoned call leaves no half line. `None` once closed.
+    input: tokio::sync::Mutex<Option<(Input, VecDeque<u8>)>>,
+    /// `None` once the server has hung up.
+    waiting: Mutex<Option<HashMap<u64, oneshot::Sender<Reply>>>>,
+    list_changed: AtomicBool,
+}
+
+pub(super) struct Local {
+    pub(super) description: Value,
+    shared: Arc<Shared>,
+    next_id: AtomicU64,
+    /// From 2026-07-28 each request says who we are.
+    meta: Option<Value>,
+    _reader: JoinSet<()>,
+}
+
+/// Tells the server to stop if it is dropped before the reply.
+struct Asked<'a>(u64, &'a Arc<Shared>);
+
+impl Drop for Asked<'_> {
+    fn drop(&mut self) {
+        let Self(id, shared) = *self;
+        if shared.stop_waiting(id).is_some() && id != OPENING {
+            let notice = json!({"method": "notifications/cancelled", "params": {"requestId": id}});
+            let shared = shared.clone();
+            RUNTIME.spawn(async move { shared.send(notice).await });
+        }
+    }
+}
+
+impl Local {
+    pub(super) async fn open((output, input): Pipes, era: Era) -> Result<Self, Failure> {
+        let (input, waiting) = (Some((input, VecDeque::new())).into(), Some(HashMap::new()).into());
+        let shared = Arc::new(Shared { input, waiting, list_changed: false.into() });
+        let mut _reader = JoinSet::new();
+        _reader.spawn(shared.clone().read(output));
+        let mut own = Self { description: Value::Null, shared, next_id: OPENING.into(), meta: None, _reader };
+        let client = json!({"name": CLIENT_NAME, "version": env!("CARGO_PKG_VERSION")});
+        if era == Era::Handshake {
+            let version = ProtocolVersion::LATEST_WITH_INITIALIZE;
+            let offer = json!({"protocolVersion": version, "capabilities": {}, "clientInfo": client});
+            let answer = own.request("initialize", offer).await?;
+            if !answer["protocolVersion"].is_string() {
+                return Err(Failure::Other("its answer to `initialize` names no protocol version".into()));
+            }
+            own.description = answer["serverInfo"].clone();
+            own.shared.send(json!({"method": "notifications/initialized"})).await?;
+        } else {
+            let version = json!(ProtocolVersion::LATEST);
+            own.meta = Some(json!({
+                "io.modelcontextprotocol/protocolVersion": version,
+                "io.modelcontextprotocol/clientInfo": client,
+                "io.modelcontextprotocol/clientCapabilities": {},
+            }));
+            let answer = own.request("server/discover", json!({})).await?;
+            if !answer["supportedVersions"].as_array().is_some_and(|all| all.contains(&version)) {
+                return Err(Failure::Other(format!("it does not speak protocol version {version}")));
+            }
+            own.description = answer["_meta"]["io.modelcontextprotocol/serverInfo"].clone();
+        }
+        Ok(own)
+    }
+
+    async fn request(&self, method: &str, mut params: Value) -> Reply {
+        let (id, (sender, reply)) = (self.next_id.fetch_add(1, Ordering::Relaxed), oneshot::channel());
+        self.shared.waiting.lock().as_mut().ok_or(Failure::Unsent)?.insert(id, sender);
+        let _asked = Asked(id, &self.shared);
+        self.meta.iter().for_each(|meta| params["_meta"] = meta.clone());
+        let message = [("id", id.into()), ("method", method.into()), ("params", params)];
+        self.shared.send(Value::from_iter(message)).await?;
+        reply.await.unwrap_or(Err(Failure::Gone))
+    }
+
+    pub(super) async fn list(&self, cursor: Option<String>) -> Reply {
+        self.request("tools/list", cursor.map(|cursor| ("cursor", cursor)).into_iter().collect()).await
+    }
+
+    pub(super) async fn call(&self, name: &str, arguments: &Object) -> Reply {
+        let result = self.request("tools/call", json!({"name": name, "arguments": arguments})).await?;
+        if result.get("resultType").is_some_and(|kind| kind.is_string() && kind != "complete") {
+            return Err(Failure::incomplete());
+        }
+        let is_sound = result.is_object() && (result["content"].is_array() || result["content"].is_null());
+        if is_sound { Ok(result) } else { Err(Failure::Other("its result is malformed".into())) }
+    }
+
+    pub(super) fn take_list_changed(&self) -> bool {
+        self.shared.list_changed.swap(false, Ordering::Relaxed)
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.shared.waiting.lock().is_none()
+    }
+
+    pub(super) async fn close(self) {
+        *self.shared.input.lock().await = None;
+    }
+}
+
+impl Shared {
+    async fn send(&self, mut message: Value) -> Result<(), Failure> {
+        message["jsonrpc"] = "2.0".into();
+        let mut input = self.input.lock().await;
+        let (pipe, unsent) = input.as_mut().ok_or(Failure::Unsent)?;
+        unsent.extend(format!("{message}\n").as_bytes());
+        // A pipe that cannot be written has no reader.
+        pipe.write_all_buf(unsent).await.map_err(|_| Failure::Unsent)?;
+        *unsent = VecDeque::new();
+        pipe.flush().await.map_err(|_| Failure::Unsent)
+    }
+
+    fn stop_waiting(&self, id: u64) -> Option<oneshot::Sender<Reply>> {
+        self.waiting.lock().as_mut()?.remove(&id)
+    }
+
+    fn settle(&self, id: Option<u64>, reply: Reply) {
+        if let Some(caller) = id.and_then(|id| self.stop_waiting(id)) {
+            let _ = caller.send(reply);
+        }
+    }
+
+    async fn read(self: Arc<Self>, output: ChildStdout) {
+        let (mut output, mut is_skipping) = (BufReader::new(output), false);
+        loop {
+            let mut line = Vec::new();
+            let length = (&mut output).take(MAX_LINE as u64).read_until(b'\n', &mut line).await.unwrap_or(0);
+            let is_cut = !line.ends_with(b"\n");
+            match (std::mem::replace(&mut is_skipping, is_cut), is_cut) {
+                (_, true) if length < MAX_LINE => break,
+                (true, _) => {}
+                // Whose reply it is may stand at its end, so no open call can be told from the others.
+                (_, true) => {
+                    let open = self.waiting.lock().as_mut().map(std::mem::take).unwrap_or_default();
+                    open.into_values().for_each(|caller| drop(caller.send(Err(Failure::TooLarge))));
+                }
+                _ => self.receive(String::from_utf8_lossy(&line).trim_start_matches('\u{feff}')).await,
+            }
+        }
+        *self.waiting.lock() = None;
+    }
+
+    /// Servers also print banners and logs here, which are passed over.
+    async fn receive(&self, line: &str) {
+        #[derive(Deserialize)]
+        struct Envelope {
+            id: u64,
+            method: Option<IgnoredAny>,
+        }
+        let mut message = match serde_json::from_str::<Object>(line) {
+            Ok(message) => message,
+            // It may nest too deep, or hold half a surrogate pair. Its caller must not wait for ever.
+            Err(error) => {
+                let id = serde_json::from_str::<Envelope>(line).ok().filter(|own| own.method.is_none());
+                let cause = format!("something that cannot be read ({error})");
+                return self.settle(id.map(|own| own.id), Err(Failure::Refused(cause)));
+            }
+        };
+        let [id, method, result, error] =
+            ["id", "method", "result", "error"].map(|key| message.remove(key).filter(|own| !own.is_null()));
+        let ours = id.as_ref().and_then(|id| id.as_u64().or_else(|| id.as_str()?.parse().ok()));
+        match (method, id, error) {
+            (Some(method), None, _) => {
+                self.list_changed.fetch_or(method == "notifications/tools/list_changed", Ordering::Relaxed);
+            }
+            (Some(method), Some(id), _) => {
+                let unknown = json!({"code": ErrorCode::METHOD_NOT_FOUND, "message": "Method not found"});
+                let answer = if method == "ping" { ("result", json!({})) } else { ("error", unknown) };
+                let _ = tokio::time::timeout(ANSWER_PATIENCE, self.send(Value::from_iter([("id", id), answer]))).await;
+            }
+            // An error with no id can only be placed while nothing but the first request has been sent.
+            (None, id, Some(error)) if message.contains_key("jsonrpc") => {
+                let words = error["message"].as_str().map_or_else(|| error.to_string(), String::from);
+                self.settle(if id.is_none() { Some(OPENING) } else { ours }, Err(Failure::Refused(words)));
+            }
+            _ if message.contains_key("jsonrpc") => self.settle(ours, Ok(result.unwrap_or_default())),
+            _ => {}
+        }
+    }
+}

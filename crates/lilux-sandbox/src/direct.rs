@@ -10,6 +10,9 @@ use crate::{Abilities, Job, Outcome, Streams};
 /// Does nothing here.
 pub fn take_over_if_warden() {}
 
+/// There is nothing to prepare here.
+pub async fn stand_by() {}
+
 /// Nothing can be enforced here.
 pub fn abilities() -> Abilities {
     Abilities::default()

@@ -5,7 +5,10 @@ use std::{
     os::fd::{AsFd, OwnedFd},
     path::{Path, PathBuf},
     process::Stdio,
-    sync::OnceLock,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -21,16 +24,30 @@ use tokio::{
 
 use crate::{Abilities, Job, Network, Outcome, Streams, channel, system, warden};
 
-/// While calls follow each other this closely, the next warden is started ahead of need.
-const BURST: Duration = Duration::from_secs(2);
+/// How long the next warden waits for a job: as long as a model may take between two calls.
+const SPARE_LIFE: Duration = Duration::from_secs(60);
+/// Lets a client's first requests pass.
+const SELF_TEST_DELAY: Duration = Duration::from_millis(50);
 
-static SPARE: Mutex<Option<Warden>> = Mutex::new(None);
-static LAST_TAKEN: Mutex<Option<Instant>> = Mutex::new(None);
+static SPARE: Mutex<Option<(Warden, Instant)>> = Mutex::new(None);
+static STANDS_BY: AtomicBool = AtomicBool::new(false);
 
 /// What this system can enforce. The first call runs a self-test, which takes milliseconds.
 pub fn abilities() -> Abilities {
     static ABILITIES: OnceLock<Abilities> = OnceLock::new();
     *ABILITIES.get_or_init(system::self_test)
+}
+
+/// For a process that stays. Runs the self-test ahead of need, and lets a confined job start the
+/// warden of the next. It never returns.
+pub async fn stand_by() {
+    STANDS_BY.store(true, Ordering::Relaxed);
+    tokio::time::sleep(SELF_TEST_DELAY).await;
+    let _ = tokio::task::spawn_blocking(abilities).await;
+    loop {
+        tokio::time::sleep(SPARE_LIFE / 4).await;
+        SPARE.lock().take_if(|(_, since)| since.elapsed() > SPARE_LIFE);
+    }
 }
 
 /// A warden that waits for its job. Dropping it ends the warden and removes its folder.
@@ -46,8 +63,12 @@ impl Warden {
         if !confined {
             return Self::start(root, Abilities::default());
         }
-        let spare = SPARE.lock().take().filter(|spare| spare.folder.starts_with(root) && spare.folder.is_dir());
-        spare.map_or_else(|| Self::start(root, abilities()), Ok)
+        let mut spare = SPARE.lock().take().map(|(spare, _)| spare);
+        spare.take_if(|spare| spare.is_ready(root)).map_or_else(|| Self::start(root, abilities()), Ok)
+    }
+
+    fn is_ready(&mut self, root: &Path) -> bool {
+        self.folder.starts_with(root) && self.folder.is_dir() && matches!(self.child.try_wait(), Ok(None))
     }
 
     fn start(root: &Path, abilities: Abilities) -> io::Result<Self> {
@@ -81,12 +102,12 @@ impl Warden {
         self.control.write_all(&line).await?;
 
         let mut listeners = Vec::new();
-        if let Some(confinement) = &job.confinement {
+        if job.confinement.as_ref().is_some_and(|own| matches!(own.network, Network::Relayed { .. })) {
+            let files = self.control.async_io(Interest::READABLE, || channel::receive_files(&self.control)).await?;
+            listeners.extend(files.into_iter().map(std::net::TcpListener::from));
+        }
+        if job.confinement.is_some() && job.is_likely_again {
             self.prepare_spare();
-            if matches!(confinement.network, Network::Relayed { .. }) {
-                let files = self.control.async_io(Interest::READABLE, || channel::receive_files(&self.control)).await?;
-                listeners.extend(files.into_iter().map(std::net::TcpListener::from));
-            }
         }
         let (Some(stdout), Some(stderr)) = (self.child.stdout.take(), self.child.stderr.take()) else {
             return Err(io::Error::other("the warden has no output streams"));
@@ -98,18 +119,12 @@ impl Warden {
     }
 
     fn prepare_spare(&self) {
-        let in_burst = LAST_TAKEN.lock().replace(Instant::now()).is_some_and(|last| last.elapsed() < BURST);
-        let Some(root) = self.folder.parent().filter(|_| in_burst).map(Path::to_owned) else {
+        let Some(root) = self.folder.parent().filter(|_| STANDS_BY.load(Ordering::Relaxed)).map(Path::to_owned) else {
             return;
         };
-        tokio::spawn(async move {
-            let Ok(Ok(spare)) = tokio::task::spawn_blocking(move || Self::start(&root, abilities())).await else {
-                return;
-            };
-            let folder = spare.folder.clone();
-            *SPARE.lock() = Some(spare);
-            tokio::time::sleep(BURST).await;
-            SPARE.lock().take_if(|spare| spare.folder == folder);
+        tokio::task::spawn_blocking(move || {
+            let spare = Self::start(&root, abilities()).ok();
+            *SPARE.lock() = spare.map(|spare| (spare, Instant::now()));
         });
     }
 }

@@ -19,6 +19,8 @@ pub struct Job {
     pub limits: Limits,
     /// `None` runs it with the user's rights.
     pub confinement: Option<Confinement>,
+    /// Whether another job is likely to follow, so that its warden is worth starting now.
+    pub is_likely_again: bool,
 }
 
 /// Bounds that the warden enforces. Time and output are the caller's to watch.

@@ -20,7 +20,7 @@ mod handle;
 mod warden;
 #[cfg(unix)]
 pub use {
-    handle::{Running, Warden, abilities},
+    handle::{Running, Warden, abilities, stand_by},
     warden::take_over_if_warden,
 };
 
@@ -40,7 +40,7 @@ use seatbelt as system;
 #[cfg_attr(unix, allow(dead_code, unreachable_pub))]
 mod direct;
 #[cfg(not(unix))]
-pub use direct::{Running, Warden, abilities, take_over_if_warden};
+pub use direct::{Running, Warden, abilities, stand_by, take_over_if_warden};
 
 /// The standard streams of a running program, and the sockets on which it seeks the network.
 pub struct Streams {

@@ -9,8 +9,10 @@ use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use crate::{
-    Call, Client, Code, Context, Error, Library, Object, Places, Policy, Result, Secrets, execution::Recent,
-    library::Listings, mcp, primitives, search, tools,
+    Call, Client, Code, Context, Error, Library, Object, Places, Policy, Result, Secrets,
+    execution::Recent,
+    library::{Listings, Parsed},
+    mcp, primitives, search, tools,
 };
 
 /// Drives sockets, pipes and timers. The work of calls happens on other threads.
@@ -95,6 +97,7 @@ impl Builder {
             name,
             secrets: Secrets::new(places.user.join(".env"), own_env),
             listings: Listings::new(&context.bundle),
+            parsed: Parsed::default(),
             search: search::State::default(),
             recent: Recent::default(),
             remote_projects: projects[..given].iter().flatten().cloned().collect(),
@@ -122,6 +125,7 @@ pub(crate) struct Parts {
     pub(crate) remote_projects: Vec<PathBuf>,
     pub(crate) secrets: Secrets,
     pub(crate) listings: Listings,
+    pub(crate) parsed: Parsed,
     pub(crate) search: search::State,
     pub(crate) recent: Recent,
 }
@@ -129,8 +133,16 @@ pub(crate) struct Parts {
 impl Kernel {
     /// Serves MCP on standard input and output until the client leaves.
     pub fn serve_stdio(self) -> Result<()> {
-        self.0.search.work_in_background();
+        self.work_in_background();
         RUNTIME.block_on(mcp::serve_stdio(self))
+    }
+
+    /// For a server, which lives long enough to use what is prepared for it.
+    pub(crate) fn work_in_background(&self) {
+        self.0.search.work_in_background();
+        if self.0.policy.is_some() {
+            RUNTIME.spawn(lilux_sandbox::stand_by());
+        }
     }
 
     /// Makes one call of one of the five tools, and returns what a client would get: one JSON

@@ -13,7 +13,7 @@ use wildmatch::WildMatch;
 use crate::{
     Code, Error, Library, Result,
     error::shorten,
-    places::{expand_home, real_path},
+    places::{expand_home, is_surely_real, real_path},
     secrets::SCOPED,
 };
 
@@ -199,7 +199,7 @@ impl Permissions {
                 links.any(|link| link.parent().is_some_and(|folder| real_path(folder).starts_with(&path)))
             };
             if library.guarded().iter().any(|guarded| path.starts_with(guarded))
-                || parts.places.named.iter().any(on_the_way)
+                || parts.places.named.iter().filter(|named| !is_surely_real(named)).any(on_the_way)
             {
                 return Err(refuse(format!("Writing `{declared}` would reach the user space, state or cache.")));
             }

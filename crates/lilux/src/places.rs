@@ -89,6 +89,9 @@ pub(crate) fn expand_home(path: &Path, home: &Path) -> PathBuf {
 
 /// `path` made absolute, with links resolved as far as it exists.
 pub(crate) fn real_path(path: &Path) -> PathBuf {
+    if is_surely_real(path) {
+        return path.components().collect();
+    }
     path.canonicalize().unwrap_or_else(|_| {
         let mut real = PathBuf::new();
         for part in std::path::absolute(path).as_deref().unwrap_or(path).components() {
@@ -100,4 +103,40 @@ pub(crate) fn real_path(path: &Path) -> PathBuf {
         }
         real
     })
+}
+
+/// Whether `path` is absolute, with no link and no `..` in it. Linux can say so in one system call,
+/// where resolving takes one for each part.
+pub(crate) fn is_surely_real(path: &Path) -> bool {
+    #[cfg(target_os = "linux")]
+    if path.is_absolute() && !path.components().any(|part| part == Component::ParentDir) {
+        use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+        let opened = openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+        return matches!(opened, Ok(_) | Err(rustix::io::Errno::NOENT));
+    }
+    let _ = path;
+    false
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn a_real_path_is_the_same_however_it_is_found(parts in r"(/(folder|link|dangling|missing|\.|\.\.|)){0,5}") {
+            let root = tempfile::tempdir().unwrap();
+            let root = root.path().canonicalize().unwrap();
+            std::fs::create_dir(root.join("folder")).unwrap();
+            for (link, target) in [("link", "folder"), ("folder/link", ".."), ("dangling", "missing")] {
+                std::os::unix::fs::symlink(target, root.join(link)).unwrap();
+            }
+            // A `..` rules the quick way out.
+            let [quick, slow] = ["", "/folder/.."].map(|detour| real_path(format!("{}{detour}{parts}", root.display()).as_ref()));
+            prop_assert_eq!(quick.as_os_str(), slow.as_os_str());
+        }
+    }
 }

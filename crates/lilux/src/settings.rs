@@ -1,5 +1,7 @@
 //! The user's `config.yaml`. A project has no settings.
 
+use std::{io::ErrorKind, sync::Arc};
+
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -43,19 +45,24 @@ impl Limits {
     }
 }
 
-struct Sections(Result<Object, String>);
+struct Sections(Arc<Result<Object, String>>);
 
 impl Library {
-    /// One section of the user's `config.yaml`, read afresh for each call. A file that cannot be
+    /// One section of the user's `config.yaml`, as it is at this call. A file that cannot be
     /// read is an error, so that a slip never turns a safeguard off.
     pub fn settings<T: DeserializeOwned + Default>(&self, section: &str) -> Result<T> {
         let path = self.places().user.join("config.yaml");
-        let sections = self.memo(|| Sections(read(&path)));
+        let sections = self.memo(|| {
+            Sections(self.parsed(&path, parse).unwrap_or_else(|error| match error.kind() {
+                ErrorKind::NotFound => Ok(Object::new()).into(),
+                _ => Err(error.to_string()).into(),
+            }))
+        });
         let wrong = |cause: &str| {
             let hint = r#"A person must mend the file; help {"topic":"settings"} lists what it may hold."#;
             Error::new(Code::Failed, format!("{}: {cause}", path.display()), hint)
         };
-        let sections = sections.0.as_ref().map_err(|cause| wrong(cause))?;
+        let sections = Result::as_ref(&sections.0).map_err(|cause| wrong(cause))?;
         let misspelt = |key: &&String| *key != section && strsim::osa_distance(&key.to_lowercase(), section) <= 2;
         if let Some(key) = sections.keys().find(misspelt) {
             return Err(wrong(&format!("unknown section `{key}`; did you mean `{section}`?")));
@@ -71,13 +78,9 @@ impl Library {
     }
 }
 
-fn read(path: &std::path::Path) -> Result<Object, String> {
-    let text = match std::fs::read_to_string(path) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Object::new()),
-        text => text.map_err(|error| error.to_string())?,
-    };
-    let sections: Option<Object> =
-        serde_saphyr::from_str(&text).map_err(|error| error.without_snippet().to_string())?;
+fn parse(bytes: &[u8]) -> Result<Object, String> {
+    let text = std::str::from_utf8(bytes).map_err(|error| error.to_string())?;
+    let sections: Option<Object> = serde_saphyr::from_str(text).map_err(|error| error.without_snippet().to_string())?;
     let sections = sections.unwrap_or_default();
     match sections.get("version").and_then(Value::as_u64) {
         Some(version) if version > FORMAT_VERSION => Err(format!("version {version} needs a newer program")),

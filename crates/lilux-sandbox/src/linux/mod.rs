@@ -54,6 +54,7 @@ pub(crate) fn self_test() -> Abilities {
 pub(crate) fn prove(abilities: Abilities) -> io::Result<()> {
     isolated(abilities, || {
         if abilities.namespaces {
+            namespaces::private_mounts()?;
             namespaces::private_network(&[])?;
             namespaces::arrange(&[])?;
         }
@@ -70,6 +71,9 @@ pub(crate) fn confined_command(
     abilities: Abilities,
     control: &UnixStream,
 ) -> io::Result<Command> {
+    if abilities.namespaces {
+        namespaces::private_mounts()?;
+    }
     let mut layout = layout::Layout::of(confinement, abilities.namespaces);
     if let Network::Relayed { listen, hosts_file } = &confinement.network {
         if !abilities.namespaces {

@@ -38,7 +38,7 @@ pub(crate) fn isolated(abilities: Abilities, work: impl FnOnce() -> io::Result<(
     // SAFETY: the warden has one thread here, so the child may do anything.
     let child = match unsafe { libc::fork() } {
         ..0 => return Err(io::Error::last_os_error()),
-        0 => std::process::exit(i32::from(private_mounts().and_then(|()| work()).is_err())),
+        0 => std::process::exit(i32::from(work().is_err())),
         child => Pid::from_raw(child),
     };
     warden::release_streams()?;
@@ -53,7 +53,8 @@ fn unshare(flags: UnshareFlags) -> io::Result<()> {
     Ok(unsafe { rustix::thread::unshare_unsafe(flags) }?)
 }
 
-fn private_mounts() -> io::Result<()> {
+/// Copies the mounts as they are now, so a warden that waits must not do this before its job has come.
+pub(super) fn private_mounts() -> io::Result<()> {
     unshare(UnshareFlags::NEWNS)?;
     rustix::mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
     Ok(rustix::mount::mount("proc", "/proc", "proc", INERT, None)?)

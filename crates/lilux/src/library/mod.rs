@@ -4,6 +4,7 @@ mod disk;
 mod draft;
 mod journal;
 mod listing;
+mod parsed;
 mod resolve;
 mod snapshot;
 mod walk;
@@ -21,6 +22,7 @@ use serde_json::Value;
 pub use self::{disk::Overwrite, draft::Draft, walk::Listed};
 pub(crate) use self::{
     listing::{Listings, Stamp},
+    parsed::Parsed,
     resolve::protected_error,
     walk::{Survey, is_litter},
 };

@@ -84,7 +84,7 @@ impl HttpServer {
 
     /// Serves until the process is told to stop, and then lets the calls under way finish.
     pub fn serve(self, on_ready: impl FnOnce(&Self)) -> Result<()> {
-        self.kernel.0.search.work_in_background();
+        self.kernel.work_in_background();
         let _reactor = RUNTIME.enter();
         let mut stop = Signals::new().map_err(|error| Error::new(Code::Failed, error.to_string(), "Try again."))?;
         on_ready(&self);

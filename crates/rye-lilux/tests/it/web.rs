@@ -223,7 +223,7 @@ fn a_call_ends_when_its_caller_hangs_up_and_finishes_when_the_server_is_told_to_
     let message = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "execute", "arguments": {"item_id": "wait"}}});
     for (line, body) in [("POST /utcp/tools/wait", String::new()), ("POST /mcp", message.to_string())] {
         drop(start(line, &body));
-        eventually(|| processes(&world.path("home/.cache/lilux/run").display().to_string()) == 0);
+        eventually(|| world.files("home/.cache/lilux/run").is_empty());
     }
 
     let under_way = start("POST /mcp", &message.to_string());

@@ -30,6 +30,10 @@ pub(crate) fn trusted_folder(library: &Library) -> PathBuf {
     library.places().user.join("keys/trusted")
 }
 
+pub(crate) fn trusted_file(key: &PublicKey, library: &Library) -> PathBuf {
+    trusted_folder(library).join(format!("{}.pub", id(key)))
+}
+
 pub(crate) fn id(key: &PublicKey) -> String {
     Digest::of([key]).to_string()[..16].into()
 }
@@ -67,14 +71,11 @@ pub(crate) fn keys_in(folder: &Path, ending: &str, library: &Library) -> Vec<(Pa
 }
 
 pub(crate) fn is_trusted(key: &PublicKey, library: &Library) -> bool {
-    // Most items bear this machine's own key, and one small file shows that.
-    let own = std::fs::read_to_string(own_folder(library).join(format!("{}.public.pem", id(key))));
-    if own.is_ok_and(|pem| PublicKeyBytes::from_public_key_pem(&pem).is_ok_and(|own| own.as_ref() == key)) {
-        return true;
-    }
-    // Likewise for a key under its usual name, which this very call may have trusted.
-    let named = std::fs::read_to_string(trusted_folder(library).join(format!("{}.pub", id(key))));
-    if named.is_ok_and(|text| parse_public(&text).as_ref() == Some(key)) {
+    // Most keys are under their usual name: this machine's own, or one that this very call may have trusted.
+    let holds = |file: PathBuf| {
+        library.parsed(&file, |bytes| parse_public(&String::from_utf8_lossy(bytes))).is_ok_and(|own| *own == Some(*key))
+    };
+    if holds(own_folder(library).join(format!("{}.public.pem", id(key)))) || holds(trusted_file(key, library)) {
         return true;
     }
     let trusted = library.memo(|| {
@@ -87,7 +88,7 @@ pub(crate) fn is_trusted(key: &PublicKey, library: &Library) -> bool {
 
 /// For a key that a person has agreed to. Returns its file.
 pub(crate) fn trust(key: &PublicKey, call: &Call) -> Result<PathBuf> {
-    let path = trusted_folder(call.library()).join(format!("{}.pub", id(key)));
+    let path = trusted_file(key, call.library());
     call.library().write(&path, format!("ed25519 {}\n", spell(key)).as_bytes(), Overwrite::Yes)?;
     crate::trust::audit::append(serde_json::json!({"action": "trust", "id": spell(key), "outcome": "approved"}), call);
     Ok(path)

@@ -1,9 +1,8 @@
 //! One approval for all of an extension's items, at the level that the person picked.
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc, sync::LazyLock};
+use std::{path::PathBuf, sync::Arc};
 
 use lilux::{Call, Chain, Digest, Effects, Library, Needs, Object, Result, Space};
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{
@@ -30,28 +29,20 @@ pub(crate) fn paths(name: &str, space: Space, library: &Library) -> Vec<PathBuf>
     candidates(name, space, library).map(|own| own.path(library)).collect()
 }
 
-/// Each call reads the file, and parses it only if it has changed: it may list thousands of items.
-fn stored(path: PathBuf) -> Option<Arc<Approval>> {
-    type Parsed = (Vec<u8>, Arc<Approval>);
-    static KNOWN: LazyLock<Mutex<HashMap<PathBuf, Parsed>>> = LazyLock::new(Mutex::default);
-    let bytes = std::fs::read(&path).ok()?;
-    if let Some((_, grant)) = KNOWN.lock().get(&path).filter(|(known, _)| *known == bytes) {
-        return Some(grant.clone());
-    }
-    let grant = Arc::new(approvals::parse::<Approval>(&bytes)?);
-    KNOWN.lock().insert(path, (bytes, grant.clone()));
-    Some(grant)
+fn stored(wanted: &Approval, library: &Library) -> Option<Arc<Approval>> {
+    let parsed = library.parsed(&wanted.path(library), |bytes| approvals::parse::<Approval>(bytes).map(Arc::new));
+    Option::clone(&*parsed.ok()?)
 }
 
 pub(crate) fn current(name: &str, space: Space, library: &Library) -> Option<Arc<Approval>> {
-    paths(name, space, library).into_iter().find_map(stored)
+    candidates(name, space, library).find_map(|own| stored(&own, library))
 }
 
 pub(crate) fn covering(chain: &Chain, needs: &Needs, library: &Library) -> Option<Arc<Approval>> {
     let item = &chain.head().item;
     // The likelier first.
     let mut grants =
-        candidates(item.id().folder()?, item.space(), library).rev().filter_map(|own| stored(own.path(library)));
+        candidates(item.id().folder()?, item.space(), library).rev().filter_map(|own| stored(&own, library));
     grants.find(|grant| grant.items.contains(&fingerprint(chain, needs, library)))
 }
 

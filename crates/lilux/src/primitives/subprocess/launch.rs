@@ -108,8 +108,9 @@ impl Launch {
             confinement = Some(own);
         }
         let input = config.input.as_ref().and_then(|input| scope.value(input)).as_ref().map(plain).unwrap_or_default();
+        let limits = tree(library.limits()?, is_server);
         Ok(Self {
-            job: Job { program, args, env, cwd, limits: tree(library.limits()?, is_server), confinement },
+            job: Job { program, args, env, cwd, limits, confinement, is_likely_again: !is_server },
             input: input.into_bytes(),
             timeout: config.timeout,
             packages: installed.map(|installed| installed.packages),

@@ -263,7 +263,15 @@ fn step(
     confinement.read.extend(source.map(Path::to_owned));
     let args = options.iter().map(|&option| option.into()).chain(operands.iter().cloned()).collect();
     let (limits, confinement) = (library.limits()?, is_confined.then_some(confinement));
-    let job = Job { program, args, env, cwd: scratch, limits: launch::tree(limits, false), confinement };
+    let job = Job {
+        program,
+        args,
+        env,
+        cwd: scratch,
+        limits: launch::tree(limits, false),
+        confinement,
+        is_likely_again: false,
+    };
     let watch = Watch { name, timeout: PATIENCE, limits, relay: &relay, call };
     let hint = "Check the packages' names and versions, and the network. Private registries cannot be signed in to.";
     watch.run(warden, &job, Vec::new())?.into_data(&watch, |_| Some(hint.into())).map(drop)

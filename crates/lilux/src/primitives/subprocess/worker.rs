@@ -45,8 +45,8 @@ impl Call {
         let (warden, scratch) = launch::warden(is_confined, library)?;
         let limits = lilux_sandbox::Limits { memory: memory_mb << 20, processes: 1, file_size: 0, is_lasting: false };
         let confinement = is_confined.then(|| confinement::bare(&program, &scratch, library));
-        let job =
-            Job { program, args: vec![FLAG.into(), name.into()], env: Vec::new(), cwd: scratch, limits, confinement };
+        let args = vec![FLAG.into(), name.into()];
+        let job = Job { program, args, env: Vec::new(), cwd: scratch, limits, confinement, is_likely_again: false };
         let (running, Streams { stdin, stdout, .. }) = self.wait(async { warden.run(&job).await.map_err(lost) })?;
         Ok(Worker { running, input: stdin, output: BufReader::new(stdout) })
     }

@@ -9,13 +9,11 @@ use lilux::{Code, Digest, Error, Item, Library, Overwrite, Result, Space};
 use serde::{Deserialize, Serialize};
 
 use super::{Bundle, Files, Manifest, bundle::MAX_BYTES, manifest::is_name, survey::label};
-use crate::signature;
-
-const FORMAT_VERSION: u32 = 1;
+use crate::{formats::lockfile, signature};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Lockfile {
-    lockfile_version: u32,
+    lockfile_version: u64,
     pub(super) version: String,
     /// Of the bundle.
     pub(super) digest: String,
@@ -27,7 +25,7 @@ pub(super) struct Lockfile {
 
 impl Lockfile {
     pub(super) fn new(bundle: &Bundle, digest: String, items: BTreeMap<String, String>, files: Vec<String>) -> Self {
-        Self { lockfile_version: FORMAT_VERSION, version: bundle.manifest().version.clone(), digest, items, files }
+        Self { lockfile_version: lockfile::VERSION, version: bundle.manifest().version.clone(), digest, items, files }
     }
 }
 
@@ -65,22 +63,7 @@ impl Site {
     }
 
     pub(super) fn lock(&self, library: &Library) -> Result<Option<Lockfile>> {
-        let path = self.root.join(self.lock_path());
-        if !path.exists() {
-            return Ok(None);
-        }
-        let bytes = library.read(&path, 16 << 20)?;
-        let unreadable = |cause: &dyn std::fmt::Display| {
-            let hint = "Restore the file, or upgrade this program.";
-            Error::new(Code::InvalidItem, format!("{} cannot be read: {cause}", path.display()), hint)
-        };
-        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        let lock: Lockfile = serde_json::from_slice(text).map_err(|error| unreadable(&error))?;
-        if lock.lockfile_version > FORMAT_VERSION {
-            Err(unreadable(&"it is of a newer format"))
-        } else {
-            Ok(Some(lock))
-        }
+        lockfile::read(&self.root.join(self.lock_path()), || "Restore the file.".into(), library)
     }
 
     /// All that is in its folders now.

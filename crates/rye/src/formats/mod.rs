@@ -1,6 +1,7 @@
 //! Readers for the syntaxes in which items carry their metadata. None of them runs anything.
 
 pub(crate) mod file_types;
+pub(crate) mod lockfile;
 pub(crate) mod markdown;
 pub(crate) mod markup;
 pub(crate) mod script;

@@ -21,7 +21,7 @@ pub(super) fn as_source(tool: &str, arguments: &Object, call: &Call) -> Result<V
 
 /// An item's details or, with a version, that release.
 pub(super) fn get(name: &Name, version: Option<&str>, registry: &Registry<'_>) -> Result<Value> {
-    registry.get(&Vec::from_iter(name.route(version).iter().map(String::as_str))).map_err(|error| match error.code() {
+    registry.get(&name.route(version)).map_err(|error| match error.code() {
         Code::NotFound => {
             let search = spell(json!({"action": "search", "query": name.id}), registry.call);
             let login = if registry.has_token() { "" } else { ", or log in to see more" };
@@ -117,7 +117,7 @@ pub(super) fn show(parameters: &Object, registry: &Registry<'_>) -> Result<Value
         "id": name.to_string(),
         "type": name.kind,
         "source": "registry",
-        "path": format!("{}/{}", registry.url, name.route(None).join("/")),
+        "path": registry.page(&name),
         "signature": if is_known { "valid" } else { "untrusted" },
         "key": release.key,
         "yanked": is_yanked,

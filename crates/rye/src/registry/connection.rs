@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{clip, spell};
+use super::{clip, release::Name, spell};
 
 const KEYRING_ENTRY: &str = "registry-token";
 const FORMAT_VERSION: u32 = 1;
@@ -83,6 +83,11 @@ impl<'a> Registry<'a> {
         self.call.library()
     }
 
+    /// The address of an item's page.
+    pub(super) fn page(&self, name: &Name) -> String {
+        format!("{}/{}", self.url, name.route(None).join("/"))
+    }
+
     pub(super) fn has_token(&self) -> bool {
         self.token.is_some()
     }
@@ -101,7 +106,7 @@ impl<'a> Registry<'a> {
         library.write(&file, text.as_bytes(), Overwrite::Yes).map(|()| file.display().to_string())
     }
 
-    pub(super) fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {
+    pub(super) fn request(&self, method: Method, path: &[impl AsRef<str>]) -> Result<RequestBuilder> {
         let mut url = self.base.clone();
         url.path_segments_mut().into_iter().for_each(|mut segments| {
             segments.pop_if_empty().extend(["api", "v1"]).extend(path);
@@ -154,11 +159,11 @@ impl<'a> Registry<'a> {
         Error::new(code, format!("The registry says: {}", clip(&reply["error"], 1500)), hint)
     }
 
-    pub(super) fn get(&self, path: &[&str]) -> Result<Value> {
+    pub(super) fn get(&self, path: &[impl AsRef<str>]) -> Result<Value> {
         self.send(self.request(Method::GET, path)?)
     }
 
-    pub(super) fn write(&self, method: Method, path: &[&str], body: &Value) -> Result<Value> {
+    pub(super) fn write(&self, method: Method, path: &[impl AsRef<str>], body: &Value) -> Result<Value> {
         self.send(self.request(method, path)?.json(body))
     }
 

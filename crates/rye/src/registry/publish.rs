@@ -175,12 +175,12 @@ pub(super) fn publish(parameters: &Object, registry: &Registry<'_>) -> Result<Va
     }
     let mut body = json!(release);
     (body["archive"], body["visibility"]) = (BASE64_STANDARD.encode(archive).into(), visibility.into());
-    change(Method::PUT, &name, Some(&release.version), &body, registry)?;
+    registry.write(Method::PUT, &name.route(Some(&release.version)), &body)?;
     audit::append(
         json!({"action": "publish", "id": name.to_string(), "type": name.kind, "digest": release.digest, "outcome": "success"}),
         call,
     );
-    let page = format!("{}/{}", registry.url, name.route(None).join("/"));
+    let page = registry.page(&name);
     Ok(
         json!({"id": name.to_string(), "type": name.kind, "version": release.version, "visibility": visibility, "digest": release.digest, "key": release.key, "page": page}),
     )
@@ -209,10 +209,6 @@ fn is_new_key(release: &Release, me: &Value, registry: &Registry<'_>) -> Result<
     Err(Error::new(Code::Denied, message, hint))
 }
 
-fn change(method: Method, name: &Name, version: Option<&str>, body: &Value, registry: &Registry<'_>) -> Result<Value> {
-    registry.write(method, &Vec::from_iter(name.route(version).iter().map(String::as_str)), body)
-}
-
 /// One of the account's items, named with or without the account.
 fn own_name(parameters: &Object, registry: &Registry<'_>) -> Result<Name> {
     let (owner, given) = (registry.account()?, required(parameters, "item_id")?);
@@ -235,7 +231,7 @@ pub(super) fn yank(parameters: &Object, registry: &Registry<'_>) -> Result<Value
         let action = format!("offer {:?} {version} again at {}", name.to_string(), registry.url);
         super::consent(&action, "", registry.call)?;
     }
-    change(Method::PATCH, &name, Some(&version), &json!({"yanked": is_yanked}), registry)?;
+    registry.write(Method::PATCH, &name.route(Some(&version)), &json!({"yanked": is_yanked}))?;
     Ok(json!({"id": name.to_string(), "type": name.kind, "version": version, "yanked": is_yanked}))
 }
 
@@ -247,6 +243,6 @@ pub(super) fn set_visibility(parameters: &Object, registry: &Registry<'_>) -> Re
             format!("make every version of {:?} at {} {}", name.to_string(), registry.url, audience(visibility));
         super::consent(&action, "", registry.call)?;
     }
-    change(Method::PATCH, &name, None, &json!({"visibility": visibility}), registry)?;
+    registry.write(Method::PATCH, &name.route(None), &json!({"visibility": visibility}))?;
     Ok(json!({"id": name.to_string(), "type": name.kind, "visibility": visibility}))
 }

@@ -47,8 +47,7 @@ pub(super) fn fetch(name: &Name, wanted: Option<&str>, space: Space, registry: &
 
 pub(super) fn revoked(name: &Name, version: &str, key: &str, library: &Library) -> Error {
     let message = format!("The key that signed `{name}` {version} has been revoked.");
-    let file =
-        keys::trusted_folder(library).join(format!("{}.pub", keys::id(&keys::parse_public(key).unwrap_or_default())));
+    let file = keys::trusted_file(&keys::parse_public(key).unwrap_or_default(), library);
     let more = file.exists().then(|| format!(" What it signed runs here until the person deletes {}.", file.display()));
     Error::new(Code::Untrusted, message, format!("Pull a version with another key.{}", more.unwrap_or_default()))
 }

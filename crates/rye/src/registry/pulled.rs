@@ -12,10 +12,10 @@ use super::{
 };
 use crate::{
     extension::{Files, Installed},
+    formats::lockfile,
     signature,
 };
 
-const FORMAT_VERSION: u32 = 1;
 const FOLDER: &str = "lockfiles/registry";
 
 /// A digest for each file, of its text without signature, BOM or CRLF.
@@ -23,7 +23,7 @@ pub(super) type Prints = BTreeMap<String, String>;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Lock {
-    lockfile_version: u32,
+    lockfile_version: u64,
     pub(super) registry: String,
     #[serde(flatten)]
     pub(super) name: Name,
@@ -41,7 +41,7 @@ pub(crate) fn lock_path(kind: &str, id: &str) -> String {
 impl Lock {
     pub(super) fn new(registry: &str, release: &Release, files: Prints) -> Self {
         let Release { name, version, digest, key, .. } = release.clone();
-        Self { lockfile_version: FORMAT_VERSION, registry: registry.into(), name, version, digest, key, files }
+        Self { lockfile_version: lockfile::VERSION, registry: registry.into(), name, version, digest, key, files }
     }
 
     pub(super) fn to_bytes(&self) -> Vec<u8> {
@@ -49,18 +49,13 @@ impl Lock {
     }
 
     pub(super) fn read(kind: &str, id: &str, space: Space, library: &Library) -> Result<Option<Self>> {
-        let path = library.root(space).map(|root| root.join(lock_path(kind, id)));
-        let Some(path) = path.filter(|path| path.exists()) else { return Ok(None) };
-        let wrong = |cause: &dyn std::fmt::Display| {
-            let hint = "Restore the file, or upgrade this program. Deleting it makes the item your own.";
-            Error::new(Code::InvalidItem, format!("{} cannot be read: {cause}", path.display()), hint)
-        };
-        let bytes = library.read(&path, 16 << 20)?;
-        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        match serde_json::from_slice::<Self>(text).map_err(|error| wrong(&error))? {
-            lock if lock.lockfile_version > FORMAT_VERSION => Err(wrong(&"it is of a newer format")),
-            lock if (&*lock.name.kind, &*lock.name.id) != (kind, id) => Err(wrong(&"it is another item's")),
-            lock => Ok(Some(lock)),
+        let Some(path) = library.root(space).map(|root| root.join(lock_path(kind, id))) else { return Ok(None) };
+        let remedy = || String::from("Restore the file. Deleting it makes the item your own.");
+        match lockfile::read::<Self>(&path, remedy, library)? {
+            Some(lock) if (&*lock.name.kind, &*lock.name.id) != (kind, id) => {
+                Err(Error::new(Code::InvalidItem, format!("{} is another item's.", path.display()), remedy()))
+            }
+            lock => Ok(lock),
         }
     }
 

@@ -155,7 +155,6 @@ fn describe(item: &Item, call: &Call) -> Result<Value> {
         "description": own.description,
         "keywords": own.keywords,
         "permissions": own.permissions,
-        "executor": own.executor,
         "url": own.config.get("url"),
     }))
 }
@@ -163,8 +162,8 @@ fn describe(item: &Item, call: &Call) -> Result<Value> {
 /// Checks a release as a client will, for a registry's server.
 ///
 /// `release` has `owner`, `type`, `id`, `version`, `digest`, `key` and `signature`. The result has
-/// `description`; `items`, each with `type`, `id`, `description`, `keywords`, `permissions`,
-/// `executor` and `url`; and `files`, with each one's text by its path, or null if it is not text.
+/// `description`; `items`, each with `type`, `id`, `description`, `keywords`, `permissions`
+/// and `url`; and `files`, with each one's text by its path, or null if it is not text.
 pub fn inspect(release: &Value, archive: &[u8], call: &Call) -> Result<Value> {
     let release = Release::deserialize(release)
         .map_err(|error| Error::new(Code::InvalidParameters, format!("The release is wrong: {error}."), "Mend it."))?;

@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::approvals::{Pin, pins};
-
-const FORMAT_VERSION: u64 = 1;
+use crate::formats::lockfile;
 
 #[derive(Serialize, Deserialize)]
 struct Lockfile {
@@ -27,27 +26,10 @@ fn sign_call(chain: &Chain, library: &Library) -> String {
     library.spell_call("sign", json!({"item_type": chain.head().item.kind(), "item_id": chain.head().item.id()}))
 }
 
-/// `Ok(None)` if there is none. One of a newer format is `Code::Failed`, and must be left alone.
 fn read(chain: &Chain, library: &Library) -> Result<Option<Vec<Pin>>> {
-    let Some(path) = path(chain, library).filter(|path| path.exists()) else { return Ok(None) };
-    let bytes = library.read(&path, 1 << 20)?;
-    let broken = |error: serde_json::Error| {
-        Error::new(
-            Code::InvalidItem,
-            format!("{} cannot be read: {error}", path.display()),
-            format!("Write it afresh with: {}", sign_call(chain, library)),
-        )
-    };
-    let value: serde_json::Value =
-        serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)).map_err(broken)?;
-    if value["lockfile_version"].as_u64().is_some_and(|version| version > FORMAT_VERSION) {
-        return Err(Error::new(
-            Code::Failed,
-            format!("{} is of a newer format.", path.display()),
-            "Upgrade this program.",
-        ));
-    }
-    Ok(Some(Lockfile::deserialize(value).map_err(broken)?.chain))
+    let Some(path) = path(chain, library) else { return Ok(None) };
+    let remedy = || format!("Write it afresh with: {}", sign_call(chain, library));
+    Ok(lockfile::read(&path, remedy, library)?.map(|own: Lockfile| own.chain))
 }
 
 /// Brings the lockfile up to date. An item that kept its signature gets a new lockfile only if
@@ -64,7 +46,7 @@ pub(super) fn pin(chain: &Chain, is_newly_signed: bool, library: &Library) -> Re
     if is_current {
         return Ok(());
     }
-    let text = format!("{:#}\n", json!(Lockfile { lockfile_version: FORMAT_VERSION, chain: pins }));
+    let text = format!("{:#}\n", json!(Lockfile { lockfile_version: lockfile::VERSION, chain: pins }));
     // Where `.ai/` is a link, the tool goes unpinned rather than unsigned.
     library
         .write(&path, text.as_bytes(), Overwrite::Yes)

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 /// A large API description has a million nodes. Aliases still cannot multiply it without bound.
 const MAX_NODES: usize = 8_000_000;
-/// The parser of JSON with comments recurses.
+/// As for plain JSON. The parser of JSON with comments would go deeper.
 const MAX_NESTING: usize = 128;
 
 pub(crate) fn yaml(text: &str) -> Result<Value, String> {

@@ -140,7 +140,7 @@ pub(super) fn server(entry: &Value, base: &Path, found: &mut Secrets, importer: 
     let transport = entry["type"].as_str().or(entry["transport"].as_str()).unwrap_or_default();
     if entry["disabled"] == true || entry["enabled"] == false {
         return refuse("The settings turn it off.", "Turn it on to take it in.");
-    } else if server.command.iter().take(2).any(is_ours) {
+    } else if server.command.iter().take(2).any(is_ours) || server.command.iter().any(|word| word == "lilux.server") {
         return refuse("It is this program.", "Leave it in the client's settings.");
     } else if transport == "sse"
         || (transport.is_empty() && server.url.as_ref().is_some_and(|url| url.ends_with("/sse")))

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
@@ -40,3 +41,22 @@ def registry(request, tmp_path):
         with postgres() as database, Registry(database.url) as server:
             server.sql = database.query
             yield server
+
+
+@pytest.fixture
+def keyring(world):
+    """A real Secret Service on a bus of its own."""
+    bus = ["dbus-daemon", "--session", "--nofork", "--print-address"]
+    with subprocess.Popen(bus, stdout=subprocess.PIPE, env=world.env, text=True) as daemon:
+        world.env["DBUS_SESSION_BUS_ADDRESS"] = daemon.stdout.readline().strip()
+        unlock = ["gnome-keyring-daemon", "--foreground", "--unlock", "--components=secrets"]
+        with subprocess.Popen(unlock, stdin=subprocess.PIPE, env=world.env) as service:
+            service.stdin.write(b"password")
+            service.stdin.close()
+            names = "dbus-send --print-reply --dest=org.freedesktop.DBus / org.freedesktop.DBus.ListNames"
+            ready = f"until {names} | grep -q secrets; do sleep 0.1; done"
+            subprocess.run(["sh", "-c", ready], env=world.env, timeout=30, check=True)
+            search = ["secret-tool", "search", "--all", "service", "rye"]
+            yield lambda: subprocess.run(search, env=world.env, capture_output=True, text=True, check=True).stdout
+            service.kill()
+        daemon.kill()

@@ -159,25 +159,6 @@ def test_a_scripts_declared_dependencies_are_installed_once_approved(world):
         assert server.execute("words/plural", {"word": "mouse"}) == "mice"
 
 
-@pytest.fixture
-def keyring(world):
-    """A real Secret Service on a bus of its own."""
-    bus = ["dbus-daemon", "--session", "--nofork", "--print-address"]
-    with subprocess.Popen(bus, stdout=subprocess.PIPE, env=world.env, text=True) as daemon:
-        world.env["DBUS_SESSION_BUS_ADDRESS"] = daemon.stdout.readline().strip()
-        unlock = ["gnome-keyring-daemon", "--foreground", "--unlock", "--components=secrets"]
-        with subprocess.Popen(unlock, stdin=subprocess.PIPE, env=world.env) as service:
-            service.stdin.write(b"password")
-            service.stdin.close()
-            names = "dbus-send --print-reply --dest=org.freedesktop.DBus / org.freedesktop.DBus.ListNames"
-            ready = f"until {names} | grep -q secrets; do sleep 0.1; done"
-            subprocess.run(["sh", "-c", ready], env=world.env, timeout=30, check=True)
-            search = ["secret-tool", "search", "--all", "service", "rye"]
-            yield lambda: subprocess.run(search, env=world.env, capture_output=True, text=True, check=True).stdout
-            service.kill()
-        daemon.kill()
-
-
 def test_a_server_behind_oauth_is_signed_in_to_and_its_tokens_are_refreshed_in_the_keyring(world, keyring):
     port = free_port()
     origin, whoami = f"http://127.0.0.1:{port}", {"item_id": "guarded/whoami"}

@@ -250,3 +250,21 @@ def test_a_secret_is_never_published_and_ci_has_a_flag(registry, machine):
     assert author.ask("set_visibility", item_id="leak", visibility="internal")["status"] == "success"
     del author.world.env["RYE_REGISTRY_URL"]
     assert "rye-registry serve" in author.call("search", query="x", source="registry")["hint"]
+
+
+def test_a_login_is_kept_in_a_real_keyring_until_logout(registry, machine, browser, world, keyring):
+    person, page = machine("a"), browser.new_page()
+    person.world.env["DBUS_SESSION_BUS_ADDRESS"] = world.env["DBUS_SESSION_BUS_ADDRESS"]
+    registry.command("account", "team", given="a long password")
+    page.goto(person.do("login")["verification_uri"])
+    page.get_by_label("Account").fill("team")
+    page.get_by_label("Password").fill("a long password")
+    for button in ("Sign in", "Approve"):
+        page.get_by_role("button", name=button).click()
+    expect(page.get_by_role("heading")).to_have_text("Device approved")
+    assert person.do("login")["token_kept_in"] == "the OS keyring"
+    assert "rye_" in keyring()
+    assert not list(person.world.home.rglob("registry-token.json"))
+    assert person.do("whoami")["account"] == "team"
+    person.do("logout")
+    assert (keyring(), person.do("whoami")["state"]) == ("", "logged_out")

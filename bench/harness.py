@@ -118,6 +118,17 @@ def megabytes(pid: int, field: str = "VmRSS") -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
 
 
+def memory(pid: int) -> tuple[float, float]:
+    """Resident memory, and the part of it that is the process's own data and not a mapped file."""
+    return megabytes(pid), megabytes(pid, "RssAnon")
+
+
+def trend(samples: Sequence[tuple[float, float]]) -> tuple[str, str]:
+    """Samples of `memory`, as the two cells of a row."""
+    whole, own = (", ".join(f"{value:.1f}" for value in column) for column in zip(*samples, strict=True))
+    return f"{whole} MB", f"own data: {own} MB"
+
+
 def read_lines(path: Path) -> list[Json]:
     """Read a file of JSON lines."""
     return [json.loads(line) for line in path.read_text().splitlines()]

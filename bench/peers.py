@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from bench.harness import NODE_22, PEERS, REPOSITORY, TARGET, Json, Server, World
 from bench.sources import direct_command, size
-from bench.speed import Row, seconds
+from bench.speed import SETTLING, Row, seconds
 
 RYEOS, FASTMCP = TARGET / "ci" / "ryeos" / "bin", TARGET / "ci" / "fastmcp" / "bin"
 # In the form that ryeos asks for, which this server reads too.
@@ -74,6 +74,7 @@ def starting(peer: str, ours: Callable[[], Server], theirs: Callable[[], Server]
         for _ in range(5):
             with start() as server:
                 server.request("tools/list", {})
+                time.sleep(SETTLING)
                 runs.append((server.first_reply * 1000, server.megabytes()))
         figures.append([median(own) for own in zip(*runs, strict=True)])
     yield Match("First reply", peer, figures[0][0], figures[1][0])
@@ -142,23 +143,32 @@ def fastmcp(folder: Path) -> Iterator[Match]:
 
 
 def code_mode(folder: Path) -> Iterator[Match]:
-    """The peer is timed inside its own process. We are timed from outside, with the protocol."""
+    """A script of the peer's is timed inside its own process. We are timed from outside, with the protocol."""
     command = [str(NODE_22), "--no-node-snapshot", "--input-type=module", "--eval", CODE_MODE]
+    world, script, pipe = World(folder), "return 1 + 1", subprocess.PIPE
     times: dict[str, list[tuple[float, float]]] = {}
     for _ in range(7):
-        pipe = subprocess.PIPE
-        with (
-            Server(World(folder)) as ours,
-            subprocess.Popen(command, cwd=PEERS, stdin=pipe, stdout=pipe, bufsize=0) as peer,
-        ):
+        started = time.perf_counter()
+        with Server(world) as ours:
+            ours.execute("core/code", {"code": script})
+            taken = time.perf_counter() - started
+        started = time.perf_counter()
+        with subprocess.Popen(command, cwd=PEERS, stdin=pipe, stdout=pipe, bufsize=0) as peer:
+            assert peer.stdin
+            assert peer.stdout
+            peer.stdin.write(f"{script}\n".encode())
+            expect("[2,", {"lines": [peer.stdout.readline().decode() for _ in range(2)]})
+            both = taken * 1000, (time.perf_counter() - started) * 1000
+            times.setdefault("From the start to a script's result", []).append(both)
+        with Server(world) as ours, subprocess.Popen(command, cwd=PEERS, stdin=pipe, stdout=pipe, bufsize=0) as peer:
             assert peer.stdin
             assert peer.stdout
             peer.stdout.readline()
             plan = [("A process's first script", 0)] + [("A script", 0)] * 40 + [("A script after a pause of 3 s", 3)]
             for measure, pause in plan:
                 time.sleep(pause)
-                taken = seconds(partial(ours.execute, "core/code", {"code": "return 1 + 1"}))
-                peer.stdin.write(b"return 1 + 1\n")
+                taken = seconds(partial(ours.execute, "core/code", {"code": script}))
+                peer.stdin.write(f"{script}\n".encode())
                 result, theirs = json.loads(peer.stdout.readline())
                 expect("2", {"result": result})
                 times.setdefault(measure, []).append((taken * 1000, theirs * 1000))

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bench import threads
-from bench.harness import REPOSITORY, Json, Server, World
+from bench.harness import REPOSITORY, Json, Server, World, memory, trend
 from bench.speed import PYTHON, Row
 
 SERVERS, SPARED, TURNS = 8, 2, 3
@@ -40,7 +40,7 @@ class Soak:
         self.threads: list[str] = []
         self.explained = 0
         self.wrong: Counter[str] = Counter()
-        self.memory: list[float] = []
+        self.memory: list[tuple[float, float]] = []
         self.stop = threading.Event()
 
     def one(self, server: Server, kind: str, at: int, n: int) -> Json:
@@ -189,7 +189,7 @@ def run(folder: Path, fault: str, calls: int) -> tuple[Soak, int, int]:
             for tenth in range(1, 11):
                 while soak.done < calls * tenth / 10 and not any(job.done() for job in jobs):
                     time.sleep(0.02)
-                soak.memory.append(max(server.megabytes() for server in soak.servers[:SPARED]))
+                soak.memory.append(max(memory(server.process.pid) for server in soak.servers[:SPARED]))
                 if tenth == 2:
                     trouble.enter_context(suffering(fault, soak.world))
                 elif tenth == 4:
@@ -217,6 +217,6 @@ def soak(folder: Path) -> Iterator[Row]:
         kept = f"{len(found.saved)} items, {len(found.approved)} approvals and {len(found.threads)} threads"
         errors = f"{found.explained:,} calls failed naming the fault, and {found.wrong.total()} otherwise"
         yield f"With {fault}, and {found.kills} kills", f"{lost} lost of {kept}; {left} processes left", errors
-        yield "Memory after each fifth", ", ".join(f"{own:.0f}" for own in found.memory[1::2]) + " MB", ""
+        yield "Memory after each fifth", *trend(found.memory[1::2])
         for message, count in found.wrong.items():
             yield "Failed otherwise", f"{count} ×", message

@@ -17,6 +17,9 @@ PYTHON = "/usr/bin/python3"
 SCRIPT = '"""Echo JSON."""\nimport json, sys\nprint(json.dumps(json.load(sys.stdin)))\n'
 FUNCTION = '"""Echo JSON."""\ndef execute(params, project_path):\n    return params\n'
 
+# Seconds in which a server finishes what it does after its start.
+SETTLING = 0.3
+
 Row = tuple[str, str, str]
 
 
@@ -44,8 +47,10 @@ def start(folder: Path) -> Iterator[Row]:
             bare.append(seconds(lambda: subprocess.run([PYTHON, "-c", "pass"], env=world.env, check=True)))
             with Server(world) as server:
                 replies.append(server.first_reply)
-                tools = server.request("tools/list", {})
-                memory = server.megabytes()
+        with Server(world) as server:
+            tools = server.request("tools/list", {})
+            time.sleep(SETTLING)
+            memory = server.megabytes()
         yield against(f"First reply, {count:,} items", median(replies), median(bare), "`python3 -c pass`")
         yield f"Memory before the first search, {count:,} items", f"{memory:.1f} MB", ""
     yield "Tool list", f"{len(json.dumps(tools, separators=(',', ':'))):,} bytes", ""
@@ -66,7 +71,6 @@ def execute(folder: Path) -> Iterator[Row]:
             if result.get("data") != {"n": 1}:
                 raise RuntimeError(result)
 
-        # After two idle seconds the server no longer has the next sandbox ready.
         for name, tool, pause, rounds in (
             ("Python script, calls in a row", "script", 0, 300),
             ("Python `execute` function, calls in a row", "function", 0, 300),
@@ -79,6 +83,14 @@ def execute(folder: Path) -> Iterator[Row]:
                 time.sleep(pause)
                 theirs.append(seconds(direct))
             yield against(name, median(ours), median(theirs), "a direct run")
+    ours, theirs = [], []
+    for _ in range(15):
+        with Server(world) as server:
+            time.sleep(SETTLING)
+            ours.append(seconds(partial(call, "script")))
+            time.sleep(SETTLING)
+            theirs.append(seconds(direct))
+    yield against("Python script, a server's first call", median(ours), median(theirs), "a direct run")
 
 
 def distinct_tools(tools: list[Json], count: int) -> Iterator[Json]:

@@ -10,7 +10,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
-from bench.harness import PROGRAM, Json, World, megabytes
+from bench.harness import PROGRAM, Json, World, memory, trend
 from bench.speed import Row
 
 TOKEN = "a-token-for-tests"
@@ -82,16 +82,16 @@ def load(folder: Path) -> Iterator[Row]:
         world.write(f"knowledge/note{number}.md", f"# note{number}\n")
     world.command("call", "sign", '{"item_id": "*"}')
     world.add("--", "npx", "-y", "@modelcontextprotocol/server-everything@2026.8.31")
-    each, wrong, memory = -(-CALLS // CLIENTS // ROUNDS), 0, []
+    each, wrong, samples = -(-CALLS // CLIENTS // ROUNDS), 0, []
     with serving(world) as (address, pid), ThreadPoolExecutor(CLIENTS) as pool:
         started = time.perf_counter()
         for _ in range(ROUNDS):
             wrong += sum(pool.map(client, [address] * CLIENTS, range(CLIENTS), [each] * CLIENTS))
-            memory.append(f"{megabytes(pid):.0f}")
+            samples.append(memory(pid))
         took, made = time.perf_counter() - started, each * CLIENTS * ROUNDS
     yield (
         f"{made:,} mixed calls from {CLIENTS} clients",
         f"{wrong} failed or crossed",
         f"{made / took:,.0f} calls a second",
     )
-    yield "Memory after each fifth of them", f"{', '.join(memory)} MB", ""
+    yield "Memory after each fifth of them", *trend(samples)

@@ -4,7 +4,7 @@ mod connection;
 mod pool;
 mod result;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 
@@ -25,6 +25,8 @@ struct Config {
     pinned: Option<String>,
     /// Tells apart the servers of one folder.
     server: String,
+    /// Its command, as an approval shows it.
+    line: String,
     is_remote: bool,
     timeout: Duration,
     /// For the handshake, and for the list of tools.
@@ -32,11 +34,18 @@ struct Config {
 }
 
 impl Config {
-    fn of(chain: &Chain) -> Result<Self, Problem> {
+    fn of(chain: &Chain) -> Result<Arc<Self>, Problem> {
+        Result::clone(&chain.memos.get(|| Self::read(chain).map(Arc::new)))
+    }
+
+    fn read(chain: &Chain) -> Result<Self, Problem> {
         if setting::<String>(chain, "transport")?.is_some_and(|own| ["sse", "websocket"].contains(&own.as_str())) {
             return Err(config_problem(chain, "transport", "must be stdio, or http for Streamable HTTP"));
         }
+        let words = chain.config().get("args").and_then(Value::as_array).into_iter().flatten();
+        let words: Vec<_> = chain.config().get("command").into_iter().chain(words).map(Value::to_string).collect();
         Ok(Self {
+            line: if words.is_empty() { String::new() } else { format!(" ({})", words.join(" ")) },
             tool_name: setting(chain, "tool_name")?,
             pinned: setting(chain, "pinned")?,
             server: setting(chain, "server")?.unwrap_or_default(),
@@ -69,10 +78,9 @@ impl Primitive for Mcp {
         if config.is_remote {
             needs.extras.push("act as you there, if you sign in to that server".into());
         } else if !call.library.is_draft(&chain.head().item) || call.library.is_installing() {
-            let words = chain.config().get("args").and_then(Value::as_array).into_iter().flatten();
-            let words: Vec<_> = chain.config().get("command").into_iter().chain(words).map(Value::to_string).collect();
-            let line = if words.is_empty() { String::new() } else { format!(" ({})", words.join(" ")) };
-            needs.extras.push(format!("keep running as a server{line}, with a private home folder that lasts"));
+            needs
+                .extras
+                .push(format!("keep running as a server{}, with a private home folder that lasts", config.line));
         }
         Ok(())
     }

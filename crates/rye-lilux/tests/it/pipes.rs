@@ -32,6 +32,7 @@ fn a_reply_that_cannot_be_used_is_named_at_once_and_the_next_call_works() {
         ("deep", "failed", "recursion limit"),
         ("surrogate", "failed", "cannot be read"),
         ("no object", "failed", "malformed"),
+        ("odd block", "failed", "malformed"),
         ("wants input", "failed", "needs input"),
     ] {
         let message = refusal(act(&mut client, how), code);

@@ -222,8 +222,14 @@ fn a_call_ends_when_its_caller_hangs_up_and_finishes_when_the_server_is_told_to_
     };
     let message = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "execute", "arguments": {"item_id": "wait"}}});
     for (line, body) in [("POST /utcp/tools/wait", String::new()), ("POST /mcp", message.to_string())] {
-        drop(start(line, &body));
-        eventually(|| world.files("home/.cache/lilux/run").is_empty());
+        let stream = start(line, &body);
+        // The next tool's warden stays, so this looks at the running one's folder alone.
+        let files = world.files("home/.cache/lilux/run");
+        let entry = files.iter().find(|file| file.ends_with("code/wait.sh")).unwrap();
+        let folder = entry.ancestors().nth(2).unwrap().display().to_string();
+        assert_ne!(processes(&folder), 0);
+        drop(stream);
+        eventually(|| processes(&folder) == 0);
     }
 
     let under_way = start("POST /mcp", &message.to_string());

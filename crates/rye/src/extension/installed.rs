@@ -63,7 +63,7 @@ impl Site {
     }
 
     pub(super) fn lock(&self, library: &Library) -> Result<Option<Lockfile>> {
-        lockfile::read(&self.root.join(self.lock_path()), || "Restore the file.".into(), library)
+        lockfile::read(&self.root.join(self.lock_path()), 16 << 20, || "Restore the file.".into(), library)
     }
 
     /// All that is in its folders now.

@@ -7,12 +7,12 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub(crate) const VERSION: u64 = 1;
-const MAX_BYTES: u64 = 16 << 20;
 
 /// `None` if there is none. A broken one is `Code::InvalidItem`. One of a newer format is
 /// `Code::Failed`, and must be left alone.
 pub(crate) fn read<T: DeserializeOwned>(
     path: &Path,
+    max_bytes: u64,
     remedy: impl Fn() -> String,
     library: &Library,
 ) -> Result<Option<T>> {
@@ -20,7 +20,7 @@ pub(crate) fn read<T: DeserializeOwned>(
         return Ok(None);
     }
     let broken = |error| Error::new(Code::InvalidItem, format!("{} cannot be read: {error}", path.display()), remedy());
-    let bytes = library.read(path, MAX_BYTES)?;
+    let bytes = library.read(path, max_bytes)?;
     let value: Value =
         serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)).map_err(broken)?;
     if value["lockfile_version"].as_u64().is_some_and(|version| version > VERSION) {

@@ -51,7 +51,7 @@ impl Lock {
     pub(super) fn read(kind: &str, id: &str, space: Space, library: &Library) -> Result<Option<Self>> {
         let Some(path) = library.root(space).map(|root| root.join(lock_path(kind, id))) else { return Ok(None) };
         let remedy = || String::from("Restore the file. Deleting it makes the item your own.");
-        match lockfile::read::<Self>(&path, remedy, library)? {
+        match lockfile::read::<Self>(&path, 16 << 20, remedy, library)? {
             Some(lock) if (&*lock.name.kind, &*lock.name.id) != (kind, id) => {
                 Err(Error::new(Code::InvalidItem, format!("{} is another item's.", path.display()), remedy()))
             }

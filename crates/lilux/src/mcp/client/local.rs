@@ -13,7 +13,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use rmcp::model::{ErrorCode, ProtocolVersion};
+use rmcp::model::{ContentBlock, ErrorCode, ProtocolVersion};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 use tokio::{
@@ -119,7 +119,11 @@ impl Local {
         if result.get("resultType").is_some_and(|kind| kind.is_string() && kind != "complete") {
             return Err(Failure::incomplete());
         }
-        let is_sound = result.is_object() && (result["content"].is_array() || result["content"].is_null());
+        let is_block =
+            |own: &Value| (own["type"] == "text" && own["text"].is_string()) || ContentBlock::deserialize(own).is_ok();
+        let content = &result["content"];
+        let is_sound =
+            result.is_object() && content.as_array().map_or(content.is_null(), |all| all.iter().all(is_block));
         if is_sound { Ok(result) } else { Err(Failure::Other("its result is malformed".into())) }
     }
 

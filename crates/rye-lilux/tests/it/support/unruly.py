@@ -28,6 +28,7 @@ def call(request_id, how):
         "deep": {"structuredContent": json.loads("[" * 200 + "]" * 200)},
         "surrogate": {"content": [{"type": "text", "text": "\ud83d"}]},
         "no object": "done",
+        "odd block": {"content": [{"type": "image"}]},
         "wants input": {"resultType": "input_required", "requestState": "s"},
     }
     send({"result": odd.get(how, result), "id": request_id})

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
@@ -127,6 +128,13 @@ def trend(samples: Sequence[tuple[float, float]]) -> tuple[str, str]:
     """Samples of `memory`, as the two cells of a row."""
     whole, own = (", ".join(f"{value:.1f}" for value in column) for column in zip(*samples, strict=True))
     return f"{whole} MB", f"own data: {own} MB"
+
+
+def free_port() -> int:
+    """A port that the system gives nobody else for a minute, since a closed connection lingers on it."""
+    with socket.create_server(("127.0.0.1", 0)) as probe, socket.create_connection(probe.getsockname()):
+        probe.accept()[0].close()
+        return int(probe.getsockname()[1])
 
 
 def read_lines(path: Path) -> list[Json]:

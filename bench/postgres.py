@@ -2,12 +2,13 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from bench.harness import free_port
 
 # PostgreSQL refuses to run as root.
 USER = 65534 if os.geteuid() == 0 else None
@@ -17,8 +18,7 @@ class Postgres:
     """A cluster in `folder`, not yet started."""
 
     def __init__(self, folder: Path) -> None:
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.folder = folder
         self.url = f"postgres://team:canary-password@127.0.0.1:{self.port}/postgres"
         (folder / "password").write_text("canary-password")

@@ -38,11 +38,6 @@ def recorder(answer=lambda request: ("application/json", b'{"ok": true}')):
             server.shutdown()
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
 @contextmanager
 def listening(command, port, **options):
     """Run a program for as long as the block lasts, once it listens on the port."""

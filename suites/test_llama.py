@@ -4,7 +4,6 @@ The model is too small to use tools. This shows that the server takes our reques
 all, and that we read its streams and its counts.
 """
 
-import socket
 import subprocess
 import time
 import urllib.request
@@ -13,7 +12,7 @@ from http.client import HTTPException
 import pytest
 from small_model import convert
 
-from bench.harness import MODELS, TARGET, Server, World
+from bench.harness import MODELS, TARGET, Server, World, free_port
 
 TEMPLATE = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n"
@@ -33,20 +32,15 @@ def address():
         model.with_suffix(".part").rename(model)
     program = TARGET / "ci" / "llama" / "bin" / "llama-server"
     options = ["--model", model, "--ctx-size", "4096", "--temp", "0", "--jinja", "--chat-template", TEMPLATE]
-    # A port that was free a moment ago may be taken by the time that the server binds it.
-    for _ in range(3):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        with subprocess.Popen([program, "--port", str(port), *options]) as server:
-            try:
-                while server.poll() is None and not is_up(port):
-                    time.sleep(0.2)
-                if server.poll() is None:
-                    yield f"http://127.0.0.1:{port}"
-                    return
-            finally:
-                server.kill()
-    pytest.fail(f"llama-server exited with {server.returncode}")
+    port = free_port()
+    with subprocess.Popen([program, "--port", str(port), *options]) as server:
+        try:
+            while not is_up(port):
+                assert server.poll() is None
+                time.sleep(0.2)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            server.kill()
 
 
 def is_up(port):

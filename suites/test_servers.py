@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from bench.harness import NODE_MODULES, Server, World
+from bench.harness import NODE_MODULES, Server, World, free_port
 from bench.sources import add_reference_servers, direct_command
-from suites.loopback import free_port, listening, recorder
+from suites.loopback import listening, recorder
 
 SERVERS = Path(__file__).parent / "servers"
 

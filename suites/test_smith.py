@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
-from bench.harness import TARGET, Server
-from suites.loopback import free_port, listening, recorder
+from bench.harness import TARGET, Server, free_port
+from suites.loopback import listening, recorder
 
 QUADLET = TARGET / "ci" / "podman" / "libexec" / "podman" / "quadlet"
 

@@ -61,6 +61,10 @@ class Registry:
         """Make a request on this thread's connection."""
         if not hasattr(self._local, "connection"):
             self._local.connection = http.client.HTTPConnection(self.url.removeprefix("http://"))
+        elif time.monotonic() - self._local.used > 60:
+            # The server drops an idle connection. Once closed, this one opens again.
+            self._local.connection.close()
+        self._local.used = time.monotonic()
         self._local.connection.request(method, path, body and body.encode(), headers)
         response = self._local.connection.getresponse()
         return response.status, response.read().decode()

@@ -121,6 +121,14 @@ def test_size_and_rate_are_limited_and_a_stop_is_logged(tmp_path):
         assert (log[2]["path"], log[-1]["message"]) == ("/health", "stopped")
 
 
+def test_a_client_that_is_still_sending_gets_its_refusal_and_can_go_on(tmp_path):
+    with Registry(str(tmp_path / "r.db")) as registry:
+        author = Author(registry, "team")
+        for token, size, status in [("", 1, 401), ("revoked", 20 << 20, 401), (author.token, 40 << 20, 413)]:
+            assert registry.api("PUT", author.route("t"), token, {"archive": "A" * size})[0] == status
+            assert registry.api("GET", "me", author.token)[0] == 200
+
+
 def test_two_copies_have_one_winner_and_a_kill_loses_no_acknowledged_publish():
     with postgres() as database, ThreadPoolExecutor(8) as pool:
         first, second = pool.map(Registry, [database.url] * 2)

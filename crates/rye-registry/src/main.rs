@@ -3,6 +3,7 @@
 
 mod accounts;
 mod api;
+mod connections;
 mod database;
 mod device;
 mod items;

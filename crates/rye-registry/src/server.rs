@@ -10,18 +10,22 @@ use std::{
 
 use axum::{
     Router,
-    body::{Body, Bytes},
+    body::{Body, Bytes, HttpBody},
     extract::{ConnectInfo, FromRequestParts, Path, State},
     http::{HeaderValue, Method, StatusCode, header, request::Parts},
     response::Response,
     routing::{MethodFilter, MethodRouter},
-    serve::ListenerExt,
 };
 use governor::{DefaultKeyedRateLimiter, Quota, clock::Clock};
-use tokio::sync::Semaphore;
+use http_body_util::{BodyExt, Limited};
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::timeout,
+};
 
 use crate::{
     api,
+    connections::{self, STOP_PATIENCE},
     database::{CONNECTIONS, Database, Db},
     pages,
     refusal::{Refusal, Result},
@@ -33,7 +37,8 @@ const MAX_BODY: usize = 16 << 10;
 const MAX_UPLOAD: usize = 22 << 20;
 const UPLOADS_AT_ONCE: usize = 8;
 const BODY_PATIENCE: Duration = Duration::from_secs(60);
-const STOP_PATIENCE: Duration = Duration::from_secs(20);
+/// The longest pause in a body that is being thrown away.
+const LINGER: Duration = Duration::from_secs(5);
 const HEADERS: [(&str, &str); 4] = [
     (
         "content-security-policy",
@@ -107,31 +112,53 @@ impl Site {
     }
 }
 
-async fn read(head: &Parts, body: Body, limit: usize) -> Result<Bytes> {
+async fn read(body: &mut Body, limit: usize) -> Result<Bytes> {
     let too_large = || Refusal::new(413, format!("The body is larger than {} KiB.", limit >> 10), "Send less.");
-    let declared = head.headers.get(header::CONTENT_LENGTH).and_then(|own| own.to_str().ok()?.parse::<usize>().ok());
-    if declared > Some(limit) {
+    if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
-    let read = tokio::time::timeout(BODY_PATIENCE, axum::body::to_bytes(body, limit)).await;
-    read.map_err(|_| Refusal::new(408, "The body took too long.", "Try again."))?.map_err(|_| too_large())
+    let read = timeout(BODY_PATIENCE, Limited::new(body, limit).collect()).await;
+    let read = read.map_err(|_| Refusal::new(408, "The body took too long.", "Try again."))?;
+    Ok(read.map_err(|_| too_large())?.to_bytes())
 }
 
-async fn answer(site: &Arc<Site>, handler: Handler, mut head: Parts, body: Body) -> Result<Response> {
-    if let Some((limiter, Err(until))) = site.limiter.as_ref().map(|own| (own, own.check_key(&site.client(&head)))) {
+/// What a request that is within the limits has sent.
+struct Received<'a> {
+    segments: HashMap<String, String>,
+    body: Bytes,
+    _turn: Option<SemaphorePermit<'a>>,
+}
+
+async fn receive<'a>(site: &'a Arc<Site>, head: &mut Parts, body: &mut Body) -> Result<Received<'a>> {
+    if let Some((limiter, Err(until))) = site.limiter.as_ref().map(|own| (own, own.check_key(&site.client(head)))) {
         let seconds = until.wait_time_from(limiter.clock().now()).as_secs() + 1;
         return Err(Refusal::too_often("There have been too many requests from your address.", seconds));
     }
-    let segments = Path::<HashMap<String, String>>::from_request_parts(&mut head, &()).await;
+    let segments = Path::<HashMap<String, String>>::from_request_parts(head, &()).await;
     let segments = segments.map(|own| own.0).unwrap_or_default();
-    // Nobody without a token gets to send much.
+    // Nobody without a token gets to fill our memory.
     let (mut limit, mut _turn) = (MAX_BODY, None);
     if head.method == Method::PUT && segments.contains_key("version") {
         let head = head.clone();
         site.with_db(move |_, db| require(authenticate(&head, db)?.as_ref(), Some("publish")).map(drop)).await?;
         (limit, _turn) = (MAX_UPLOAD, site.uploads.acquire().await.ok());
     }
-    let body = read(&head, body, limit).await?;
+    Ok(Received { segments, body: read(body, limit).await?, _turn })
+}
+
+/// Closing on a client that is still sending would reset the connection, and lose the answer.
+fn hang_up(mut response: Response, mut unread: Body) -> Response {
+    if !unread.is_end_stream() {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        tokio::spawn(timeout(BODY_PATIENCE, async move {
+            while let Ok(Some(Ok(_))) = timeout(LINGER, unread.frame()).await {}
+        }));
+    }
+    response
+}
+
+async fn answer(site: &Arc<Site>, handler: Handler, head: Parts, received: Received<'_>) -> Result<Response> {
+    let Received { segments, body, _turn } = received;
     site.with_db(move |site, db| {
         let request = Request { site, holder: authenticate(&head, db)?, head: &head, segments: &segments, body: &body };
         let account = request.holder.as_ref().map(|own| own.account.clone());
@@ -158,9 +185,13 @@ fn refuse(refusal: Refusal, head: &Parts, account: Option<&str>) -> Response {
 }
 
 async fn handle(site: Arc<Site>, handler: Handler, request: axum::extract::Request) -> Response {
-    let (started, (head, body)) = (Instant::now(), request.into_parts());
-    let mut response =
-        answer(&site, handler, head.clone(), body).await.unwrap_or_else(|refusal| refuse(refusal, &head, None));
+    let (started, (mut head, mut body)) = (Instant::now(), request.into_parts());
+    let mut response = match receive(&site, &mut head, &mut body).await {
+        Ok(received) => {
+            answer(&site, handler, head.clone(), received).await.unwrap_or_else(|refusal| refuse(refusal, &head, None))
+        }
+        Err(refusal) => hang_up(refuse(refusal, &head, None), body),
+    };
     HEADERS
         .iter()
         .for_each(|(name, value)| drop(response.headers_mut().insert(*name, HeaderValue::from_static(value))));
@@ -188,14 +219,6 @@ fn router() -> Router<Arc<Site>> {
         .fallback(through(|_, _| Err(Refusal::absent("page"))))
 }
 
-async fn told_to_stop() {
-    #[cfg(unix)]
-    if let Ok(mut terminate) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()) {
-        return tokio::select! { _ = terminate.recv() => {}, _ = tokio::signal::ctrl_c() => {} };
-    }
-    let _ = tokio::signal::ctrl_c().await;
-}
-
 pub(crate) fn serve(
     Options { addr, url, behind_proxy, rate }: Options,
     database: Database,
@@ -218,8 +241,6 @@ pub(crate) fn serve(
     let served = runtime.block_on(async {
         let listener = tokio::net::TcpListener::bind(&addr).await?;
         tracing::info!(address = format!("http://{}", listener.local_addr()?), "listening");
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let service = router().with_state(site.clone()).into_make_service_with_connect_info::<SocketAddr>();
         let tidy = async {
             loop {
                 tokio::time::sleep(Duration::from_secs(60)).await;
@@ -227,8 +248,7 @@ pub(crate) fn serve(
             }
         };
         tokio::select! {
-            served = axum::serve(listener, service).with_graceful_shutdown(told_to_stop()) => served,
-            () = async { told_to_stop().await; tokio::time::sleep(STOP_PATIENCE).await } => Ok(()),
+            () = connections::serve(listener, router().with_state(site.clone())) => Ok::<_, std::io::Error>(()),
             never = tidy => never,
         }
     });

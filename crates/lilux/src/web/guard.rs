@@ -3,14 +3,17 @@
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::{
-    body::Body,
+    body::{Body, Bytes, HttpBody},
     extract::{Request, State},
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use http::{HeaderValue, StatusCode, header};
-use http_body_util::BodyExt;
-use tokio::sync::Semaphore;
+use http::{HeaderValue, StatusCode, header, request::Parts};
+use http_body_util::{BodyExt, Limited};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::timeout,
+};
 use url::{Host, Url};
 
 use super::{MAX_BODY_BYTES, TOKEN};
@@ -19,6 +22,8 @@ use crate::{Code, Digest, Error};
 /// Each has a thread.
 const MAX_REQUESTS: usize = 256;
 const BODY_PATIENCE: Duration = Duration::from_secs(30);
+/// The longest pause in a body that is being thrown away.
+const LINGER: Duration = Duration::from_secs(2);
 
 pub(super) struct Guard {
     /// Comparing digests takes no longer for a nearer guess.
@@ -71,9 +76,9 @@ impl Guard {
     }
 
     /// A page elsewhere can get its own name to lead here, but never an address.
-    fn is_for_us(&self, request: &Request) -> bool {
+    fn is_for_us(&self, head: &Parts) -> bool {
         let only = |name| {
-            let mut values = request.headers().get_all(name).iter();
+            let mut values = head.headers.get_all(name).iter();
             values.next().map(|value| value.to_str().ok().filter(|_| values.next().is_none()).unwrap_or_default())
         };
         let is_ours = |host: Host| self.knows(&host) || (self.is_everywhere && !matches!(host, Host::Domain(_)));
@@ -83,60 +88,65 @@ impl Guard {
         only(header::HOST).and_then(host_of).is_some_and(is_ours) && only(header::ORIGIN).is_none_or(is_near)
     }
 
-    fn has_token(&self, request: &Request) -> bool {
-        let given = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    fn has_token(&self, head: &Parts) -> bool {
+        let given = head.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         given.is_some_and(|(scheme, token)| {
             scheme.eq_ignore_ascii_case("bearer") && Digest::of([token.trim()]) == self.token
         })
     }
+
+    async fn receive(&self, head: &Parts, body: &mut Body) -> Result<(Bytes, OwnedSemaphorePermit), Response> {
+        if !self.is_for_us(head) {
+            let hint = "Call it by its own address, or start it with --allow-host NAME.";
+            let message = "The request's Host or Origin is not this server's.";
+            return Err(refusal(StatusCode::FORBIDDEN, Code::Denied, message, hint));
+        } else if !self.has_token(head) {
+            let hint =
+                format!("Send `Authorization: Bearer TOKEN`, with {TOKEN} or the token that the server printed.");
+            let response = refusal(StatusCode::UNAUTHORIZED, Code::Denied, "The token is missing or wrong.", &hint);
+            return Err(with(response, header::WWW_AUTHENTICATE, "Bearer"));
+        }
+        let Ok(slot) = self.slots.clone().try_acquire_owned() else {
+            let message = format!("{MAX_REQUESTS} requests are under way already.");
+            let response = refusal(StatusCode::TOO_MANY_REQUESTS, Code::Limit, &message, "Try again in a moment.");
+            return Err(with(response, header::RETRY_AFTER, "1"));
+        };
+        let is_too_long = body.size_hint().lower() > MAX_BODY_BYTES as u64;
+        let read = async { if is_too_long { None } else { Limited::new(body, MAX_BODY_BYTES).collect().await.ok() } };
+        match timeout(BODY_PATIENCE, read).await {
+            Ok(Some(whole)) => Ok((whole.to_bytes(), slot)),
+            Ok(None) => {
+                let message = format!("The body is larger than {} MiB.", MAX_BODY_BYTES >> 20);
+                let hint = "Pass bulky data in a file of the project.";
+                Err(refusal(StatusCode::PAYLOAD_TOO_LARGE, Code::TooLarge, &message, hint))
+            }
+            Err(_) => {
+                let message = "The body did not arrive in time.";
+                Err(refusal(StatusCode::REQUEST_TIMEOUT, Code::Timeout, message, "Send it again."))
+            }
+        }
+    }
+}
+
+fn with(mut response: Response, name: header::HeaderName, value: &'static str) -> Response {
+    response.headers_mut().insert(name, HeaderValue::from_static(value));
+    response
 }
 
 pub(super) async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
-    let with = |mut response: Response, name, value| {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
-        response
-    };
-    if !guard.is_for_us(&request) {
-        let hint = "Call it by its own address, or start it with --allow-host NAME.";
-        return refusal(
-            StatusCode::FORBIDDEN,
-            Code::Denied,
-            "The request's Host or Origin is not this server's.",
-            hint,
-        );
-    } else if !guard.has_token(&request) {
-        let hint = format!("Send `Authorization: Bearer TOKEN`, with {TOKEN} or the token that the server printed.");
-        let response = refusal(StatusCode::UNAUTHORIZED, Code::Denied, "The token is missing or wrong.", &hint);
-        return with(response, header::WWW_AUTHENTICATE, "Bearer");
-    }
-    let Ok(slot) = guard.slots.clone().try_acquire_owned() else {
-        let message = format!("{MAX_REQUESTS} requests are under way already.");
-        return with(
-            refusal(StatusCode::TOO_MANY_REQUESTS, Code::Limit, &message, "Try again in a moment."),
-            header::RETRY_AFTER,
-            "1",
-        );
-    };
-    let (head, body) = request.into_parts();
-    let is_too_long = hyper::body::Body::size_hint(&body).lower() > MAX_BODY_BYTES as u64;
-    let read = async { if is_too_long { None } else { axum::body::to_bytes(body, MAX_BODY_BYTES).await.ok() } };
-    match tokio::time::timeout(BODY_PATIENCE, read).await {
-        Ok(Some(bytes)) => {
+    let (head, mut body) = request.into_parts();
+    match guard.receive(&head, &mut body).await {
+        Ok((bytes, slot)) => {
             let response = next.run(Request::from_parts(head, bytes.into())).await;
             // A stream of progress holds its place until it ends.
             response.map(|body| Body::new(body.map_err(move |error| (error, &slot).0)))
         }
-        Ok(None) => {
-            let message = format!("The body is larger than {} MiB.", MAX_BODY_BYTES >> 20);
-            refusal(
-                StatusCode::PAYLOAD_TOO_LARGE,
-                Code::TooLarge,
-                &message,
-                "Pass bulky data in a file of the project.",
-            )
-        }
-        Err(_) => {
-            refusal(StatusCode::REQUEST_TIMEOUT, Code::Timeout, "The body did not arrive in time.", "Send it again.")
+        Err(response) if body.is_end_stream() => response,
+        Err(response) => {
+            // Closing on a client that is still sending would reset the connection, and lose the answer.
+            let discard = async move { while let Ok(Some(Ok(_))) = timeout(LINGER, body.frame()).await {} };
+            tokio::spawn(timeout(BODY_PATIENCE, discard));
+            with(response, header::CONNECTION, "close")
         }
     }
 }

@@ -130,6 +130,12 @@ fn every_route_is_guarded() {
     }
     assert_eq!([served.send("GET /", &[], "").0, served.send("GET /", &[("Authorization", "")], "").0], [404, 401]);
 
+    // More than a socket holds, so the refusal is there while the client is still sending.
+    let bulk = " ".repeat(32 << 20);
+    for (header, status) in [(("Authorization", ""), 401), (("Origin", "null"), 403), (("Origin", ""), 413)] {
+        assert_eq!(served.send("POST /mcp", &[header], &bulk).0, status);
+    }
+
     // Requests whose bodies never come fill every place.
     let stalled: Vec<_> = (0..256).map(|_| served.open("POST /mcp", &[("Content-Length", "9")], "")).collect();
     let is_refused = || served.send("GET /utcp", &[], "").0 == 429;

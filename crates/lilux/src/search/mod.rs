@@ -23,6 +23,7 @@ use self::{
     query::Query,
     rank::Ranking,
     shelf::Shelf,
+    store::Store,
     vectors::{Meaning, Vectors},
 };
 use crate::{Call, Code, Context, Error, Listed, Result, Space, error::shorten};
@@ -73,6 +74,19 @@ impl<'a> Index<'a> {
 
     /// Up-to-date shelves, in the order of their spaces.
     fn shelves(&self, kind: Option<&str>, source: Option<Space>, rebuild: bool) -> Result<Vec<Shared>> {
+        let store = Store::of_cards(&self.call.library);
+        let shelves = self.refreshed(kind, source, &store, rebuild)?;
+        // Damage can show at any row, and takes along the cards that were read or stored before it.
+        if store.was_emptied() { self.refreshed(kind, source, &store, true) } else { Ok(shelves) }
+    }
+
+    fn refreshed(
+        &self,
+        kind: Option<&str>,
+        source: Option<Space>,
+        store: &Store,
+        rebuild: bool,
+    ) -> Result<Vec<Shared>> {
         let (library, mut found) = (&self.call.library, Vec::new());
         for space in Space::ALL.into_iter().filter(|space| source.is_none_or(|source| source == *space)) {
             for kind in library.kinds_named(kind)? {
@@ -91,7 +105,7 @@ impl<'a> Index<'a> {
                 if rebuild || !shelf.read().is_current(kind, self.call) {
                     let mut shelf = shelf.write();
                     if rebuild || !shelf.is_current(kind, self.call) {
-                        shelf.refresh(kind, rebuild, self.call)?;
+                        shelf.refresh(kind, store, rebuild, self.call)?;
                     }
                 }
                 found.push(shelf);

@@ -79,7 +79,7 @@ impl Shelf {
     }
 
     /// Reads what changed, from the store where it can. With `rebuild`, reads every file.
-    pub(super) fn refresh(&mut self, kind: &dyn Kind, rebuild: bool, call: &Call) -> Result<()> {
+    pub(super) fn refresh(&mut self, kind: &dyn Kind, store: &Store, rebuild: bool, call: &Call) -> Result<()> {
         let (library, reader) = (&call.library, reader(kind, call));
         let is_first = self.read_by.take().is_none();
         let on_disk = self.space != Space::Bundled;
@@ -115,7 +115,7 @@ impl Shelf {
         self.remove(&stale);
 
         let mut free: Vec<_> = (0..self.entries.len() as u32).filter(|&slot| self.entry(slot).is_none()).collect();
-        let (store, name) = (Store::of_cards(library), format!("{}:{}", library.parts().name, self.folder.display()));
+        let name = format!("{}:{}", library.parts().name, self.folder.display());
         if is_first && !rebuild && !wanted.is_empty() {
             let known: HashSet<_> = seen.iter().map(|id| id.as_str()).collect();
             store.each_card(&name, |id, card, words| match wanted.get(id) {

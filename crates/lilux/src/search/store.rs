@@ -4,7 +4,11 @@
 //! one that cannot be written costs only time. A connection lasts for one operation, so the files
 //! can be deleted at any moment.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::PathBuf,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior, types::FromSqlError};
 
@@ -14,6 +18,7 @@ use crate::{Library, Places};
 pub(super) struct Store {
     path: PathBuf,
     schema: &'static str,
+    emptied: AtomicBool,
 }
 
 fn sealed(mut bytes: Vec<u8>) -> Vec<u8> {
@@ -30,13 +35,18 @@ fn unsealed(bytes: &[u8]) -> Result<&[u8], FromSqlError> {
 impl Store {
     pub(super) fn of_cards(library: &Library) -> Self {
         let schema = "CREATE TABLE IF NOT EXISTS cards (shelf TEXT, id TEXT, card BLOB, PRIMARY KEY (shelf, id))";
-        Self { path: library.places().cache.join("index/v1.sqlite"), schema }
+        Self { path: library.places().cache.join("index/v1.sqlite"), schema, emptied: false.into() }
     }
 
     pub(super) fn of_vectors(library: &Library) -> Self {
         let schema =
             "CREATE TABLE IF NOT EXISTS vectors (model TEXT, content BLOB, vector BLOB, PRIMARY KEY (model, content))";
-        Self { path: library.places().cache.join("vectors/v1.sqlite"), schema }
+        Self { path: library.places().cache.join("vectors/v1.sqlite"), schema, emptied: false.into() }
+    }
+
+    /// Whether an operation found the file damaged, and all its rows went with it.
+    pub(super) fn was_emptied(&self) -> bool {
+        self.emptied.load(Ordering::Relaxed)
     }
 
     fn attempt(
@@ -69,6 +79,7 @@ impl Store {
             ["sqlite-wal", "sqlite-shm", "sqlite"]
                 .iter()
                 .for_each(|ending| drop(std::fs::remove_file(self.path.with_extension(ending))));
+            self.emptied.store(true, Ordering::Relaxed);
             outcome = self.attempt(behavior, &mut work);
         }
         outcome.unwrap_or_else(|error| tracing::warn!("{} cannot be used: {error}", self.path.display()));

@@ -110,6 +110,7 @@ fn every_change_on_disk_shows_in_the_next_search() {
 fn the_index_persists_is_shared_and_mends_itself() {
     let world = World::new("");
     (0..300).for_each(|n| tool(&world, &format!("t{n}"), &format!("Zeppelin {n}")));
+    world.write("home/.ai/knowledge/mast.md", "# Mooring mast");
     let total = || world.serve().search("zeppelin")["total"].take();
     std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| assert_eq!(total(), 300)))));
 
@@ -124,7 +125,11 @@ fn the_index_persists_is_shared_and_mends_itself() {
     let index = "home/.cache/lilux/index/v1.sqlite";
     let sound = std::fs::read(world.path(index)).unwrap();
     let flipped = sound.iter().map(|&byte| if byte == b'z' { b'q' } else { byte }).collect();
-    for damaged in [b"not a database".repeat(100), sound[..sound.len() / 2].to_vec(), flipped] {
+    // The user's rows are read after the project's, which are sound here and go with the file all the same.
+    let mut late = sound.clone();
+    (0..sound.len()).filter(|&at| sound[at..].starts_with(b"Mooring mast")).for_each(|at| late[at] = b'W');
+    assert!(late != sound);
+    for damaged in [b"not a database".repeat(100), sound[..sound.len() / 2].to_vec(), flipped, late] {
         world.write(index, damaged);
         assert_eq!(total(), 299);
         assert!(!reads_all(&["index"]));

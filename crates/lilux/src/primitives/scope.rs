@@ -1,6 +1,9 @@
 //! The environment resolver: what the placeholders of one chain stand for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::OnceLock,
+};
 
 use serde_json::Value;
 
@@ -26,7 +29,7 @@ pub(super) struct Scope<'a> {
     chain: &'a Chain,
     parameters: &'a Object,
     /// The parameters as one value.
-    all: Value,
+    all: OnceLock<Value>,
     built_in: BTreeMap<&'static str, String>,
     /// The variables that were made from parameters or secrets.
     derived: BTreeSet<&'a str>,
@@ -84,8 +87,8 @@ pub(super) fn implied_secrets<'a>(
 
 impl<'a> Scope<'a> {
     pub(super) fn new(chain: &'a Chain, parameters: &'a Object) -> Self {
-        let (built_in, derived, variables, secrets) = Default::default();
-        Self { chain, parameters, all: parameters.clone().into(), built_in, derived, variables, secrets }
+        let (all, built_in, derived, variables, secrets) = Default::default();
+        Self { chain, parameters, all, built_in, derived, variables, secrets }
     }
 
     pub(super) fn set(&mut self, built_in: &'static str, path: &std::path::Path) {
@@ -117,7 +120,9 @@ impl<'a> Scope<'a> {
         pieces(template).map(|(piece, source)| {
             let parameter = |name| match (self.built_in.get(name), self.parameters.get(name)) {
                 (Some(value), _) => Some(Filled::Trusted(value)),
-                _ if name == "params_json" => Some(Filled::Given(&self.all)),
+                _ if name == "params_json" => {
+                    Some(Filled::Given(self.all.get_or_init(|| self.parameters.clone().into())))
+                }
                 _ if BUILT_IN.contains(&name) => None,
                 (_, Some(value)) => Some(Filled::Given(value)),
                 _ => self.chain.fills(name).then_some(Filled::Absent),

@@ -176,8 +176,8 @@ impl Arguments {
         self.0.get(name).is_some_and(|flag| flag == true)
     }
 
-    pub(super) fn parameters(&self) -> Object {
-        self.0.get("parameters").and_then(Value::as_object).cloned().unwrap_or_default()
+    pub(super) fn take_parameters(&mut self) -> Object {
+        self.0.get_mut("parameters").and_then(Value::as_object_mut).map(std::mem::take).unwrap_or_default()
     }
 
     /// `system`, `local` and `all` are earlier clients' words.

@@ -54,7 +54,7 @@ pub(crate) fn conclude(work: impl FnOnce() -> Result<Value>, library: &Library) 
 }
 
 pub(crate) fn dispatch(tool: &str, arguments: Object, call: &Call) -> Result<Value> {
-    let arguments = Arguments::check(tool, arguments)?;
+    let mut arguments = Arguments::check(tool, arguments)?;
     let mut call = call.clone();
     call.library.recover()?;
     if call.library.is_preview() && !["execute", "load"].contains(&tool) {
@@ -80,7 +80,7 @@ pub(crate) fn dispatch(tool: &str, arguments: Object, call: &Call) -> Result<Val
     if let Some(answer) = source.and_then(|name| call.library.parts().context.sources.get(&*name)) {
         return answer(tool, arguments.all(), &call);
     }
-    let kind = arguments.text("item_type");
+    let (parameters, kind) = (arguments.take_parameters(), arguments.text("item_type"));
     match tool {
         "search" => {
             let limit = arguments.number("limit").unwrap_or(10);
@@ -98,7 +98,7 @@ pub(crate) fn dispatch(tool: &str, arguments: Object, call: &Call) -> Result<Val
         _ => {
             let (id, dry_run) = (arguments.required("item_id"), arguments.flag("dry_run"));
             let resume = arguments.text("resume");
-            execution::execute(Order { kind, id, parameters: arguments.parameters(), dry_run, resume }, &call)
+            execution::execute(Order { kind, id, parameters, dry_run, resume }, &call)
         }
     }
 }

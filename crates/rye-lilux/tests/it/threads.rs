@@ -59,6 +59,28 @@ fn notes(world: &World) -> usize {
 }
 
 #[test]
+fn a_transcript_is_spelled_in_each_wire_format() {
+    let web = provider(|_, _| Say::text("done"));
+    let (_world, mut client) = world(&web, &[]);
+    let call = |id, arguments| json!({"id": id, "name": "load", "arguments": arguments});
+    let messages = json!([
+        {"role": "user", "text": "Say \"{request}\" and ${HOME},\né"},
+        {"role": "assistant", "text": "", "calls": [call("a", r#"{"item_id": "x"}"#), call("b", "{broken")]},
+        {"role": "tool", "id": "a", "text": "1"},
+        {"role": "tool", "id": "b", "text": "2", "is_error": true},
+        {"role": "assistant", "text": "Half done"},
+        {"role": "user", "text": "Go on"},
+    ]);
+    let tools = json!([{"name": "load", "description": "Read", "input_schema": {"type": "object"}}]);
+    let request = json!({"model": "m", "system": "Be brief", "messages": messages, "tools": tools});
+    for wire in WIRES {
+        data(client.execute(&format!("llm/{wire}"), request.clone()));
+    }
+    let shown = |own: &Request| format!("{} {}\n{}\n", own.url, own.headers["content-type"], own.body);
+    insta::assert_snapshot!(String::from_iter(web.seen().iter().map(shown)));
+}
+
+#[test]
 fn a_parent_and_three_concurrent_children_finish_and_a_forbidden_call_is_denied() {
     for wire in WIRES {
         let web = provider(|turn, _| match (&*turn.directive, turn.number) {

@@ -1,46 +1,78 @@
 //! The Messages wire format.
 
+use lilux::Object;
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Broken, Message, Reply, Request, Tokens, ToolCall};
+use super::{Broken, Message, Reply, Request, Tokens, ToolCall, encode};
 
-pub(super) fn body(request: &Request) -> Value {
-    // An empty text block is refused.
-    let text = |text: &str| (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}));
-    let call = |own: &ToolCall| json!({"type": "tool_use", "id": own.id, "name": own.name, "input": own.parsed().unwrap_or_default()});
+#[derive(Serialize)]
+struct Turn<'a> {
+    role: &'static str,
+    content: Vec<Block<'a>>,
+}
+
+#[derive(Serialize)]
+struct Block<'a> {
+    #[serde(flatten)]
+    content: Content<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_control: Option<Value>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Content<'a> {
+    Text { text: &'a str },
+    ToolUse { id: &'a str, name: &'a str, input: Object },
+    ToolResult { tool_use_id: &'a str, content: &'a str, is_error: bool },
+}
+
+impl<'a> Block<'a> {
+    fn new(content: Content<'a>) -> Self {
+        Self { content, cache_control: None }
+    }
+
+    /// An empty text block is refused.
+    fn text(text: &'a str) -> Option<Self> {
+        (!text.trim().is_empty()).then(|| Self::new(Content::Text { text }))
+    }
+
+    fn call(call: &'a ToolCall) -> Self {
+        Self::new(Content::ToolUse { id: &call.id, name: &call.name, input: call.parsed().unwrap_or_default() })
+    }
+}
+
+pub(super) fn body(request: &Request) -> String {
     // All results of one turn go in one message.
-    let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
+    let mut turns: Vec<Turn<'_>> = Vec::new();
     for message in &request.messages {
-        let (role, blocks): (_, Vec<_>) = match message {
-            Message::User { text: own } => ("user", text(own).into_iter().collect()),
-            Message::Assistant { text: own, calls } => {
-                ("assistant", text(own).into_iter().chain(calls.iter().map(call)).collect())
+        let (role, content): (_, Vec<_>) = match message {
+            Message::User { text } => ("user", Block::text(text).into_iter().collect()),
+            Message::Assistant { text, calls } => {
+                ("assistant", Block::text(text).into_iter().chain(calls.iter().map(Block::call)).collect())
             }
             Message::Tool { id, text, is_error } => {
-                ("user", vec![json!({"type": "tool_result", "tool_use_id": id, "content": text, "is_error": is_error})])
+                ("user", vec![Block::new(Content::ToolResult { tool_use_id: id, content: text, is_error: *is_error })])
             }
         };
-        match turns.last_mut().filter(|(last, _)| *last == role) {
-            Some((_, earlier)) => earlier.extend(blocks),
-            None if blocks.is_empty() => {}
-            None => turns.push((role, blocks)),
+        match turns.last_mut().filter(|last| last.role == role) {
+            Some(last) => last.content.extend(content),
+            None if content.is_empty() => {}
+            None => turns.push(Turn { role, content }),
         }
     }
     // The first mark caches what all threads share, and the second this one's transcript so far.
-    let mut system = text(&request.system);
-    for block in system.iter_mut().chain(turns.last_mut().and_then(|(_, blocks)| blocks.last_mut())) {
-        block["cache_control"] = json!({"type": "ephemeral"});
+    let mut system = Block::text(&request.system);
+    for block in system.iter_mut().chain(turns.last_mut().and_then(|last| last.content.last_mut())) {
+        block.cache_control = Some(json!({"type": "ephemeral"}));
     }
-    let mut body = json!({"model": request.model, "max_tokens": request.max_tokens, "stream": true});
-    system.into_iter().for_each(|system| body["system"] = json!([system]));
+    let mut head = json!({"model": request.model, "max_tokens": request.max_tokens, "stream": true});
+    system.into_iter().for_each(|system| head["system"] = json!([system]));
     if !request.tools.is_empty() {
-        body["tools"] = request.tools.clone().into();
+        head["tools"] = request.tools.clone().into();
     }
-    let turn = |(role, blocks): (&str, Vec<Value>)| {
-        Value::from_iter([("role", Value::from(role)), ("content", blocks.into())])
-    };
-    body["messages"] = turns.into_iter().map(turn).collect();
-    body
+    encode(head, turns)
 }
 
 pub(super) fn reply(events: &[Value]) -> Result<Reply, Broken> {

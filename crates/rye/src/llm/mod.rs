@@ -110,10 +110,22 @@ pub(crate) struct Metered(pub(crate) bool);
 
 struct Llm;
 
-fn part(chain: &Chain, body: Value) -> Part {
+/// A request's body. The transcript goes straight to text, which is cheap to hand on however long it is.
+fn encode(head: Value, messages: Vec<impl Serialize>) -> String {
+    #[derive(Serialize)]
+    struct Body<T> {
+        #[serde(flatten)]
+        head: Value,
+        messages: Vec<T>,
+    }
+    serde_json::to_string(&Body { head, messages }).expect("every key is a string")
+}
+
+fn part(chain: &Chain, body: &str) -> Part {
     let mut config = chain.config().clone();
+    config.entry("content_type").or_insert_with(|| "application/json".into());
     config.insert("body".into(), "{request}".into());
-    Part::new("primitives/http_client", config, Object::from_iter([("request".into(), body)]))
+    Part::new("primitives/http_client", config, Object::from_iter([("request".into(), body.into())]))
 }
 
 /// Whether the secret that `config.KEY` names is set.
@@ -137,7 +149,7 @@ impl Primitive for Llm {
     }
 
     fn imply(&self, chain: &Chain, needs: &mut Needs, call: &Call) -> Result<()> {
-        *needs = chain.needs_of(&part(chain, Value::Null), call)?;
+        *needs = chain.needs_of(&part(chain, ""), call)?;
         let ledger::Ceiling { spend, tokens } = Settings::read(call.library())?.ceiling;
         needs
             .extras
@@ -166,7 +178,7 @@ impl Primitive for Llm {
         let is_anthropic = chain.config()["wire"] == "anthropic";
         let is_elsewhere = is_set("url_variable", chain, call) || !chain.config().contains_key("url_variable");
         let body = if is_anthropic { anthropic::body(&request) } else { openai::body(&request, is_elsewhere) };
-        let (settings, input) = (Settings::read(library)?, estimate(body.to_string().len()));
+        let (settings, input) = (Settings::read(library)?, estimate(body.len()));
         let (model, provider) = (settings.model(&request.model), chain.head().item.id().as_str());
         let held = ledger::hold(provider, model.most(input, request.max_tokens), settings.ceiling, library)?;
         let outcome =
@@ -189,9 +201,9 @@ impl Primitive for Llm {
 }
 
 /// Repeats a request that the provider turned away for now. One that broke off may have been billed, and is not.
-fn ask(body: &Value, read: fn(&[Value]) -> Result<Reply, Broken>, run: &Run<'_>, call: &Call) -> Result<Reply> {
+fn ask(body: &str, read: fn(&[Value]) -> Result<Reply, Broken>, run: &Run<'_>, call: &Call) -> Result<Reply> {
     for attempt in 1.. {
-        let (error, is_passing) = match run.part(part(run.chain(), body.clone()), call) {
+        let (error, is_passing) = match run.part(part(run.chain(), body), call) {
             Ok(events) => match read(events.as_array().map_or(&[], Vec::as_slice)) {
                 Ok(reply) => return Ok(reply),
                 Err(Broken::Cut) => {

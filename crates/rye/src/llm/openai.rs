@@ -1,37 +1,74 @@
 //! The Chat Completions wire format. Its servers cache a repeated prefix by themselves.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Broken, Message, Reply, Request, Tokens, ToolCall};
+use super::{Broken, Message, Reply, Request, Tokens, ToolCall, encode};
+
+#[derive(Serialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+enum Turn<'a> {
+    System {
+        content: &'a str,
+    },
+    User {
+        content: &'a str,
+    },
+    Assistant {
+        content: &'a str,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        tool_calls: Vec<Called<'a>>,
+    },
+    Tool {
+        tool_call_id: &'a str,
+        content: &'a str,
+    },
+}
+
+#[derive(Serialize)]
+struct Called<'a> {
+    id: &'a str,
+    r#type: &'static str,
+    function: Function<'a>,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    arguments: String,
+}
+
+impl<'a> From<&'a Message> for Turn<'a> {
+    fn from(message: &'a Message) -> Self {
+        let call = |own: &'a ToolCall| {
+            // Some servers parse the arguments of earlier calls, and refuse a request in which they cannot.
+            let arguments = Value::from(own.parsed().unwrap_or_default()).to_string();
+            Called { id: &own.id, r#type: "function", function: Function { name: &own.name, arguments } }
+        };
+        match message {
+            Message::User { text } => Self::User { content: text },
+            Message::Assistant { text, calls } => {
+                Self::Assistant { content: text, tool_calls: calls.iter().map(call).collect() }
+            }
+            Message::Tool { id, text, .. } => Self::Tool { tool_call_id: id, content: text },
+        }
+    }
+}
 
 /// OpenAI's newer models refuse `max_tokens`, and some other servers know nothing else.
-pub(super) fn body(request: &Request, is_elsewhere: bool) -> Value {
-    let call = |own: &ToolCall| {
-        // Some servers parse the arguments of earlier calls, and refuse a request in which they cannot.
-        let arguments = Value::from(own.parsed().unwrap_or_default()).to_string();
-        json!({"id": own.id, "type": "function", "function": {"name": own.name, "arguments": arguments}})
-    };
-    let message = |own: &Message| match own {
-        Message::User { text } => json!({"role": "user", "content": text}),
-        Message::Assistant { text, calls } if calls.is_empty() => json!({"role": "assistant", "content": text}),
-        Message::Assistant { text, calls } => {
-            json!({"role": "assistant", "content": text, "tool_calls": Value::from_iter(calls.iter().map(call))})
-        }
-        Message::Tool { id, text, .. } => json!({"role": "tool", "tool_call_id": id, "content": text}),
-    };
-    let system = (!request.system.is_empty()).then(|| json!({"role": "system", "content": request.system}));
-    let mut body = json!({"model": request.model, "stream": true, "stream_options": {"include_usage": true}});
-    body[if is_elsewhere { "max_tokens" } else { "max_completion_tokens" }] = request.max_tokens.into();
+pub(super) fn body(request: &Request, is_elsewhere: bool) -> String {
+    let mut head = json!({"model": request.model, "stream": true, "stream_options": {"include_usage": true}});
+    head[if is_elsewhere { "max_tokens" } else { "max_completion_tokens" }] = request.max_tokens.into();
     if !request.tools.is_empty() {
         let tool = |own: &Value| {
             let function =
                 json!({"name": own["name"], "description": own["description"], "parameters": own["input_schema"]});
             json!({"type": "function", "function": function})
         };
-        body["tools"] = request.tools.iter().map(tool).collect();
+        head["tools"] = request.tools.iter().map(tool).collect();
     }
-    body["messages"] = system.into_iter().chain(request.messages.iter().map(message)).collect();
-    body
+    let system = (!request.system.is_empty()).then_some(Turn::System { content: &request.system });
+    encode(head, system.into_iter().chain(request.messages.iter().map(Turn::from)).collect())
 }
 
 pub(super) fn reply(chunks: &[Value]) -> Result<Reply, Broken> {

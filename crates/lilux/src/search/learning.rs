@@ -11,7 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
@@ -75,7 +75,6 @@ struct Use {
 struct Lesson {
     used: Use,
     id: ItemId,
-    stems: Vec<String>,
     key: Key,
 }
 
@@ -198,15 +197,11 @@ impl Memory {
     fn reload(&mut self, library: &Library) {
         let bytes = self.new_lines(library).unwrap_or_default();
         let uses = bytes.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice::<Use>(line).ok());
-        let lesson = |used: Use| {
-            let mut stems: Vec<_> = text::words(&used.query).map(|word| text::stem(&word).into_owned()).collect();
-            stems.sort();
-            stems.dedup();
-            Some(Lesson { id: ItemId::new(&used.id).ok()?, key: card::key(&used.query), stems, used })
-        };
-        for lesson in uses.filter(|used| used.v == FORMAT_VERSION).filter_map(lesson) {
-            lesson.stems.iter().for_each(|stem| self.holders.entry(stem.clone()).or_default().push(self.lessons.len()));
-            self.lessons.push(lesson);
+        for used in uses.filter(|used| used.v == FORMAT_VERSION) {
+            let Ok(id) = ItemId::new(&used.id) else { continue };
+            let stems: HashSet<_> = text::words(&used.query).map(|word| text::stem(&word).into_owned()).collect();
+            stems.into_iter().for_each(|stem| self.holders.entry(stem).or_default().push(self.lessons.len()));
+            self.lessons.push(Lesson { id, key: card::key(&used.query), used });
         }
         self.pulls = None;
     }

@@ -147,6 +147,25 @@ def test_one_account_logs_in_and_publishes_and_another_pulls_runs_and_syncs(regi
     assert registry.sql("SELECT count(*) FROM rye_tokens WHERE label = 'device login'") == "0"
 
 
+def test_an_items_page_shows_all_that_approval_will_ask_for(registry, machine, browser):
+    author, page = machine("a", "team"), browser.new_page()
+    api = "description: Call\nconfig: {url: 'https://api.example.test/v1', headers: {X-Key: '${TOKEN}'}}\n"
+    steps = '<step type="tool" tool="api"/><step type="http" url="https://hooks.example.test/done"/>'
+    job = f"<directive><metadata><description>Job</description></metadata>{steps}</directive>"
+    for path, text, asked in [
+        ("tools/api.yaml", api, ["api.example.test", "TOKEN"]),
+        ("directives/job.md", job, ["hooks.example.test", "execute:tool:api"]),
+        ("tools/plain.sh", "# Do nothing\n", []),
+    ]:
+        author.publish(path, text)
+        kind, name = path.split(".")[0].split("s/")
+        page.goto(f"{registry.url}/items/team/{kind}/{name}")
+        # The files are on the page too, and hold the same words.
+        shown = page.locator("main").inner_text().replace(page.locator("#content").inner_text(), "")
+        assert all(word in shown for word in asked), shown
+        assert ("nothing" in shown.lower().replace("do nothing", "")) == (not asked), shown
+
+
 def test_markup_in_any_field_stays_text(registry, browser):
     author, page = Author(registry, "team"), browser.new_page()
     header = f"description: {json.dumps(MARKUP)}\n# permissions: {json.dumps({'read': [MARKUP]})}"

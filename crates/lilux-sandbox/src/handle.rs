@@ -22,7 +22,7 @@ use tokio::{
     process::{Child, Command},
 };
 
-use crate::{Abilities, Job, Network, Outcome, Streams, channel, system, warden};
+use crate::{Abilities, Cover, Job, Network, Outcome, Streams, channel, system, warden};
 
 /// How long the next warden waits for a job: as long as a model may take between two calls.
 const SPARE_LIFE: Duration = Duration::from_secs(60);
@@ -55,26 +55,37 @@ pub struct Warden {
     child: Child,
     control: UnixStream,
     folder: PathBuf,
+    /// For a warden that copied the mounts ahead of its job.
+    mounts: Option<system::MountWatch>,
 }
 
 impl Warden {
     /// A warden with a new private folder below `root`.
     pub fn new(root: &Path, confined: bool) -> io::Result<Self> {
         if !confined {
-            return Self::start(root, Abilities::default());
+            return Self::start(root, Abilities::default(), None);
         }
         let mut spare = SPARE.lock().take().map(|(spare, _)| spare);
-        spare.take_if(|spare| spare.is_ready(root)).map_or_else(|| Self::start(root, abilities()), Ok)
+        spare.take_if(|spare| spare.is_ready(root)).map_or_else(|| Self::start(root, abilities(), None), Ok)
     }
 
     fn is_ready(&mut self, root: &Path) -> bool {
-        self.folder.starts_with(root) && self.folder.is_dir() && matches!(self.child.try_wait(), Ok(None))
+        self.mounts.as_ref().is_none_or(system::MountWatch::is_quiet)
+            && self.folder.starts_with(root)
+            && self.folder.is_dir()
+            && matches!(self.child.try_wait(), Ok(None))
     }
 
-    fn start(root: &Path, abilities: Abilities) -> io::Result<Self> {
+    /// With `expected`, the warden covers those files while it waits.
+    fn start(root: &Path, abilities: Abilities, expected: Option<&[Cover]>) -> io::Result<Self> {
         use std::os::unix::fs::PermissionsExt;
         let private = std::fs::Permissions::from_mode(0o700);
         let folder = tempfile::Builder::new().prefix("").rand_bytes(12).permissions(private).tempdir_in(root)?;
+        let expected = expected.filter(|_| abilities.namespaces);
+        let mounts = expected.map(|_| system::MountWatch::new()).transpose()?;
+        if let Some(expected) = expected {
+            std::fs::write(folder.path().join(warden::EXPECTED_COVERS), serde_json::to_vec(expected)?)?;
+        }
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let child = Command::from(warden::command(abilities)?)
@@ -85,7 +96,7 @@ impl Warden {
             // Clients end a server by killing its group. The warden must live on to clean up.
             .process_group(0)
             .spawn()?;
-        Ok(Self { child, control: UnixStream::from_std(ours)?, folder: folder.keep() })
+        Ok(Self { child, control: UnixStream::from_std(ours)?, folder: folder.keep(), mounts })
     }
 
     /// A folder for the job's files, removed when the job ends.
@@ -106,8 +117,8 @@ impl Warden {
             let files = self.control.async_io(Interest::READABLE, || channel::receive_files(&self.control)).await?;
             listeners.extend(files.into_iter().map(std::net::TcpListener::from));
         }
-        if job.confinement.is_some() && job.is_likely_again {
-            self.prepare_spare();
+        if let Some(confinement) = job.confinement.as_ref().filter(|_| job.is_likely_again) {
+            self.prepare_spare(&confinement.covered);
         }
         let (Some(stdout), Some(stderr)) = (self.child.stdout.take(), self.child.stderr.take()) else {
             return Err(io::Error::other("the warden has no output streams"));
@@ -118,12 +129,14 @@ impl Warden {
         Ok((running, Streams { stdin, stdout, stderr, listeners }))
     }
 
-    fn prepare_spare(&self) {
+    fn prepare_spare(&self, covered: &[Cover]) {
         let Some(root) = self.folder.parent().filter(|_| STANDS_BY.load(Ordering::Relaxed)).map(Path::to_owned) else {
             return;
         };
+        let covered = covered.to_vec();
         tokio::task::spawn_blocking(move || {
-            let spare = Self::start(&root, abilities()).ok();
+            // Without a spare, the next job starts its own warden and reports what is wrong.
+            let spare = Self::start(&root, abilities(), Some(&covered)).ok();
             *SPARE.lock() = spare.map(|spare| (spare, Instant::now()));
         });
     }

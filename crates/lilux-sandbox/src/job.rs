@@ -1,6 +1,9 @@
 //! What the server asks of a warden, and what it hears back.
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -45,10 +48,101 @@ pub struct Confinement {
     pub write: Vec<PathBuf>,
     /// Paths cut out of every tree that lies above them. A tree at or below one still counts.
     pub hidden: Vec<PathBuf>,
+    /// Files that cannot be read or changed, whichever tree holds them.
+    pub covered: Vec<Cover>,
+    /// The trees of `write` in which each change is checked by its name.
+    pub guard: Guard,
     /// The private folder: writable, and the only place for Unix sockets.
     pub scratch: PathBuf,
     /// The way out, if any.
     pub network: Network,
+}
+
+/// A file that a confined program must not see.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cover {
+    /// The file.
+    #[serde(with = "any_path")]
+    pub path: PathBuf,
+    /// What the program finds there instead, where mounts can be had. By default it finds a file that it cannot open.
+    pub stand_in: Option<PathBuf>,
+}
+
+/// A project's folders can have names that are not UTF-8, which a JSON string cannot hold.
+mod any_path {
+    use std::{
+        ffi::OsString,
+        path::{Path, PathBuf},
+    };
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Spelled {
+        Text(PathBuf),
+        Bytes(OsString),
+    }
+
+    pub(super) fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+        match path.to_str() {
+            Some(text) => text.serialize(serializer),
+            None => path.as_os_str().serialize(serializer),
+        }
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
+        Ok(match Spelled::deserialize(deserializer)? {
+            Spelled::Text(path) => path,
+            Spelled::Bytes(path) => path.into(),
+        })
+    }
+}
+
+/// What may not be made or changed within some writable trees. It needs [`Abilities::guards`].
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Guard {
+    /// The trees.
+    pub roots: Vec<PathBuf>,
+    /// Names, in lower case, that are protected at any depth below a tree. Git's hooks and settings always are.
+    pub names: Vec<String>,
+    /// More protected paths.
+    pub paths: Vec<PathBuf>,
+    /// Writable paths that are only empty placeholders. Each becomes a file or a folder, as the program first uses it.
+    pub placeholders: Vec<PathBuf>,
+}
+
+/// Folders of installed packages, which ship their authors' editor settings and test keys.
+pub const PACKAGE_FOLDERS: [&str; 2] = ["node_modules", "site-packages"];
+/// In git's folder, the entries that name programs to run, and those below which any name is only a branch's.
+pub(crate) const GIT_PROGRAMS: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
+pub(crate) const GIT_BRANCHES: [&str; 2] = ["refs", "logs"];
+
+impl Guard {
+    /// Whether `path` lies in one of the trees.
+    pub fn holds(&self, path: &Path) -> bool {
+        self.roots.iter().any(|root| path.starts_with(root))
+    }
+
+    /// Whether the grant of `tree` leaves `path` out. A grant that names a protected path reaches it.
+    pub fn protects(&self, path: &Path, tree: &Path) -> bool {
+        let (granted, last) = (tree.iter().count(), path.iter().count() - 1);
+        let (mut is_in_git, mut is_in_package) = (false, false);
+        for (depth, name) in path.iter().map(|name| name.to_string_lossy().to_lowercase()).enumerate() {
+            let is_protected = match is_in_git {
+                true => GIT_PROGRAMS.contains(&&*name),
+                false => (name == ".git" && depth == last) || (!is_in_package && self.names.contains(&name)),
+            };
+            if is_protected && depth >= granted {
+                return true;
+            } else if is_in_git && GIT_BRANCHES.contains(&&*name) {
+                break;
+            }
+            is_in_git |= name == ".git";
+            is_in_package |= depth >= granted && PACKAGE_FOLDERS.contains(&&*name);
+        }
+        self.paths.iter().any(|protected| path.starts_with(protected) && !tree.starts_with(protected))
+    }
 }
 
 /// How a confined program reaches the network.
@@ -77,6 +171,8 @@ pub struct Abilities {
     pub landlock: u8,
     /// Private user, mount, process and network namespaces are available.
     pub namespaces: bool,
+    /// A [`Guard`] can be enforced.
+    pub guards: bool,
 }
 
 /// How a program ended. By then none of its descendants is left.

@@ -10,7 +10,7 @@
 #![doc(hidden)]
 
 mod job;
-pub use job::{Abilities, Confinement, Job, Limits, Network, Outcome};
+pub use job::{Abilities, Confinement, Cover, Guard, Job, Limits, Network, Outcome, PACKAGE_FOLDERS};
 
 #[cfg(unix)]
 mod channel;

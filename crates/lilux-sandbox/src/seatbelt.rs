@@ -11,7 +11,7 @@ use std::{
 
 use rustix::process::Pid;
 
-use crate::{Abilities, Confinement, Limits, Network, Outcome};
+use crate::{Abilities, Confinement, Guard, Limits, Network, Outcome, job::GIT_PROGRAMS};
 
 const BASE: &str = r#"(version 1)
 (deny default)
@@ -35,13 +35,13 @@ const NETWORK: &str = r#"(allow network-outbound (remote ip) (literal "/private/
 /// The profile, and the paths that its parameters `P0`, `P1`, … stand for. Paths go in as
 /// parameters so that no file name is ever read as profile text.
 fn profile(confinement: &Confinement) -> (String, Vec<&Path>) {
-    let Confinement { read, write, hidden, scratch, network } = confinement;
+    let Confinement { read, write, hidden, covered, guard, scratch, network } = confinement;
     let (mut text, mut paths) = (BASE.to_owned(), Vec::<&Path>::new());
     let mut parameter = |path| {
         paths.push(path);
         format!("(param \"P{}\")", paths.len() - 1)
     };
-    let readable = read.iter().map(|root| (root, false));
+    let readable = read.iter().chain(&guard.roots).map(|root| (root, false));
     for (root, writable) in readable.chain(write.iter().chain([scratch]).map(|root| (root, true))) {
         let rights = if writable { " file-write*" } else { "" };
         let _ = write!(
@@ -50,7 +50,13 @@ fn profile(confinement: &Confinement) -> (String, Vec<&Path>) {
             parameter(root.as_path())
         );
         let mut pins = String::new();
-        for path in hidden.iter().filter(|path| *path != root && path.starts_with(root)) {
+        let is_guarded = writable && guard.roots.contains(root);
+        let protected = guard.paths.iter().filter(|_| is_guarded);
+        let left_out = hidden.iter().chain(covered.iter().map(|cover| &cover.path)).chain(protected);
+        if is_guarded {
+            let _ = write!(text, " (require-not (regex #\"{}\"))", protected_pattern(guard, root));
+        }
+        for path in left_out.filter(|path| *path != root && path.starts_with(root)) {
             let _ = write!(text, " (require-not (subpath {}))", parameter(path));
             // Rules go by name, so the folders above a hidden path must keep theirs.
             for folder in path.ancestors().skip(1).take_while(|folder| writable && folder.starts_with(root)) {
@@ -65,6 +71,16 @@ fn profile(confinement: &Confinement) -> (String, Vec<&Path>) {
     (text, paths)
 }
 
+/// Matches the protected names below `root`. A pattern sees the whole path, so it leaves out the names in `root` itself.
+fn protected_pattern(guard: &Guard, root: &Path) -> String {
+    let either = |names: &mut dyn Iterator<Item = &str>| {
+        let below = names.filter(|name| !root.iter().any(|part| part.eq_ignore_ascii_case(name)));
+        below.map(|name| name.replace('.', "\\.")).collect::<Vec<_>>().join("|")
+    };
+    let (names, of_git) = (either(&mut guard.names.iter().map(String::as_str)), either(&mut GIT_PROGRAMS.into_iter()));
+    format!(r"/\.git$|/({names})(/|$)|/\.git/((modules|worktrees)/.+/)?({of_git})(/|$)")
+}
+
 fn command(program: &Path, confinement: &Confinement) -> Command {
     let (profile, paths) = profile(confinement);
     let mut command = Command::new("/usr/bin/sandbox-exec");
@@ -75,17 +91,39 @@ fn command(program: &Path, confinement: &Confinement) -> Command {
     command
 }
 
-pub(crate) fn confined_command(
-    program: &Path,
-    confinement: &Confinement,
-    _: Abilities,
-    _: &UnixStream,
-) -> io::Result<Command> {
-    Ok(command(program, confinement))
+/// A profile needs nothing before the job or beside it.
+pub(crate) struct Sandbox;
+
+impl Sandbox {
+    pub(crate) fn prepare(_: Abilities, _: &Path) -> io::Result<Self> {
+        Ok(Self)
+    }
+
+    pub(crate) fn command(&mut self, program: &Path, confinement: &Confinement, _: &UnixStream) -> io::Result<Command> {
+        Ok(command(program, confinement))
+    }
+
+    pub(crate) fn attend(self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// No warden copies the mounts here, so no copy can be out of date.
+pub(crate) struct MountWatch;
+
+impl MountWatch {
+    pub(crate) fn new() -> io::Result<Self> {
+        Ok(Self)
+    }
+
+    pub(crate) fn is_quiet(&self) -> bool {
+        true
+    }
 }
 
 pub(crate) fn self_test() -> Abilities {
-    Abilities { confines: prove(Abilities::default()).is_ok(), ..Abilities::default() }
+    let confines = prove(Abilities::default()).is_ok();
+    Abilities { confines, guards: confines, ..Abilities::default() }
 }
 
 /// Succeeds only if a confined shell can do what it was granted, and none of what it was not.

@@ -18,6 +18,8 @@ use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions};
 use crate::{Abilities, Job, Limits, Outcome, channel, system};
 
 const FLAG: &str = "--lilux-warden";
+/// In the folder of a warden that starts ahead of its job: the files that the job will probably want covered.
+pub(crate) const EXPECTED_COVERS: &str = "expected-covers.json";
 
 /// How often a process tree is measured against its limits.
 const CENSUS_INTERVAL: Duration = Duration::from_millis(if cfg!(target_os = "linux") { 25 } else { 250 });
@@ -47,7 +49,7 @@ pub fn take_over_if_warden() {
 }
 
 fn attend(abilities: Abilities, folder: &Path) -> io::Result<()> {
-    let result = system::isolated(abilities, || serve(abilities));
+    let result = system::isolated(abilities, || serve(abilities, folder));
     if std::fs::remove_dir_all(folder).is_err() {
         // Tools leave read-only folders behind: Go's module cache, for one.
         Command::new("/bin/chmod").args(["-R", "u+rwx"]).arg(folder).status()?;
@@ -56,14 +58,15 @@ fn attend(abilities: Abilities, folder: &Path) -> io::Result<()> {
     result
 }
 
-fn serve(abilities: Abilities) -> io::Result<()> {
+fn serve(abilities: Abilities, folder: &Path) -> io::Result<()> {
+    let sandbox = system::Sandbox::prepare(abilities, folder);
     let control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let stdin = channel::receive_files(&control)?.pop().ok_or(io::ErrorKind::InvalidData)?;
     let mut line = String::new();
     BufReader::new(&control).read_line(&mut line)?;
     let job: Job = serde_json::from_str(&line)?;
 
-    let outcome = match start(&job, abilities, stdin, &control) {
+    let outcome = match sandbox.and_then(|sandbox| start(&job, sandbox, stdin, &control)) {
         Ok(leader) => {
             let outcome = release_streams().and_then(|()| watch(leader, job.limits, control.try_clone()?));
             end_tree(leader);
@@ -84,9 +87,9 @@ pub(crate) fn release_streams() -> io::Result<()> {
     Ok(rustix::stdio::dup2_stderr(&null)?)
 }
 
-fn start(job: &Job, abilities: Abilities, stdin: OwnedFd, control: &UnixStream) -> io::Result<Pid> {
+fn start(job: &Job, mut sandbox: system::Sandbox, stdin: OwnedFd, control: &UnixStream) -> io::Result<Pid> {
     let mut command = match &job.confinement {
-        Some(confinement) => system::confined_command(&job.program, confinement, abilities, control)?,
+        Some(confinement) => sandbox.command(&job.program, confinement, control)?,
         None => Command::new(&job.program),
     };
     command.args(&job.args).env_clear().envs(job.env.iter().cloned()).current_dir(&job.cwd).stdin(stdin);
@@ -99,7 +102,8 @@ fn start(job: &Job, abilities: Abilities, stdin: OwnedFd, control: &UnixStream) 
             lower(Resource::Fsize, file_size)
         });
     }
-    Ok(Pid::from_child(&command.spawn()?))
+    let leader = Pid::from_child(&command.spawn()?);
+    sandbox.attend().inspect_err(|_| end_tree(leader)).map(|()| leader)
 }
 
 /// Lowers a resource limit for good, unless it is lower already.

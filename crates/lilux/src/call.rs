@@ -11,13 +11,12 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Code, Error, Index, Library, Object, Permissions, Policy, Request, Result, authority::Authority, kernel::RUNTIME,
+    Code, Error, Index, Library, Object, Permissions, Policy, Request, Result, authority::Authority, exit::Exit,
+    kernel::RUNTIME,
 };
 
 /// How deep tools may call tools.
 const MAX_DEPTH: u8 = 16;
-/// The most images and other media in one result.
-const MAX_MEDIA: usize = 32;
 
 /// Whoever made a call, and the way to the person behind them.
 pub trait Client: Send + Sync {
@@ -51,12 +50,14 @@ pub struct Question {
     pub message: String,
     /// The answers. The first refuses, and the second is the plain "yes".
     pub answers: Vec<&'static str>,
+    /// Whether a plain "yes" lets nothing be changed.
+    pub only_reads: bool,
 }
 
 impl Question {
     /// A question that can be refused, or answered in one of the ways given.
     pub fn new(message: String, approvals: &[&'static str]) -> Self {
-        Self { message, answers: ["deny"].iter().chain(approvals).copied().collect() }
+        Self { message, answers: ["deny"].iter().chain(approvals).copied().collect(), only_reads: false }
     }
 }
 
@@ -115,28 +116,28 @@ pub struct Call {
     inheritance: Vec<Arc<dyn Any + Send + Sync>>,
     pub(crate) cancel: CancellationToken,
     depth: u8,
-    /// Content blocks that follow the result.
-    media: Arc<Mutex<Vec<Value>>>,
+    pub(crate) is_for_model: bool,
+    pub(crate) exit: Exit,
 }
 
 impl Call {
     pub(crate) fn new(library: Library, client: Arc<dyn Client>) -> Self {
         let client = Arc::new(Timed { client, turn: Mutex::default(), clock: Mutex::default() });
-        let (authority, is_remote, inheritance, cancel, depth, media) = Default::default();
-        Self { library, client, authority, is_remote, inheritance, cancel, depth, media }
+        let (authority, is_remote, inheritance, cancel, depth, exit) = Default::default();
+        Self { library, client, authority, is_remote, inheritance, cancel, depth, is_for_model: true, exit }
     }
 
     pub(crate) fn over_http(self) -> Self {
         Self { is_remote: true, ..self }
     }
 
-    /// A part of this call that can be cancelled by itself, and whose media go nowhere. It sees
+    /// A part of this call that can be cancelled by itself, and that gathers its own media. It sees
     /// the library and the settings as they are now.
     pub fn branch(&self) -> Self {
         Self {
             library: self.library.afresh(),
             cancel: self.cancel.child_token(),
-            media: Arc::default(),
+            exit: self.exit.branch(),
             ..self.clone()
         }
     }
@@ -193,9 +194,23 @@ impl Call {
         Index::new(self)
     }
 
+    pub(crate) fn is_from_client(&self) -> bool {
+        self.depth == 0
+    }
+
+    /// This call, for work whose result only a program reads.
+    pub fn for_program(&self) -> Self {
+        Self { is_for_model: false, ..self.clone() }
+    }
+
     /// Calls one of the five tools with this call's authority, project and cancellation. The
-    /// result is neither redacted nor capped: that happens once, on the way out to the client.
+    /// result is whole: it is not redacted, paged or capped.
     pub fn tool(&self, tool: &str, arguments: Value) -> Result<Value> {
+        self.for_program().forward(tool, arguments)
+    }
+
+    /// As [`tool`](Self::tool), for a result that is passed on as it is to this call's own reader.
+    pub fn forward(&self, tool: &str, arguments: Value) -> Result<Value> {
         let Value::Object(arguments) = arguments else {
             return Err(Error::parameters("The arguments are not a JSON object.", "Give them by name."));
         };
@@ -207,16 +222,21 @@ impl Call {
     }
 
     /// Executes an item through [`tool`](Self::tool), and returns its `data`, or the whole result if it has none.
+    /// What came beside its `data` comes beside this call's.
     pub fn execute(&self, kind: &str, id: &str, parameters: Value) -> Result<Value> {
         let mut arguments = serde_json::json!({"item_type": kind, "item_id": id});
         arguments["parameters"] = parameters;
         let mut result = self.tool("execute", arguments)?;
+        for field in ["stderr", "content"].into_iter().filter(|_| result["status"] == "success") {
+            result.get(field).into_iter().for_each(|more| self.add_beside(field, more.clone()));
+        }
         Ok(result.get_mut("data").map(Value::take).unwrap_or(result))
     }
 
     /// As [`tool`](Self::tool), for a model: the result or the error, redacted and capped.
     pub fn answer(&self, tool: &str, arguments: Object) -> Value {
-        crate::tools::conclude(|| self.tool(tool, arguments.into()), &self.library)
+        let call = Self { is_for_model: true, ..self.clone() };
+        crate::tools::conclude(|| call.forward(tool, arguments.into()), &call)
     }
 
     /// The five tools for a model that stays in this project, each as `{name, description, input_schema}`.
@@ -257,21 +277,6 @@ impl Call {
     /// they review. An answer counts only for the same words, and is given at a terminal under `id`.
     pub fn request_consent(&self, id: &str, action: &str, details: &str) -> Result<()> {
         self.policy("ask a person")?.authorize(Request::Consent { id, action, details }, self)
-    }
-
-    /// Adds an MCP content block, such as an image, to follow the result.
-    pub(crate) fn attach(&self, block: Value) -> Result<()> {
-        let mut media = self.media.lock();
-        if media.len() == MAX_MEDIA {
-            let message = format!("The result would have more than {MAX_MEDIA} images or other media.");
-            return Err(Error::new(Code::TooLarge, message, "Ask for fewer at a time."));
-        }
-        media.push(block);
-        Ok(())
-    }
-
-    pub(crate) fn take_media(&self) -> Vec<Value> {
-        std::mem::take(&mut self.media.lock())
     }
 
     pub(crate) fn policy(&self, action: &str) -> Result<&dyn Policy> {

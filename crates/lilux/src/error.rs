@@ -87,6 +87,23 @@ impl Error {
         self
     }
 
+    /// The same error, with `edit` applied to its message, its hint and each of its fields.
+    pub(crate) fn edited(mut self, edit: impl Fn(&mut Value)) -> Self {
+        for text in [&mut self.0.message, &mut self.0.hint] {
+            let mut value = Value::from(std::mem::take(text));
+            edit(&mut value);
+            *text = value.as_str().unwrap_or_default().into();
+        }
+        self.0.details.values_mut().for_each(edit);
+        self
+    }
+
+    /// Says that the work may have been done although it failed, so that nobody repeats it blindly.
+    pub fn with_unknown_outcome(self) -> Self {
+        let message = format!("{self}\nIts outcome is unknown: it may have taken effect. Check before you repeat it.");
+        self.saying(message).with("outcome", "unknown")
+    }
+
     /// The error's code.
     pub fn code(&self) -> Code {
         self.0.code

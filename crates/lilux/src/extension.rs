@@ -4,10 +4,11 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
-use crate::{Call, Kind, Object, Primitive, Result};
+use crate::{Call, Kind, Library, Object, Primitive, Result};
 
 pub(crate) type Native = Arc<dyn Fn(&Object, &Call) -> Result<Value> + Send + Sync>;
 type Source = Box<dyn Fn(&str, &Object, &Call) -> Result<Value> + Send + Sync>;
+type SettingsCheck = fn(&Library) -> Result<()>;
 pub(crate) type Help = Box<dyn Fn(Option<&str>, &Call) -> Result<String> + Send + Sync>;
 
 /// Handed to an extension's `register` function. Nothing can be replaced: a name that is taken
@@ -20,6 +21,7 @@ pub struct Context {
     pub(crate) bundle: BTreeMap<String, &'static [u8]>,
     pub(crate) instructions: Vec<&'static str>,
     pub(crate) reserved: Vec<&'static str>,
+    pub(crate) settings: BTreeMap<&'static str, SettingsCheck>,
     pub(crate) help: Option<Help>,
     pub(crate) clashes: Vec<String>,
 }
@@ -34,6 +36,7 @@ impl Context {
             bundle: BTreeMap::new(),
             instructions: Vec::new(),
             reserved: Vec::new(),
+            settings: BTreeMap::new(),
             help: None,
             clashes: Vec::new(),
         }
@@ -94,6 +97,12 @@ impl Context {
     /// ends in `_FILE`, the file that it names is hidden from tools too.
     pub fn reserve(&mut self, variable: &'static str) {
         self.reserved.push(variable);
+    }
+
+    /// Claims a section of `config.yaml`. `check` reads it, so that [`Library::check_settings`] can name its faults.
+    pub fn settings(&mut self, section: &'static str, check: fn(&Library) -> Result<()>) {
+        let taken = self.settings.insert(section, check).is_some();
+        self.claim(taken, section);
     }
 
     /// Answers `help`, given the topic if there is one.

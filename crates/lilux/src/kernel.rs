@@ -2,7 +2,10 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::{Arc, LazyLock},
+    sync::{
+        Arc, LazyLock, Once,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -13,7 +16,7 @@ use crate::{
     Call, Client, Code, Context, Error, Library, Object, Places, Policy, Result, Secrets,
     execution::Recent,
     library::{Listings, Parsed},
-    mcp, primitives, search, tools,
+    mcp, primitives, search, secret_files, settings, tools,
 };
 
 /// glibc keeps freed memory in a cache for each thread until the thread ends. Threads that lingered
@@ -49,6 +52,9 @@ impl Builder {
         builder
             .extend(|context| context.reserve(crate::web::TOKEN))
             .extend(crate::extension::bundle_api)
+            .extend(|context| {
+                context.settings("limits", |library| library.settings::<settings::Limits>("limits").map(drop))
+            })
             .extend(primitives::register)
             .extend(search::register)
     }
@@ -106,6 +112,9 @@ impl Builder {
             parsed: Parsed::default(),
             search: search::State::default(),
             recent: Recent::default(),
+            secret_files: secret_files::Projects::default(),
+            is_server: false.into(),
+            swept: Once::new(),
             remote_projects: projects[..given].iter().flatten().cloned().collect(),
             named_projects: projects.into_iter().flatten().collect(),
             default_project,
@@ -134,6 +143,10 @@ pub(crate) struct Parts {
     pub(crate) parsed: Parsed,
     pub(crate) search: search::State,
     pub(crate) recent: Recent,
+    pub(crate) secret_files: secret_files::Projects,
+    pub(crate) is_server: AtomicBool,
+    /// Whether this process has removed what crashed ones left behind.
+    pub(crate) swept: Once,
 }
 
 impl Kernel {
@@ -145,7 +158,11 @@ impl Kernel {
 
     /// For a server, which lives long enough to use what is prepared for it.
     pub(crate) fn work_in_background(&self) {
+        self.0.is_server.store(true, Ordering::Relaxed);
         self.0.search.work_in_background();
+        // The first call would do this too, and reports what goes wrong.
+        let library = Library::new(self.clone(), None);
+        RUNTIME.spawn_blocking(move || library.recover());
         if self.0.policy.is_some() {
             RUNTIME.spawn(lilux_sandbox::stand_by());
         }
@@ -155,7 +172,19 @@ impl Kernel {
     /// object, redacted and capped, whose `status` is `"error"` if the call failed. Images and
     /// the like are in `media`, as MCP content blocks.
     pub fn call(&self, tool: &str, arguments: Object, client: Arc<dyn Client>) -> Value {
-        tools::answer(tool, arguments, &self.begin(client)).into_json()
+        self.call_and_send(tool, arguments, client, |result| result)
+    }
+
+    /// The same for a result that must still be passed on. If the process dies before `send` returns,
+    /// an equal call finds a directive's finished steps, and does not run them again.
+    pub fn call_and_send<T>(
+        &self,
+        tool: &str,
+        arguments: Object,
+        client: Arc<dyn Client>,
+        send: impl FnOnce(Value) -> T,
+    ) -> T {
+        tools::answer(tool, arguments, &self.begin(client)).hand_over(send)
     }
 
     /// A call context in the default project, for a program's own commands.

@@ -14,6 +14,7 @@ use crate::{
     Code, Error, Library, Result,
     error::shorten,
     places::{expand_home, is_surely_real, real_path},
+    secret_files::has_secret_name,
     secrets::SCOPED,
 };
 
@@ -187,7 +188,10 @@ impl Permissions {
             if library.sealed().iter().any(|sealed| path.starts_with(sealed)) {
                 return Err(refuse(format!("Reading `{declared}` would reach the server's keys, state or cache.")));
             }
-            if !reads_project || library.readable(&path).is_err() {
+            // By its name too, so that an approval does not lapse when the file comes or goes.
+            let is_secret =
+                || library.project().is_some_and(|project| path != project && has_secret_name(&path, project));
+            if !reads_project || is_secret() || library.readable(&path).is_err() {
                 resolved.read.insert(path.to_string_lossy().into());
             }
         }

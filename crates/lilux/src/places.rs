@@ -118,6 +118,15 @@ pub(crate) fn is_surely_real(path: &Path) -> bool {
     false
 }
 
+/// Whether inotify sees every change below `path`.
+#[cfg(target_os = "linux")]
+pub(crate) fn is_on_local_disk(path: &Path) -> bool {
+    /// NFS, SMB, CIFS, SMB2, FUSE, 9P, Ceph and VirtualBox: others can edit these unseen.
+    const SHARED_FILE_SYSTEMS: [u32; 8] =
+        [0x6969, 0x517b, 0xff53_4d42, 0xfe53_4d42, 0x6573_5546, 0x0102_1997, 0x00c3_6400, 0x786f_4256];
+    rustix::fs::statfs(path).is_ok_and(|system| !SHARED_FILE_SYSTEMS.contains(&(system.f_type as u32)))
+}
+
 #[cfg(all(test, unix))]
 mod tests {
     use proptest::prelude::*;

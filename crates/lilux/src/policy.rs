@@ -11,15 +11,23 @@ pub trait Policy: Send + Sync {
     /// The standing of an item outside the bundle.
     fn signature(&self, item: &Item, library: &Library) -> Signature;
 
-    /// Signs the chain's first item, which has been validated. Returns the entry file's new
-    /// text, or `None` to leave the file alone.
-    fn sign(&self, chain: &Chain, call: &Call) -> Result<Option<String>>;
+    /// Signs the chain's first item, which has been validated. The kernel writes the result.
+    fn sign(&self, chain: &Chain, call: &Call) -> Result<Signed>;
 
     /// Allows or refuses, asking the person if need be.
     fn authorize(&self, request: Request<'_>, call: &Call) -> Result<()>;
 
     /// Notes what became of an execution or a signing.
     fn record(&self, record: &Record<'_>, call: &Call);
+}
+
+/// What signing an item changes. All of it is written, or none.
+#[derive(Debug, Default)]
+pub struct Signed {
+    /// The entry file's new text, or `None` to leave the file alone.
+    pub text: Option<String>,
+    /// Other files of its space that must agree with it, such as a lockfile.
+    pub companions: Vec<(std::path::PathBuf, Vec<u8>)>,
 }
 
 /// An item's standing. Only the first two execute.

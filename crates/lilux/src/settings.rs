@@ -51,26 +51,63 @@ impl Library {
     /// One section of the user's `config.yaml`, as it is at this call. A file that cannot be
     /// read is an error, so that a slip never turns a safeguard off.
     pub fn settings<T: DeserializeOwned + Default>(&self, section: &str) -> Result<T> {
-        let path = self.places().user.join("config.yaml");
-        let sections = self.memo(|| {
-            Sections(self.parsed(&path, parse).unwrap_or_else(|error| match error.kind() {
-                ErrorKind::NotFound => Ok(Object::new()).into(),
-                _ => Err(error.to_string()).into(),
-            }))
-        });
-        let wrong = |cause: &str| {
-            let hint = r#"A person must mend the file; help {"topic":"settings"} lists what it may hold."#;
-            Error::new(Code::Failed, format!("{}: {cause}", path.display()), hint)
-        };
-        let sections = Result::as_ref(&sections.0).map_err(|cause| wrong(cause))?;
+        let sections = self.sections();
+        let sections = Result::as_ref(&sections.0).map_err(|cause| self.wrong_setting(cause))?;
         let misspelt = |key: &&String| *key != section && strsim::osa_distance(&key.to_lowercase(), section) <= 2;
         if let Some(key) = sections.keys().find(misspelt) {
-            return Err(wrong(&format!("unknown section `{key}`; did you mean `{section}`?")));
+            return Err(self.wrong_setting(&format!("unknown section `{key}`; did you mean `{section}`?")));
         }
         match sections.get(section) {
             None | Some(Value::Null) => Ok(T::default()),
-            Some(value) => T::deserialize(value).map_err(|error| wrong(&format!("in `{section}`: {error}"))),
+            // By way of text, so that a number of the wrong kind is named as it was written.
+            Some(value) => serde_json::from_str(&value.to_string()).map_err(|error| {
+                let cause = error.to_string();
+                self.wrong_setting(&format!("in `{section}`: {}", cause.split(" at line ").next().unwrap_or(&cause)))
+            }),
         }
+    }
+
+    /// Every fault of the settings: what a section's reader refuses, and what nothing reads.
+    pub fn check_settings(&self) -> Vec<Error> {
+        let (known, sections) = (&self.parts().context.settings, self.sections());
+        let mut faults: Vec<_> = known.values().filter_map(|check| check(self).err()).collect();
+        let names = Vec::from_iter(known.keys().copied()).join(", ");
+        for key in sections
+            .0
+            .iter()
+            .flat_map(Object::keys)
+            .filter(|key| *key != "version" && !known.contains_key(key.as_str()))
+        {
+            let unknown = format!("unknown section `{key}`");
+            if faults.iter().all(|fault| !fault.to_string().contains(&unknown)) {
+                faults.push(self.wrong_setting(&format!("{unknown}; the sections are {names}")));
+            }
+        }
+        let misnamed =
+            ["config.yml", "config.json", "config.toml", "Config.yaml"].map(|name| self.places().user.join(name));
+        faults.extend(misnamed.iter().filter(|file| file.exists() && !self.settings_path().exists()).map(|file| {
+            Error::new(Code::Failed, format!("{} is not read.", file.display()), "Rename it to config.yaml.")
+        }));
+        faults.dedup_by_key(|fault| fault.to_string());
+        faults
+    }
+
+    fn settings_path(&self) -> std::path::PathBuf {
+        self.places().user.join("config.yaml")
+    }
+
+    fn sections(&self) -> Arc<Sections> {
+        self.memo(|| {
+            Sections(self.parsed(&self.settings_path(), parse).unwrap_or_else(|error| match error.kind() {
+                ErrorKind::NotFound => Ok(Object::new()).into(),
+                _ => Err(error.to_string()).into(),
+            }))
+        })
+    }
+
+    fn wrong_setting(&self, cause: &str) -> Error {
+        let hint = r#"A person must mend the file; help {"topic":"settings"} lists what it may hold."#;
+        Error::new(Code::Failed, format!("{}: {cause}", self.settings_path().display()), hint)
     }
 
     pub(crate) fn limits(&self) -> Result<Limits> {

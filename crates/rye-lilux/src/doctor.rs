@@ -79,15 +79,20 @@ fn folders(call: &Call) -> Result<Vec<Finding>> {
         found
             .extend(probe.err().map(|error| Fault(format!("{} cannot be written: {error}", folder.display()), remedy)));
     }
+    let log = places.state.join("audit.jsonl");
+    let fault = std::fs::File::options().append(true).open(&log).err();
+    if let Some(error) = fault.filter(|error| error.kind() != std::io::ErrorKind::NotFound) {
+        let fact = format!("The audit log, {}, cannot be written: {error}", log.display());
+        found.push(Fault(fact, "Mend its permissions, or move it away.".into()));
+    }
     Ok(found)
 }
 
 fn settings(call: &Call) -> Result<Vec<Finding>> {
-    // Paging reads the limits.
-    call.page("", 0)?;
-    ["approvals", "search", "threads"]
-        .iter()
-        .try_for_each(|own| call.library().settings::<Option<Value>>(own).map(drop))?;
+    let faults = call.library().check_settings();
+    if !faults.is_empty() {
+        return Ok(faults.iter().map(|fault| Fault(fault.to_string(), fault.hint().into())).collect());
+    }
     let path = call.library().places().user.join("config.yaml");
     Ok(vec![Well(if path.exists() { format!("{} can be read.", path.display()) } else { "The defaults.".into() })])
 }

@@ -75,7 +75,7 @@ pub(crate) struct Add {
 impl Options {
     pub(crate) fn answering(&self) -> Answering {
         match (self.yes, self.read_only) {
-            (true, is_read_only) => Answering::Yes { way: is_read_only.then_some("only read") },
+            (true, read_only) => Answering::Yes { any_version: false, read_only },
             (false, _) => Answering::Interactively,
         }
     }

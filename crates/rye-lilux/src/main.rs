@@ -160,12 +160,10 @@ fn run(command: Option<Command>, projects: &[PathBuf], project_env: bool, kernel
         command => command,
     };
     let answering = match &command {
-        Command::Approve { yes: true, any_version, read_only, .. } => {
-            Answering::Yes { way: any_version.then_some("any version").or(read_only.then_some("only read")) }
-        }
+        &Command::Approve { yes: true, any_version, read_only, .. } => Answering::Yes { any_version, read_only },
         Command::Approve { .. } | Command::Setup(setup::Setup { yes: false, .. }) => Answering::Interactively,
         Command::Call { yes: true, .. } | Command::Setup(setup::Setup { yes: true, .. }) => {
-            Answering::Yes { way: None }
+            Answering::Yes { any_version: false, read_only: false }
         }
         Command::Add(add) => add.options.answering(),
         Command::Update { options, .. } => options.answering(),
@@ -200,10 +198,14 @@ fn run(command: Option<Command>, projects: &[PathBuf], project_env: bool, kernel
                     r#"Quote them, as in '{"query": "deploy"}'."#,
                 )
             };
-            let result = serde_json::from_str(&json)
-                .map_or_else(|error| wrong(error).to_json(), |json| kernel.call(&tool, json, terminal.clone()));
-            terminal.tell(&format!("{result:#}"));
-            return Ok(if result["status"] == "error" { ExitCode::FAILURE } else { ExitCode::SUCCESS });
+            let print = |result: serde_json::Value| {
+                terminal.tell(&format!("{result:#}"));
+                if result["status"] == "error" { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+            };
+            return Ok(match serde_json::from_str(&json) {
+                Ok(json) => kernel.call_and_send(&tool, json, terminal.clone(), print),
+                Err(error) => print(wrong(error).to_json()),
+            });
         }
         Command::Approve { id, .. } => {
             match terminal.can_answer() && extensions::approve_changes(id.as_deref(), &call, &kernel, &person)? {

@@ -11,9 +11,10 @@ pub(crate) enum Answering {
     /// A script's call is treated like a client's that cannot ask.
     Never,
     Interactively,
-    /// The answer with these words in it, where there is one; else the plain yes.
+    /// Without asking, in the way that these flags choose.
     Yes {
-        way: Option<&'static str>,
+        any_version: bool,
+        read_only: bool,
     },
 }
 
@@ -74,8 +75,15 @@ impl Client for Terminal {
             false => self.tell(&format!("{}\n", question.message)),
         }
         self.can_answer().then_some(())?;
-        if let Answering::Yes { way } = self.answering {
-            return way.and_then(|way| question.answers.iter().position(|answer| answer.contains(way))).or(Some(1));
+        if let Answering::Yes { any_version, read_only } = self.answering {
+            let with = |words: &str| question.answers.iter().position(|answer| answer.contains(words));
+            if read_only && (with("only read").is_some() || !question.only_reads) {
+                if with("only read").is_none() {
+                    eprintln!("This could change something, so --read-only does not approve it.");
+                }
+                return with("only read").or(Some(0));
+            }
+            return with("any version").filter(|_| any_version).or(Some(1));
         }
         let key = |answer: &str| if answer.contains("only read") { "r" } else { "a" };
         let (yes, other) = (question.answers.get(1).copied().unwrap_or_default(), question.answers.get(2));

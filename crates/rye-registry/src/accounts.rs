@@ -91,9 +91,9 @@ pub(crate) fn attempt(subject: &str, db: &mut Db) -> Result<()> {
     let count = "INSERT INTO rye_attempts VALUES ($1, 1, $2)
         ON CONFLICT (subject) DO UPDATE SET count = rye_attempts.count + 1 RETURNING count, expires";
     match &sql!(db, count, &hash(subject), now() + ATTEMPT_SECONDS)?[..] {
-        [row] if row.number(0) <= ATTEMPTS => Ok(()),
+        [row] if row.number(0)? <= ATTEMPTS => Ok(()),
         rows => {
-            let left = rows.first().map_or(ATTEMPT_SECONDS, |row| row.number(1) - now());
+            let left = rows.first().map(|row| row.number(1)).transpose()?.map_or(ATTEMPT_SECONDS, |end| end - now());
             Err(Refusal::too_often("There have been too many attempts.", left.max(1).unsigned_abs()))
         }
     }
@@ -114,7 +114,7 @@ pub(crate) fn sign_in(name: &str, password: &str, db: &mut Db) -> Result<String>
     let name = name.trim().to_lowercase();
     attempt(&format!("password {name}"), db)?;
     let rows = sql!(db, "SELECT password FROM rye_accounts WHERE name = $1 AND password <> ''", &name)?;
-    let stored = PasswordHash::new(rows.first().map_or(&DECOY, |row| row.text(0))).map_err(Refusal::fault)?;
+    let stored = PasswordHash::new(rows.first().map_or(Ok(&**DECOY), |row| row.text(0))?).map_err(Refusal::fault)?;
     match Argon2::default().verify_password(password.as_bytes(), &stored) {
         Ok(()) => refund_attempt(&format!("password {name}"), db).map(|()| name),
         Err(_) => Err(Refusal::new(401, "The name or the password is wrong.", "The operator can set a new password.")),
@@ -142,7 +142,7 @@ impl Holder {
     pub(crate) fn of(token: &str, db: &mut Db) -> Result<Option<Self>> {
         let hash = hash(token);
         let rows = sql!(db, "SELECT account, scopes FROM rye_tokens WHERE hash = $1 AND expires > $2", &hash, now())?;
-        Ok(rows.first().map(|row| Self { account: row.text(0).into(), scopes: row.text(1).into(), hash }))
+        rows.first().map(|row| Ok(Self { account: row.text(0)?.into(), scopes: row.text(1)?.into(), hash })).transpose()
     }
 
     pub(crate) fn has(&self, scope: &str) -> bool {
@@ -158,10 +158,10 @@ impl Holder {
         let all =
             "SELECT hash, scopes, label, created FROM rye_tokens WHERE account = $1 AND expires > $2 ORDER BY created";
         let describe = |row: &Row| {
-            let (id, scopes) = (row.text(0).get(..16), Vec::from_iter(row.text(1).split(' ')));
-            json!({"id": id, "scopes": scopes, "label": row.text(2), "created": spell_time(row.number(3))})
+            let (id, scopes) = (row.text(0)?.get(..16), Vec::from_iter(row.text(1)?.split(' ')));
+            Ok(json!({"id": id, "scopes": scopes, "label": row.text(2)?, "created": spell_time(row.number(3)?)}))
         };
-        Ok(sql!(db, all, &self.account, now())?.iter().map(describe).collect())
+        sql!(db, all, &self.account, now())?.iter().map(describe).collect()
     }
 
     /// One that can do no more than this.
@@ -189,8 +189,12 @@ impl Holder {
 pub(crate) fn keys(account: &str, db: &mut Db) -> Result<Vec<Value>> {
     let rows =
         sql!(db, "SELECT id, key, state, created FROM rye_keys WHERE account = $1 ORDER BY created, id", account)?;
-    let describe = |row: &Row| json!({"id": row.text(0), "key": row.text(1), "state": row.text(2), "created": spell_time(row.number(3))});
-    Ok(rows.iter().map(describe).collect())
+    let describe = |row: &Row| {
+        Ok(
+            json!({"id": row.text(0)?, "key": row.text(1)?, "state": row.text(2)?, "created": spell_time(row.number(3)?)}),
+        )
+    };
+    rows.iter().map(describe).collect()
 }
 
 /// A key that was retired or revoked stays so.
@@ -214,9 +218,9 @@ pub(crate) fn end_key(account: &str, id: &str, state: &str, db: &mut Db) -> Resu
         let end = "UPDATE rye_keys SET state = CASE state WHEN 'revoked' THEN state ELSE $3 END
             WHERE account = $1 AND id = $2 RETURNING key";
         let rows = sql!(db, end, account, id, state)?;
-        let key = rows.first().ok_or_else(|| Refusal::absent("key"))?.text(0);
+        let key = rows.first().ok_or_else(|| Refusal::absent("key"))?.text(0)?;
         let signed = "SELECT DISTINCT item FROM rye_items JOIN rye_versions USING (item)
             WHERE owner = $1 AND key = $2 AND $3 = 'revoked' ORDER BY item";
-        sql!(db, signed, account, key, state)?.iter().try_for_each(|row| items::refresh(row.number(0), db))
+        sql!(db, signed, account, key, state)?.iter().try_for_each(|row| items::refresh(row.number(0)?, db))
     })
 }

@@ -4,12 +4,8 @@
 
 use std::time::Duration;
 
-use postgres::{
-    config::SslMode,
-    types::{ToSql, Type},
-};
+use postgres::types::{ToSql, Type};
 use rusqlite::types::{Value as Cell, ValueRef};
-use rustls_platform_verifier::ConfigVerifierExt;
 
 use crate::refusal::{Refusal, Result};
 
@@ -47,23 +43,30 @@ pub(crate) use sql;
 
 pub(crate) struct Row(Vec<Cell>);
 
+/// A cell of another type is a fault. Taken as empty or zero, it would pass for an answer.
 impl Row {
-    pub(crate) fn text(&self, column: usize) -> &str {
-        ValueRef::from(&self.0[column]).as_str().unwrap_or_default()
+    pub(crate) fn text(&self, column: usize) -> Result<&str> {
+        ValueRef::from(&self.0[column]).as_str().map_err(Refusal::fault)
     }
 
-    pub(crate) fn number(&self, column: usize) -> i64 {
-        ValueRef::from(&self.0[column]).as_i64().unwrap_or_default()
+    pub(crate) fn number(&self, column: usize) -> Result<i64> {
+        ValueRef::from(&self.0[column]).as_i64().map_err(Refusal::fault)
     }
 
-    pub(crate) fn bytes(&self, column: usize) -> &[u8] {
-        ValueRef::from(&self.0[column]).as_bytes().unwrap_or_default()
+    pub(crate) fn bytes(&self, column: usize) -> Result<&[u8]> {
+        ValueRef::from(&self.0[column]).as_bytes().map_err(Refusal::fault)
     }
 }
 
-pub(crate) enum Db {
+enum Connection {
     Sqlite(rusqlite::Connection),
     Postgres(Box<postgres::Client>),
+}
+
+pub(crate) struct Db {
+    connection: Connection,
+    /// While this holds, the connection is not used again: later writes would join a transaction that nobody commits.
+    is_in_transaction: bool,
 }
 
 impl Db {
@@ -72,28 +75,34 @@ impl Db {
         if params.iter().any(|param| matches!(param, Param::Text(text) if text.contains('\0'))) {
             return Err(Refusal::wrong("Text cannot hold a NUL character."));
         }
-        match self {
-            Self::Sqlite(connection) => of_sqlite(connection, statement, params).map_err(Refusal::fault),
-            Self::Postgres(client) => of_postgres(client, statement, params).map_err(Refusal::fault),
+        match &mut self.connection {
+            Connection::Sqlite(connection) => of_sqlite(connection, statement, params).map_err(Refusal::fault),
+            Connection::Postgres(client) => of_postgres(client, statement, params).map_err(Refusal::fault),
         }
     }
 
     fn script(&mut self, statements: &str) -> Result<()> {
-        match self {
-            Self::Sqlite(connection) => connection.execute_batch(statements).map_err(Refusal::fault),
-            Self::Postgres(client) => client.batch_execute(statements).map_err(Refusal::fault),
+        match &mut self.connection {
+            Connection::Sqlite(connection) => connection.execute_batch(statements).map_err(Refusal::fault),
+            Connection::Postgres(client) => client.batch_execute(statements).map_err(Refusal::fault),
         }
     }
 
     /// For the few statements that differ.
     pub(crate) fn either<T>(&self, sqlite: T, postgres: T) -> T {
-        if matches!(self, Self::Sqlite(_)) { sqlite } else { postgres }
+        if matches!(self.connection, Connection::Sqlite(_)) { sqlite } else { postgres }
     }
 
     /// All of `work` is on disk when this returns, or none of it.
     pub(crate) fn atomically<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.script(self.either("BEGIN IMMEDIATE", "BEGIN"))?;
-        work(self).and_then(|done| self.script("COMMIT").map(|()| done)).inspect_err(|_| drop(self.script("ROLLBACK")))
+        self.is_in_transaction = true;
+        let outcome = work(self).and_then(|done| self.script("COMMIT").map(|()| done));
+        match if outcome.is_ok() { Ok(()) } else { self.script("ROLLBACK") } {
+            Ok(()) => self.is_in_transaction = false,
+            Err(refusal) => tracing::error!(cause = refusal.cause, "could not roll back; the connection is closed"),
+        }
+        outcome
     }
 
     fn migrate(&mut self) -> Result<()> {
@@ -155,17 +164,25 @@ pub(crate) struct Address(String);
 
 impl Address {
     fn open(&self) -> Result<Db> {
-        if self.0.starts_with("postgres://") || self.0.starts_with("postgresql://") {
-            let mut config: postgres::Config = self.0.parse().map_err(Refusal::fault)?;
-            let tls = rustls::ClientConfig::with_platform_verifier().map_err(Refusal::fault)?;
-            let tls = tokio_postgres_rustls::MakeRustlsConnect::new(tls);
-            let mut connected = config.connect_timeout(PATIENCE).connect(tls.clone());
-            // As in libpq, "prefer" means plain text if TLS fails.
-            if connected.is_err() && config.get_ssl_mode() == SslMode::Prefer {
-                connected = config.ssl_mode(SslMode::Disable).connect(tls);
+        let is_postgres = self.0.starts_with("postgres://") || self.0.starts_with("postgresql://");
+        let connection = if is_postgres { self.postgres()? } else { self.sqlite()? };
+        Ok(Db { connection, is_in_transaction: false })
+    }
+
+    fn postgres(&self) -> Result<Connection> {
+        let address = lilux_postgres::Address::parse(&self.0).map_err(Refusal::fault)?;
+        let mut attempts = address.attempts();
+        loop {
+            let mut config = postgres::Config::from(attempts.config());
+            let patience = config.get_connect_timeout().copied().unwrap_or(PATIENCE);
+            match config.connect_timeout(patience).connect(address.tls()) {
+                Ok(client) => return Ok(Connection::Postgres(client.into())),
+                Err(error) => attempts.failed(&error).map_err(Refusal::fault)?,
             }
-            return connected.map(|client| Db::Postgres(client.into())).map_err(Refusal::fault);
         }
+    }
+
+    fn sqlite(&self) -> Result<Connection> {
         let path = ["sqlite://", "sqlite:"].iter().find_map(|scheme| self.0.strip_prefix(scheme)).unwrap_or(&self.0);
         if path.contains("://") || path.is_empty() || path.starts_with(":memory:") {
             return Err(Refusal::new(
@@ -178,14 +195,17 @@ impl Address {
         // It holds private items. SQLite gives its other files the same mode.
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        if options.write(true).create_new(true).open(path).is_ok() {
-            tracing::info!(path, "made a new database");
+        match options.write(true).create_new(true).open(path) {
+            Ok(_) => tracing::info!(path, "made a new database"),
+            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
+            Err(error) => return Err(Refusal::fault(error)),
         }
         let connection = rusqlite::Connection::open(path).map_err(Refusal::fault)?;
         connection.busy_timeout(PATIENCE).map_err(Refusal::fault)?;
         connection.set_prepared_statement_cache_capacity(64);
-        let mut db = Db::Sqlite(connection);
-        db.script("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA mmap_size = 1073741824").map(|()| db)
+        let settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA mmap_size = 1073741824";
+        connection.execute_batch(settings).map_err(Refusal::fault)?;
+        Ok(Connection::Sqlite(connection))
     }
 }
 
@@ -202,7 +222,7 @@ impl r2d2::ManageConnection for Address {
     }
 
     fn has_broken(&self, db: &mut Db) -> bool {
-        matches!(db, Db::Postgres(client) if client.is_closed())
+        db.is_in_transaction || matches!(&db.connection, Connection::Postgres(client) if client.is_closed())
     }
 }
 

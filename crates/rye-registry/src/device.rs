@@ -44,7 +44,7 @@ pub(crate) fn pending(typed: &str, account: &str, db: &mut Db) -> Result<(String
     accounts::attempt(&subject, db)?;
     let find = "SELECT scopes FROM rye_devices WHERE user_code = $1 AND state = 'pending' AND expires > $2";
     let unknown = || Refusal::new(404, "That code is unknown, used or expired.", "Check it, or start the login again.");
-    let scopes = sql!(db, find, &code, now())?.first().ok_or_else(unknown)?.text(0).to_owned();
+    let scopes = sql!(db, find, &code, now())?.first().ok_or_else(unknown)?.text(0)?.to_owned();
     accounts::refund_attempt(&subject, db).map(|()| (code, scopes))
 }
 
@@ -60,16 +60,16 @@ pub(crate) fn redeem(device_code: &str, db: &mut Db) -> Result<std::result::Resu
     let take =
         "DELETE FROM rye_devices WHERE hash = $1 AND state = 'approved' AND expires > $2 RETURNING account, scopes";
     if let Some(row) = sql!(db, take, hash, now())?.first() {
-        let token = accounts::issue(row.text(0), row.text(1), "device login", None, db)?;
-        return Ok(Ok(json!({"access_token": token, "token_type": "Bearer", "scope": row.text(1)})));
+        let token = accounts::issue(row.text(0)?, row.text(1)?, "device login", None, db)?;
+        return Ok(Ok(json!({"access_token": token, "token_type": "Bearer", "scope": row.text(1)?})));
     }
     let rows = sql!(db, "SELECT state, polled, expires FROM rye_devices WHERE hash = $1", hash)?;
     sql!(db, "UPDATE rye_devices SET polled = $2 WHERE hash = $1", hash, now())?;
     Ok(Err(match rows.first() {
         None => "invalid_grant",
-        Some(row) if row.number(2) <= now() => "expired_token",
-        Some(row) if row.text(0) == "denied" => "access_denied",
-        Some(row) if now() - row.number(1) < INTERVAL_SECONDS => "slow_down",
+        Some(row) if row.number(2)? <= now() => "expired_token",
+        Some(row) if row.text(0)? == "denied" => "access_denied",
+        Some(row) if now() - row.number(1)? < INTERVAL_SECONDS => "slow_down",
         Some(_) => "authorization_pending",
     }))
 }

@@ -55,27 +55,32 @@ fn check_visibility(visibility: &str) -> Result<()> {
     is_known.then_some(()).ok_or_else(|| Refusal::wrong("`visibility` is private, internal or public."))
 }
 
-fn describe(row: &Row) -> Value {
-    json!({
-        "version": row.text(0),
-        "digest": row.text(1),
-        "key": row.text(2),
-        "signature": row.text(3),
-        "published": spell_time(row.number(4)),
-        "yanked": row.number(5) != 0,
-        "key_state": row.text(6),
-    })
+fn describe(row: &Row) -> Result<Value> {
+    Ok(json!({
+        "version": row.text(0)?,
+        "digest": row.text(1)?,
+        "key": row.text(2)?,
+        "signature": row.text(3)?,
+        "published": spell_time(row.number(4)?),
+        "yanked": row.number(5)? != 0,
+        "key_state": row.text(6)?,
+    }))
+}
+
+fn version_in(row: &Row) -> Result<Version> {
+    Version::parse(row.text(0)?).map_err(Refusal::fault)
 }
 
 impl Item {
     pub(crate) fn find(name: Name, viewer: Option<&str>, db: &mut Db) -> Result<Self> {
         let find =
             "SELECT item, visibility, latest, description FROM rye_items WHERE owner = $1 AND kind = $2 AND name = $3";
-        let row = sql!(db, find, &name.owner, &name.kind, &name.id)?.pop();
-        let row = row.filter(|row| audiences(viewer).contains(&audience(row.text(1), &name.owner)));
-        let row = row.ok_or_else(|| Refusal::absent("item"))?;
-        let [visibility, latest, description] = [1, 2, 3].map(|at| row.text(at).to_owned());
-        Ok(Self { number: row.number(0), name, visibility, latest, description })
+        let row = sql!(db, find, &name.owner, &name.kind, &name.id)?.pop().ok_or_else(|| Refusal::absent("item"))?;
+        let [visibility, latest, description] = [row.text(1)?, row.text(2)?, row.text(3)?].map(String::from);
+        if !audiences(viewer).contains(&audience(&visibility, &name.owner)) {
+            return Err(Refusal::absent("item"));
+        }
+        Ok(Self { number: row.number(0)?, name, visibility, latest, description })
     }
 
     fn named(&self, mut fields: Value) -> Value {
@@ -86,10 +91,11 @@ impl Item {
 
     /// With its versions, newest first.
     pub(crate) fn details(&self, db: &mut Db) -> Result<Value> {
-        let mut rows = sql!(db, &format!("SELECT {FIELDS} FROM {VERSIONS}"), self.number, &self.name.owner)?;
-        rows.sort_by_cached_key(|row| std::cmp::Reverse(Version::parse(row.text(0)).ok()));
-        let (latest, versions) =
-            (Some(&self.latest).filter(|own| !own.is_empty()), Vec::from_iter(rows.iter().map(describe)));
+        let rows = sql!(db, &format!("SELECT {FIELDS} FROM {VERSIONS}"), self.number, &self.name.owner)?;
+        let mut versions = rows.iter().map(|row| Ok((version_in(row)?, describe(row)?))).collect::<Result<Vec<_>>>()?;
+        versions.sort_by(|a, b| b.0.cmp(&a.0));
+        let versions = Vec::from_iter(versions.into_iter().map(|(_, fields)| fields));
+        let latest = Some(&self.latest).filter(|own| !own.is_empty());
         Ok(self.named(json!({"description": self.description, "visibility": self.visibility, "latest": latest, "versions": versions})))
     }
 
@@ -105,7 +111,7 @@ impl Item {
         let find = format!("SELECT {FIELDS}, archive FROM {VERSIONS} AND version = $3");
         let row =
             sql!(db, &find, self.number, &self.name.owner, version)?.pop().ok_or_else(|| Refusal::absent("version"))?;
-        Ok((self.named(describe(&row)), row.bytes(7).into()))
+        Ok((self.named(describe(&row)?), row.bytes(7)?.into()))
     }
 
     pub(crate) fn set_visibility(&self, visibility: &str, db: &mut Db) -> Result<()> {
@@ -162,7 +168,7 @@ pub(crate) fn publish(name: &Name, version: &str, upload: &Upload, call: &lilux:
         // The lock makes a revocation wait for this publish, or this see it.
         let find =
             "SELECT state FROM rye_keys WHERE account = $1 AND key = $2".to_owned() + db.either("", " FOR SHARE");
-        if sql!(db, &find, owner, key)?.first().is_none_or(|row| row.text(0) != "active") {
+        if sql!(db, &find, owner, key)?.first().map(|row| row.text(0)).transpose()? != Some("active") {
             return Err(Refusal::new(
                 403,
                 "The release is not signed by an active key of the account.",
@@ -173,9 +179,9 @@ pub(crate) fn publish(name: &Name, version: &str, upload: &Upload, call: &lilux:
             VALUES ($1, $2, $3, $4, '', '', '', '') ON CONFLICT (owner, kind, name)
             DO UPDATE SET visibility = CASE $5 WHEN '' THEN rye_items.visibility ELSE $5 END RETURNING item";
         let [first, later] = ["private", ""].map(|otherwise| visibility.as_deref().unwrap_or(otherwise));
-        let item = sql!(db, upsert, owner, kind, id, first, later)?[0].number(0);
+        let item = sql!(db, upsert, owner, kind, id, first, later)?[0].number(0)?;
         let taken = sql!(db, "SELECT version FROM rye_versions WHERE item = $1", item)?;
-        if taken.iter().any(|row| row.text(0) == version) {
+        if taken.iter().map(|row| row.text(0)).collect::<Result<Vec<_>>>()?.contains(&version) {
             return Err(Refusal::new(
                 409,
                 format!("Version {version} is published already, and never changes."),
@@ -195,15 +201,15 @@ pub(crate) fn refresh(item: i64, db: &mut Db) -> Result<()> {
     // An update, for its lock on the row.
     let own =
         sql!(db, "UPDATE rye_items SET audience = '', latest = '' WHERE item = $1 RETURNING owner, visibility", item)?;
-    let (owner, audience) = (own[0].text(0), &audience(own[0].text(1), own[0].text(0)));
+    let (owner, audience) = (own[0].text(0)?, &audience(own[0].text(1)?, own[0].text(0)?));
     sql!(db, "DELETE FROM rye_postings WHERE item = $1", item)?;
     let offered =
         sql!(db, &format!("SELECT version FROM {VERSIONS} AND yanked = 0 AND state <> 'revoked'"), item, owner)?;
-    let versions = offered.iter().filter_map(|row| Version::parse(row.text(0)).ok());
+    let versions = offered.iter().map(version_in).collect::<Result<Vec<_>>>()?.into_iter();
     let Some(latest) = versions.max_by_key(|own| (own.pre.is_empty(), own.clone())) else { return Ok(()) };
     let offer = "UPDATE rye_items SET audience = $3, latest = $2,
         (description, words) = (SELECT description, words FROM rye_versions WHERE item = $1 AND version = $2)
         WHERE item = $1 RETURNING words";
     let words = sql!(db, offer, item, &latest.to_string(), audience)?;
-    search::index(item, audience, words[0].text(0), db)
+    search::index(item, audience, words[0].text(0)?, db)
 }

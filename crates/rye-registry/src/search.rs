@@ -112,9 +112,11 @@ pub(crate) struct Query {
     pub(crate) offset: usize,
 }
 
-fn hit(row: &Row, score: f64) -> Value {
-    let [owner, kind, id, version, description, visibility] = [1, 2, 3, 4, 5, 6].map(|at| row.text(at));
-    json!({"owner": owner, "type": kind, "id": id, "version": version, "description": description, "visibility": visibility, "score": score.round() / 1000.0})
+fn hit(row: &Row, score: f64) -> Result<Value> {
+    Ok(json!({
+        "owner": row.text(1)?, "type": row.text(2)?, "id": row.text(3)?, "version": row.text(4)?,
+        "description": row.text(5)?, "visibility": row.text(6)?, "score": score.round() / 1000.0,
+    }))
 }
 
 impl Query {
@@ -146,11 +148,13 @@ impl Query {
         );
         let mut rows = Vec::new();
         for audience in audiences {
-            rows.extend(sql!(db, &newest, audience, &self.kind, &self.owner.to_lowercase(), depth as i64)?);
+            for row in sql!(db, &newest, audience, &self.kind, &self.owner.to_lowercase(), depth as i64)? {
+                rows.push((row.number(0)?, row));
+            }
         }
-        rows.sort_by_key(|row| -row.number(0));
+        rows.sort_by_key(|(item, _)| -item);
         Ok((
-            rows.iter().take(end).skip(self.offset).map(|row| hit(row, 0.0)).collect(),
+            rows.iter().take(end).skip(self.offset).map(|(_, row)| hit(row, 0.0)).collect::<Result<_>>()?,
             rows.len(),
             rows.len() >= depth,
         ))
@@ -177,12 +181,13 @@ impl Query {
             );
             let lists = Vec::from_iter(lists.iter().map(i64::to_string)).join(" ");
             let rows = sql!(db, &all, &lists, depth as i64, &self.kind, owner)?;
-            return Ok(rows.iter().map(|row| (row.number(2) as usize, row.number(0), row.number(1))).collect());
+            return rows.iter().map(|row| Ok((row.number(2)? as usize, row.number(0)?, row.number(1)?))).collect();
         }
         let (mut found, top) = (Vec::new(), top("$1"));
         for (place, list) in lists.iter().enumerate() {
-            let rows = sql!(db, &top, *list, depth as i64, &self.kind, owner)?;
-            found.extend(rows.iter().map(|row| (place, row.number(0), row.number(1))));
+            for row in sql!(db, &top, *list, depth as i64, &self.kind, owner)? {
+                found.push((place, row.number(0)?, row.number(1)?));
+            }
         }
         Ok(found)
     }
@@ -219,17 +224,21 @@ impl Query {
         let is_wanted = |(at, _): &(usize, _)| *at < again || (self.offset..end).contains(at);
         let wanted = Value::from_iter(ranked.iter().enumerate().filter(is_wanted).map(|(_, (item, _))| *item));
         let among = db.either("IN (SELECT value FROM json_each($1))", "= ANY(translate($1, '[]', '{}')::bigint[])");
-        let rows = sql!(db, &format!("SELECT {COLUMNS} FROM rye_items WHERE item {among}"), &wanted.to_string())?;
-        let is_visible = |row: &&Row| audiences.contains(&crate::items::audience(row.text(6), row.text(1)));
-        let rows: HashMap<_, _> = rows.iter().filter(is_visible).map(|row| (row.number(0), row)).collect();
+        let mut rows = HashMap::new();
+        for row in sql!(db, &format!("SELECT {COLUMNS} FROM rye_items WHERE item {among}"), &wanted.to_string())? {
+            if audiences.contains(&crate::items::audience(row.text(6)?, row.text(1)?)) {
+                rows.insert(row.number(0)?, row);
+            }
+        }
         for (item, score) in &mut ranked[..again] {
-            let Some(fields) = rows.get(item).map(|row| Fields::of(row.text(7))) else { continue };
+            let Some(row) = rows.get(item) else { continue };
+            let fields = Fields::of(row.text(7)?);
             *score = terms.iter().zip(&worth).map(|(term, worth)| worth * fields.weight(term) as f64).sum();
         }
         ranked[..again].sort_by(by_score);
         let hits =
             ranked.iter().take(end).skip(self.offset).filter_map(|(item, score)| Some(hit(rows.get(item)?, *score)));
-        Ok((hits.collect(), ranked.len(), is_partial))
+        Ok((hits.collect::<Result<_>>()?, ranked.len(), is_partial))
     }
 }
 

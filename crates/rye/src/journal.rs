@@ -35,6 +35,10 @@ impl Shelf {
         Error::new(Code::NotFound, format!("There is no {} {id:?} here.", self.noun), "Check it, and `project_path`.")
     }
 
+    fn unopened(self, id: &str, path: &std::path::Path, error: &std::io::Error) -> Error {
+        if error.kind() == std::io::ErrorKind::NotFound { self.absent(id) } else { Error::io("open", path, error) }
+    }
+
     pub(crate) fn path(self, id: &str, library: &Library) -> Result<PathBuf> {
         let is_id = id.len() == 24 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
         let path = is_id.then(|| library.places().state.join(self.folder).join(format!("{id}.jsonl")));
@@ -50,18 +54,16 @@ impl Shelf {
         ids
     }
 
-    pub(crate) fn create(self, first: &impl Serialize, library: &Library) -> Result<(String, Journal)> {
-        let random = getrandom::u64().map_err(|error| Error::new(Code::Failed, error.to_string(), "Try again."))?;
-        let id = format!("{:011x}{:013x}", now(), random >> 12);
+    pub(crate) fn create(self, id: &str, first: &impl Serialize, library: &Library) -> Result<Journal> {
         let text = format!("{HEADER}\n{}\n", json!(first));
-        library.write(&self.path(&id, library)?, text.as_bytes(), Overwrite::No)?;
-        Ok((id.clone(), self.open(&id, library)?))
+        library.write(&self.path(id, library)?, text.as_bytes(), Overwrite::No)?;
+        self.open(id, library)
     }
 
     /// Takes the log over. A last line that a crash cut short is dropped: nothing has acted on it.
     pub(crate) fn open(self, id: &str, library: &Library) -> Result<Journal> {
         let path = self.path(id, library)?;
-        let file = File::options().append(true).open(&path).map_err(|_| self.absent(id))?;
+        let file = File::options().append(true).open(&path).map_err(|error| self.unopened(id, &path, &error))?;
         let mut tries = (0..LOCK_TRIES).map(|wait| std::thread::sleep(Duration::from_millis(wait.into())));
         if !tries.any(|()| file.try_lock().is_ok()) {
             return Err(Error::new(Code::Denied, format!("The {} is running.", self.noun), "Wait for it to stop."));
@@ -83,7 +85,7 @@ impl Shelf {
         library: &Library,
     ) -> Result<impl Iterator<Item = Result<T>> + use<T>> {
         let path = self.path(id, library)?;
-        let mut file = BufReader::new(File::open(&path).map_err(|_| self.absent(id))?);
+        let mut file = BufReader::new(File::open(&path).map_err(|error| self.unopened(id, &path, &error))?);
         let mut lines = std::iter::from_fn(move || {
             let mut line = Vec::new();
             file.read_until(b'\n', &mut line).map(|_| (line.pop() == Some(b'\n')).then_some(line)).transpose()
@@ -99,6 +101,11 @@ impl Shelf {
             serde_json::from_slice(&line.map_err(|error| unreadable(&error))?).map_err(|error| unreadable(&error))
         }))
     }
+}
+
+pub(crate) fn new_id() -> Result<String> {
+    let random = getrandom::u64().map_err(|error| Error::new(Code::Failed, error.to_string(), "Try again."))?;
+    Ok(format!("{:011x}{:013x}", now(), random >> 12))
 }
 
 /// Milliseconds since 1970.
@@ -120,6 +127,7 @@ impl Journal {
         self.file.sync_data().map_err(|error| Error::io("write", &self.path, &error))
     }
 
+    /// A log that will not go now is swept when it is old.
     pub(crate) fn discard(self) {
         let _ = std::fs::remove_file(&self.path);
     }

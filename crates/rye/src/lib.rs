@@ -49,6 +49,7 @@ pub fn register(context: &mut Context) {
     llm::register(context);
     registry::register(context);
     threads::register(context);
+    trust::register(context);
     bundle(&LIBRARY, context);
     extension::bundle_api(context);
 }

@@ -42,6 +42,16 @@ fn broken(library: &Library) -> impl Fn(git2::Error) -> Error {
 impl<'a> Lab<'a> {
     pub(crate) fn open(library: &'a Library) -> Result<Self> {
         let _held = library.lock("lab")?;
+        // Every writer holds the lock, so these were left by one that was killed.
+        let entries = ["", "objects", "refs/heads/extension"]
+            .iter()
+            .flat_map(|own| std::fs::read_dir(folder(library).join(own)))
+            .flatten();
+        let is_litter =
+            |name: &str| name.starts_with("tmp_object_") || name.starts_with("_git2_") || name.ends_with(".lock");
+        for entry in entries.flatten().filter(|entry| is_litter(&entry.file_name().to_string_lossy())) {
+            std::fs::remove_file(entry.path()).map_err(|error| Error::io("remove", &entry.path(), &error))?;
+        }
         let create = |_| {
             let repository = Repository::init_bare(folder(library))?;
             repository.config()?.set_i32(VERSION_KEY, FORMAT_VERSION)?;
@@ -51,6 +61,7 @@ impl<'a> Lab<'a> {
         if repository.config().and_then(|config| config.get_i32(VERSION_KEY)).is_ok_and(|own| own > FORMAT_VERSION) {
             return Err(Error::new(Code::Failed, "The Lab is of a newer format.", "Upgrade this program."));
         }
+
         Ok(Self { repository, library })
     }
 

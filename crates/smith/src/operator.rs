@@ -131,7 +131,7 @@ fn printable(text: &str) -> String {
 
 fn finish(import: &mut Import, is_named: bool, space: Space, call: &Call, person: &Arc<dyn Person>) -> Result<()> {
     let (library, name, lab) = (call.library(), import.name.clone(), Lab::open(call.library())?);
-    let earlier = Installed::find(&name, Some(space), library).ok();
+    let earlier = Installed::named(&name, Some(space), library)?;
     let is_same =
         |earlier: &Installed| Recipe::of_installed(earlier, library).is_ok_and(|own| own.is_from(&import.recipe));
     if !is_named && earlier.as_ref().is_some_and(|earlier| !is_same(earlier)) {
@@ -146,7 +146,7 @@ fn finish(import: &mut Import, is_named: bool, space: Space, call: &Call, person
             .secrets
             .iter()
             .try_for_each(|(secret, value)| library.vault(space, &name).store(secret, value).map(drop))?;
-        earlier.mark_outdated(false, library);
+        earlier.mark_outdated(false, library)?;
         person.tell(&format!("{name} {} is up to date.", earlier.version()));
         return Ok(());
     }

@@ -32,9 +32,10 @@ fn browse<'a>(
         let text = String::from_utf8(read(name)?.into_owned());
         let text = text.map_err(|_| wrong(format!("{name:?} is not text."), "Read another file."))?;
         // Before the text is cut into pages and lines, which could split a secret.
-        Ok(call.library().secrets().redact(&text))
+        Ok(if call.is_for_model() { call.redact_text(&text) } else { text })
     };
-    let (field, page, mut found): (_, _, Vec<Value>) = match (text(parameters, "query"), names) {
+    let mut not_searched = Vec::new();
+    let mut result = match (text(parameters, "query"), names) {
         (_, []) => {
             let message = format!("There is no file at {:?}.", clip(path, 200));
             return Err(Error::new(
@@ -44,28 +45,27 @@ fn browse<'a>(
             ));
         }
         (None, [only]) if only == path => return call.page(&as_text(only)?, offset),
-        (None, _) => {
-            ("files", NAMES_IN_PAGE, names.iter().skip(offset).take(NAMES_IN_PAGE + 1).map(|own| json!(own)).collect())
-        }
+        (None, _) => return call.page_of_list("files", names.iter().map(|own| json!(own)), offset, NAMES_IN_PAGE),
         (Some(query), _) => {
             let words: Vec<_> = query.split_whitespace().map(str::to_lowercase).collect();
             let matches = names.iter().take_while(|_| call.check_cancelled().is_ok()).flat_map(|name| {
                 let has_all = |line: &str| words.iter().all(|word| line.contains(word));
-                let hit = |(line, number): (&str, usize)| json!({"path": name, "line": number, "text": clip(line.trim(), 240)});
-                let text = as_text(name).unwrap_or_default();
-                let lines = text.lines().zip(1..).filter(|(line, _)| has_all(&line.to_lowercase()));
-                lines.take(offset.saturating_add(MATCHES_IN_PAGE + 1)).map(hit).collect::<Vec<_>>()
+                let shown = |line: &str| if call.is_for_model() { clip(line.trim(), 240) } else { line.into() };
+                let hit = |(line, number): (&str, usize)| json!({"path": name, "line": number, "text": shown(line)});
+                let text = as_text(name).inspect_err(|_| not_searched.push(name)).unwrap_or_default();
+                Vec::from_iter(text.lines().zip(1..).filter(|(line, _)| has_all(&line.to_lowercase())).map(hit))
             });
-            ("matches", MATCHES_IN_PAGE, matches.skip(offset).take(MATCHES_IN_PAGE + 1).collect())
+            call.page_of_list("matches", matches, offset, MATCHES_IN_PAGE)?
         }
     };
-    let has_more = found.len() > page;
-    found.truncate(page);
-    let mut result = json!({field: found});
-    if has_more {
-        result["next_offset"] = (offset + page).into();
-    } else if result[field] == json!([]) {
+    call.check_cancelled()?;
+    if result["matches"] == json!([]) {
         result["hint"] = "No line has all of these words. Try fewer.".into();
+    }
+    if !not_searched.is_empty() {
+        let files = &not_searched[..not_searched.len().min(if call.is_for_model() { 20 } else { usize::MAX })];
+        result["not_searched"] =
+            json!({"count": not_searched.len(), "files": files, "reason": "not UTF-8 text, or over 4 MiB"});
     }
     Ok(result)
 }
@@ -95,8 +95,9 @@ pub(crate) fn source(parameters: &Object, call: &Call) -> Result<Value> {
             (start.canonicalize().map_err(|error| Error::io("read", &start, &error))?, vec![start])
         }
     };
-    let is_readable =
-        |file: &PathBuf| file.canonicalize().is_ok_and(|real| real.starts_with(&root)) && !importer.is_sealed(file);
+    let is_readable = |file: &PathBuf| {
+        file.canonicalize().is_ok_and(|real| real.starts_with(&root)) && !importer.is_secret_file(file)
+    };
     // A name is what the caller would give as `path`.
     let (base, shown) = match (parameters.contains_key("extension"), &starts[..]) {
         (false, [start]) => (start.as_path(), Path::new(path.unwrap_or_default())),
@@ -106,7 +107,7 @@ pub(crate) fn source(parameters: &Object, call: &Call) -> Result<Value> {
         let name: PathBuf = shown.iter().chain(file.strip_prefix(base).ok()?).collect();
         Some(name.to_str()?.to_owned())
     };
-    let files = walk(&starts, &is_readable);
+    let files = walk(&starts, &is_readable)?;
     let (names, files): (Vec<_>, Vec<_>) = files.into_iter().filter_map(|file| Some((name(&file)?, file))).unzip();
     let read = |name: &str| {
         let file = &files[names.iter().position(|own| own == name).unwrap_or_default()];
@@ -151,16 +152,16 @@ fn below(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 /// The files at or below `starts`, in order.
-fn walk(starts: &[PathBuf], is_readable: &dyn Fn(&PathBuf) -> bool) -> BTreeSet<PathBuf> {
+fn walk(starts: &[PathBuf], is_readable: &dyn Fn(&PathBuf) -> bool) -> Result<BTreeSet<PathBuf>> {
     let (mut pending, mut files) = (starts.to_vec(), BTreeSet::new());
     for _ in 0..MAX_VISITED {
         match pending.pop() {
-            None => break,
+            None => return Ok(files),
             Some(path) if !is_readable(&path) => {}
             Some(path) if path.is_file() => drop(files.insert(path)),
             Some(path) if path.is_symlink() && !starts.contains(&path) => {}
             Some(path) => pending.extend(below(&path).filter(|own| !LITTER.iter().any(|name| own.ends_with(name)))),
         }
     }
-    files
+    Err(wrong(format!("There are over {MAX_VISITED} files there."), "Give the `path` of a folder further down."))
 }

@@ -2,9 +2,14 @@
 //!
 //! Landlock can only allow. To leave a path out of a tree, its siblings are allowed one by one.
 //! That would stop a tool from creating files beside the path, so in a writable tree the path is
-//! covered by a mount instead, where mounts can be had.
+//! covered by a mount instead, where mounts can be had. A guarded tree gets no right to write: the
+//! broker makes each change there.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    ops::Bound,
+    path::{Path, PathBuf},
+};
 
 use crate::Confinement;
 
@@ -43,11 +48,12 @@ fn is_below(path: &Path, root: &Path) -> bool {
 
 impl Layout {
     pub(super) fn of(confinement: &Confinement, can_mount: bool) -> Self {
-        let Confinement { read, write, hidden, scratch, .. } = confinement;
+        let Confinement { read, write, hidden, covered, guard, scratch, .. } = confinement;
         let mut layout = Self::default();
         let writable = || write.iter().chain([scratch]);
         let granted = || read.iter().chain(writable());
-        let mut unreadable: Vec<&Path> = hidden.iter().map(PathBuf::as_path).collect();
+        let uncovered = covered.iter().filter(|_| !can_mount).map(|cover| &cover.path);
+        let mut unreadable: BTreeSet<&Path> = hidden.iter().chain(uncovered).map(PathBuf::as_path).collect();
         let mut unwritable = unreadable.clone();
 
         if can_mount {
@@ -66,6 +72,8 @@ impl Layout {
                     unreadable.retain(|other| !other.starts_with(path));
                 }
             }
+            let replaced = covered.iter().filter_map(|cover| Some((cover.path.clone(), cover.stand_in.clone()?)));
+            layout.mounts.extend(replaced.map(|(path, stand_in)| (path, Mount::Replaced(stand_in))));
             let covered: Vec<_> = layout.mounts.iter().filter(|(_, how)| *how == Mount::Covered).cloned().collect();
             layout.mounts.retain(|(path, _)| !covered.iter().any(|(cover, _)| is_below(path, cover)));
             // POSIX semaphores, and so Python's `multiprocessing`, live here.
@@ -78,19 +86,22 @@ impl Layout {
             layout.mounts.dedup();
         }
         granted().for_each(|root| layout.allow(root, Access::Read, &unreadable));
-        writable().for_each(|root| layout.allow(root, Access::Write, &unwritable));
+        let unguarded = writable().filter(|root| !guard.roots.contains(root));
+        unguarded.for_each(|root| layout.allow(root, Access::Write, &unwritable));
         layout.rules.push((scratch.clone(), Access::Sockets));
         layout
     }
 
-    fn allow(&mut self, root: &Path, access: Access, except: &[&Path]) {
-        if !except.iter().any(|path| is_below(path, root)) {
+    fn allow(&mut self, root: &Path, access: Access, except: &BTreeSet<&Path>) {
+        // Paths sort by their parts, so those below `root` come right after it.
+        let mut after = except.range::<Path, _>((Bound::Excluded(root), Bound::Unbounded));
+        if !after.next().is_some_and(|path| path.starts_with(root)) {
             return self.rules.push((root.to_owned(), access));
         }
         self.rules.push((root.to_owned(), Access::List));
         for entry in std::fs::read_dir(root).into_iter().flatten().flatten() {
             let path = entry.path();
-            if entry.file_type().is_ok_and(|kind| !kind.is_symlink()) && !except.contains(&path.as_path()) {
+            if entry.file_type().is_ok_and(|kind| !kind.is_symlink()) && !except.contains(path.as_path()) {
                 self.allow(&path, access, except);
             }
         }

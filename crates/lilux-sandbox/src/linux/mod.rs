@@ -1,6 +1,9 @@
 //! Linux: Landlock and seccomp always, and namespaces where they can be had.
 
+mod broker;
 mod census;
+mod covers;
+mod intercept;
 mod landlock;
 mod layout;
 mod namespaces;
@@ -8,7 +11,10 @@ mod seccomp;
 
 use std::{
     io,
-    os::unix::{net::UnixStream, process::CommandExt},
+    os::{
+        fd::AsFd,
+        unix::{net::UnixStream, process::CommandExt},
+    },
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -18,11 +24,12 @@ use rustix::{
     thread::{CapabilitySet, CapabilitySets},
 };
 
+use self::{broker::Broker, covers::Covers};
 pub(crate) use self::{
     census::{breach, kill_descendants},
-    namespaces::isolated,
+    namespaces::{MountWatch, isolated},
 };
-use crate::{Abilities, Confinement, Network, warden};
+use crate::{Abilities, Confinement, Network, channel, warden};
 
 /// A hard stop behind the census, for threads too. Counted for each user namespace, and not for root.
 const MAX_TASKS: u64 = 4096;
@@ -33,19 +40,20 @@ pub(crate) fn own_executable() -> io::Result<PathBuf> {
 }
 
 /// Finds the strongest confinement that a throwaway process can really put on itself.
-/// `LILUX_LANDLOCK_ABI` and `LILUX_NAMESPACES=0` lower it, to imitate an older system.
+/// `LILUX_LANDLOCK_ABI`, `LILUX_NAMESPACES=0` and `LILUX_GUARDS=0` lower it, to imitate an older system.
 pub(crate) fn self_test() -> Abilities {
     let ceiling = std::env::var("LILUX_LANDLOCK_ABI").ok().and_then(|abi| abi.parse().ok()).unwrap_or(u8::MAX);
     let landlock = landlock::kernel_abi().min(ceiling);
-    let may_unshare = std::env::var_os("LILUX_NAMESPACES").is_none_or(|value| value != "0");
+    let [may_unshare, may_guard] =
+        ["LILUX_NAMESPACES", "LILUX_GUARDS"].map(|name| std::env::var_os(name).is_none_or(|value| value != "0"));
     let holds = |abilities: &Abilities| {
         let test = |mut command: Command| command.stdin(Stdio::null()).stdout(Stdio::null()).status();
         warden::command(*abilities).and_then(test).is_ok_and(|status| status.success())
     };
-    [true, false]
+    [(true, true), (true, false), (false, true), (false, false)]
         .into_iter()
-        .filter(|&namespaces| landlock > 0 && (may_unshare || !namespaces))
-        .map(|namespaces| Abilities { confines: true, landlock, namespaces })
+        .filter(|&(namespaces, guards)| landlock > 0 && (may_unshare || !namespaces) && (may_guard || !guards))
+        .map(|(namespaces, guards)| Abilities { confines: true, landlock, namespaces, guards })
         .find(holds)
         .unwrap_or_default()
 }
@@ -58,38 +66,87 @@ pub(crate) fn prove(abilities: Abilities) -> io::Result<()> {
             namespaces::private_network(&[])?;
             namespaces::arrange(&[])?;
         }
+        if abilities.guards {
+            intercept::prove()?;
+        }
         restriction(&[], &Network::Closed, abilities)?()?;
         let denied = std::fs::read_dir("/").is_err() && std::net::UdpSocket::bind("127.0.0.1:0").is_err();
         denied.then_some(()).ok_or_else(|| io::Error::other("the sandbox denied nothing"))
     })
 }
 
-/// Prepares this process's namespaces for the job, and returns a command that confines itself.
-pub(crate) fn confined_command(
-    program: &Path,
-    confinement: &Confinement,
+/// A warden's side of the confinement of one job.
+pub(crate) struct Sandbox {
     abilities: Abilities,
-    control: &UnixStream,
-) -> io::Result<Command> {
-    if abilities.namespaces {
-        namespaces::private_mounts()?;
-    }
-    let mut layout = layout::Layout::of(confinement, abilities.namespaces);
-    if let Network::Relayed { listen, hosts_file } = &confinement.network {
-        if !abilities.namespaces {
-            return Err(io::Error::other("a host list needs a network namespace"));
+    folder: PathBuf,
+    /// Set once this process has mounts of its own.
+    covers: Option<Covers>,
+    /// With the socket on which the job's first process sends the handle to its system calls.
+    broker: Option<(Broker, UnixStream)>,
+}
+
+impl Sandbox {
+    /// Does what can be done before the job is known, if the warden was started ahead of it.
+    pub(crate) fn prepare(abilities: Abilities, folder: &Path) -> io::Result<Self> {
+        let mut sandbox = Self { abilities, folder: folder.into(), covers: None, broker: None };
+        let expected = folder.join(warden::EXPECTED_COVERS);
+        if expected.exists() {
+            let expected: Vec<_> = serde_json::from_slice(&std::fs::read(expected)?)?;
+            sandbox.covers()?.set(&expected)?;
         }
-        namespaces::hand_over(&namespaces::private_network(listen)?, control)?;
-        layout.mounts.push((std::fs::canonicalize("/etc/hosts")?, layout::Mount::Replaced(hosts_file.clone())));
+        Ok(sandbox)
     }
-    if abilities.namespaces {
-        namespaces::arrange(&layout.mounts)?;
+
+    fn covers(&mut self) -> io::Result<&mut Covers> {
+        if self.covers.is_none() {
+            namespaces::private_mounts()?;
+        }
+        Ok(self.covers.get_or_insert_with(|| Covers::new(&self.folder)))
     }
-    let restrict = restriction(&layout.rules, &confinement.network, abilities)?;
-    let mut command = Command::new(program);
-    // SAFETY: the warden has one thread here, so the child may do anything before `exec`.
-    unsafe { command.pre_exec(restrict) };
-    Ok(command)
+
+    /// Prepares this process's namespaces for the job, and returns a command that confines itself.
+    pub(crate) fn command(
+        &mut self,
+        program: &Path,
+        confinement: &Confinement,
+        control: &UnixStream,
+    ) -> io::Result<Command> {
+        let abilities = self.abilities;
+        if abilities.namespaces {
+            self.covers()?.set(&confinement.covered)?;
+        }
+        let mut layout = layout::Layout::of(confinement, abilities.namespaces);
+        if let Network::Relayed { listen, hosts_file } = &confinement.network {
+            if !abilities.namespaces {
+                return Err(io::Error::other("a host list needs a network namespace"));
+            }
+            namespaces::hand_over(&namespaces::private_network(listen)?, control)?;
+            layout.mounts.push((std::fs::canonicalize("/etc/hosts")?, layout::Mount::Replaced(hosts_file.clone())));
+        }
+        if abilities.namespaces {
+            namespaces::arrange(&layout.mounts)?;
+        }
+        let restrict = restriction(&layout.rules, &confinement.network, abilities)?;
+        let mut command = Command::new(program);
+        // SAFETY: the warden has one thread here, so the child may do anything before `exec`.
+        unsafe { command.pre_exec(restrict) };
+        if !confinement.guard.roots.is_empty() || !confinement.guard.placeholders.is_empty() {
+            let (broker, (ours, theirs)) = (Broker::new(confinement, abilities), UnixStream::pair()?);
+            let with_reads = broker.opens_for_reading();
+            let hand_over = move || channel::send_files(&theirs, &[intercept::install(with_reads)?.as_fd()]);
+            // SAFETY: as above.
+            unsafe { command.pre_exec(hand_over) };
+            self.broker = Some((broker, ours));
+        }
+        Ok(command)
+    }
+
+    /// Starts what must run beside the job, once its first process is there.
+    pub(crate) fn attend(self) -> io::Result<()> {
+        let Some((broker, socket)) = self.broker else { return Ok(()) };
+        let listener = channel::receive_files(socket)?.pop().ok_or(io::ErrorKind::InvalidData)?;
+        std::thread::Builder::new().spawn(move || broker.serve(&intercept::Listener::new(listener))).map(drop)
+    }
 }
 
 /// The irreversible steps, to be taken by the process that is to be confined.

@@ -11,6 +11,7 @@ use std::{
 };
 
 use rustix::{
+    event::{PollFd, PollFlags, Timespec},
     fs::{CWD, Mode, OFlags, ResolveFlags},
     mount::{MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags},
     process::{Pid, WaitOptions},
@@ -53,7 +54,21 @@ fn unshare(flags: UnshareFlags) -> io::Result<()> {
     Ok(unsafe { rustix::thread::unshare_unsafe(flags) }?)
 }
 
-/// Copies the mounts as they are now, so a warden that waits must not do this before its job has come.
+/// Tells whether anything has been mounted or unmounted since it was made.
+pub(crate) struct MountWatch(std::fs::File);
+
+impl MountWatch {
+    pub(crate) fn new() -> io::Result<Self> {
+        std::fs::File::open("/proc/self/mountinfo").map(Self)
+    }
+
+    pub(crate) fn is_quiet(&self) -> bool {
+        let mut table = [PollFd::new(&self.0, PollFlags::PRI)];
+        rustix::event::poll(&mut table, Some(&Timespec::default())) == Ok(0)
+    }
+}
+
+/// Copies the mounts as they are now. A [`MountWatch`] says when the copy is out of date.
 pub(super) fn private_mounts() -> io::Result<()> {
     unshare(UnshareFlags::NEWNS)?;
     rustix::mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
@@ -85,12 +100,31 @@ fn apply(path: &Path, how: &Mount, writable: Option<OwnedFd>) -> io::Result<()> 
         Mount::ReadOnly => (copy_of(path)?, libc::MOUNT_ATTR_RDONLY),
         Mount::Replaced(file) => (copy_of(file)?, 0),
     };
-    restrict(&tree, attributes)?;
+    attach(tree, path, attributes)
+}
+
+/// Mounts a copy of `source` on `target`.
+pub(super) fn bind(source: &Path, target: &Path, attributes: u64) -> io::Result<()> {
+    attach(copy_of(source)?, target, attributes)
+}
+
+/// A copy of the mounts at `path` that can be written although [`arrange`] made them read-only.
+pub(super) fn writable_copy(path: &Path) -> io::Result<OwnedFd> {
+    let tree = copy_of(path)?;
+    let request = libc::mount_attr { attr_set: 0, attr_clr: libc::MOUNT_ATTR_RDONLY, propagation: 0, userns_fd: 0 };
+    set_attributes(&tree, &request, 0).map(|()| tree)
+}
+
+pub(super) fn attach(tree: OwnedFd, path: &Path, attributes: u64) -> io::Result<()> {
+    if attributes != 0 {
+        restrict(&tree, attributes)?;
+    }
     let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
     Ok(rustix::mount::move_mount(tree, "", locate(path)?, "", flags)?)
 }
 
-fn locate(path: &Path) -> io::Result<OwnedFd> {
+/// A handle to `path`, which must have no link in it.
+pub(super) fn locate(path: &Path) -> io::Result<OwnedFd> {
     Ok(rustix::fs::openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
 }
 
@@ -105,10 +139,14 @@ fn copy_of(path: &Path) -> io::Result<OwnedFd> {
 /// Sets `attributes` on a mount and on all below it.
 fn restrict(tree: &OwnedFd, attributes: u64) -> io::Result<()> {
     let request = libc::mount_attr { attr_set: attributes, attr_clr: 0, propagation: 0, userns_fd: 0 };
-    let flags = libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
+    set_attributes(tree, &request, libc::AT_RECURSIVE)
+}
+
+fn set_attributes(tree: &OwnedFd, request: &libc::mount_attr, flags: i32) -> io::Result<()> {
+    let flags = libc::AT_EMPTY_PATH | flags;
     // SAFETY: the path and the request outlive the call, and the size is the request's.
     let result = unsafe {
-        libc::syscall(libc::SYS_mount_setattr, tree.as_raw_fd(), c"".as_ptr(), flags, &request, size_of_val(&request))
+        libc::syscall(libc::SYS_mount_setattr, tree.as_raw_fd(), c"".as_ptr(), flags, request, size_of_val(request))
     };
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }

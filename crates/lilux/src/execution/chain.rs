@@ -173,6 +173,19 @@ impl Chain {
         Ok(Self { links, config: part.config.clone(), end: End::Primitive(primitive.clone()), memos: Memo::default() })
     }
 
+    /// What it asks for wherever it runs: what its links declare, and what its configuration
+    /// implies. Nothing of this machine is in it, so it can be shown to others.
+    pub fn requests(&self, library: &Library) -> Result<Needs> {
+        let mut needs = Needs::default();
+        self.links.iter().for_each(|link| needs.permissions.add(&link.definition.permissions));
+        match &self.end {
+            End::Primitive(primitive) => primitive.request(self, &mut needs, library)?,
+            End::Presented => needs.add(&library.kind(self.head().item.kind())?.requests(self, library)?),
+            End::Native(_) => {}
+        }
+        Ok(needs)
+    }
+
     pub(crate) fn needs(&self, call: &Call) -> Result<Needs> {
         let primitive = match &self.end {
             End::Primitive(primitive) => primitive,

@@ -175,7 +175,9 @@ pub(crate) fn execute(mut order: Order<'_>, call: &Call) -> Result<Value> {
         fields.insert("metadata".into(), json!({"duration_ms": record.duration.as_millis() as u64}));
     }
     if !order.dry_run && !library.is_preview() {
-        call.index().note_success(&found.listed);
+        call.index()
+            .note_success(&found.listed)
+            .unwrap_or_else(|error| call.warn(format!("Search learned nothing from this call. {error}")));
     }
     Ok(fields.into())
 }
@@ -183,10 +185,7 @@ pub(crate) fn execute(mut order: Order<'_>, call: &Call) -> Result<Value> {
 fn perform(verified: &Verified, order: &mut Order<'_>, call: &Call) -> Result<Object> {
     let (chain, item) = (&verified.0, &verified.0.head().item);
     let mut parameters = std::mem::take(&mut order.parameters);
-    // Earlier clients put the flag among the parameters.
-    if !chain.declares("dry_run") && order.resume.is_none() {
-        order.dry_run |= parameters.shift_remove("dry_run").is_some_and(|flag| flag == true || flag == "true");
-    }
+    order.dry_run |= parameters::take_dry_run(chain, &mut parameters)?;
     let (kind, is_presented) = (call.library.kind(item.kind())?, matches!(chain.end, End::Presented));
     let parameters = match order.resume {
         None => parameters::check(chain, parameters, &call.library)?,
@@ -197,6 +196,10 @@ fn perform(verified: &Verified, order: &mut Order<'_>, call: &Call) -> Result<Ob
         }
     };
     let fields = |status: &str, rest: Object| [("status".into(), status.into())].into_iter().chain(rest).collect();
+    // A directive checks what each of its steps is given, and may hand such text to a model.
+    if !is_presented && chain.config().get("takes_redacted_text").is_none_or(|takes| takes != true) {
+        parameters.values().try_for_each(|value| call.refuse_markers(value))?;
+    }
     if order.dry_run {
         let links: Vec<_> = chain.links().iter().map(|link| link.item.id()).collect();
         let permissions = chain.needs(call)?.permissions;
@@ -208,10 +211,18 @@ fn perform(verified: &Verified, order: &mut Order<'_>, call: &Call) -> Result<Ob
         ));
     }
     let run = verified.authorize(parameters, order.resume, call)?;
-    let data = match &chain.end {
-        End::Native(native) => native(&run.parameters, call)?,
-        End::Primitive(primitive) => primitive.run(&run, call)?,
-        End::Presented => return Ok(fields("ready", kind.present(&run, call)?)),
+    call.note_given(&run.needs.permissions.secrets);
+    let mut call = call.clone();
+    call.exit.beside = Arc::default();
+    let data = |data| fields("success", Object::from_iter([("data".into(), data)]));
+    let mut result: Object = match &chain.end {
+        End::Native(native) => {
+            // What its own calls printed is its own business.
+            return native(&run.parameters, &call).map(data);
+        }
+        End::Primitive(primitive) => data(primitive.run(&run, &call)?),
+        End::Presented => fields("ready", kind.present(&run, &call)?),
     };
-    Ok(fields("success", Object::from_iter([("data".into(), data)])))
+    result.append(&mut call.exit.beside.lock());
+    Ok(result)
 }

@@ -13,7 +13,7 @@ const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 const KEPT_BYTES: u64 = 256 << 20;
 
 /// Room in a capped result for the fields that say how to go on.
-const NOTICE: usize = 400;
+pub(crate) const NOTICE: usize = 400;
 
 /// As much of `text`, from the character at `offset`, as takes `room` characters in JSON, and the
 /// offset of the rest.
@@ -113,16 +113,6 @@ pub(crate) fn sweep(folder: &Path, age: Duration, bytes: u64) {
 }
 
 impl Call {
-    /// A page of text that fits in one result: `{content, next_offset, total_characters}`.
-    pub fn page(&self, text: &str, offset: usize) -> Result<Value> {
-        // Before the cut, which could otherwise split a secret.
-        let text = self.library.secrets().redact(text);
-        let (content, next) = page(&text, offset, self.library.limits()?.result_size() - NOTICE)?;
-        let mut page = json!({"content": content, "total_characters": text.chars().count()});
-        next.into_iter().for_each(|next| page["next_offset"] = next.into());
-        Ok(page)
-    }
-
     /// The whole of a result that was returned in part.
     pub fn kept_output(&self, id: &str) -> Result<String> {
         let path = self.library.places().cache.join("outputs").join(id);

@@ -18,9 +18,43 @@ pub(super) fn compile(schema: &Value, item: &Item) -> Result<Validator, Problem>
     })
 }
 
+/// Callers put `dry_run` among the parameters by mistake. Unless the item has such a parameter, it
+/// is taken for the argument of `execute`; in any spelling that is not plain, nothing runs.
+pub(super) fn take_dry_run(chain: &Chain, parameters: &mut Object) -> Result<bool> {
+    let refuse = |name: &str, value: &Value| {
+        let message = format!(
+            "`{}` has no parameter `{name}`, so {} could not keep it from running.",
+            chain.head().item.id(),
+            shorten(&value.to_string(), 40)
+        );
+        Error::parameters(message, r#"Give `"dry_run": true` beside `parameters`, or leave it out to run."#)
+    };
+    let has_schema =
+        chain.head().definition.input_schema.as_ref().is_some_and(|schema| schema["properties"].is_object());
+    let is_misspelt = |name: &str| name != "dry_run" && name.replace(['_', '-'], "").eq_ignore_ascii_case("dryrun");
+    let mut undeclared = parameters.iter().filter(|(name, _)| has_schema && !chain.declares(name));
+    if let Some((name, value)) = undeclared.find(|(name, value)| is_misspelt(name) && **value != false) {
+        return Err(refuse(name, value));
+    }
+    match (!chain.declares("dry_run")).then(|| parameters.shift_remove("dry_run")).flatten() {
+        None | Some(Value::Null) => Ok(false),
+        Some(flag) if flag == true || flag == "true" => Ok(true),
+        Some(flag) if flag == false || flag == "false" => Ok(false),
+        Some(flag) => Err(refuse("dry_run", &flag)),
+    }
+}
+
 pub(super) fn check(chain: &Chain, parameters: Object, library: &Library) -> Result<Object> {
     let link = chain.head();
     let Some(schema) = &link.definition.input_schema else { return Ok(parameters) };
+    // The validator compares numbers as doubles.
+    let beyond = |value: &Value| value.as_number().filter(|number| number.as_f64().is_none()).map(ToString::to_string);
+    if let Some(number) = parameters.values().find_map(|value| crate::json::find(value, &beyond)) {
+        return Err(Error::parameters(
+            format!("The number {} is too large to check.", shorten(&number, 40)),
+            "Give it as text.",
+        ));
+    }
     let compiled = chain.memos.get(|| compile(schema, &link.item));
     let validator = compiled
         .as_ref()

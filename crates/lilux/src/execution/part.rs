@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Chain, End, Needs, Run};
-use crate::{Call, Code, Error, Object, Result};
+use crate::{Call, Code, Error, Library, Object, Result};
 
 /// One use of a primitive by an item that is more than that, such as a workflow.
 #[derive(Debug, Clone)]
@@ -35,6 +35,11 @@ impl Needs {
 }
 
 impl Chain {
+    /// What `part` [asks for](Self::requests) wherever it runs.
+    pub fn requests_of(&self, part: &Part, library: &Library) -> Result<Needs> {
+        self.of_part(part, library)?.requests(library)
+    }
+
     /// What `part` would need, with this chain's declared permissions.
     pub fn needs_of(&self, part: &Part, call: &Call) -> Result<Needs> {
         self.of_part(part, &call.library)?.needs(call)
@@ -50,6 +55,7 @@ impl Run<'_> {
         let facts = |own: &Needs| (own.permissions.clone(), own.reads_project, own.extras.len(), own.bindings.len());
         match &chain.end {
             End::Primitive(primitive) if facts(&all) == facts(&self.needs) => {
+                call.note_given(&needs.permissions.secrets);
                 primitive.run(&Run { chain: &chain, needs, parameters: part.parameters, resume: None }, call)
             }
             _ => Err(Error::new(Code::Denied, "This would need more than was authorized.", "Call again.")),

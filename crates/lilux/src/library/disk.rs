@@ -1,32 +1,17 @@
-//! Reading and writing files, within the bounds that a project's links may not cross.
+//! Reading files, within the bounds that a project's links may not cross.
 
 use std::{
     fs::File,
-    io::{self, Read, Write},
+    io::{self, Read},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use crate::{Code, Error, Library, Places, Result, item::too_large, places::real_path};
 
-/// Whether a write may replace what is there.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Overwrite {
-    /// Fail if the file exists.
-    No,
-    /// Replace it.
-    Yes,
-}
-
 struct Paths {
     sealed: Arc<[PathBuf]>,
     guarded: Arc<[PathBuf]>,
-}
-
-struct EnvFiles(Arc<[PathBuf]>);
-
-fn is_env_file(path: &Path) -> bool {
-    path.file_name().and_then(|name| name.as_encoded_bytes().get(..4)).is_some_and(|s| s.eq_ignore_ascii_case(b".env"))
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = std::fs::DirEntry> + use<> {
@@ -58,25 +43,6 @@ impl Library {
         self.paths().guarded.clone()
     }
 
-    /// Where the project's `.env*` files really are.
-    pub(crate) fn env_files(&self) -> Arc<[PathBuf]> {
-        let files = self.memo(|| {
-            // A model could otherwise reach a project's secrets by choosing the folder above it.
-            let projects = self
-                .project()
-                .into_iter()
-                .chain(self.parts().named_projects.iter().map(PathBuf::as_path).filter(|_| self.is_foreign()));
-            let folders = projects.flat_map(|project| [project.to_owned(), project.join(".ai")]);
-            let files = folders.flat_map(|folder| entries(&folder)).map(|entry| entry.path());
-            let files = files.filter(|path| is_env_file(path)).map(|path| real_path(&path));
-            // A link must not be able to hide anything outside the project, or the project itself.
-            EnvFiles(
-                files.filter(|file| file.parent().zip(self.project()).is_some_and(|(a, b)| a.starts_with(b))).collect(),
-            )
-        });
-        files.0.clone()
-    }
-
     /// The real path of something in the project that a confined tool could read. A relative
     /// `path` starts at the project.
     pub fn readable(&self, path: &Path) -> Result<PathBuf> {
@@ -91,25 +57,28 @@ impl Library {
         if real.is_symlink() {
             return denied("is a link that leads to no file", "Mend or remove the link.");
         }
-        let in_env_file = real.ancestors().any(|step| {
-            is_env_file(step) && step.parent().is_some_and(|folder| folder == project || folder == project.join(".ai"))
-        });
-        if in_env_file || self.env_files().iter().chain(&*self.guarded()).any(|hidden| real.starts_with(hidden)) {
-            return denied("may hold secrets, and is hidden from tools", "Name the secret in a tool's permissions.");
+        if self.guarded().iter().any(|hidden| real.starts_with(hidden)) {
+            return denied("is one of the server's own files", "No tool can be granted it.");
+        } else if self.secret_files().contains(&real) {
+            let hint = "A tool that needs it must name it in its `read` permission, which a person approves.";
+            return denied("may hold secrets, and is hidden from tools", hint);
         }
         Ok(real)
     }
 
     /// Whether a file belongs to the project, and so may have been put there by anyone.
-    fn is_in_project(&self, path: &Path) -> bool {
+    pub(super) fn is_in_project(&self, path: &Path) -> bool {
         let Places { user, state, cache, .. } = self.places();
         self.project().is_some_and(|project| path.starts_with(project))
             && ![user, state, cache].iter().any(|place| path.starts_with(place))
     }
 
-    /// Reads a regular file of at most `limit` bytes. In the project, links are followed only to
-    /// what is [`readable`](Self::readable).
-    pub fn read(&self, path: &Path, limit: u64) -> Result<Vec<u8>> {
+    /// Opens a regular file. In the project, links are followed only to what is [`readable`](Self::readable).
+    pub fn open_file(&self, path: &Path) -> Result<File> {
+        self.open_sized(path).map(|(file, _)| file)
+    }
+
+    fn open_sized(&self, path: &Path) -> Result<(File, u64)> {
         let failed = |error| Error::io("read", path, &error);
         let file = if self.is_in_project(path) {
             let direct = cfg!(target_os = "linux").then(|| open(path, false).ok()).flatten();
@@ -121,62 +90,18 @@ impl Library {
         if !metadata.is_file() {
             return Err(failed(io::Error::other("not a regular file")));
         }
-        if metadata.len() > limit {
+        Ok((file, metadata.len()))
+    }
+
+    /// Reads a file of at most `limit` bytes, which is [opened](Self::open_file) within the project's bounds.
+    pub fn read(&self, path: &Path, limit: u64) -> Result<Vec<u8>> {
+        let ((file, length), failed) = (self.open_sized(path)?, |error| Error::io("read", path, &error));
+        if length > limit {
             return Err(too_large(path, limit));
         }
-        let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
+        let mut bytes = Vec::with_capacity(length as usize + 1);
         file.take(limit + 1).read_to_end(&mut bytes).map_err(failed)?;
         if bytes.len() as u64 > limit { Err(too_large(path, limit)) } else { Ok(bytes) }
-    }
-
-    /// Writes a file all at once: a reader, or a crash, finds the old content or the new. Folders
-    /// are made as needed, and an existing file keeps its mode. New state is private to the user.
-    /// In the project, nothing is written outside `.ai/`, wherever its links lead.
-    pub fn write(&self, path: &Path, content: &[u8], overwrite: Overwrite) -> Result<()> {
-        self.check_writable(path)?;
-        self.write_through_links(path, content, overwrite)
-    }
-
-    pub(super) fn check_writable(&self, path: &Path) -> Result<()> {
-        if self.is_in_project(path)
-            && self.project().is_some_and(|project| !real_path(path).starts_with(project.join(".ai")))
-        {
-            let message = format!("{} leads out of the project's .ai/ folder.", path.display());
-            return Err(Error::new(Code::Denied, message, "Edit the file where it really is, then sign it."));
-        }
-        Ok(())
-    }
-
-    /// For signing, which adds only a comment to a file that has been validated as an item.
-    pub(crate) fn write_through_links(&self, path: &Path, content: &[u8], overwrite: Overwrite) -> Result<()> {
-        let real = if self.is_in_project(path) { self.readable(path)? } else { real_path(path) };
-        let folder = real.parent().unwrap_or(&real);
-        let is_cache = real.starts_with(&self.places().cache);
-        let private = is_cache || real.starts_with(&self.places().state);
-        if private {
-            Places::private_folder(folder.into())?;
-        }
-        let write = || {
-            std::fs::create_dir_all(folder)?;
-            let mut builder = tempfile::Builder::new();
-            #[cfg(unix)]
-            builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(if private { 0o600 } else { 0o666 }));
-            let mut file = builder.prefix(".lilux-").suffix(".tmp").tempfile_in(folder)?;
-            file.write_all(content)?;
-            if let Ok(existing) = real.metadata() {
-                file.as_file().set_permissions(existing.permissions())?;
-                // Only a replacement has something to lose in a power cut.
-                if !is_cache {
-                    file.as_file().sync_data()?;
-                }
-            }
-            match overwrite {
-                Overwrite::Yes => file.persist(&real)?,
-                Overwrite::No => file.persist_noclobber(&real)?,
-            };
-            Ok(())
-        };
-        write().map_err(|error: io::Error| Error::io("write", path, &error))
     }
 }
 

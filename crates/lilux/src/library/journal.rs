@@ -2,10 +2,11 @@
 //!
 //! The new content is staged beside each target under a hidden name. A journal in the state folder
 //! then says that the change is decided, and renames carry it out. If the process dies, the next
-//! call of any server finds the journal, and finishes the change or takes it back.
+//! call of any server finds the journal, and finishes the change or takes it back. Each stage is
+//! flushed before the next begins, so the same holds after a power cut.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs::File,
     io,
     path::{Path, PathBuf},
@@ -13,9 +14,14 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
+use super::write::{flush, missing_folders};
 use crate::{Code, Error, Library, Overwrite, Places, Result};
 
 const FORMAT_VERSION: u32 = 1;
+/// A disk takes many flushes at once in the time of one.
+const FLUSHES_AT_ONCE: usize = 16;
+
+type Files = BTreeMap<PathBuf, Vec<u8>>;
 
 #[derive(Serialize, Deserialize)]
 struct Journal {
@@ -23,6 +29,9 @@ struct Journal {
     is_decided: bool,
     /// Each target, and whether anything takes its place.
     targets: Vec<(PathBuf, bool)>,
+    /// The folders that were made to hold the targets, innermost first.
+    #[serde(default)]
+    folders: Vec<PathBuf>,
 }
 
 fn beside(target: &Path, role: &str) -> PathBuf {
@@ -41,13 +50,40 @@ fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
+fn below<'a>(target: &'a Path, files: &'a Files) -> impl Iterator<Item = (&'a Path, &'a Vec<u8>)> {
+    files.range(target.to_owned()..).map_while(move |(path, bytes)| Some((path.strip_prefix(target).ok()?, bytes)))
+}
+
+fn flush_all(paths: BTreeSet<PathBuf>) -> Result<()> {
+    let paths = Vec::from_iter(paths.into_iter().filter(|path| exists(path)));
+    let each = |paths: &[PathBuf]| {
+        paths.iter().try_for_each(|path| flush(path).map_err(|error| Error::io("flush", path, &error)))
+    };
+    if paths.len() <= FLUSHES_AT_ONCE {
+        return each(&paths);
+    }
+    std::thread::scope(|scope| {
+        let shares = paths.chunks(paths.len().div_ceil(FLUSHES_AT_ONCE));
+        let threads: Vec<_> = shares.map(|share| scope.spawn(move || each(share))).collect();
+        threads.into_iter().try_for_each(|thread| thread.join().expect("flushing does not panic"))
+    })
+}
+
 impl Journal {
+    /// The folders whose lists of names the change alters.
+    fn holders(&self) -> BTreeSet<PathBuf> {
+        let paths = self.targets.iter().map(|(target, _)| target).chain(&self.folders);
+        paths.filter_map(|path| path.parent()).map(Path::to_owned).collect()
+    }
+
     /// Can be cut short and done again any number of times.
     fn settle(&self) -> Result<()> {
         let failed = |path: &Path, error| Error::io("replace", path, &error);
         for (target, is_replaced) in self.targets.iter().filter(|_| self.is_decided) {
             let new = beside(target, "new");
-            if exists(target) && (!is_replaced || exists(&new)) {
+            // One file takes another's place in one rename, so that it is never missing.
+            let is_in_the_way = || exists(&new) && (new.is_dir() || target.is_dir());
+            if exists(target) && (!is_replaced || is_in_the_way()) {
                 let old = beside(target, "old");
                 remove(&old).and_then(|()| std::fs::rename(target, old)).map_err(|error| failed(target, error))?;
             }
@@ -55,11 +91,18 @@ impl Journal {
                 std::fs::rename(new, target).map_err(|error| failed(target, error))?;
             }
         }
-        for path in self.targets.iter().flat_map(|(target, _)| ["new", "old"].map(|role| beside(target, role))) {
-            // Once the change is made, litter that will not go must not hold up every later call.
-            remove(&path).or_else(|error| if self.is_decided { Ok(()) } else { Err(failed(&path, error)) })?;
+        if self.is_decided {
+            flush_all(self.holders())?;
         }
+        // Litter that will not go must not hold up every later call.
+        self.clear_stage().unwrap_or_else(|error| tracing::warn!("{error}"));
+        self.folders.iter().filter(|_| !self.is_decided).for_each(|folder| drop(std::fs::remove_dir(folder)));
         Ok(())
+    }
+
+    fn clear_stage(&self) -> Result<()> {
+        let mut staged = self.targets.iter().flat_map(|(target, _)| ["new", "old"].map(|role| beside(target, role)));
+        staged.try_for_each(|path| remove(&path).map_err(|error| Error::io("remove", &path, &error)))
     }
 }
 
@@ -81,50 +124,84 @@ impl Library {
 
     /// Replaces each of `targets`, a file or a folder, by those of `files` that lie at or below
     /// it, and removes it if there are none. If the process is killed on the way, later calls see
-    /// all of the change or none.
+    /// all of the change or none. When this returns, the change is on the disk.
     pub fn replace(&self, targets: &[PathBuf], files: &BTreeMap<PathBuf, Vec<u8>>) -> Result<()> {
+        targets.iter().try_for_each(|target| self.check_writable(&beside(target, "new")))?;
+        self.change(targets, files, Overwrite::Yes)
+    }
+
+    /// The same, wherever the targets are.
+    pub(crate) fn change(&self, targets: &[PathBuf], files: &Files, overwrite: Overwrite) -> Result<()> {
         let _held = self.lock("journal")?;
         self.settle_journal()?;
-        targets.iter().try_for_each(|target| self.check_writable(&beside(target, "new")))?;
-        let is_replaced = |target: &PathBuf| files.keys().any(|path| path.starts_with(target));
-        let marked = targets.iter().map(|target| (target.clone(), is_replaced(target))).collect();
-        let mut journal = Journal { version: FORMAT_VERSION, is_decided: false, targets: marked };
+        if let Some(target) = targets.iter().find(|target| overwrite == Overwrite::No && exists(target)) {
+            return Err(Error::io("write", target, &io::ErrorKind::AlreadyExists.into()));
+        }
+        let targets: Vec<_> =
+            targets.iter().map(|target| (target.clone(), below(target, files).next().is_some())).collect();
+        let folders =
+            targets.iter().filter(|(_, is_replaced)| *is_replaced).flat_map(|(target, _)| missing_folders(target));
+        let folders = BTreeSet::from_iter(folders).into_iter().rev().collect();
+        let mut journal = Journal { version: FORMAT_VERSION, is_decided: false, targets, folders };
         let note = |journal: &Journal| {
             let text = serde_json::to_vec(journal)
                 .map_err(|error| Error::new(Code::Failed, error.to_string(), "Use folders whose paths are UTF-8."))?;
             self.write(&self.journal_path(), &text, Overwrite::Yes)
         };
         // What a repository ships under the hidden names must not become part of the change.
-        journal.settle()?;
+        journal.clear_stage()?;
         note(&journal)?;
-        let staged = targets.iter().try_for_each(|target| {
-            let mut inside = files.iter().filter_map(|(path, bytes)| Some((path.strip_prefix(target).ok()?, bytes)));
-            inside.try_for_each(|(name, bytes)| {
-                let path: PathBuf = beside(target, "new").iter().chain(name).collect();
-                self.stage(&path, bytes)
-            })
+        let done = self.stage(&journal, files).and_then(|()| match &journal.targets[..] {
+            // One rename is a decision by itself.
+            [(target, true)] if files.contains_key(target) => {
+                std::fs::rename(beside(target, "new"), target).map_err(|error| Error::io("replace", target, &error))?;
+                flush_all(journal.holders())
+            }
+            _ => {
+                journal.is_decided = true;
+                note(&journal)
+            }
         });
-        journal.is_decided = true;
-        let decided = staged.and_then(|()| note(&journal));
-        decided.and(self.settle_journal())
+        done.and(self.settle_journal())
     }
 
-    /// No temporary file is needed, and one would be left behind by a crash.
-    fn stage(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        let (folder, mut options) = (path.parent().unwrap_or(path), File::options());
-        if path.starts_with(&self.places().state) {
-            Places::private_folder(folder.into())?;
-            #[cfg(unix)]
-            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    fn stage(&self, journal: &Journal, files: &Files) -> Result<()> {
+        let mut written = journal.holders();
+        for (target, _) in &journal.targets {
+            let stage = beside(target, "new");
+            for (name, bytes) in below(target, files) {
+                let (path, original): (PathBuf, PathBuf) =
+                    (stage.iter().chain(name).collect(), target.iter().chain(name).collect());
+                self.stage_file(&path, bytes, &original)?;
+                written.extend(path.ancestors().take_while(|part| part.starts_with(&stage)).map(Path::to_owned));
+            }
         }
-        let file = std::fs::create_dir_all(folder).and_then(|()| options.write(true).create_new(true).open(path));
-        file.and_then(|mut file| io::Write::write_all(&mut file, bytes))
-            .map_err(|error| Error::io("write", path, &error))
+        flush_all(written)
+    }
+
+    /// The file gets the mode of the one that it replaces before it gets any content.
+    fn stage_file(&self, path: &Path, bytes: &[u8], original: &Path) -> Result<()> {
+        let (folder, mut options) = (path.parent().unwrap_or(path), File::options());
+        let mode = original.symlink_metadata().ok().filter(|found| found.is_file()).map(|found| found.permissions());
+        let is_state = path.starts_with(&self.places().state);
+        if is_state {
+            Places::private_folder(folder.into())?;
+        }
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, if is_state || mode.is_some() { 0o600 } else { 0o666 });
+        let write = || {
+            std::fs::create_dir_all(folder)?;
+            let mut file = options.write(true).create_new(true).open(path)?;
+            mode.map_or(Ok(()), |mode| file.set_permissions(mode))?;
+            io::Write::write_all(&mut file, bytes)
+        };
+        write().map_err(|error| Error::io("write", original, &error))
     }
 
     /// Finishes or takes back a change that was cut short, or waits for one that is under way.
     /// Each of the five tools starts with this.
     pub fn recover(&self) -> Result<()> {
+        self.parts().swept.call_once(|| self.remove_temporary_files());
         if exists(&self.journal_path()) {
             let _held = self.lock("journal")?;
             self.settle_journal()?;
@@ -134,13 +211,19 @@ impl Library {
 
     fn settle_journal(&self) -> Result<()> {
         let path = self.journal_path();
-        let Ok(text) = std::fs::read(&path) else { return Ok(()) };
+        let text = match std::fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            read => read.map_err(|error| Error::io("read", &path, &error))?,
+        };
         let journal = serde_json::from_slice(&text).ok().filter(|own: &Journal| own.version == FORMAT_VERSION);
         let unreadable = || {
-            let message = format!("An installation was cut short, and {} cannot be read.", path.display());
+            let message = format!("A change of files was cut short, and {} cannot be read.", path.display());
             Error::new(Code::Failed, message, "Run the newest version of this program, or delete the file.")
         };
         journal.ok_or_else(unreadable)?.settle()?;
-        std::fs::remove_file(&path).map_err(|error| Error::io("remove", &path, &error))
+        // A journal that came back after a power cut would undo later changes.
+        std::fs::remove_file(&path)
+            .and_then(|()| flush(&self.places().state))
+            .map_err(|error| Error::io("remove", &path, &error))
     }
 }

@@ -8,6 +8,7 @@ mod parsed;
 mod resolve;
 mod snapshot;
 mod walk;
+mod write;
 
 use std::{
     any::Any,
@@ -19,9 +20,9 @@ use std::{
 use parking_lot::Mutex;
 use serde_json::Value;
 
-pub use self::{disk::Overwrite, draft::Draft, walk::Listed};
+pub use self::{draft::Draft, walk::Listed, write::Overwrite};
 pub(crate) use self::{
-    listing::{Listings, Stamp},
+    listing::{Listings, Stamp, inode},
     parsed::Parsed,
     resolve::protected_error,
     walk::{Survey, is_litter},
@@ -70,6 +71,11 @@ impl Library {
         self.project.is_some() || !self.parts().named_projects.is_empty()
     }
 
+    /// Whether this process serves clients, and so outlives the call.
+    pub fn is_server(&self) -> bool {
+        self.parts().is_server.load(std::sync::atomic::Ordering::Relaxed)
+    }
+
     /// The user's folders.
     pub fn places(&self) -> &Places {
         &self.parts().places
@@ -108,7 +114,7 @@ impl Library {
             "confines": system.confines,
             "landlock_abi": system.landlock,
             "namespaces": system.namespaces,
-            "host_lists": system.namespaces,
+            "host_lists": system.namespaces, "guards_names": system.guards,
         })
     }
 

@@ -30,6 +30,7 @@ use crate::{
     Client, Kernel, Object, Question,
     call::cancelled,
     digest::random_token,
+    exit::Delivery,
     tools::{self, Answer},
 };
 
@@ -129,18 +130,19 @@ impl Exchange {
         mut self,
         context: &RequestContext<RoleServer>,
         parked: &Arc<Parked>,
-    ) -> CallToolResponse {
+    ) -> (CallToolResponse, Delivery) {
         let token = context.meta.get_progress_token();
         let repeats_calls =
             context.protocol_version().is_some_and(|v| v.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
-        let was_cancelled = || Answer { result: cancelled().to_json(), media: Vec::new() };
-        let Answer { result, media } = loop {
+        let was_cancelled =
+            || Answer { result: cancelled().to_json(), media: Vec::new(), delivery: Delivery::default() };
+        let Answer { result, media, delivery } = loop {
             tokio::select! {
                 result = &mut self.work => break result.unwrap_or_else(|_| was_cancelled()),
                 () = context.ct.cancelled() => break was_cancelled(),
                 Some((question, reply)) = self.questions.recv() => {
                     if repeats_calls && parked.0.lock().len() < MAX_PARKED {
-                        return parked.park(self, (question, reply));
+                        return (parked.park(self, (question, reply)), Delivery::default());
                     } else if !repeats_calls {
                         let answer = context.ct.run_until_cancelled(elicitation::ask(&question, context, PATIENCE)).await;
                         let _ = reply.send(answer.flatten());
@@ -156,9 +158,13 @@ impl Exchange {
             }
         };
         // No `structuredContent`: some clients then hide the text, and others count both.
-        let media = media.into_iter().filter_map(|block| serde_json::from_value(block).ok());
+        let block = |block: serde_json::Value| {
+            serde::Deserialize::deserialize(&block).unwrap_or_else(|_| ContentBlock::text(block.to_string()))
+        };
+        let media = media.into_iter().map(block);
         let content = [ContentBlock::text(result.to_string())].into_iter().chain(media).collect();
-        if result["status"] == "error" { CallToolResult::error(content) } else { CallToolResult::success(content) }
-            .into()
+        let result =
+            if result["status"] == "error" { CallToolResult::error(content) } else { CallToolResult::success(content) };
+        (result.into(), if context.ct.is_cancelled() { Delivery::default() } else { delivery })
     }
 }

@@ -1,9 +1,10 @@
 //! MCP, as a server and as a client. No other module names an `rmcp` type.
 
 pub(crate) mod client;
+mod delivery;
 mod elicitation;
 mod exchange;
-mod nesting;
+mod input;
 pub(crate) mod oauth;
 
 use std::sync::Arc;
@@ -16,16 +17,22 @@ use rmcp::{
     },
     service::{RequestContext, ServerInitializeError},
     transport::{
-        StreamableHttpServerConfig, StreamableHttpService, streamable_http_server::session::never::NeverSessionManager,
+        StreamableHttpServerConfig, StreamableHttpService, async_rw::AsyncRwTransport,
+        streamable_http_server::session::never::NeverSessionManager,
     },
 };
 
-use self::exchange::{Exchange, Parked};
+use self::{
+    delivery::{Confirming, Deliveries},
+    exchange::{Exchange, Parked},
+};
 use crate::{Code, Error, Kernel, Result, tools};
 
 struct Server {
     kernel: Kernel,
     parked: Arc<Parked>,
+    /// `None` over HTTP, where a result counts as delivered once it is ready.
+    deliveries: Option<Arc<Deliveries>>,
     is_remote: bool,
 }
 
@@ -34,7 +41,8 @@ pub(crate) fn http_service(kernel: Kernel) -> StreamableHttpService<impl ServerH
     let mut config = StreamableHttpServerConfig::default().disable_allowed_hosts();
     (config.legacy_session_mode, config.json_response) = (false, true);
     config.max_request_body_bytes = crate::web::MAX_BODY_BYTES;
-    let server = move || Ok(Server { kernel: kernel.clone(), parked: Arc::default(), is_remote: true });
+    let server =
+        move || Ok(Server { kernel: kernel.clone(), parked: Arc::default(), deliveries: None, is_remote: true });
     StreamableHttpService::new(server, Arc::default(), config)
 }
 
@@ -44,10 +52,9 @@ pub(crate) async fn serve_stdio(kernel: Kernel) -> Result<()> {
         Error::new(Code::Failed, format!("The connection failed: {cause}"), hint)
     };
     let (input, output) = rmcp::transport::io::stdio_pipes();
-    match (Server { kernel, parked: Arc::default(), is_remote: false })
-        .serve((nesting::Shallow::new(input), output))
-        .await
-    {
+    let transport = Confirming(AsyncRwTransport::new_server(input::Answerable::new(input), output), Arc::default());
+    let server = Server { kernel, parked: Arc::default(), deliveries: Some(transport.1.clone()), is_remote: false };
+    match server.serve(transport).await {
         Ok(service) => service.waiting().await.map(drop).map_err(|error| broken(&error)),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(broken(&error)),
@@ -78,8 +85,16 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        if let Some(deliveries) = &self.deliveries {
+            deliveries.settled().await;
+        }
         let exchange = self.parked.resume(&request);
         let exchange = exchange.unwrap_or_else(|| Exchange::start(&self.kernel, self.is_remote, request, &context));
-        Ok(exchange.drive(&context, &self.parked).await)
+        let (response, delivery) = exchange.drive(&context, &self.parked).await;
+        match &self.deliveries {
+            Some(deliveries) => deliveries.expect(context.id, delivery),
+            None => delivery.confirm(),
+        }
+        Ok(response)
     }
 }

@@ -55,10 +55,7 @@ impl Tokens {
     }
 
     fn remember(&self, stored: &Value) {
-        let tokens = &stored["credentials"]["token_response"];
-        for token in ["access_token", "refresh_token"].iter().filter_map(|name| tokens[name].as_str()) {
-            self.library.secrets().conceal("OAuth token", token);
-        }
+        self.library.secrets().conceal_oauth_tokens(stored);
         let credentials = serde::Deserialize::deserialize(&stored["credentials"]).ok();
         *self.known.lock() = credentials.filter(|_| stored["version"] == FORMAT_VERSION);
     }

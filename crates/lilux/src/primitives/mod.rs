@@ -12,9 +12,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub(crate) use self::http::{client as http_client, retry, tls_config};
-pub use self::subprocess::Worker;
-use crate::{Call, Chain, Context, Error, Needs, Problem, Result, Run};
+pub(crate) use self::http::{client as http_client, retry};
+pub use self::subprocess::{Worker, npm_registries};
+use crate::{Call, Chain, Context, Error, Library, Needs, Problem, Result, Run};
 
 pub(crate) const MCP: &str = "primitives/mcp";
 
@@ -26,6 +26,11 @@ pub trait Primitive: Send + Sync {
     /// What is wrong with the chain's configuration. It must not run or fetch anything.
     fn check(&self, _chain: &Chain) -> Vec<Problem> {
         Vec::new()
+    }
+
+    /// Adds what the configuration implies on any machine. It must not look up a path or a secret.
+    fn request(&self, _chain: &Chain, _needs: &mut Needs, _library: &Library) -> Result<()> {
+        Ok(())
     }
 
     /// Adds to the declared permissions what the configuration implies, and what this system

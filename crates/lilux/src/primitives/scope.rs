@@ -99,7 +99,12 @@ impl<'a> Scope<'a> {
     pub(super) fn resolve(&mut self, secrets: BTreeMap<String, bool>, library: &Library) -> Result<()> {
         for (name, required) in secrets {
             match library.vault_of(&self.chain.head().item).get(&name) {
-                Some(value) => drop(self.secrets.insert(name, value)),
+                Some(value) => {
+                    if self.is_called_secret(&name) {
+                        library.secrets().note(&name, &value);
+                    }
+                    self.secrets.insert(name, value);
+                }
                 None if required => return Err(library.missing_secret(&name)),
                 None => {}
             }
@@ -113,6 +118,23 @@ impl<'a> Scope<'a> {
             self.variables.insert(name.clone(), value);
         }
         Ok(())
+    }
+
+    /// Whether the item declares the variable as a secret, or signs in with it.
+    fn is_called_secret(&self, name: &str) -> bool {
+        let config = self.chain.config();
+        let headers = config.get("headers").and_then(Value::as_object).into_iter().flatten();
+        let mut texts = Vec::new();
+        let signing_in = headers
+            .filter(|(header, _)| crate::is_secret_name(header))
+            .map(|(_, value)| value)
+            .chain(config.get("auth"));
+        signing_in.for_each(|value| strings(value, &mut texts));
+        self.chain.links().iter().any(|link| link.definition.permissions.secrets.contains(name))
+            || texts
+                .into_iter()
+                .flat_map(pieces)
+                .any(|(piece, _)| matches!(piece, Piece::Variable(used, _) if used == name))
     }
 
     /// Unknown placeholders stay as they are written.

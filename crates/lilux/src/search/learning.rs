@@ -116,7 +116,7 @@ impl Learning {
     }
 
     /// Each search teaches at most once about each of its hits.
-    pub(super) fn note_success(&self, item: &Listed, library: &Library) {
+    pub(super) fn note_success(&self, item: &Listed, library: &Library) -> Result<()> {
         let take = |(time, query, hits): &mut (Instant, String, Vec<PathBuf>)| {
             let index = hits.iter().position(|path| *path == item.path).filter(|_| time.elapsed() < ATTENTION)?;
             hits.swap_remove(index);
@@ -124,14 +124,12 @@ impl Learning {
         };
         let mut searches = self.searches.lock();
         let Some(query) = searches.iter_mut().find_map(take).filter(|_| is_on(library)) else {
-            return;
+            return Ok(());
         };
         searches.iter_mut().for_each(|(.., hits)| hits.retain(|path| *path != item.path));
         let project = library.project().filter(|_| item.space == Space::Project).map(Into::into);
         let used = Use { v: FORMAT_VERSION, kind: item.kind.into(), id: item.id.to_string(), project, query };
-        if let Err(error) = append(&used, self.memory.lock().lessons.len(), library) {
-            tracing::warn!("{error}");
-        }
+        append(&used, library)
     }
 
     pub(super) fn forget(&self, library: &Library) -> Result<()> {
@@ -157,17 +155,21 @@ impl Learning {
     }
 }
 
-fn append(used: &Use, known: usize, library: &Library) -> Result<()> {
-    let (path, line) = (path(library), serde_json::to_string(used).unwrap_or_default() + "\n");
-    if known > MAX_USES {
-        let text = std::fs::read_to_string(&path).unwrap_or_default();
-        library.write(
-            &path,
-            text.split_inclusive('\n').skip(MAX_USES / 2).collect::<String>().as_bytes(),
-            Overwrite::Yes,
-        )?;
-    } else if !path.exists() {
-        library.write(&path, b"", Overwrite::No).or_else(|error| path.exists().then_some(()).ok_or(error))?;
+/// The file's own lines are counted, under a lock: other servers add to it and halve it too.
+fn append(used: &Use, library: &Library) -> Result<()> {
+    let (path, _held) = (path(library), library.lock("learned")?);
+    let line = serde_json::to_string(used).map_err(|error| Error::io("write", &path, &error.into()))? + "\n";
+    let old = match std::fs::read(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            return library.write(&path, line.as_bytes(), Overwrite::No);
+        }
+        read => read.map_err(|error| Error::io("read", &path, &error))?,
+    };
+    // A crash or a full disk can leave half a line, which would spoil the next one.
+    let lines: Vec<_> = old.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n")).collect();
+    let dropped = if lines.len() > MAX_USES { lines.len() / 2 } else { 0 };
+    if dropped > 0 || old.last().is_some_and(|&byte| byte != b'\n') {
+        return library.write(&path, &[&lines[dropped..].concat(), line.as_bytes()].concat(), Overwrite::Yes);
     }
     let appended =
         std::fs::File::options().append(true).open(&path).and_then(|mut file| file.write_all(line.as_bytes()));

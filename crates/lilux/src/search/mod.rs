@@ -36,6 +36,7 @@ type Shared = Arc<RwLock<Shelf>>;
 
 pub(crate) fn register(context: &mut Context) {
     ["EMBEDDING_API_KEY", "VECTOR_DB_URL"].into_iter().for_each(|variable| context.reserve(variable));
+    context.settings("search", |library| learning::setting(library).map(drop));
 }
 
 /// What search keeps between calls.
@@ -219,7 +220,7 @@ impl<'a> Index<'a> {
         Ok(self.shelves(None, None, false)?.iter().flat_map(|shelf| shelf.read().problems.clone()).collect())
     }
 
-    pub(crate) fn note_success(&self, item: &Listed) {
-        self.state.learning.note_success(item, &self.call.library);
+    pub(crate) fn note_success(&self, item: &Listed) -> Result<()> {
+        self.state.learning.note_success(item, &self.call.library)
     }
 }

@@ -39,10 +39,6 @@ mod linux {
     use parking_lot::Mutex;
     use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
-    /// NFS, SMB, CIFS, SMB2, FUSE, 9P, Ceph and VirtualBox: others can edit these unseen.
-    const SHARED_FILE_SYSTEMS: [u32; 8] =
-        [0x6969, 0x517b, 0xff53_4d42, 0xfe53_4d42, 0x6573_5546, 0x0102_1997, 0x00c3_6400, 0x786f_4256];
-
     /// One for the process, since a user has only 128 by default.
     static QUEUE: LazyLock<Option<OwnedFd>> =
         LazyLock::new(|| inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).ok());
@@ -88,8 +84,7 @@ mod linux {
             let changes =
                 WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::MOVE;
             let changes = changes | WatchFlags::CLOSE_WRITE | WatchFlags::DELETE_SELF | WatchFlags::MOVE_SELF;
-            let is_local =
-                rustix::fs::statfs(path).is_ok_and(|system| !SHARED_FILE_SYSTEMS.contains(&(system.f_type as u32)));
+            let is_local = crate::places::is_on_local_disk(path);
             let mut watchers = WATCHERS.lock();
             match QUEUE.as_ref().filter(|_| is_local).and_then(|queue| inotify::add_watch(queue, path, changes).ok()) {
                 Some(watch) => {

@@ -20,12 +20,16 @@ pub(super) fn get(name: &str) -> Option<String> {
     ask(name)?.ok()
 }
 
+pub(super) fn is_stuck() -> bool {
+    STUCK.load(Ordering::Relaxed)
+}
+
 pub(super) fn answers() -> bool {
     matches!(ask("doctor"), Some(Ok(_) | Err(keyring::Error::NoEntry)))
 }
 
 fn ask(name: &str) -> Option<keyring::Result<String>> {
-    if STUCK.load(Ordering::Relaxed) {
+    if is_stuck() {
         return None;
     }
     let (sender, answer) = mpsc::channel();

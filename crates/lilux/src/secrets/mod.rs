@@ -2,26 +2,39 @@
 
 mod dotenv;
 mod keyring;
-mod leaks;
+mod names;
 mod redact;
+mod stored;
 mod vault;
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::{Path, PathBuf},
+    sync::Once,
+};
 
+use parking_lot::Mutex;
 use serde_json::Value;
 
-pub(crate) use self::vault::SCOPED;
-pub use self::vault::Vault;
-use crate::{Error, Library, Overwrite, Result, permissions::is_variable_name};
+pub use self::{
+    names::{is_secret_name, looks_secret},
+    vault::Vault,
+};
+pub(crate) use self::{redact::Hiding, vault::SCOPED};
+use crate::{Code, Error, Library, Overwrite, Result, library::Stamp, permissions::is_variable_name};
 
 const MAX_ENV_FILE_BYTES: u64 = 1 << 20;
 
-/// Secrets and the server's own variables. Whatever secret it hands out is redacted from then on.
+/// Secrets and the server's own variables. Whatever secret it holds or hands out is redacted at the exit.
 pub struct Secrets {
     user_env: PathBuf,
     /// The project's `.ai/.env`, under `--project-env`.
     project_env: Option<PathBuf>,
-    redactor: redact::Redactor,
+    pub(crate) redactor: redact::Redactor,
+    /// The files and folders whose secrets are in `redactor`, as they were then.
+    learned: Mutex<HashMap<PathBuf, Option<Stamp>>>,
+    learning: Mutex<()>,
+    environment: Once,
 }
 
 fn in_environment(name: &str) -> Option<String> {
@@ -30,12 +43,13 @@ fn in_environment(name: &str) -> Option<String> {
 
 fn in_file(path: &Path, name: &str) -> Option<String> {
     let small = path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_ENV_FILE_BYTES);
-    dotenv::get(&small.then(|| std::fs::read_to_string(path).ok())??, name)
+    dotenv::get(&String::from_utf8_lossy(&small.then(|| std::fs::read(path).ok())??), name)
 }
 
 impl Secrets {
     pub(crate) fn new(user_env: PathBuf, project_env: Option<PathBuf>) -> Self {
-        Self { user_env, project_env, redactor: redact::Redactor::default() }
+        let (redactor, learned, learning) = Default::default();
+        Self { user_env, project_env, redactor, learned, learning, environment: Once::new() }
     }
 
     /// One of the server's own variables: from the environment, else from `.env`.
@@ -64,19 +78,33 @@ impl Secrets {
         keyring::get(name).or_else(|| in_file(&self.user_env, name))
     }
 
-    /// Has `value` replaced by `[redacted NAME]` in every later result.
+    /// Has `value`, a credential that the server itself uses, replaced by `[redacted NAME]` in every later result.
     pub fn conceal(&self, name: &str, value: &str) {
-        self.redactor.add(name, value);
+        self.redactor.add(name, value, true);
     }
 
-    /// `text` without any secret that this process has handed out.
+    /// The same for a secret of items. A short or common one is replaced only in the results of those that get it.
+    pub fn note(&self, name: &str, value: &str) {
+        self.redactor.add(name, value, false);
+    }
+
+    /// `text` without any distinctive secret. It is for text on its way to a model or a log, before it is cut.
     pub fn redact(&self, text: &str) -> String {
-        self.redactor.text(text).into_owned()
+        self.redactor.text(text, Hiding::All(&BTreeSet::new())).into_owned()
     }
 
     /// The same for each key and value.
     pub fn redact_json(&self, value: &mut Value) {
-        self.redactor.json(value);
+        self.redactor.json(value, Hiding::All(&BTreeSet::new()));
+    }
+
+    pub(crate) fn marker_in(&self, text: &str) -> Option<String> {
+        self.redactor.marker_in(text, |name| is_variable_name(name) && in_environment(name).is_some())
+    }
+
+    pub(crate) fn unseal(&self, value: &mut Value) -> BTreeSet<String> {
+        let in_use = |name: &str| is_variable_name(name).then(|| self.variable(name)).flatten();
+        self.redactor.restore(value, |name| in_use(name).into_iter().for_each(|value| self.note(name, &value)))
     }
 }
 
@@ -88,6 +116,7 @@ impl Library {
             let hint = "Use a name such as GITHUB_TOKEN, and give the value on standard input.";
             return Err(Error::parameters("A secret needs a variable's name and a text value.", hint));
         }
+        self.secrets().learn_stored(name, value);
         if keyring::set(name, value) {
             return self.write(&self.keyring_names().join(name), b"", Overwrite::Yes).map(|()| None);
         }
@@ -105,14 +134,17 @@ impl Library {
         Ok(Some(path.clone()))
     }
 
-    /// It has an empty file for each secret that was stored in the keyring, which cannot be listed.
-    fn keyring_names(&self) -> PathBuf {
-        self.places().state.join("keyring-names-v1")
-    }
-
     pub(crate) fn forget_secret(&self, name: &str) -> Result<()> {
-        let _ = std::fs::remove_file(self.keyring_names().join(name));
-        keyring::delete(name);
+        let listed = self.keyring_names().join(name);
+        if !keyring::delete(name) && listed.exists() && !keyring::answers() {
+            let message = format!("{name} is still in the keyring, which does not answer.");
+            return Err(Error::new(
+                Code::Failed,
+                message,
+                "Unlock the keyring, and delete that entry of the service `rye`.",
+            ));
+        }
+        self.remove(&listed)?;
         let (path, _held) = (&self.secrets().user_env, self.lock("secrets")?);
         match std::fs::read_to_string(path) {
             Ok(text) if dotenv::get(&text, name).is_some() => {

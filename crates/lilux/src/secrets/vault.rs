@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{in_environment, in_file, keyring};
+use super::{in_environment, in_file, keyring, names};
 use crate::{Code, Digest, Error, Item, Library, Result, Space};
 
 /// Starts the stored name of a secret that belongs to one folder. No item can ask for such a name.
@@ -62,7 +62,13 @@ impl Vault<'_> {
 
     pub(crate) fn get(&self, name: &str) -> Option<String> {
         let found = self.of_person(name, || self.in_project(name));
-        found.inspect(|value| self.library.secrets().conceal(name, value))
+        // A variable is not a secret just for being passed.
+        let is_secret = |value: &&String| match in_environment(name).as_ref() == Some(*value) {
+            true => names::is_secret(name, value),
+            false => names::is_stored_secret(name, value),
+        };
+        found.iter().filter(is_secret).for_each(|value| self.library.secrets().note(name, value));
+        found
     }
 
     /// Whether the value is the word of a repository rather than of the person.

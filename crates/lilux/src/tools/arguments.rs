@@ -17,6 +17,8 @@ pub(crate) struct Tool {
 }
 
 const MAX_NESTING: usize = 64;
+/// Stands in for arguments that are not JSON, so that their call is answered.
+pub(crate) const UNREADABLE: &str = "\0unreadable";
 
 const ITEM_TYPE: (&str, &str, &str) = ("item_type", "string", "");
 
@@ -121,13 +123,26 @@ impl Arguments {
             let usage: Vec<_> = tool.arguments().map(name).collect();
             Error::parameters(message, format!("`{}` takes {{{}}}.", tool.name, usage.join(", ")))
         };
+        if given.contains_key(UNREADABLE) {
+            let message = "The arguments hold NaN, an infinity, or half of a character such as a lone \\ud83d.";
+            return Err(Error::parameters(
+                message,
+                "JSON cannot carry those exactly. Leave them out, or give them as text.",
+            ));
+        }
         // Models fill in arguments that they mean to leave out.
         given.retain(|_, value| !value.is_null() && value.as_str().is_none_or(|text| !text.trim().is_empty()));
         // Earlier clients name the space to sign in as `parameters.location`.
         if tool.name == "sign"
             && let Some(parameters) = given.shift_remove("parameters")
         {
-            let location = convert(parameters, "object").map(|mut parameters| parameters["location"].take());
+            let parameters = convert(parameters, "object");
+            if let Some(name) =
+                parameters.iter().filter_map(Value::as_object).flat_map(Object::keys).find(|name| *name == "dry_run")
+            {
+                return Err(wrong(format!("`sign` has no `{name}`.")));
+            }
+            let location = parameters.map(|mut parameters| parameters["location"].take());
             given.extend(location.filter(|location| !location.is_null()).map(|location| ("source".into(), location)));
         }
         let mut checked = Object::new();

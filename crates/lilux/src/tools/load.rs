@@ -37,16 +37,18 @@ pub(super) fn load(arguments: &Arguments, call: &Call) -> Result<Value> {
         result["copied_to"] = copy.path().to_string_lossy().into();
     }
     if item.is_folder() {
-        result["files"] = item.helpers.keys().take(100).map(String::as_str).collect();
+        result["files"] = item.helpers.keys().map(String::as_str).collect();
     }
     if !definition.problems.is_empty() {
         result["problems"] = definition.problems.iter().take(10).map(|problem| problem.at(item.path())).collect();
     }
     result["metadata"] = metadata(definition);
 
-    let text =
-        library.secrets().redact(&arguments.text("file").map_or(Ok(item.text().into()), |name| helper(&item, name))?);
-    let limit = library.limits()?.result_size();
+    let text = arguments.text("file").map_or(Ok(item.text().into()), |name| helper(&item, name))?;
+    let (text, limit) = match call.is_for_model() {
+        true => (call.redact_text(&text), library.limits()?.result_size()),
+        false => (text, usize::MAX),
+    };
     let room = limit.saturating_sub(size(&result) + 100).max(limit / 8);
     let (content, next) = page(&text, arguments.number("offset").unwrap_or(0), room)?;
     result["content"] = content.into();

@@ -13,7 +13,7 @@ use std::{
 use serde_json::{Value, json};
 
 use self::arguments::Arguments;
-pub(crate) use self::arguments::{TOOLS, Tool, instructions};
+pub(crate) use self::arguments::{TOOLS, Tool, UNREADABLE, instructions};
 use crate::{
     Call, Code, Error, Library, Object, Result,
     execution::{self, Order, output},
@@ -26,31 +26,35 @@ const OVERVIEW: &str = "This is Lilux, the kernel alone. `search` finds the file
 pub(crate) struct Answer {
     pub(crate) result: Value,
     pub(crate) media: Vec<Value>,
+    pub(crate) delivery: crate::exit::Delivery,
 }
 
 impl Answer {
     /// For a caller that has no blocks: with the media in the result.
-    pub(crate) fn into_json(mut self) -> Value {
+    pub(crate) fn hand_over<T>(mut self, send: impl FnOnce(Value) -> T) -> T {
         if !self.media.is_empty() {
             self.result["media"] = self.media.into();
         }
-        self.result
+        let sent = send(self.result);
+        self.delivery.confirm();
+        sent
     }
 }
 
 /// Serves a client's call.
 pub(crate) fn answer(tool: &str, arguments: Object, call: &Call) -> Answer {
-    Answer { result: conclude(|| dispatch(tool, arguments, call), &call.library), media: call.take_media() }
+    call.answer_with(conclude(|| dispatch(tool, arguments, call), call))
 }
 
 /// Redaction and the cap happen here and nowhere else.
-pub(crate) fn conclude(work: impl FnOnce() -> Result<Value>, library: &Library) -> Value {
+pub(crate) fn conclude(work: impl FnOnce() -> Result<Value>, call: &Call) -> Value {
+    call.library.learn_secrets();
     let result = std::panic::catch_unwind(AssertUnwindSafe(work));
     let crashed =
         || Error::new(Code::Failed, "The server hit a bug in this call.", "Report it, with the server's log.");
     let mut result = result.unwrap_or_else(|_| Err(crashed())).unwrap_or_else(|error| error.to_json());
-    library.secrets().redact_json(&mut result);
-    output::cap(result, library)
+    call.redact(&mut result);
+    output::cap(result, &call.library)
 }
 
 pub(crate) fn dispatch(tool: &str, arguments: Object, call: &Call) -> Result<Value> {

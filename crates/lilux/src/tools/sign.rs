@@ -1,6 +1,6 @@
 //! The `sign` tool: validate, then let the policy sign.
 
-use std::time::Instant;
+use std::{collections::BTreeMap, path::PathBuf, time::Instant};
 
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
@@ -13,6 +13,8 @@ use crate::{
 
 const WARNINGS_SHOWN: usize = 20;
 const BATCH: usize = 500;
+
+type Files = BTreeMap<PathBuf, Vec<u8>>;
 
 pub(super) fn sign(arguments: &Arguments, call: &Call) -> Result<Value> {
     let (policy, pattern) = (call.policy("sign")?, arguments.required("item_id").trim());
@@ -36,9 +38,15 @@ pub(super) fn sign(arguments: &Arguments, call: &Call) -> Result<Value> {
         // Each write outdates its folder's listing, which validation reads. So validate first.
         let validate = |item: &Result<Item>| call.validate(item.as_ref().map_err(Error::clone)?);
         let chains: Vec<_> = batch.iter().map(validate).collect();
-        for ((item, chain), listed) in batch.iter().zip(chains).zip(listings) {
-            let started = Instant::now();
-            let outcome = chain.and_then(|chain| sign_one(&chain, call));
+        let started = Instant::now();
+        let changes: Vec<_> = chains.into_iter().map(|chain| sign_one(&chain?, call)).collect();
+        // One change for the batch spares a flush for each item. If it fails, each is tried alone.
+        let all: Files = changes.iter().flatten().flat_map(|(files, _)| files.clone()).collect();
+        let is_written = write(&all, call).is_ok();
+        for ((item, change), listed) in batch.iter().zip(changes).zip(listings) {
+            let outcome = change.and_then(
+                |(files, remarks)| if is_written { Ok(remarks) } else { write(&files, call).map(|()| remarks) },
+            );
             record(listed.id.as_str(), item.as_ref().ok(), outcome.as_ref().err(), started);
             match outcome {
                 Ok(remarks) => {
@@ -99,15 +107,23 @@ fn select(pattern: &str, arguments: &Arguments, call: &Call) -> Result<Vec<Liste
     Ok(matches)
 }
 
-/// Returns the item's warnings.
-fn sign_one(chain: &Chain, call: &Call) -> Result<Vec<String>> {
+/// Returns the files to write, and the item's warnings.
+fn sign_one(chain: &Chain, call: &Call) -> Result<(Files, Vec<String>)> {
     let (item, library) = (&chain.head().item, &call.library);
-    if let Some(text) = call.policy("sign")?.sign(chain, call)? {
+    let signed = call.policy("sign")?.sign(chain, call)?;
+    let mut files = library.companions(signed.companions);
+    if let Some(text) = signed.text {
         if library.read(item.path(), MAX_ENTRY_BYTES)? != item.stored().as_bytes() {
             let message = format!("{} was edited while it was being signed.", item.path().display());
             return Err(Error::new(Code::Modified, message, "Sign it again."));
         }
-        library.write_through_links(item.path(), text.as_bytes(), Overwrite::Yes)?;
+        // Signing only adds a comment to a valid item, so it may follow a link out of `.ai/`.
+        files.insert(library.through_links(item.path())?, text.into());
     }
-    Ok(chain.head().definition.warnings.clone())
+    Ok((files, chain.head().definition.warnings.clone()))
+}
+
+fn write(files: &Files, call: &Call) -> Result<()> {
+    let targets = Vec::from_iter(files.keys().cloned());
+    if targets.is_empty() { Ok(()) } else { call.library.change(&targets, files, Overwrite::Yes) }
 }

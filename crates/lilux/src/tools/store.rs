@@ -1,13 +1,20 @@
 //! Puts items into a space.
 
-use std::{collections::BTreeMap, time::Instant};
+use std::{collections::BTreeMap, path::PathBuf, time::Instant};
 
 use crate::{
-    Call, Chain, Code, Error, Item, ItemId, Listed, Overwrite, Record, Request, Result, Space,
-    digest::random_token,
+    Call, Chain, Code, Error, Item, ItemId, Library, Listed, Overwrite, Record, Request, Result, Space,
     error::shorten,
     library::{is_litter, protected_error},
 };
+
+impl Library {
+    /// The files by their real paths. Where `.ai/` is a link, an item goes without them rather than unsigned.
+    pub(super) fn companions(&self, files: Vec<(PathBuf, Vec<u8>)>) -> BTreeMap<PathBuf, Vec<u8>> {
+        let writable = files.into_iter().filter(|(path, _)| self.check_writable(path).is_ok());
+        writable.filter_map(|(path, bytes)| Some((self.through_links(&path).ok()?, bytes))).collect()
+    }
+}
 
 impl Call {
     /// Validates `content` as a one-file item, signs it and writes it, or else writes nothing.
@@ -44,14 +51,17 @@ impl Call {
         let draft = Item::new(listed.clone(), content.into(), helpers.clone())?;
         let saved = self.validate(&draft).and_then(|chain| {
             self.request_store(&draft)?;
-            let text = policy.sign(&chain, self)?.unwrap_or_else(|| content.into());
-            let item = Item::new(listed, text.into(), helpers)?;
-            library.write(item.path(), item.stored().as_bytes(), overwrite)?;
-            // The old file goes only once the new one is safe.
-            if let Some(old) = existing.filter(|old| old.path != item.path()) {
-                std::fs::remove_file(&old.path).map_err(|error| Error::io("remove", &old.path, &error))?;
+            let signed = policy.sign(&chain, self)?;
+            let item = Item::new(listed, signed.text.unwrap_or_else(|| content.into()).into(), helpers)?;
+            library.check_writable(item.path())?;
+            if overwrite == Overwrite::No && item.path().exists() {
+                return Err(exists(&item.listed, "It was made while this call waited. Use another id."));
             }
-            Ok(item)
+            let mut files = library.companions(signed.companions);
+            files.insert(library.through_links(item.path())?, item.stored().into());
+            // A file of another type would share the id, so it goes in the same step.
+            let old = existing.map(|old| old.path).filter(|old| old != item.path());
+            library.change(&Vec::from_iter(files.keys().cloned().chain(old)), &files, Overwrite::Yes).map(|()| item)
         });
         let (failure, duration) = (saved.as_ref().err().map(Error::code), started.elapsed());
         policy.record(&Record { action: "save", asked: id.as_str(), item: Some(&draft), failure, duration }, self);
@@ -115,19 +125,11 @@ impl Call {
             self.library.write(copy.path(), copy.stored().as_bytes(), Overwrite::No)?;
             return Ok(copy);
         }
-        // A folder is built under a hidden name, so that it appears whole or not at all.
-        let stage = folder.with_file_name(format!(".lilux-{}", random_token()));
-        let entry = item.path().file_name().unwrap_or_default().to_string_lossy();
-        let mut files = item
-            .helpers
-            .iter()
-            .map(|(name, bytes)| (name.as_str(), bytes.as_slice()))
-            .chain([(&*entry, item.stored().as_bytes())]);
-        let built = files.try_for_each(|(name, bytes)| self.library.write(&stage.join(name), bytes, Overwrite::No));
-        let moved =
-            built.and_then(|()| std::fs::rename(&stage, &folder).map_err(|error| Error::io("create", &folder, &error)));
-        moved.inspect_err(|_| drop(std::fs::remove_dir_all(&stage)))?;
-        Ok(copy)
+        let mut files: BTreeMap<_, _> =
+            item.helpers.iter().map(|(name, bytes)| (folder.join(name), bytes.clone())).collect();
+        files.insert(copy.path().into(), copy.stored().into());
+        self.library.check_writable(&folder)?;
+        self.library.change(&[folder], &files, Overwrite::No).map(|()| copy)
     }
 
     /// Where a one-file item of this id would go, and what has that id there now.

@@ -50,7 +50,7 @@ async fn respond(kernel: Kernel, work: impl FnOnce(&Call) -> Result<Value, Value
 }
 
 fn answer(tool: &str, arguments: crate::Object, call: &Call) -> Result<Value, Value> {
-    let result = tools::answer(tool, arguments, call).into_json();
+    let result = tools::answer(tool, arguments, call).hand_over(|result| result);
     if result["status"] == "error" { Err(result) } else { Ok(result) }
 }
 

@@ -3,13 +3,13 @@
 mod edit;
 
 use std::{
-    io::{self, Write},
+    io,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use clap::{Args, ValueEnum};
-use lilux::{Code, Error, Kernel, Library, Question, Result, Space};
+use lilux::{Code, Error, Kernel, Library, Overwrite, Question, Result, Space};
 use serde_json::{Value, json};
 use smith::operator::Person;
 
@@ -89,22 +89,13 @@ pub(crate) fn found(library: &Library) -> Vec<(String, PathBuf, String)> {
     Client::value_variants().iter().filter_map(look).collect()
 }
 
-/// A copy that overwrites no earlier one, and is no more readable than the file.
-fn back_up(file: &Path) -> io::Result<PathBuf> {
-    let name =
-        |number| file.with_added_extension(if number == 1 { "backup".into() } else { format!("backup{number}") });
-    let backup = (1..).map(name).find(|own| own.symlink_metadata().is_err()).unwrap_or_default();
-    std::fs::copy(file, &backup).map(|_| backup)
-}
-
-/// All at once, since the client may be reading it.
-fn replace(file: &Path, text: &str) -> io::Result<()> {
-    let folder = file.parent().unwrap_or(file);
-    std::fs::create_dir_all(folder)?;
-    let mut new = tempfile::NamedTempFile::new_in(folder)?;
-    new.write_all(text.as_bytes())?;
-    file.metadata().iter().try_for_each(|old| new.as_file().set_permissions(old.permissions()))?;
-    new.persist(file).map(drop).map_err(|failure| failure.error)
+/// A copy that overwrites no earlier one. It lies in the state folder, since the file may hold a token
+/// and be ignored by git under its own name only.
+fn back_up(file: &Path, text: &str, library: &Library) -> Result<PathBuf> {
+    let (folder, name) = (library.places().state.join("backups"), file.file_name().unwrap_or_default().display());
+    let mut names = (1..).map(|number| folder.join(format!("{number}-{name}")));
+    let backup = names.find(|own| own.symlink_metadata().is_err()).unwrap_or_default();
+    library.write_anywhere(&backup, text.as_bytes(), Overwrite::No).map(|()| backup)
 }
 
 pub(crate) fn run(
@@ -140,9 +131,8 @@ pub(crate) fn run(
             "Make it writable, and run this again.",
         ));
     } else {
-        let backup =
-            old.as_ref().map(|_| back_up(&file)).transpose().map_err(|error| Error::io("copy", &file, &error))?;
-        replace(&file, &new).map_err(|error| Error::io("write", &file, &error))?;
+        let backup = old.as_ref().map(|old| back_up(&file, old, library)).transpose()?;
+        library.write_anywhere(&file, new.as_bytes(), Overwrite::Yes)?;
         person.tell(&format!("Put the server {name:?} in {}. Restart the client to use it.", file.display()));
         backup.into_iter().for_each(|backup| person.tell(&format!("The file as it was: {}", backup.display())));
         if library.project().is_none() && !projects.is_empty() {

@@ -369,3 +369,59 @@ fn capabilities_are_reported_without_asking() {
     assert_eq!(data(client.run("capabilities/list"))["approved"][0]["id"], "writer");
     assert!(client.prompts.is_empty());
 }
+
+#[test]
+fn read_only_approves_nothing_that_can_change_something() {
+    let tools = [
+        ("writes", "{write: [out]}"),
+        ("sends", "{network: true}"),
+        ("free", "{unconfined: true}"),
+        ("reads", "{read: [~/notes]}"),
+    ];
+    let world = World::new(
+        &(tools.map(|(id, permissions)| shell_tool(id, permissions, "echo 1")).concat() + "\n>>> home/notes/a"),
+    );
+    let mut client = world.signed();
+    for id in ["writes", "sends", "free"] {
+        assert!(world.fail(&["approve", id, "--yes", "--read-only"]).contains("--read-only does not approve it"));
+        refusal(client.run(id), "needs_approval");
+    }
+    world.operate(&["approve", "reads", "--yes", "--read-only"]);
+    assert_eq!(data(client.run("reads")), 1);
+}
+
+#[test]
+fn replacing_the_users_tool_from_a_project_asks_and_keeps_a_copy() {
+    let world = World::new("");
+    let mut client = world.serve();
+    let save = |destination, word| {
+        let content = format!("# Say\necho '\"{word}\"'");
+        json!({"item_type": "tool", "item_id": format!("{destination}_says"), "file_type": "sh", "destination": destination, "overwrite": true, "content": content})
+    };
+    for (destination, word) in [("project", "old"), ("project", "new"), ("user", "years of work")] {
+        data(client.execute("core/save", save(destination, word)));
+    }
+    refusal(client.execute("core/save", save("user", "new")), "needs_approval");
+    assert_eq!(data(client.run("user_says")), "years of work");
+    world.approve("user_says");
+    data(client.execute("core/save", save("user", "new")));
+    let copies = world.files("home/.local/state/rye/replaced-v1");
+    assert!(copies.iter().any(|copy| String::from_utf8_lossy(&std::fs::read(copy).unwrap()).contains("years of work")));
+}
+
+#[test]
+fn a_check_reports_all_that_approval_will_ask_for() {
+    let steps = r#"<step type="tool" tool="api"/><step type="http" url="https://hooks.example.test/done"/>"#;
+    let api = "\n>>> project/.ai/tools/api.yaml\ndescription: Call\nconfig: {url: 'https://api.example.test/v1', headers: {X-Key: '${TOKEN}'}}";
+    let world = World::new(&(directive("job", "", "", steps) + api + &shell_tool("plain", "{}", "true")));
+    let mut client = world.signed();
+    let mut check = |id| data(client.execute("capabilities/check", json!({"item_id": id})));
+    let job = check("job");
+    for part in ["hooks.example.test", "execute:tool:api", "api.example.test", "TOKEN"] {
+        assert!(job.to_string().contains(part), "{part}: {job}");
+    }
+    world.approve("job");
+    assert_eq!([&check("job")["approval"], &check("plain")["approval"]], ["needed", "not_needed"]);
+    world.approve("api");
+    assert_eq!(check("job")["allowed"], true);
+}

@@ -49,7 +49,7 @@ fn a_script_calls_tools_in_either_style_and_only_its_result_and_logs_come_back()
         await new Promise((resolve) => setTimeout(resolve, 1));
         let caught; try { call("fail") } catch (error) { caught = [error.code, error.data.return_code] }
         return {sums, caught, length: call("big").length, found: search("add two numbers")[0].id, set: new Set([1n])} // end"#;
-    let expected = json!({"sums": [2, 3, 4, 5], "caught": ["failed", 3], "length": 100_000, "found": "my-math/add.two", "set": ["1"]});
+    let expected = json!({"sums": [2, 3, 4, 5], "caught": ["failed", 3], "length": 100_000, "found": "my-math/add.two", "set": [1]});
     assert_eq!(
         data(code(&mut client, script)),
         json!({"result": expected, "logs": ["sums [2,3,4,5]", "[ERROR] Error: é"]})

@@ -239,22 +239,7 @@ fn killing_a_promotion_at_any_point_leaves_the_old_library_or_the_new() {
                 refusal(smith(&mut client, "promote", json!({})), "needs_approval");
             }
             world.approve("kit");
-            let (ours, mut strace) = (world.command(), std::process::Command::new("strace"));
-            strace
-                .env_clear()
-                .envs(ours.get_envs().filter_map(|(name, value)| Some((name, value?))))
-                .current_dir(world.path("project"));
-            strace.args([
-                "-o",
-                "/dev/null",
-                "-e",
-                &format!("inject=?{call}:signal=KILL:when={count}"),
-                PROGRAM,
-                "call",
-                "execute",
-                &promote,
-            ]);
-            let has_finished = strace.output().unwrap().status.success();
+            let has_finished = world.kill_at(call, count, &["call", "execute", &promote]);
 
             let number = data(client.run("kit/which"));
             assert_eq!(client.run("kit/which_one")["title"], number.to_string());

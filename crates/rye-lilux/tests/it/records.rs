@@ -80,3 +80,43 @@ fn telemetry_is_opt_in_and_servers_lose_no_count() {
     assert_eq!(data(client.run("core/telemetry"))["items"]["tool:net"], counts);
     assert_eq!(data(client.execute("core/telemetry", json!({"action": "clear"})))["items"], json!({}));
 }
+
+#[test]
+fn approvals_outlast_the_calls_that_fill_the_log() {
+    let (world, log) = (World::new(TOOL), "home/.local/state/rye/audit.jsonl");
+    let mut client = world.signed();
+    world.approve("net");
+    client.run("net");
+    let call = world.read(log).lines().last().unwrap().replace("net", "early") + "\n";
+    for _ in 0..3 {
+        world.write(log, world.read(log) + &call.repeat(4_100_000 / call.len()));
+        client.run("net");
+    }
+    let approvals = data(client.execute("core/audit", json!({"action": "approval"})))["entries"].take();
+    assert!(approvals.as_array().unwrap().iter().any(|entry| entry["id"] == "net"), "{approvals}");
+    let sizes = world.files("home/.local/state/rye").into_iter().map(|file| file.metadata().unwrap().len());
+    assert!(sizes.sum::<u64>() < 5_000_000);
+}
+
+#[test]
+fn a_gap_in_the_log_shows_in_the_result_the_doctor_and_the_log() {
+    let (world, log) = (World::new(TOOL), "home/.local/state/rye/audit.jsonl");
+    let mut client = world.signed();
+    world.approve("net");
+    assert_eq!(client.run("net")["warnings"], json!(null));
+    std::fs::remove_file(world.path(log)).unwrap();
+    std::fs::create_dir(world.path(log)).unwrap();
+    for _ in 0..2 {
+        assert!(client.run("net")["warnings"].to_string().contains("missing from the audit log"));
+    }
+    drop(client);
+    std::fs::remove_dir(world.path(log)).unwrap();
+    let mut client = world.serve();
+    client.run("net");
+    let entries = data(client.run("core/audit"))["entries"].take();
+    assert_eq!([&entries[1]["action"], &entries[1]["missing"]], [&json!("gap"), &json!(2)], "{entries}");
+
+    std::fs::remove_file(world.path(log)).unwrap();
+    std::fs::create_dir(world.path(log)).unwrap();
+    assert!(world.fail(&["doctor"]).contains("audit.jsonl, cannot be written"));
+}

@@ -250,19 +250,15 @@ fn no_grant_reaches_the_user_space_state_or_cache() {
 }
 
 #[test]
-fn writing_the_project_hides_its_env_files_or_says_that_it_cannot() {
-    let files = ">>> project/.ai/tools/do.sh\n# ---\n# description: Do\n# permissions: {write: [.]}\n# ---\neval \"$RYE_PARAM_do\"
->>> project/.env\nA=canary\n>>> project/.ai/.env.local\nA=canary";
-    for namespaces in [1, 0] {
-        let world = World::new(files).env("LILUX_NAMESPACES", namespaces);
+fn where_names_cannot_be_guarded_a_tool_that_writes_the_project_asks_for_them() {
+    let files = shell_tool("do", "{write: [.]}", "cat .env") + "\n>>> project/.env\nA=canary";
+    for (guards, namespaces) in [(1, 1), (1, 0), (0, 1), (0, 0)] {
+        let world = World::new(&files).env("LILUX_GUARDS", guards).env("LILUX_NAMESPACES", namespaces);
         let mut client = world.signed();
-        let (prompt, hides) = (world.approve("do"), has_namespaces(&mut client));
-        assert!(prompt.contains("covers .ai/") && prompt.contains("covers .git/"), "{prompt}");
-        assert_eq!(prompt.contains("cannot hide `.env`"), !hides);
-        assert_eq!(data(client.execute("do", json!({"do": "echo 5 > new && cat new"}))), 5);
-        for attempt in ["cat .env", "cat .ai/.env.local", "ln .env copy", "mv .env moved", "mv .ai moved_too"] {
-            assert_eq!(client.execute("do", json!({"do": attempt}))["status"] == "error", hides, "{attempt}");
-        }
+        let (prompt, hides) = (world.approve("do"), guards == 1 || has_namespaces(&mut client));
+        assert_eq!(prompt.contains("change the git hooks"), guards == 0, "{prompt}");
+        assert_eq!(prompt.contains("read its secret files"), !hides, "{prompt}");
+        assert_eq!(client.run("do").to_string().contains("canary"), !hides);
     }
 }
 

@@ -164,3 +164,31 @@ fn a_search_that_leads_to_a_success_teaches_until_it_is_forgotten() {
     client.run("quick");
     assert_eq!(data(client.run("core/rag"))["learned_uses"], 1);
 }
+
+#[test]
+fn past_the_cap_the_older_half_of_what_was_learned_goes_once() {
+    let world = World::new(
+        &["alpha", "beta", "gamma"].map(|id| format!(">>> project/.ai/tools/{id}.sh\n# Launch a zeppelin\n")).concat(),
+    );
+    let line = |number| {
+        format!(
+            "{}\n",
+            json!({"v": 1, "kind": "tool", "id": "old", "project": null, "query": format!("query {number}")})
+        )
+    };
+    let (file, mut client) = ("home/.local/state/rye/learned.jsonl", world.signed());
+    world.write(file, String::from_iter((1..=4000).map(line)));
+    let counts = ["alpha", "beta", "gamma"].map(|id| {
+        client.search("zeppelin");
+        client.run(id);
+        world.read(file).lines().count()
+    });
+    assert_eq!(counts, [4001, 2002, 2003]);
+    assert!(world.read(file).starts_with(&line(2001)));
+
+    // Here no search comes between the calls.
+    world.write(file, String::from_iter((1..=4001).map(line)));
+    client.search("zeppelin");
+    ["alpha", "beta", "gamma"].iter().for_each(|id| drop(client.run(id)));
+    assert_eq!(world.read(file).lines().count(), 2004);
+}

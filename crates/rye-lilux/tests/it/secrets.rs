@@ -93,6 +93,49 @@ fn a_projects_env_file_serves_its_own_tools_and_is_never_expanded() {
     assert!(refusal(client.run("mine"), "failed").contains("not set"));
 }
 
+#[test]
+fn a_variable_is_no_secret_for_being_passed_and_a_common_value_is_hidden_only_where_it_was_given() {
+    let env =
+        json!({"LOG_LEVEL": "${env:LOG_LEVEL}", "API_TOKEN": "${env:API_TOKEN}", "DB_PASSWORD": "${env:DB_PASSWORD}"});
+    let settings =
+        json!({"mcpServers": {"s": {"command": "python3", "args": ["{root}/servers/scripted.py"], "env": env}}});
+    let text = "More information: postgres, t0ken-0f-the-test";
+    let world = World::new(&format!(">>> mcp.json\n{settings}{}", shell_tool("other", "{}", &format!("echo {text}"))));
+    let world = world
+        .with_server()
+        .env("LOG_LEVEL", "info")
+        .env("API_TOKEN", "t0ken-0f-the-test")
+        .env("DB_PASSWORD", "postgres");
+    world.add("{root}/mcp.json");
+    let mut client = world.signed();
+    assert_eq!(
+        data(client.execute("s/search", json!({"q": text})))["arguments"]["q"],
+        "More information: [redacted DB_PASSWORD], [redacted API_TOKEN]"
+    );
+    assert_eq!(data(client.run("other"))["stdout"], "More information: postgres, [redacted API_TOKEN]\n");
+}
+
+#[test]
+fn a_stored_secret_is_redacted_before_any_tool_has_used_it() {
+    let log = "Sent t0ken-0f-the-test, then 0f-the-pr0ject-4711, to eu-central-1";
+    let files = format!(
+        ">>> project/app.log\n{log}\n>>> project/.ai/.env\nAPI_KEY=0f-the-pr0ject-4711\nAWS_REGION=eu-central-1"
+    );
+    let world = World::new(&(files + &shell_tool("show", "{}", "cat app.log")));
+    let mut running = world.signed();
+    assert!(running.run("show").to_string().contains("t0ken-0f-the-test"));
+    assert!(world.run(&["secret", "set", "TOKEN"], "t0ken-0f-the-test").status.success());
+    for mut client in [world.serve(), running] {
+        let read = client.execute("core/files", json!({"path": "app.log"}));
+        for result in [read, client.execute("core/files", json!({"pattern": "Sent"})), client.run("show")] {
+            assert!(
+                result.to_string().contains("Sent [redacted TOKEN], then [redacted API_KEY], to eu-central-1"),
+                "{result}"
+            );
+        }
+    }
+}
+
 struct Daemon(std::process::Child);
 
 impl Drop for Daemon {

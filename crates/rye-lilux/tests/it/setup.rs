@@ -17,7 +17,10 @@ fn each_client_gets_the_server_once_in_a_file_that_did_not_exist() {
         assert!(world.operate(&["setup", client]).contains("already"));
         world.scrub(world.read(file))
     });
-    assert_eq!(world.files("").len(), files.len());
+    assert_eq!(
+        world.files("").len() - world.files("home/.local/state").len() - world.files("home/.cache").len(),
+        files.len()
+    );
     insta::assert_snapshot!(written.join("\n"));
 }
 
@@ -39,13 +42,16 @@ fn the_rest_of_a_file_stays_byte_for_byte_and_is_backed_up() {
             text.chars().all(|old| rest.any(|own| own == old)) && !new.replace("\r\n", "").contains('\n'),
             "{new:?}"
         );
-        assert_eq!(world.read("dotfiles/settings.backup"), text);
+        let backup = printed.lines().find_map(|line| line.strip_prefix("The file as it was: ")).unwrap();
+        assert_eq!(std::fs::read_to_string(backup).unwrap(), text);
+        assert!(std::path::Path::new(backup).starts_with(world.path("home/.local/state/rye")));
+        assert_eq!(std::os::unix::fs::MetadataExt::mode(&std::fs::metadata(backup).unwrap()) & 0o077, 0);
 
         world.operate(&["setup", client, "--project", "."]);
         let chosen = world.read(file);
         world.operate(&["setup", client]);
         assert!(chosen.contains(world.path("project").to_str().unwrap()) && world.read(file) == chosen, "{chosen}");
-        assert_eq!(world.files("dotfiles").len(), 3);
+        assert_eq!(world.files("dotfiles").len(), 1);
     }
 }
 
@@ -117,4 +123,41 @@ fn bash_completes_a_command_and_a_client() {
     let ask = "COMP_WORDS=(rye-lilux setup cl); COMP_CWORD=2; _rye__lilux rye-lilux cl setup; echo ${COMPREPLY[*]}";
     world.write("project/complete.sh", format!("{script}\n{ask}"));
     assert_eq!(world.operate(&["complete.sh"]).trim(), "claude-code claude-desktop");
+}
+
+#[test]
+#[ignore = "needs git"]
+fn git_is_given_no_copy_of_an_ignored_settings_file() {
+    let settings = r#"{"servers": {"other": {"command": "x", "env": {"TOKEN": "canary"}}}}"#;
+    let world =
+        World::new(&format!(">>> project/.gitignore\n.vscode/mcp.json\n>>> project/.vscode/mcp.json\n{settings}"));
+    world.git("init -q");
+    world.operate(&["setup", "vscode"]);
+    world.git("add -A");
+    assert_eq!(world.git("ls-files"), ".gitignore\n");
+    assert_eq!(
+        world.files("home").iter().filter(|file| std::fs::read(file).unwrap().starts_with(settings.as_bytes())).count(),
+        1
+    );
+}
+
+#[test]
+fn the_doctor_names_a_misspelt_setting() {
+    let world = World::new("");
+    for (settings, name) in [
+        ("serach: {learn: false}", "serach"),
+        ("search: {lern: false}", "lern"),
+        ("threads: {modles: {}}", "modles"),
+        ("approvals: {terminal: true}", "terminal"),
+        ("limits: {memory: 100}", "memory"),
+    ] {
+        world.write("home/.ai/config.yaml", settings);
+        let report = world.fail(&["doctor"]);
+        assert!(
+            report.lines().any(|line| line.starts_with("FAULT settings") && line.contains(&format!("`{name}`"))),
+            "{report}"
+        );
+    }
+    world.write("home/.ai/config.yaml", "search: {learn: false}\nthreads: {models: {}}");
+    world.operate(&["doctor"]);
 }

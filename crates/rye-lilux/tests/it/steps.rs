@@ -4,12 +4,6 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn directive(id: &str, attributes: &str, metadata: &str, body: &str) -> String {
-    format!(
-        "\n>>> project/.ai/directives/{id}.md\n<directive {attributes}><metadata><description>The job {id}</description>{metadata}</metadata>{body}</directive>"
-    )
-}
-
 fn resume(client: &mut Client, id: &str, token: &Value, parameters: Value) -> Value {
     client.call("execute", json!({"item_id": id, "resume": token, "parameters": parameters}))
 }
@@ -62,7 +56,7 @@ fn command_tool_model_and_http_steps_run_across_a_restart_and_none_twice() {
         refusal(resume(&mut client, "job", &paused["resume"], json!({})), "invalid_parameters").contains("`write`")
     );
     for _ in 0..2 {
-        let done = resume(&mut client, "job", &paused["resume"], json!({"write": "\"quoted\"", "dry_run": true}));
+        let done = resume(&mut client, "job", &paused["resume"], json!({"write": "\"quoted\""}));
         assert_eq!((&done["status"], &done["steps"]["tell"]), (&json!("success"), &json!("noted")), "{done}");
     }
     let [request] = &web.seen()[..] else { panic!("{:?}", web.seen()) };

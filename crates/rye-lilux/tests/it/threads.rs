@@ -331,3 +331,55 @@ fn the_bundled_plan_runs_its_parts_in_child_threads() {
     assert_eq!(run("meta/verify", json!({"goal": "A note", "claim": "Noted"}))["state"], "completed");
     assert_eq!(run("meta/improve", json!({"directive": "meta/plan", "transcript": "[model] …"}))["state"], "completed");
 }
+
+#[test]
+fn a_provider_that_refuses_fails_the_thread_with_its_reason() {
+    let openai = |reason| vec![json!({"choices": [{"delta": {"content": "I"}, "finish_reason": reason}]})];
+    let anthropic = |reason| {
+        vec![
+            json!({"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": "I"}}),
+            json!({"type": "message_delta", "delta": {"stop_reason": reason}}),
+            json!({"type": "message_stop"}),
+        ]
+    };
+    for (wire, events, reason) in [
+        ("openai", openai("content_filter"), Some("content_filter")),
+        ("anthropic", anthropic("refusal"), Some("refusal")),
+        ("openai", openai("stop"), None),
+        ("anthropic", anthropic("end_turn"), None),
+    ] {
+        let stream = String::from_iter(events.iter().map(|event| format!("data: {event}\n\n")));
+        let web =
+            provider(move |_, _| Say::Raw(Response::new(200, &stream).header("Content-Type", "text/event-stream")));
+        let (_world, mut client) = world(&web, &[("job", "", "")]);
+        let thread = create(&mut client, "job", wire);
+        assert_eq!(thread["state"], if reason.is_some() { "failed" } else { "completed" }, "{thread}");
+        assert!(reason.is_none_or(|reason| thread.to_string().contains(reason)), "{thread}");
+    }
+}
+
+#[test]
+fn cancelling_a_thread_stops_a_descendant_that_was_resumed_by_itself() {
+    let web = provider(|turn, _| match &*turn.directive {
+        "parent" => Say::execute([spawn("child")]),
+        "child" => Say::execute([spawn("leaf")]),
+        _ => Say::execute([("note", json!({"until": 99}))]),
+    });
+    let (world, mut client) = world(&web, &[("parent", SPAWNER, ""), ("child", SPAWNER, ""), ("leaf", NOTER, "")]);
+    let mut start = |id| data(client.execute("threads/create", json!({"directive": id, "model": "m", "wait": false})));
+    let parent = start("parent");
+    eventually(|| notes(&world) == 1);
+    drop(client);
+
+    let (mut second, mut third) = (world.serve(), world.serve());
+    let all = data(second.run("threads/list"))["threads"].take();
+    let leaf = all.as_array().unwrap().iter().find(|thread| thread["directive"] == "leaf").unwrap();
+    data(second.execute("threads/resume", json!({"thread_id": leaf["thread_id"], "wait": false})));
+    let stranger = data(second.execute("threads/create", json!({"directive": "leaf", "model": "m", "wait": false})));
+    eventually(|| notes(&world) == 3);
+    on(&mut third, "cancel", &parent);
+    for thread in all.as_array().unwrap() {
+        eventually(|| on(&mut third, "get", thread)["state"] == "cancelled");
+    }
+    assert_eq!(on(&mut third, "get", &stranger)["state"], "running");
+}

@@ -77,7 +77,7 @@ pub(super) fn search(request: &Request<'_>, db: &mut Db) -> Result<Response> {
     ))
 }
 
-/// What an item declares, and the address that an HTTP tool implies.
+/// All that an approval of the item will ask for, and the calls that it makes.
 fn permissions(item: &Value) -> Vec<String> {
     let spell = |(name, value): (&String, &Value)| match value.as_array() {
         Some(entries) => format!("{name}: {}", Vec::from_iter(entries.iter().filter_map(Value::as_str)).join(", ")),
@@ -85,7 +85,7 @@ fn permissions(item: &Value) -> Vec<String> {
         None => name.clone(),
     };
     let declared = item["permissions"].as_object().into_iter().flatten().map(spell);
-    declared.chain(item["url"].as_str().map(|url| format!("requests: {url}"))).collect()
+    declared.chain(all(item, "abilities").iter().filter_map(Value::as_str).map(String::from)).collect()
 }
 
 #[derive(Default, Deserialize)]
@@ -131,7 +131,7 @@ pub(super) fn item(request: &Request<'_>, db: &mut Db) -> Result<Response> {
                         @for own in all(contents, "items").iter().take(LISTED) {
                             h3 { (text(own, "id")) }
                             @let asked = permissions(own);
-                            @if asked.is_empty() { p.muted { "Declares nothing beyond the confined default." } }
+                            @if asked.is_empty() { p.muted { "Asks for nothing beyond the confined default." } }
                             @else { ul { @for entry in asked { li { code { (entry) } } } } }
                         }
                         @if all(contents, "items").len() > LISTED { p.muted { "There are more items. A pull shows them all." } }

@@ -12,6 +12,7 @@ use serde_json::json;
 pub(super) const MEMORY_MB: u64 = 256;
 const STACK_BYTES: usize = 900 << 10;
 const PRELUDE: &str = include_str!("prelude.js");
+const EXACT_JSON: &str = include_str!("../../library/tools/runtimes/node/exact.mjs");
 
 #[derive(Deserialize)]
 struct Job {
@@ -63,10 +64,14 @@ fn prepare<'js>(context: &Ctx<'js>) -> rquickjs::Result<Object<'js>> {
         receive()
     };
     let sleep = |milliseconds: f64| std::thread::sleep(std::time::Duration::from_millis(milliseconds as u64));
+    // As an expression, so that its name is not among the script's globals.
+    let json = format!("({})()", EXACT_JSON.replacen("export ", "", 1));
+    let json: Object = context.eval_with_options(json, named("json"))?;
     let functions = (
         Function::new(context.clone(), send)?,
         Function::new(context.clone(), ask)?,
         Function::new(context.clone(), sleep)?,
+        json,
     );
     context.eval_with_options::<Function, _>(PRELUDE, named("prelude"))?.call(functions)
 }

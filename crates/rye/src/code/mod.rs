@@ -62,7 +62,9 @@ impl Primitive for CodeMode {
         }
         let (head, limit) = (chain.head(), time_limit(chain.config().get("timeout")));
         let call = call.narrowed(head.item.id().as_str(), &head.definition.permissions);
-        Ok(Script::run(head.item.text(), &parameters.clone().into(), limit, &call)?.result)
+        let finished = Script::run(head.item.text(), &parameters.clone().into(), limit, &call)?;
+        finished.logs.iter().for_each(|line| call.add_beside("stderr", format!("{line}\n").into()));
+        Ok(finished.result)
     }
 }
 

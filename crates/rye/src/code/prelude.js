@@ -3,17 +3,24 @@
   /** @type {(line: string) => void} */ tell,
   /** @type {(line: string) => string} */ ask,
   /** @type {(milliseconds: number) => void} */ sleep,
+  /** @type {ReturnType<typeof import("../../library/tools/runtimes/node/exact.mjs").exactJson>} */ json,
 ) {
-  const { stringify, parse } = JSON;
+  const { stringify, parse, strictly } = json;
+  // Many tools return JSON as text, for the script to parse.
+  Object.assign(JSON, { stringify, parse });
   const LOG_CHARACTERS = 100000;
 
-  /** @type {(key: string, value: unknown) => unknown} */
-  const plain = (_, value) => {
-    if (value instanceof Map) return Object.fromEntries(value);
-    if (value instanceof Set) return [...value];
+  /** For what a model reads. @type {(key: string, value: unknown) => unknown} */
+  const plain = (key, value) => {
     if (value instanceof Error) return { ...value, message: value.message };
     if (typeof value === "string") return value.toWellFormed();
-    return typeof value === "bigint" ? String(value) : value;
+    return typeof value === "number" && !Number.isFinite(value) ? String(value) : strictly(key, value);
+  };
+
+  /** For what a tool is given. @type {(key: string, value: unknown) => unknown} */
+  const exact = (key, value) => {
+    if (typeof value === "string" && !value.isWellFormed()) throw new RangeError(`The text in "${key}" is cut inside a character.`);
+    return value instanceof Error ? plain(key, value) : strictly(key, value);
   };
 
   /** @param {any} answer */
@@ -23,7 +30,7 @@
     throw Object.assign(new Error(message), details);
   };
   /** @param {object} request */
-  const request = (request) => parse(ask(stringify({ ...request, stack: new Error().stack }, plain)));
+  const request = (request) => parse(ask(stringify({ ...request, stack: new Error().stack }, exact)));
 
   /** @param {string[]} path @returns {any} */
   const toolAt = (path) =>

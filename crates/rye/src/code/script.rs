@@ -142,23 +142,25 @@ impl<'a> Script<'a> {
             })?;
             let place = |error| self.code_at(error, &message["stack"]);
             if let Some(text) = message["log"].as_str() {
-                self.log_bytes += text.len() + 1;
-                self.logs.extend((self.log_bytes <= MAX_LOG_BYTES).then(|| text.into()));
+                self.log(text);
             } else if message["failed"].is_object() {
                 return Err(self.failure(&message["failed"]));
             } else if message["finished"].is_object() {
                 return Ok(message["finished"]["result"].take());
             } else if let Some(ids) = message["signatures"].as_array() {
                 self.spend(1).map_err(place)?;
-                line = Some(self.answer(
-                    typescript::declarations(ids.iter().filter_map(Value::as_str), &self.call).map(Value::from),
+                line = Some(answer(
+                    typescript::declarations(ids.iter().filter_map(Value::as_str), &self.call)
+                        .map(|text| json!({"data": text})),
                     None,
                 ));
             } else if let Some(arguments) = message["search"].as_object() {
                 self.spend(1).map_err(place)?;
                 self.note_use("search:*:*".into());
-                line = Some(self.answer(
-                    self.call.tool("search", arguments.clone().into()).map(|mut found| found["results"].take()),
+                line = Some(answer(
+                    self.call
+                        .tool("search", arguments.clone().into())
+                        .map(|mut found| json!({"data": found["results"].take()})),
                     None,
                 ));
             } else {
@@ -185,14 +187,26 @@ impl<'a> Script<'a> {
         self.budget.used.lock().insert(call);
     }
 
-    /// Redacted here as well as at the exit, since a script could disguise a secret on the way.
-    fn answer(&self, outcome: Result<Value>, number: Option<usize>) -> String {
-        let mut answer = match outcome {
-            Ok(data) => json!({"data": data}),
-            Err(error) => json!({"error": error.with("call_number", number).to_json()}),
-        };
-        self.call.library().secrets().redact_json(&mut answer);
-        answer.to_string()
+    /// Keeps for the model what came beside a call's `data`, which the script itself does not look at.
+    fn note_beside(&mut self, id: &str, result: &Value) {
+        let stderr = result["stderr"].as_str().map(|text| format!("[stderr of {id}] {}", text.trim_end()));
+        let blocks = result["content"].as_array().filter(|_| result["status"] == "success").map(Vec::len);
+        let content = blocks.map(|count| format!("[WARN] {id} also sent {count} block(s) beside its data. `callAll` with `settle` gives them in `content`."));
+        for line in stderr.into_iter().chain(content) {
+            if !self.logs.contains(&line) {
+                self.log(&line);
+            }
+        }
+    }
+
+    fn log(&mut self, line: &str) {
+        let had_room = self.log_bytes <= MAX_LOG_BYTES;
+        self.log_bytes += line.len() + 1;
+        self.logs.extend(
+            had_room.then(|| {
+                if self.log_bytes <= MAX_LOG_BYTES { line } else { "… the rest of the log is dropped" }.into()
+            }),
+        );
     }
 
     /// Runs the calls side by side. One that waits for a person stops the script, and so does the
@@ -244,8 +258,8 @@ impl<'a> Script<'a> {
                 }
                 Err(_) => {}
             }
-            let data = outcome.map(|mut result| result.get_mut("data").map(Value::take).unwrap_or(result));
-            answers[number - first] = self.answer(data, Some(number));
+            outcome.iter().for_each(|result| self.note_beside(&self.made[number].id.clone(), result));
+            answers[number - first] = answer(outcome.map(with_data), Some(number));
             bytes += answers[number - first].len();
             if bytes > MAX_ANSWER_BYTES {
                 stop.get_or_insert_with(|| {
@@ -333,5 +347,24 @@ impl<'a> Script<'a> {
 fn execute(id: &str, parameters: Value, call: &Call) -> Result<Value> {
     let mut arguments = json!({"item_id": id, "item_type": call.library().has("tool", id).then_some("tool")});
     arguments["parameters"] = parameters;
-    call.tool("execute", arguments)
+    let mut result = call.tool("execute", arguments);
+    let media = call.take_media();
+    if let Some(result) = result.as_mut().ok().filter(|result| !media.is_empty() && result["status"] == "success") {
+        result["content"] = result["content"].as_array().into_iter().flatten().cloned().chain(media).collect();
+    }
+    // A script could disguise a secret that a tool was given and echoes, so that is hidden here as well as at the exit.
+    call.redact_given(result)
+}
+
+/// A result as `{data}` and what came beside that. One that has no `data` is the data itself.
+fn with_data(mut result: Value) -> Value {
+    match result.as_object_mut().filter(|fields| fields.contains_key("data")) {
+        Some(fields) => fields.retain(|name, _| ["data", "stderr", "content"].contains(&name.as_str())),
+        None => result = json!({"data": result}),
+    }
+    result
+}
+
+fn answer(outcome: Result<Value>, number: Option<usize>) -> String {
+    outcome.unwrap_or_else(|error| json!({"error": error.with("call_number", number).to_json()})).to_string()
 }

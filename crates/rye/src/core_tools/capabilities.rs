@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use lilux::{Call, Code, Effects, Error, Object, Permissions, Result};
+use lilux::{Call, Code, Effects, Error, Item, Object, Permissions, Result};
 use serde_json::{Value, json};
 
 use super::text;
+
+/// How deep the tools that an item calls, and those that they call, are looked into.
+const MAX_DEPTH: usize = 3;
 use crate::extension::Installed;
 use crate::trust::{
     approvals::{Approval, Subject},
@@ -28,13 +31,14 @@ pub(super) fn list(_: &Object, call: &Call) -> Result<Value> {
     };
     let mut provided = BTreeMap::<_, Vec<_>>::new();
     for extension in Installed::all(library)? {
-        for tag in extension.manifest(library).map(|manifest| manifest.capabilities).unwrap_or_default() {
+        let manifest = extension.manifest(library).inspect_err(|error| call.warn(error));
+        for tag in manifest.map(|manifest| manifest.capabilities).unwrap_or_default() {
             provided.entry(tag).or_default().push(extension.name().to_owned());
         }
     }
     Ok(json!({
         "provided": provided,
-        "default": "Read its own files, its interpreter and the project (less .env files); write to $TMPDIR.",
+        "default": "Read its own files, its interpreter and the project (less its secret files); write to $TMPDIR.",
         "permissions": {
             "read": "More paths to read",
             "write": "Paths to read and write",
@@ -52,7 +56,26 @@ pub(super) fn list(_: &Object, call: &Call) -> Result<Value> {
 pub(super) fn check(parameters: &Object, call: &Call) -> Result<Value> {
     let library = call.library();
     let item = library.find(text(parameters, "item_type"), text(parameters, "item_id").unwrap_or_default(), None)?;
-    let (chain, needs) = call.examine(&item)?;
+    report(&item, parameters.get("permissions"), 0, call)
+}
+
+/// The report on each tool that `calls` names outright.
+fn called(calls: &std::collections::BTreeSet<String>, depth: usize, call: &Call) -> Vec<Value> {
+    let ids = calls
+        .iter()
+        .filter_map(|named| named.strip_prefix("execute:tool:"))
+        .filter(|id| !id.contains('*') && depth < MAX_DEPTH);
+    let each = |id: &str| {
+        let found = call.library().find(Some("tool"), id, None).and_then(|tool| report(&tool, None, depth + 1, call));
+        found.unwrap_or_else(
+            |error| json!({"id": id, "allowed": false, "error": error.to_string(), "hint": error.hint()}),
+        )
+    };
+    ids.map(each).collect()
+}
+
+fn report(item: &Item, asked: Option<&Value>, depth: usize, call: &Call) -> Result<Value> {
+    let (library, (chain, needs)) = (call.library(), call.examine(item)?);
     let folder = library
         .project()
         .filter(|_| needs.reads_project && library.is_foreign())
@@ -74,25 +97,28 @@ pub(super) fn check(parameters: &Object, call: &Call) -> Result<Value> {
         "granted"
     };
 
-    let declared = &chain.head().definition.permissions;
-    let held = if chain.is_program() {
-        needs.permissions.clone()
-    } else {
-        declared.resolve(library).unwrap_or_else(|_| declared.clone())
-    };
+    let (requested, mut held) = (chain.requests(library)?.permissions, needs.permissions.clone());
+    held.calls.extend(requested.calls.iter().cloned());
+    if !chain.is_program() {
+        // These bind a thread, even where no typed step uses them.
+        let declared = &chain.head().definition.permissions;
+        held.add(&declared.resolve(library).unwrap_or_else(|_| declared.clone()));
+    }
+    let tools = called(&requested.calls, depth, call);
+    let is_allowed = missing.is_none() && tools.iter().all(|tool| tool["allowed"] == true);
+    let approval = if tools.iter().any(|tool| tool["approval"] == "needed") { "needed" } else { approval };
     let mut report = json!({"id": item.id(), "type": item.kind(), "source": item.space(), "permissions": held, "approval": approval});
-    report["allowed"] = missing.is_none().into();
-    if let Some(asked) = parameters.get("permissions") {
+    report["allowed"] = is_allowed.into();
+    if let Some(asked) = asked {
         let wrong = |cause| {
             Error::new(Code::InvalidParameters, cause, r#"Give them as a tool declares them: {"write": ["out"]}."#)
         };
         let is_covered =
             Permissions::parse(asked).map_err(wrong)?.resolve(library).is_ok_and(|asked| held.covers(&asked));
-        (report["declared"], report["allowed"]) = (is_covered.into(), (is_covered && missing.is_none()).into());
+        (report["declared"], report["allowed"]) = (is_covered.into(), (is_covered && is_allowed).into());
     }
-    if !needs.caveats.is_empty() {
-        report["caveats"] = needs.caveats.into();
-    }
+    let lists = [("abilities", json!(needs.extras)), ("caveats", json!(needs.caveats)), ("tools", tools.into())];
+    lists.into_iter().filter(|(_, list)| *list != json!([])).for_each(|(name, list)| report[name] = list);
     if let Some(missing) = missing {
         let id = if missing.subject == Subject::EnterFolder { "." } else { item.id().as_str() };
         report["command"] = library.spell_command(&["approve", id]).into();

@@ -13,10 +13,12 @@ pub(super) fn audit(parameters: &Object, call: &Call) -> Result<Value> {
         filters.iter().filter_map(|(name, field)| Some((field, WildMatch::new(text(parameters, name)?)))).collect();
     let project = json!(call.library().project().map(|project| project.to_string_lossy()));
     let keep = |entry: &Value| {
-        (parameters["all_projects"] == true || entry["project"] == project)
-            && filters.iter().all(|(field, pattern)| pattern.matches(entry[field].as_str().unwrap_or_default()))
+        // What is missing could have been any entry.
+        entry["action"] == audit::GAP
+            || (parameters["all_projects"] == true || entry["project"] == project)
+                && filters.iter().all(|(field, pattern)| pattern.matches(entry[field].as_str().unwrap_or_default()))
     };
-    Ok(json!({"entries": audit::read(call.library(), number(parameters, "limit"), keep)}))
+    Ok(json!({"entries": audit::read(call.library(), number(parameters, "limit"), keep)?}))
 }
 
 pub(super) fn telemetry(parameters: &Object, call: &Call) -> Result<Value> {

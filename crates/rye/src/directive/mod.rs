@@ -1,11 +1,13 @@
 //! Directives: workflows in Markdown, and Agent Skills.
 
+mod claim;
 mod document;
 mod permissions;
 mod placeholders;
 mod progress;
 mod run;
 mod skill;
+mod start;
 mod typed;
 
 use lilux::{
@@ -189,11 +191,23 @@ impl Kind for Directives {
     /// Its `calls` only narrow what its caller could do, and each tool has its own approval.
     fn needs(&self, chain: &Chain, call: &Call) -> Result<Needs> {
         let (directive, none, mut needs) = (Directive::of(chain, call.library()), Object::new(), Needs::default());
-        let values = Values { declared: &directive.inputs, inputs: &none, results: &none };
+        let values = Values { declared: &directive.inputs, inputs: &none, results: &none, printed: &none };
         for typed in directive.typed() {
             missing_parent(chain)?;
-            if let Some((part, _)) = typed.part(&values) {
+            if let Some((part, _)) = typed.part(&values, |_| Ok(()))? {
                 needs.add(&chain.needs_of(&part, call)?);
+            }
+        }
+        Ok(needs)
+    }
+
+    fn requests(&self, chain: &Chain, library: &Library) -> Result<Needs> {
+        let (directive, none, mut needs) = (Directive::of(chain, library), Object::new(), Needs::default());
+        let values = Values { declared: &directive.inputs, inputs: &none, results: &none, printed: &none };
+        for typed in directive.typed() {
+            needs.permissions.calls.extend(typed.literal_tool().map(|id| format!("execute:tool:{id}")));
+            if let Some((part, _)) = typed.part(&values, |_| Ok(()))? {
+                needs.add(&chain.requests_of(&part, library)?);
             }
         }
         Ok(needs)
@@ -201,7 +215,7 @@ impl Kind for Directives {
 
     fn plan(&self, chain: &Chain, inputs: &Object, library: &Library) -> Object {
         let (directive, none) = (Directive::of(chain, library), Object::new());
-        let values = Values { declared: &directive.inputs, inputs, results: &none };
+        let values = Values { declared: &directive.inputs, inputs, results: &none, printed: &none };
         let describe = |step: &Step| {
             let mut entry =
                 step.typed.as_ref().map_or_else(|| json!({"type": "model"}), |typed| typed.describe(&values));

@@ -12,6 +12,8 @@ pub(super) struct Values<'a> {
     pub(super) inputs: &'a Object,
     /// Of the steps so far, by name.
     pub(super) results: &'a Object,
+    /// What the commands among them printed, where their result is JSON.
+    pub(super) printed: &'a Object,
 }
 
 pub(super) enum Piece<'a> {
@@ -23,6 +25,10 @@ pub(super) enum Piece<'a> {
 /// The steps whose results `text` asks for.
 pub(super) fn steps_named(text: &str) -> impl Iterator<Item = &str> {
     text.split("{step:").skip(1).filter_map(|rest| rest.split_once('}')?.0.split('.').next())
+}
+
+fn without_line_break(text: &str) -> &str {
+    text.strip_suffix('\n').map_or(text, |line| line.strip_suffix('\r').unwrap_or(line))
 }
 
 fn plain(value: Value) -> String {
@@ -59,9 +65,15 @@ impl Values<'_> {
     pub(super) fn fill(&self, text: &str) -> String {
         let spell = |piece| match piece {
             Piece::Text(text) | Piece::Value(text, None) => text.into(),
-            Piece::Value(_, Some(value)) => plain(value),
+            Piece::Value(written, Some(value)) => self.as_printed(written).unwrap_or_else(|| plain(value)),
         };
         self.pieces(text).into_iter().map(spell).collect()
+    }
+
+    /// For `{step:NAME}` of a command that printed JSON: the very text, which writing the JSON anew would alter.
+    pub(super) fn as_printed(&self, placeholder: &str) -> Option<String> {
+        let text = self.printed.get(placeholder.strip_prefix("{step:")?.strip_suffix('}')?)?.as_str()?;
+        Some(without_line_break(text).into())
     }
 
     /// The outer `None` is for what is no placeholder.
@@ -90,7 +102,7 @@ impl Values<'_> {
             keys.try_fold(whole, |value, key| value.get(key).or_else(|| value.get(key.parse::<usize>().ok()?)))?;
         Some(match (found["stdout"].as_str(), found.as_object()) {
             _ if path.contains('.') => found.clone(),
-            (Some(printed), _) if found.get("return_code").is_some() => printed.trim_end_matches(['\r', '\n']).into(),
+            (Some(printed), _) if found.get("return_code").is_some() => without_line_break(printed).into(),
             (_, Some(fields)) if fields.len() == 1 && fields.contains_key("answer") => found["answer"].clone(),
             _ => found.clone(),
         })
@@ -108,7 +120,13 @@ mod tests {
         let declared =
             &[Parameter { name: "x".into(), kind: "string".into(), required: false, keywords: Object::new() }];
         let inputs = &Object::from_iter([("x".into(), value.into())]);
-        Values { declared, inputs, results: &Object::from_iter([("s".into(), json!({"all": [value]}))]) }.fill(text)
+        Values {
+            declared,
+            inputs,
+            results: &Object::from_iter([("s".into(), json!({"all": [value]}))]),
+            printed: &Object::new(),
+        }
+        .fill(text)
     }
 
     proptest! {

@@ -4,9 +4,10 @@ use lilux::{Call, Code, Error, Object, Permissions, Result, Run};
 use serde_json::{Value, json};
 
 use super::{
-    Directive, Step,
+    Directive, Step, claim,
     placeholders::{Values, steps_named},
     progress::{Event, Progress},
+    start::{self, Start},
     typed::Typed,
 };
 
@@ -40,16 +41,40 @@ impl Bounds {
 
 pub(super) fn advance(directive: &Directive, run: &Run<'_>, call: &Call) -> Result<Object> {
     let (chain, library) = (run.chain(), call.library());
-    // A token that ends in a step's index comes with the model's answer to that step.
-    let (mut progress, answered) = match run.resume().map(|token| token.split_once('-').unwrap_or((token, ""))) {
-        Some((id, index)) => (Progress::open(id, chain, library)?, index.parse().ok()),
-        None if directive.typed().next().is_some() => (Progress::create(chain, run.parameters(), library)?, None),
-        None => {
-            let values = Values { declared: &directive.inputs, inputs: run.parameters(), results: &Object::new() };
-            return Ok(brief(directive, &directive.steps, &values, run, call));
-        }
-    };
+    if run.resume().is_none() && directive.typed().next().is_none() {
+        let none = Object::new();
+        let values = Values { declared: &directive.inputs, inputs: run.parameters(), results: &none, printed: &none };
+        return Ok(brief(directive, &directive.steps, &values, run, call));
+    }
     call.inherited::<Bounds>().map_or(Ok(()), |bounds| bounds.check(run, call))?;
+    let Start { mut progress, answered, claim } = start::find(directive, run, call)?;
+    let outcome = go_on(directive, &mut progress, answered, run, call);
+
+    // Until the caller knows how the run ended, the same call must find it. One that waits for an approval has not ended.
+    let is_waiting = outcome.as_ref().is_err_and(|error| error.code() == Code::NeedsApproval);
+    if !is_waiting && !progress.is_open && call.check_cancelled().is_ok() {
+        let is_spent = run.resume().is_none() && outcome.as_ref().is_ok_and(|result| !result.contains_key("resume"));
+        let (path, caller) = (claim::path(chain, &progress.inputs, library), call.clone());
+        call.on_delivery(move || {
+            // In this order a crash leaves a claim that leads nowhere, which the next equal call takes over.
+            if is_spent {
+                progress.journal.discard();
+            }
+            claim::release(&path, &progress.id, &caller);
+            drop(claim);
+        });
+    }
+    outcome
+}
+
+fn go_on(
+    directive: &Directive,
+    progress: &mut Progress,
+    answered: Option<usize>,
+    run: &Run<'_>,
+    call: &Call,
+) -> Result<Object> {
+    let (chain, library) = (run.chain(), call.library());
     let models = |from: usize| {
         let count = directive.steps[from..].iter().take_while(|step| step.typed.is_none()).count();
         &directive.steps[from..from + count]
@@ -70,10 +95,14 @@ pub(super) fn advance(directive: &Directive, run: &Run<'_>, call: &Call) -> Resu
                 hint,
             ));
         }
+        // The first answer stands, so one that no step could take must not be stored.
+        let taken = due.iter().filter(|step| used.contains(&step.name()));
+        taken.filter_map(answer).try_for_each(|data| call.refuse_markers(&data))?;
         for step in due {
-            let mut data = answer(step).unwrap_or_default();
-            library.secrets().redact_json(&mut data);
-            progress.record(Event::Finished { step: step.name().into(), data })?;
+            progress.record(
+                Event::Finished { step: step.name().into(), data: answer(step).unwrap_or_default(), printed: None },
+                call,
+            )?;
         }
     }
     let mut permissions = directive.permissions().clone();
@@ -81,17 +110,12 @@ pub(super) fn advance(directive: &Directive, run: &Run<'_>, call: &Call) -> Resu
         let found = library.find(Some("tool"), id, None).map(|tool| tool.id().to_string());
         permissions.calls.insert(format!("execute:tool:{}", found.as_deref().unwrap_or(id)));
     }
-    let narrowed = confine(chain.head().item.id().as_str(), &permissions, call);
+    let narrowed = start::within(run, &progress.inputs, confine(chain.head().item.id().as_str(), &permissions, call));
     while let Some((step, typed)) =
         directive.steps.get(progress.next).and_then(|step| Some((step, step.typed.as_ref()?)))
     {
         call.client().progress(step.name(), progress.next, directive.steps.len());
-        let was_open = progress.is_open;
-        if let Err(error) = perform(step, typed, directive, &mut progress, run, &narrowed) {
-            // One that was cut short has no known outcome, as after a crash.
-            if was_open || call.check_cancelled().is_ok() {
-                progress.record(Event::Stopped)?;
-            }
+        if let Err(error) = perform(step, typed, directive, progress, run, &narrowed) {
             let message = format!("The step `{}` failed: {error}", step.name());
             let again = "To try that step again without repeating the earlier ones, execute with this `resume`.";
             let error = error.saying(message).with("step", step.name()).with("steps", &progress.results);
@@ -99,7 +123,7 @@ pub(super) fn advance(directive: &Directive, run: &Run<'_>, call: &Call) -> Resu
         }
     }
 
-    let (due, values) = (models(progress.next), values(directive, &progress));
+    let (due, values) = (models(progress.next), values(directive, progress));
     let mut result = Object::new();
     if due.is_empty() && !directive.steps.is_empty() {
         result.insert("status".into(), "success".into());
@@ -116,14 +140,17 @@ pub(super) fn advance(directive: &Directive, run: &Run<'_>, call: &Call) -> Resu
             library.spell_call("execute", arguments)
         );
         result.extend([("resume".into(), token.into()), ("hint".into(), hint.into())]);
-    } else if run.resume().is_none() {
-        progress.journal.discard();
     }
     Ok(result)
 }
 
 fn values<'a>(directive: &'a Directive, progress: &'a Progress) -> Values<'a> {
-    Values { declared: &directive.inputs, inputs: &progress.inputs, results: &progress.results }
+    Values {
+        declared: &directive.inputs,
+        inputs: &progress.inputs,
+        results: &progress.results,
+        printed: &progress.printed,
+    }
 }
 
 fn perform(
@@ -135,14 +162,27 @@ fn perform(
     call: &Call,
 ) -> Result<()> {
     if progress.is_open {
+        progress.record(Event::Stopped, call)?;
         let message = "It was under way when the run was stopped, and may have taken effect.";
         return Err(Error::new(Code::Failed, message, "Check whether it did, before it is tried again."));
     }
     call.check_cancelled()?;
-    progress.record(Event::Started)?;
-    let mut data = typed.perform(&values(directive, progress), run, call)?;
-    call.library().secrets().redact_json(&mut data);
-    progress.record(Event::Finished { step: step.name().into(), data })
+    progress.record(Event::Started, call)?;
+    // What only the model will read need not be text that a later step could take exactly.
+    let is_used = directive.typed().flat_map(Typed::templates).flat_map(steps_named).any(|name| name == step.name());
+    let reader = if is_used { call.for_program() } else { call.clone() };
+    match typed.perform(&values(directive, progress), run, &reader) {
+        Ok((data, printed)) => {
+            let recorded = progress.record(Event::Finished { step: step.name().into(), data, printed }, call);
+            recorded.map_err(|error| error.clone().saying(format!("It ran, but its result could not be kept. {error}")))
+        }
+        // A step that was cut short has no known outcome, as after a crash.
+        Err(error) if call.check_cancelled().is_err() => Err(error),
+        Err(error) => {
+            progress.record(Event::Stopped, call).unwrap_or_else(|fault| call.warn(fault));
+            Err(error)
+        }
+    }
 }
 
 /// What the model needs for `steps`.
@@ -162,7 +202,7 @@ fn brief(directive: &Directive, steps: &[Step], values: &Values<'_>, run: &Run<'
     }
     result.insert("process".into(), steps.iter().map(|step| step.fields.iter().map(fill).collect::<Value>()).collect());
     result.insert("instructions".into(), instructions.trim().into());
-    let files: Vec<_> = item.helpers().map(|(name, _)| name).take(100).collect();
+    let files: Vec<_> = item.helpers().map(|(name, _)| name).collect();
     if !files.is_empty() {
         let arguments = json!({"item_type": "directive", "item_id": item.id(), "file": files[0]});
         let hint = format!("Read one of its files with: {}", call.library().spell_call("load", arguments));

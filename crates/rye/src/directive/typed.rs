@@ -48,7 +48,7 @@ fn command(line: &str) -> Result<Value, &'static str> {
     if VALUE.is_match(script) && SHELL.is_match(script) {
         return Err("a second shell would read this command's values as code");
     }
-    Ok(json!({"command": shell, "args": ["-c", script]}))
+    Ok(json!({"command": shell, "args": ["-c", script], "parse_output": false}))
 }
 
 /// JSON becomes a mapping or a list, in which each value keeps to its place, quoted or not.
@@ -144,29 +144,38 @@ impl Typed {
         (!id.contains(['{', '*', '?', ':'])).then(|| id.trim())
     }
 
-    /// With the first placeholder that has no value, if there is one.
-    pub(super) fn part(&self, values: &Values<'_>) -> Option<(Part, Option<String>)> {
-        let Self::Part(primitive, config) = self else { return None };
+    /// With the first placeholder that has no value, if there is one. Each value must pass `check`.
+    pub(super) fn part(
+        &self,
+        values: &Values<'_>,
+        check: impl Fn(&Value) -> Result<()>,
+    ) -> Result<Option<(Part, Option<String>)>> {
+        let Self::Part(primitive, config) = self else { return Ok(None) };
         let (mut parameters, mut missing) = (Object::new(), None);
-        let mut spell = |before: &str, piece: Piece<'_>| match piece {
+        let mut spell = |before: &str, piece: Piece<'_>, is_alone: bool| match piece {
             Piece::Text(text) => text.to_owned(),
             // `${name}` is a shell's variable or a secret, even if an input has that name.
             Piece::Value(written, _) if before.ends_with('$') && !written.contains([':', '.']) => written.into(),
             Piece::Value(written, value) => {
                 let name = format!("step_value_{}", parameters.len());
                 missing = missing.take().or(value.is_none().then(|| written.to_owned()));
-                parameters.insert(name.clone(), value.unwrap_or_default());
+                // Only in JSON does a value keep its type.
+                let printed = values.as_printed(written).filter(|_| *primitive == SUBPROCESS || !is_alone);
+                parameters.insert(name.clone(), printed.map(Value::from).or(value).unwrap_or_default());
                 format!("{{{name}}}")
             }
         };
         let config = rewritten(config, &mut |text| {
-            values.pieces(text).into_iter().fold(String::new(), |mut whole, piece| {
-                let next = spell(&whole, piece);
+            let pieces = values.pieces(text);
+            let is_alone = pieces.len() == 1;
+            pieces.into_iter().fold(String::new(), |mut whole, piece| {
+                let next = spell(&whole, piece, is_alone);
                 whole += &next;
                 whole
             })
         });
-        Some((Part::new(primitive, config.as_object().cloned().unwrap_or_default(), parameters), missing))
+        parameters.values().try_for_each(check)?;
+        Ok(Some((Part::new(primitive, config.as_object().cloned().unwrap_or_default(), parameters), missing)))
     }
 
     /// For a dry run.
@@ -190,11 +199,20 @@ impl Typed {
         }
     }
 
-    /// Returns the step's `data`. `call` holds only the directive's permissions.
-    pub(super) fn perform(&self, values: &Values<'_>, run: &Run<'_>, call: &Call) -> Result<Value> {
+    /// Returns the step's `data`, and what a command printed if that was JSON. `call` holds only the directive's permissions.
+    pub(super) fn perform(&self, values: &Values<'_>, run: &Run<'_>, call: &Call) -> Result<(Value, Option<String>)> {
         let Self::Tool { id, parameters } = self else {
-            let (part, missing) = self.part(values).expect("it is not a tool");
-            return missing.map_or_else(|| run.part(part, call), |written| Err(without_value(&written)));
+            let (part, missing) = self.part(values, |value| call.refuse_markers(value))?.expect("it is not a tool");
+            let data = missing.map_or_else(|| run.part(part, call), |written| Err(without_value(&written)))?;
+            let printed = data["stdout"].as_str().filter(|_| matches!(self, Self::Part(SUBPROCESS, _)));
+            let Some((json, printed)) = printed.and_then(|text| Some((lilux::json::of_output(text)?, text))) else {
+                return Ok((data, None));
+            };
+            data.get("stderr")
+                .filter(|text| *text != "")
+                .into_iter()
+                .for_each(|text| call.add_beside("stderr", text.clone()));
+            return Ok((json, Some(printed.into())));
         };
         let (id, library) = (values.fill(id), call.library());
         let tool = library.find(Some("tool"), &id, None).and_then(|item| library.define(&item));
@@ -207,7 +225,7 @@ impl Typed {
             }
             let kind = &schema["properties"][name]["type"];
             let value = match &pieces[..] {
-                [Piece::Value(_, Some(Value::Null))] => continue,
+                [Piece::Value(written, Some(Value::Null))] if values.as_printed(written).is_none() => continue,
                 [Piece::Value(_, Some(value))] if kind != "string" && !value.is_string() => value.clone(),
                 // Markup has only text, so the tool's schema says what is meant.
                 _ if kind.is_string() && kind != "string" => {
@@ -217,6 +235,6 @@ impl Typed {
             };
             given.insert(name.clone(), value);
         }
-        call.execute("tool", &id, given.into())
+        Ok((call.execute("tool", &id, given.into())?, None))
     }
 }

@@ -110,7 +110,6 @@ pub fn install(bundle: &Bundle, space: Space, terms: &Terms, call: &Call) -> Res
     let kept = if old_lock.is_some() { KEPT_VERSIONS - 1 } else { 0 };
     versions.into_iter().rev().skip(kept).for_each(|(_, path)| change.put(path, None));
     change.apply("promote", Some(&lock), call)?;
-    grant::forget_trials(name, library);
     Ok(Installed { site, lock })
 }
 
@@ -132,7 +131,7 @@ pub fn rollback(installed: &Installed, call: &Call) -> Result<Option<Installed>>
     let (library, site) = (call.library(), &installed.site);
     let last = versions(site, library).pop();
     let mut files = last.as_ref().map(|(_, path)| open(path)).transpose()?.unwrap_or_default();
-    grant::for_rollback(installed, &files, call)?;
+    grant::for_rollback(installed, call)?;
     let Some((_, path)) = last.clone() else { return remove(installed, call).map(|_| None) };
     let _held = library.lock("extensions")?;
     if versions(site, library).pop() != last {
@@ -169,9 +168,8 @@ pub fn remove(installed: &Installed, call: &Call) -> Result<PathBuf> {
     let mut change = Change::new(site, files, None, library);
     versions(site, library).into_iter().for_each(|(_, path)| change.put(path, None));
     change.put(undone.clone(), Some(archive));
+    change.targets.extend(grant::of_items(&site.name, site.space, library));
     change.apply("remove", Some(&installed.lock), call)?;
-    grant::forget_items(&site.name, site.space, library);
-    grant::forget_trials(&site.name, library);
     let secrets = manifests.iter().filter_map(|manifest| manifest.permissions.get("secrets")?.as_array()).flatten();
     let vault = library.vault(site.space, &site.name);
     secrets.filter_map(|secret| secret.as_str()).try_for_each(|secret| vault.forget(secret))?;
@@ -217,6 +215,7 @@ impl<'a> Change<'a> {
         let locks = [site.lock_path(), site.origin_path(), format!("lockfiles/tool/{}", site.name)];
         let mut targets: Vec<_> = site.folders(library).iter().chain(&locks).map(|path| site.root.join(path)).collect();
         targets.extend(grant::paths(&site.name, site.space, library));
+        targets.extend(grant::of_trials(&site.name, library));
         targets.push(site.records(library).join("changed"));
         let files = files.into_iter().map(|(path, bytes)| (site.root.join(path), bytes));
         let grant = grant.map(|grant| (grant.path(library), json!(grant).to_string().into_bytes()));
@@ -228,7 +227,9 @@ impl<'a> Change<'a> {
         self.targets.push(path);
     }
 
-    fn apply(self, action: &str, lock: Option<&Lockfile>, call: &Call) -> Result<()> {
+    fn apply(mut self, action: &str, lock: Option<&Lockfile>, call: &Call) -> Result<()> {
+        self.targets.sort();
+        self.targets.dedup();
         call.library().replace(&self.targets, &self.files)?;
         let (Site { name, space, .. }, digest) = (self.site, lock.map(|lock| &lock.digest));
         let entry = json!({"action": action, "id": name, "type": "extension", "source": space, "digest": digest, "outcome": "success"});

@@ -120,12 +120,16 @@ impl Installed {
     }
 
     /// The one called `name`: in `space`, or else the project's before the user's.
-    pub fn find(name: &str, space: Option<Space>, library: &Library) -> Result<Self> {
+    pub fn named(name: &str, space: Option<Space>, library: &Library) -> Result<Option<Self>> {
         library.recover()?;
-        for space in [Space::Project, Space::User].into_iter().filter(|own| space.is_none_or(|space| space == *own)) {
-            if let Some(found) = Self::at(name, space, library)? {
-                return Ok(found);
-            }
+        let spaces = [Space::Project, Space::User].into_iter().filter(|own| space.is_none_or(|space| space == *own));
+        spaces.filter_map(|space| Self::at(name, space, library).transpose()).next().transpose()
+    }
+
+    /// The same, for one that must be there.
+    pub fn find(name: &str, space: Option<Space>, library: &Library) -> Result<Self> {
+        if let Some(found) = Self::named(name, space, library)? {
+            return Ok(found);
         }
         let names: Vec<_> = Self::all(library)?.into_iter().map(|own| own.site.name).collect();
         let hint =
@@ -221,12 +225,9 @@ impl Installed {
     }
 
     /// Records that, or the opposite.
-    pub fn mark_outdated(&self, is_outdated: bool, library: &Library) {
-        if is_outdated {
-            let _ = library.write(&self.marker(library), b"", Overwrite::Yes);
-        } else {
-            let _ = std::fs::remove_file(self.marker(library));
-        }
+    pub fn mark_outdated(&self, is_outdated: bool, library: &Library) -> Result<()> {
+        let marker = self.marker(library);
+        if is_outdated { library.write(&marker, b"", Overwrite::Yes) } else { library.remove(&marker) }
     }
 
     /// How far a person has approved it: `all`, `read_only` or `none`.

@@ -64,7 +64,9 @@ impl Manifest {
 
     /// As it is stored.
     pub fn to_bytes(&self) -> Vec<u8> {
-        serde_saphyr::to_string(self).unwrap_or_default().into_bytes()
+        // JSON is YAML too.
+        let fields = serde_json::json!(self);
+        lilux::json::to_yaml(&fields).into_bytes()
     }
 }
 

@@ -109,10 +109,10 @@ fn as_written(config: &mut Object, text: &str) {
 
 fn parse(text: &str, duplicates: DuplicateKeyPolicy) -> Result<Value, serde_saphyr::Error> {
     // Otherwise a parameter called `y` or `on` would be read as true.
-    serde_saphyr::from_str_with_options(
-        text,
-        serde_saphyr::options! { strict_booleans: true, duplicate_keys: duplicates },
-    )
+    let options = serde_saphyr::options! { strict_booleans: true, duplicate_keys: duplicates };
+    let mut value = serde_saphyr::from_str_with_options(text, options)?;
+    lilux::json::restore_digits(&mut value, text).map_err(<serde_saphyr::Error as serde::de::Error>::custom)?;
+    Ok(value)
 }
 
 /// Puts each unquoted sentence in quotes.

@@ -102,6 +102,10 @@ pub(super) fn reply(events: &[Value]) -> Result<Reply, Broken> {
             "message_delta" => {
                 reply.is_cut =
                     matches!(delta["stop_reason"].as_str(), Some("max_tokens" | "model_context_window_exceeded"));
+                let is_refusal =
+                    |reason: &&str| !reply.is_cut && !["end_turn", "tool_use", "stop_sequence"].contains(reason);
+                reply.refusal =
+                    reply.refusal.take().or(delta["stop_reason"].as_str().filter(is_refusal).map(String::from));
             }
             "message_stop" => {
                 let [fresh, output, cached, cache_written] = counts;

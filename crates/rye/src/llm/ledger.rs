@@ -39,7 +39,8 @@ pub(super) struct Held<'a> {
 
 fn change(provider: &str, library: &Library, change: impl FnOnce(Cost, u64) -> Result<Cost>) -> Result<u64> {
     let (path, _held) = (library.places().state.join("spending.json"), library.lock("spending")?);
-    let (day, stored) = (crate::journal::now() / 86_400_000, std::fs::read(&path).ok());
+    let (day, stored) =
+        (crate::journal::now() / 86_400_000, path.exists().then(|| library.read(&path, 16 << 20)).transpose()?);
     let ledger =
         stored.map(|bytes| serde_json::from_slice(&bytes).ok().filter(|own: &Ledger| own.version == FORMAT_VERSION));
     let unreadable = || {
@@ -68,10 +69,10 @@ pub(super) fn hold<'a>(provider: &'a str, most: Cost, ceiling: Ceiling, library:
 
 impl Held<'_> {
     /// A reply that has been paid for must not be lost over this, so a failure leaves the most counted.
-    pub(super) fn settle(self, cost: Cost, library: &Library) {
+    pub(super) fn settle(self, cost: Cost, call: &lilux::Call) {
         let correct = |used: Cost, day| Ok(if day == self.day { used.minus(self.most) } else { used }.plus(cost));
-        if let Err(error) = change(self.provider, library, correct) {
-            tracing::warn!("{error}");
+        if let Err(error) = change(self.provider, call.library(), correct) {
+            call.warn(format!("The day's spending counts this request at its most. {error}"));
         }
     }
 }

@@ -22,6 +22,7 @@ const BYTES_A_TOKEN: usize = 3;
 
 pub(crate) fn register(context: &mut Context) {
     context.primitive(PRIMITIVE, Llm);
+    context.settings("threads", |library| Settings::read(library).map(drop));
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -83,6 +84,9 @@ pub(crate) struct Reply {
     pub(crate) calls: Vec<ToolCall>,
     /// Whether it stopped at `max_tokens`.
     pub(crate) is_cut: bool,
+    /// The provider's reason, if it stopped for any other than that the model was done or out of room.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) refusal: Option<String>,
     pub(crate) tokens: Tokens,
 }
 
@@ -148,6 +152,12 @@ impl Primitive for Llm {
         (!is_known).then(problem).into_iter().collect()
     }
 
+    fn request(&self, chain: &Chain, needs: &mut Needs, library: &lilux::Library) -> Result<()> {
+        *needs = chain.requests_of(&part(chain, ""), library)?;
+        needs.extras.push("send a model what threads read, and spend there up to a daily ceiling".into());
+        Ok(())
+    }
+
     fn imply(&self, chain: &Chain, needs: &mut Needs, call: &Call) -> Result<()> {
         *needs = chain.needs_of(&part(chain, ""), call)?;
         let ledger::Ceiling { spend, tokens } = Settings::read(call.library())?.ceiling;
@@ -195,8 +205,15 @@ impl Primitive for Llm {
             Ok(reply) => reply.tokens,
             Err(error) => Tokens { input: if may_have_cost(error) { input } else { 0 }, ..Tokens::default() },
         };
-        held.settle(model.cost(used), library);
-        outcome.map(|reply| json!(reply))
+        held.settle(model.cost(used), call);
+        outcome.and_then(|reply| match &reply.refusal {
+            None => Ok(json!(reply)),
+            Some(reason) => {
+                let message = format!("The provider stopped with `{reason}`. {:.500}", reply.text);
+                let hint = "Reword the directive or its inputs, or use another model.";
+                Err(Error::new(Code::Failed, message.trim_end(), hint).with("tokens", reply.tokens))
+            }
+        })
     }
 }
 

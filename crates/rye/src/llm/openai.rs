@@ -5,6 +5,10 @@ use serde_json::{Value, json};
 
 use super::{Broken, Message, Reply, Request, Tokens, ToolCall, encode};
 
+/// Parts of the reasons with which servers give up on a reply. Their words for a whole one vary too much to list.
+const FAILURES: [&str; 10] =
+    ["filter", "refus", "error", "safety", "recitation", "prohibited", "block", "malformed", "insufficient", "abort"];
+
 #[derive(Serialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
 enum Turn<'a> {
@@ -97,6 +101,12 @@ pub(super) fn reply(chunks: &[Value]) -> Result<Reply, Broken> {
         }
         is_whole |= choice["finish_reason"].is_string();
         reply.is_cut |= choice["finish_reason"] == "length";
+        let reason = text(&choice["finish_reason"]).to_lowercase();
+        if FAILURES.iter().any(|failure| reason.contains(failure)) {
+            reply.refusal = Some(reason);
+        } else if !text(&choice["delta"]["refusal"]).is_empty() {
+            reply.refusal.get_or_insert_with(|| "refusal".into());
+        }
         if let Some(input) = usage["prompt_tokens"].as_u64() {
             let [output, cached] = [&usage["completion_tokens"], &usage["prompt_tokens_details"]["cached_tokens"]]
                 .map(|count| count.as_u64().unwrap_or(0));

@@ -76,7 +76,7 @@ impl Session {
             Some("slow_down") => self.interval += STEP_SECONDS,
             _ if status.as_u16() > 400 => return Err(registry.refusal(status, &reply)),
             error => {
-                let _ = std::fs::remove_file(Self::path(registry));
+                registry.library().remove(&Self::path(registry))?;
                 let why =
                     if error == Some("access_denied") { "The login was declined." } else { "The login has expired." };
                 let ended = || Error::new(Code::Denied, why, spell(json!({"action": "login"}), registry.call));
@@ -118,7 +118,7 @@ pub(super) fn logout(_: &Object, registry: &Registry<'_>) -> Result<Value> {
     if token_variable(registry.library()).is_some() {
         return Err(Error::new(Code::Denied, "The token is in RYE_REGISTRY_TOKEN.", "Ask the person to unset it."));
     }
-    let _ = std::fs::remove_file(Session::path(registry));
+    registry.library().remove(&Session::path(registry))?;
     let mut result = json!({"state": "logged_out", "registry": registry.url});
     if registry.has_token() {
         if let Err(error) = registry.send(registry.request(Method::DELETE, &["tokens", "current"])?) {

@@ -16,7 +16,9 @@ pub(super) fn as_source(tool: &str, arguments: &Object, call: &Call) -> Result<V
     parameters.retain(|key, _| key != "source" && key != "project_path");
     let loading = if parameters.contains_key("destination") { "pull" } else { "show" };
     parameters.insert("action".into(), if tool == "search" { tool } else { loading }.into());
-    call.execute("tool", TOOL, parameters.into())
+    let mut result =
+        call.forward("execute", json!({"item_type": "tool", "item_id": TOOL, "parameters": parameters}))?;
+    Ok(result["data"].take())
 }
 
 /// An item's details or, with a version, that release.
@@ -121,7 +123,7 @@ pub(super) fn show(parameters: &Object, registry: &Registry<'_>) -> Result<Value
         "signature": if is_known { "valid" } else { "untrusted" },
         "key": release.key,
         "yanked": is_yanked,
-        "files": Vec::from_iter(contents.files.keys().take(100)),
+        "files": Vec::from_iter(contents.files.keys()),
         "metadata": {"name": name.id, "version": release.version, "description": contents.summary["description"]},
     });
     if contents.bundle.is_none() {
@@ -129,8 +131,11 @@ pub(super) fn show(parameters: &Object, registry: &Registry<'_>) -> Result<Value
         definition.metadata.into_iter().for_each(|(key, value)| result["metadata"][key] = value);
         result["metadata"]["permissions"] = json!(definition.permissions);
     }
-    let page =
-        registry.call.page(&String::from_utf8_lossy(content.ok_or_else(absent)?), number(parameters, "offset"))?;
+    let not_text =
+        |_| Error::new(Code::InvalidItem, "That file is not text.", "Pull the item, and read it with a tool.");
+    let page = registry
+        .call
+        .page(std::str::from_utf8(content.ok_or_else(absent)?).map_err(not_text)?, number(parameters, "offset"))?;
     page.as_object().into_iter().flatten().for_each(|(key, value)| result[key] = value.clone());
     Ok(result)
 }

@@ -100,7 +100,7 @@ impl<'a> Registry<'a> {
         all.tokens.extend(token.map(|token| (self.url.clone(), token.into())));
         let text = json!(all).to_string();
         if library.secrets().put_in_keyring(KEYRING_ENTRY, (!all.tokens.is_empty()).then_some(&text)) {
-            let _ = std::fs::remove_file(file);
+            library.remove(&file)?;
             return Ok("the OS keyring".into());
         }
         library.write(&file, text.as_bytes(), Overwrite::Yes).map(|()| file.display().to_string())

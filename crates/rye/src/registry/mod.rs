@@ -14,6 +14,7 @@ use lilux::{Call, Code, Context, Error, Object, Result, Space};
 use serde_json::Value;
 
 use self::connection::Registry;
+pub(crate) use self::pull::keep_copy_of;
 pub(crate) use self::pulled::{lock_path, origin, refuse_signing};
 pub use self::release::inspect;
 use crate::core_tools::text;

@@ -128,6 +128,11 @@ pub(super) fn check(
     }
 }
 
+/// Keeps an item that is about to be replaced, in the state folder.
+pub(crate) fn keep_copy_of(item: &lilux::Item, library: &Library) -> Result<()> {
+    keep_copy(&super::pulled::files_of(item, item.stored()), library).map(drop)
+}
+
 fn keep_copy(files: &Files, library: &Library) -> Result<String> {
     let archive = pack(files);
     let path = library.places().state.join(format!("replaced-v1/{}.tar", &Digest::of([&archive]).to_string()[..16]));

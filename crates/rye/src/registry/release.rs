@@ -146,16 +146,26 @@ pub(super) fn items_below(folder: &str, space: Space, library: &Library) -> Resu
 fn describe(item: &Item, call: &Call) -> Result<Value> {
     let own = call.library().define(item)?;
     let is_alone = own.executor.as_ref().is_some_and(|executor| !call.library().has(item.kind(), executor));
-    if !is_alone || !own.problems.is_empty() || own.description.trim().is_empty() {
-        call.validate(item)?;
-    }
+    let chain = (!is_alone || !own.problems.is_empty() || own.description.trim().is_empty())
+        .then(|| call.validate(item))
+        .transpose()?;
+    let (permissions, more) = match chain.map(|chain| chain.requests(call.library())).transpose()? {
+        Some(requests) => (requests.permissions, requests.extras),
+        None => (
+            own.permissions,
+            vec![format!(
+                "do all that {:?} asks for, which is not published with it",
+                own.executor.unwrap_or_default()
+            )],
+        ),
+    };
     Ok(json!({
         "type": item.kind(),
         "id": item.id(),
         "description": own.description,
         "keywords": own.keywords,
-        "permissions": own.permissions,
-        "url": own.config.get("url"),
+        "permissions": permissions,
+        "abilities": more,
     }))
 }
 
@@ -163,7 +173,7 @@ fn describe(item: &Item, call: &Call) -> Result<Value> {
 ///
 /// `release` has `owner`, `type`, `id`, `version`, `digest`, `key` and `signature`. The result has
 /// `description`; `items`, each with `type`, `id`, `description`, `keywords`, `permissions`
-/// and `url`; and `files`, with each one's text by its path, or null if it is not text.
+/// and `abilities` (what else an approval will ask for); and `files`, with each one's text by its path, or null if it is not text.
 pub fn inspect(release: &Value, archive: &[u8], call: &Call) -> Result<Value> {
     let release = Release::deserialize(release)
         .map_err(|error| Error::new(Code::InvalidParameters, format!("The release is wrong: {error}."), "Mend it."))?;

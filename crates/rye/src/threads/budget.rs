@@ -19,6 +19,7 @@ const MAX_DEPTH: u64 = 10;
 pub(super) struct Limits {
     pub(super) turns: u64,
     pub(super) tokens: u64,
+    #[serde(deserialize_with = "real")]
     pub(super) spend: f64,
     /// Whether someone asked for the limit on spend, which then must not go without a price.
     pub(super) needs_price: bool,
@@ -26,7 +27,15 @@ pub(super) struct Limits {
     /// How many generations may lie below it.
     pub(super) depth: u64,
     /// Seconds.
+    #[serde(deserialize_with = "real")]
     pub(super) duration: f64,
+}
+
+/// Within a tagged event, a number with a fraction can be read only as a `Number`.
+fn real<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    serde_json::Number::deserialize(deserializer)?
+        .as_f64()
+        .ok_or_else(|| serde::de::Error::custom("the number is too large"))
 }
 
 pub(super) fn reached(limit: &str, message: String) -> Error {

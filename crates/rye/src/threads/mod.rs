@@ -10,7 +10,7 @@ mod turns;
 
 use std::time::{Duration, Instant};
 
-use lilux::{Call, Context, Object, Overwrite, Result};
+use lilux::{Call, Context, Library, Object, Overwrite, Result};
 use serde_json::{Value, json};
 
 use self::{
@@ -19,6 +19,8 @@ use self::{
 };
 
 use crate::core_tools::text;
+
+const CANCEL_SECONDS: f64 = 10.0;
 
 pub(crate) fn register(context: &mut Context) {
     context.native("tool", "threads/create", start::create);
@@ -62,7 +64,7 @@ fn list(parameters: &Object, call: &Call) -> Result<Value> {
     let limit = parameters.get("limit").and_then(Value::as_f64).unwrap_or_default() as usize;
     let ids = THREADS.ids(library).into_iter().filter(|id| visible(id, call).is_ok());
     let reports = ids
-        .filter_map(|id| report::state(&id, library).ok())
+        .filter_map(|id| report::state(&id, library).inspect_err(|error| call.warn(error)).ok())
         .filter(|own| state.is_none_or(|state| own["state"] == state));
     let row = |report: Value| {
         let keys = ["thread_id", "directive", "state", "usage", "parent"].into_iter();
@@ -74,17 +76,32 @@ fn list(parameters: &Object, call: &Call) -> Result<Value> {
 fn cancel(parameters: &Object, call: &Call) -> Result<Value> {
     let (library, id) = (call.library(), text(parameters, "thread_id").unwrap_or_default());
     visible(id, call)?;
-    if THREADS.is_held(id, library) {
-        library.write(&thread::cancel_mark(id, library)?, b"", Overwrite::Yes)?;
-        wait_for(id, 10.0, call)?;
-    } else if let Some(journal) =
-        THREADS.open(id, library).ok().filter(|_| Record::read(id, library).is_ok_and(|own| own.end.is_none()))
-    {
-        // Its time stopped with its server.
-        let ended = Event::Ended { state: State::Cancelled, result: Value::Null, error: Value::Null };
-        [Event::Resumed, ended]
-            .into_iter()
-            .try_for_each(|event| journal.append(&Entry { time: crate::journal::now(), event }))?;
+    // Each running thread watches the marks of all above it, so one mark stops the whole family.
+    let mark = thread::cancel_mark(id, library)?;
+    library.write(&mark, b"", Overwrite::Yes)?;
+    wait_for(id, CANCEL_SECONDS, call)?;
+    let is_below = |other: &String| {
+        Charter::read(other, library).is_ok_and(|charter| charter.ancestors.iter().any(|above| above == id))
+    };
+    // An id starts with its time, and no thread is older than those above it.
+    let younger = THREADS.ids(library).into_iter().take_while(|other| other.get(..11) >= id.get(..11));
+    for member in younger.filter(is_below).chain([id.into()]) {
+        wait_for(&member, CANCEL_SECONDS, call)?;
+        end_if_interrupted(&member, library)
+            .map_err(|error| error.clone().saying(format!("The thread {member} has not stopped yet. {error}")))?;
     }
+    library.remove(&mark)?;
     report::state(id, library)
+}
+
+fn end_if_interrupted(id: &str, library: &Library) -> Result<()> {
+    let journal = THREADS.open(id, library)?;
+    if Record::read(id, library)?.end.is_none_or(|(state, ..)| state == State::Interrupted) {
+        // Its time stopped with its server.
+        let events =
+            [Event::Resumed, Event::Ended { state: State::Cancelled, result: Value::Null, error: Value::Null }];
+        events.into_iter().try_for_each(|event| journal.append(&Entry { time: crate::journal::now(), event }))?;
+        journal.flush()?;
+    }
+    Ok(())
 }

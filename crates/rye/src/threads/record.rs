@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use lilux::{Library, Permissions, Result};
+use lilux::{Code, Error, Library, Permissions, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -34,8 +34,11 @@ pub(super) struct Charter {
 }
 
 impl Charter {
-    pub(super) fn permissions(&self) -> Permissions {
-        Permissions::parse(&self.permissions).unwrap_or_default()
+    pub(super) fn permissions(&self) -> Result<Permissions> {
+        Permissions::parse(&self.permissions).map_err(|cause| {
+            let message = format!("The permissions of `{}` cannot bind a thread: {cause}.", self.directive);
+            Error::new(Code::InvalidItem, message, "Declare fewer, with `*` for many.")
+        })
     }
 
     pub(super) fn read(id: &str, library: &Library) -> Result<Self> {
@@ -79,8 +82,11 @@ pub(super) enum Event {
         text: String,
         cost: Cost,
     },
-    /// The request was turned away, and cost nothing.
-    Refused,
+    /// The request was turned away, or its reply withheld.
+    Refused {
+        #[serde(default)]
+        cost: Cost,
+    },
     Called {
         index: usize,
     },
@@ -187,8 +193,8 @@ impl Record {
                 self.say(Message::User { text });
             }
             Event::Asked { cost } => (self.used, self.unanswered) = (self.used.plus(cost), cost),
-            Event::Refused => self.answer(Cost::default()),
-            Event::Replied { reply: Reply { text, calls, is_cut, tokens }, cost } => {
+            Event::Refused { cost } => self.answer(cost),
+            Event::Replied { reply: Reply { text, calls, is_cut, tokens, .. }, cost } => {
                 self.answer(cost);
                 self.pending =
                     calls.iter().map(|call| Pending { call: call.clone(), is_started: false, result: None }).collect();

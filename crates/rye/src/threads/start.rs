@@ -116,14 +116,16 @@ pub(super) fn create(parameters: &Object, call: &Call) -> Result<Value> {
     };
     // Else a thread could escape its limit on spend through a child.
     charter.limits.needs_price |= above.is_some_and(|above| above.is_priced);
+    charter.permissions()?;
     check_price(&charter, &settings.model(&charter.model))?;
     ask_for_provider(&charter, parent.as_deref(), call)?;
     if let Some(parent) = &parent {
         parent.budget.spawn().inspect_err(|error| *parent.stop.lock() = Some(error.clone()))?;
     }
-    charter.run = directive::prepare(&chain, &checked["parameters"].as_object().cloned().unwrap_or_default(), library)?;
-    let (id, journal) =
-        THREADS.create(&Entry { time: journal::now(), event: Event::Created(charter.into()) }, library)?;
+    charter.run = directive::prepare(&chain, &checked["parameters"].as_object().cloned().unwrap_or_default(), call)?;
+    let id = journal::new_id()?;
+    let journal =
+        THREADS.create(&id, &Entry { time: journal::now(), event: Event::Created(charter.into()) }, library)?;
     parent.iter().try_for_each(|parent| parent.log(Event::Spawned { thread_id: id.clone() }))?;
     launch(Thread::open(&id, journal, parent.as_deref(), call)?, Vec::new(), parameters, call)
 }
@@ -139,7 +141,7 @@ pub(super) fn resume(parameters: &Object, call: &Call) -> Result<Value> {
             .open(ancestor, library)
             .map_err(|error| error.saying(format!("The thread {ancestor} above it is running.")))?;
         between.push(Thread::open(ancestor, held, between.last().or(caller.as_ref()).map(Arc::as_ref), call)?);
-        confined = between[between.len() - 1].confine(&confined);
+        confined = between[between.len() - 1].confine(&confined)?;
     }
     let parent = between.last().or(caller.as_ref()).map(Arc::as_ref);
     let thread = Thread::open(id, THREADS.open(id, library)?, parent, call)?;
@@ -151,14 +153,16 @@ pub(super) fn resume(parameters: &Object, call: &Call) -> Result<Value> {
     if let Some(parent) = parent.filter(|parent| !parent.record.lock().children.iter().any(|own| own == id)) {
         parent.budget.spawn().and_then(|()| parent.log(Event::Spawned { thread_id: id.into() }))?;
     }
-    let _ = std::fs::remove_file(cancel_mark(id, library)?);
+    between.iter().chain([&thread]).try_for_each(|held| library.remove(&cancel_mark(&held.id, library)?))?;
     thread.log(Event::Resumed)?;
     launch(thread, between, parameters, &confined)
 }
 
 fn launch(thread: Arc<Thread>, held: Vec<Arc<Thread>>, parameters: &Object, call: &Call) -> Result<Value> {
     let (id, caller) = (thread.id.clone(), call.inherited::<Thread>());
-    let waits = parameters.get("wait").is_none_or(|wait| wait == true);
+    // A thread in the background would die with a process that ends after this call.
+    let can_outlast = caller.is_some() || call.library().is_server();
+    let waits = !can_outlast || parameters.get("wait").is_none_or(|wait| wait == true);
     let own = if waits || caller.is_some() { call.branch() } else { call.detached() };
     let work = move || {
         thread.run(&own);

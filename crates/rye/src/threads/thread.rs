@@ -41,6 +41,8 @@ pub(super) struct Thread {
     pub(super) background: Mutex<Vec<JoinHandle<()>>>,
     /// The limit that a call of its own has hit.
     pub(super) stop: Mutex<Option<Error>>,
+    /// The files that cancel it: its own, and those of the threads above it, wherever those run.
+    marks: Vec<std::path::PathBuf>,
 }
 
 /// Another process cancels a thread by making this file.
@@ -52,8 +54,11 @@ impl Thread {
     pub(super) fn open(id: &str, journal: Journal, parent: Option<&Self>, call: &Call) -> Result<Arc<Self>> {
         let record = Record::read(id, call.library())?;
         let (used, spawns, _) = record.family(call.library())?;
+        let line = [id].into_iter().chain(record.charter.ancestors.iter().map(String::as_str));
+        let marks = line.map(|id| cancel_mark(id, call.library())).collect::<Result<_>>()?;
         Ok(Arc::new(Self {
             id: id.into(),
+            marks,
             budget: Budget::open(parent.map(|own| &own.budget), record.charter.limits, used, spawns),
             record: Mutex::new(record),
             journal: Mutex::new(Some(journal)),
@@ -66,29 +71,33 @@ impl Thread {
     /// Stores an event, and only then lets it count.
     pub(super) fn log(&self, event: Event) -> Result<()> {
         let (mut record, entry) = (self.record.lock(), Entry { time: journal::now(), event });
-        self.journal.lock().as_ref().map_or(Ok(()), |journal| journal.append(&entry))?;
+        self.journal.lock().as_ref().ok_or_else(|| self.over())?.append(&entry)?;
         record.apply(entry);
         Ok(())
     }
 
     pub(super) fn flush(&self) -> Result<()> {
-        self.journal.lock().as_ref().map_or(Ok(()), Journal::flush)
+        self.journal.lock().as_ref().ok_or_else(|| self.over())?.flush()
+    }
+
+    fn over(&self) -> Error {
+        Error::new(Code::Failed, format!("The thread {} has ended.", self.id), "Resume it.")
     }
 
     /// `call`, with no more authority than this thread's directive declares.
-    pub(super) fn confine(&self, call: &Call) -> Call {
+    pub(super) fn confine(&self, call: &Call) -> Result<Call> {
         let charter = self.record.lock().charter.clone();
-        let mut permissions = charter.permissions();
+        let mut permissions = charter.permissions()?;
         if !permissions.calls.is_empty() {
             permissions.calls.insert("execute:tool:core/output".into());
         }
-        directive::confine(&charter.directive, &permissions, call)
+        Ok(directive::confine(&charter.directive, &permissions, call))
     }
 
     /// Runs it to its end. `call` is a branch that is this thread's alone.
     pub(super) fn run(self: &Arc<Self>, call: &Call) {
         let (limit, elapsed) = (self.budget.limits().duration, self.record.lock().elapsed as f64 / 1e3);
-        let (started, mark) = (Instant::now(), cancel_mark(&self.id, call.library()).unwrap_or_default());
+        let started = Instant::now();
         let asked = call.time_asking();
         let is_late =
             || elapsed + (started.elapsed() + asked).saturating_sub(call.time_asking()).as_secs_f64() >= limit;
@@ -97,7 +106,7 @@ impl Thread {
             scope.spawn(|| {
                 let waiting = waiting;
                 while !is_late()
-                    && !mark.exists()
+                    && !self.marks.iter().any(|mark| mark.exists())
                     && waiting.recv_timeout(WATCH_EVERY).is_err_and(|why| why == mpsc::RecvTimeoutError::Timeout)
                 {
                 }
@@ -120,7 +129,9 @@ impl Thread {
             }
             // Its children spend from its budget, so it is not over before they are.
             let children = std::mem::take(&mut *self.background.lock());
-            children.into_iter().for_each(|child| drop(child.join()));
+            if children.into_iter().map(JoinHandle::join).filter(Result::is_err).count() > 0 {
+                call.warn("A child thread hit a bug of the server, and is interrupted.");
+            }
             drop(done);
             (outcome, was_stopped)
         });
@@ -138,11 +149,14 @@ impl Thread {
                 _ => (State::Failed, Value::Null, error.to_json()),
             },
         };
-        call.library().secrets().redact_json(&mut error);
-        if let Err(error) = self.log(Event::Ended { state, result, error }) {
-            tracing::warn!("{error}");
+        call.redact(&mut error);
+        let logged = self.log(Event::Ended { state, result, error }).and_then(|()| self.flush());
+        if let Err(error) = logged.and_then(|()| call.library().remove(&self.marks[0])) {
+            call.warn(format!(
+                "The end of the thread {} could not be recorded, so it shows as interrupted. {error}",
+                self.id
+            ));
         }
-        let _ = std::fs::remove_file(mark);
         self.journal.lock().take();
     }
 }

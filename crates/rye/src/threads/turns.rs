@@ -89,7 +89,7 @@ impl Loop<'_> {
         let order =
             json!({"item_type": "directive", "item_id": charter.directive, "parameters": answer, "resume": token});
         let mut due = self.call.tool("execute", order)?;
-        self.call.library().secrets().redact_json(&mut due);
+        self.call.redact(&mut due);
         if due["status"] == "success" {
             return outputs::of_steps(due["steps"].take(), answer, &charter.outputs).map(Some).map_err(|fault| {
                 let message = format!("The steps did not give the declared outputs: {fault}.");
@@ -97,9 +97,20 @@ impl Loop<'_> {
             });
         }
         let resume = due["resume"].as_str().map(String::from);
-        let shown = ["id", "description", "inputs", "steps", "process", "instructions", "files"];
+        let shown = [
+            "id",
+            "description",
+            "inputs",
+            "steps",
+            "stderr",
+            "content",
+            "process",
+            "instructions",
+            "files",
+            "warning",
+        ];
         let mut brief: Value = shown.iter().filter_map(|key| Some((*key, due.get(key)?.clone()))).collect();
-        brief["allowed_calls"] = json!(charter.permissions().calls);
+        brief["allowed_calls"] = json!(charter.permissions()?.calls);
         if !charter.outputs.is_null() {
             brief["answer_with_json_of_this_schema"] = charter.outputs.clone();
         }
@@ -126,7 +137,7 @@ impl Loop<'_> {
                 }
                 Ok(arguments) => {
                     self.thread.log(Event::Called { index: *index }).and_then(|()| self.thread.flush())?;
-                    let result = self.thread.confine(&self.call.branch()).answer(&wanted.name, arguments);
+                    let result = self.thread.confine(&self.call.branch())?.answer(&wanted.name, arguments);
                     // What was cut short has no known outcome.
                     if result["status"] == "error" {
                         self.call.check_cancelled()?;
@@ -159,14 +170,21 @@ impl Loop<'_> {
             match call.execute("tool", &self.charter.provider, request) {
                 Ok(mut result) => {
                     call.library().secrets().redact_json(&mut result);
-                    let reply = Reply::deserialize(result).unwrap_or_default();
+                    let reply = Reply::deserialize(result).map_err(|error| {
+                        let message =
+                            format!("`{}` gave something that is not a model's reply: {error}", self.charter.provider);
+                        Error::new(Code::Failed, message, "Check the provider's tool.")
+                    })?;
                     cost = model.cost(reply.tokens);
                     self.thread.log(answered(reply, cost))
                 }
-                Err(error) if llm::may_have_cost(&error) => Err(error),
                 Err(error) => {
-                    cost = Cost::default();
-                    self.thread.log(Event::Refused).and(Err(error))
+                    let billed = Tokens::deserialize(&error.to_json()["tokens"]).ok();
+                    if billed.is_none() && llm::may_have_cost(&error) {
+                        return Err(error);
+                    }
+                    cost = model.cost(billed.unwrap_or_default());
+                    self.thread.log(Event::Refused { cost }).and(Err(error))
                 }
             }
         });

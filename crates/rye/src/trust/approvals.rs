@@ -6,7 +6,7 @@ use std::{
     time::SystemTime,
 };
 
-use lilux::{Call, Chain, Code, Digest, Error, Item, Library, Needs, Overwrite, Result, Space};
+use lilux::{Call, Chain, Code, Digest, Error, Item, Library, Needs, Result, Space};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -181,13 +181,13 @@ impl Approval {
     /// Records a person's answer. A refusal is an error.
     pub(super) fn settle(&self, answer: &str, call: &Call) -> Result<Self> {
         let library = call.library();
-        waiting::remove(self, library);
         let outcome = match answer {
             prompt::APPROVE => "approved",
             prompt::ANY_VERSION => "approved_any_version",
             prompt::READ_ONLY => "approved_read_only",
             _ => {
                 audit::decision(self, "declined", call);
+                waiting::remove(self, library)?;
                 return Err(Error::new(
                     Code::Denied,
                     "The person declined.",
@@ -200,9 +200,11 @@ impl Approval {
         let granted = Self { any_version, read_only, time, ..self.clone() };
         let text = serde_json::to_vec_pretty(&granted)
             .map_err(|error| Error::new(Code::Failed, error.to_string(), "Use a project whose path is UTF-8."))?;
-        library.write(&self.path(library), &text, Overwrite::Yes)?;
+        // The record comes first, so that no crash leaves an approval that the log does not know.
         audit::decision(self, outcome, call);
-        Ok(granted)
+        let files = [(self.path(library), text)].into();
+        let stored = library.replace(&[self.path(library), waiting::path(self, library)], &files);
+        stored.inspect_err(|_| audit::decision(self, "not_stored", call)).map(|()| granted)
     }
 
     /// Those that hold in this library's project.

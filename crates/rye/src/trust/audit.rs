@@ -3,11 +3,12 @@
 use std::{
     fs::File,
     io::{self, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::SystemTime,
 };
 
-use lilux::{Call, Library, Record};
+use lilux::{Call, Error, Library, Overwrite, Record, Result};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::approvals::{Approval, Subject};
@@ -15,12 +16,32 @@ use crate::signature;
 
 const FORMAT_VERSION: u32 = 1;
 
-/// When the log passes this size it becomes the older of two files, and the one before is dropped.
+/// When the log passes this size it becomes the older of two files, and the calls in the one before are dropped.
 const MAX_BYTES: u64 = 4_000_000;
+/// The actions that a model can repeat without end. All others are kept for good.
+const ROUTINE: [&str; 4] = ["execute", "dry_run", "sign", "save"];
+/// The action of an entry that stands for missing ones.
+pub(crate) const GAP: &str = "gap";
 
-/// The current file, then the older one.
-fn files(library: &Library) -> [PathBuf; 2] {
-    ["audit.jsonl", "audit.1.jsonl"].map(|name| library.places().state.join(name))
+/// The time of each entry that this process could neither write nor count in the cache.
+static UNCOUNTED: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+/// The current file, the older one, and the one with what outlasts them.
+fn files(library: &Library) -> [PathBuf; 3] {
+    ["audit.jsonl", "audit.1.jsonl", "audit-kept.jsonl"].map(|name| library.places().state.join(name))
+}
+
+/// Has a line for each entry that could not be written. The cache may be on another disk than the state.
+fn missed_file(library: &Library) -> PathBuf {
+    library.places().cache.join("audit-missed-v1")
+}
+
+fn now() -> String {
+    humantime::format_rfc3339_millis(SystemTime::now()).to_string()
+}
+
+fn gap(outcome: &str) -> Value {
+    json!({"action": GAP, "outcome": outcome, "v": FORMAT_VERSION})
 }
 
 pub(super) fn attempt(record: &Record<'_>, call: &Call) {
@@ -52,38 +73,92 @@ pub(super) fn decision(approval: &Approval, outcome: &str, call: &Call) {
 pub(crate) fn append(mut entry: Value, call: &Call) {
     let library = call.library();
     entry["v"] = FORMAT_VERSION.into();
-    entry["time"] = humantime::format_rfc3339_millis(SystemTime::now()).to_string().into();
+    entry["time"] = now().into();
     entry["who"] = call.client().name().chars().take(100).collect::<String>().into();
     entry["id"] = entry["id"].as_str().map(|id| id.chars().take(512).collect::<String>()).into();
     entry["project"] = library.callers_project().map(|project| project.to_string_lossy()).into();
-    let line = format!("{entry}\n");
-    let [current, older] = files(library);
-    let write = || {
-        // One write appends one whole line, so only the changing of files needs a lock.
-        let open = || File::options().create(true).append(true).open(&current);
-        let is_full = |file: &File| file.metadata().is_ok_and(|file| file.len() > MAX_BYTES);
-        let file = open().ok().filter(|file| !is_full(file)).map(Ok);
-        let mut file = file.unwrap_or_else(|| {
-            let _held = library.lock("audit").map_err(io::Error::other)?;
-            if is_full(&open()?) {
-                std::fs::rename(&current, older)?;
-            }
-            open()
-        })?;
-        file.write_all(line.as_bytes())
-    };
-    if let Err(error) = write() {
-        tracing::warn!("The audit log {} cannot be written: {error}", current.display());
+    if let Err(error) = write(&entry, library) {
+        call.warn(format!("This is missing from the audit log, {}: {error}", files(library)[0].display()));
+        let count = || {
+            std::fs::create_dir_all(&library.places().cache)?;
+            writeln!(File::options().create(true).append(true).open(missed_file(library))?, "{}", now())
+        };
+        UNCOUNTED.lock().extend(count().is_err().then(now));
     }
 }
 
+/// The entry for all that has been missed since the last one that was written.
+fn missed(library: &Library) -> Option<Value> {
+    let (counted, uncounted) = (std::fs::read_to_string(missed_file(library)).unwrap_or_default(), UNCOUNTED.lock());
+    let times: Vec<_> = counted.lines().chain(uncounted.iter().map(String::as_str)).collect();
+    let mut entry = gap("not_written");
+    (entry["since"], entry["time"], entry["missing"]) =
+        (json!(times.iter().min()?), json!(times.iter().max()), times.len().into());
+    Some(entry)
+}
+
+fn write(entry: &Value, library: &Library) -> io::Result<()> {
+    let [current, older, kept] = files(library);
+    // One write appends one whole line, so only the changing of files needs a lock.
+    let open = || File::options().create(true).append(true).open(&current);
+    let is_full = |file: &File| file.metadata().is_ok_and(|file| file.len() > MAX_BYTES);
+    let file = open().ok().filter(|file| !is_full(file) && missed(library).is_none()).map(Ok);
+    let mut file = file.unwrap_or_else(|| {
+        let _held = library.lock("audit").map_err(io::Error::other)?;
+        if is_full(&open()?) {
+            keep_lasting(&older, &kept, library).map_err(io::Error::other)?;
+            std::fs::rename(&current, older)?;
+        }
+        let mut file = open()?;
+        if let Some(gap) = missed(library) {
+            // A full disk may have left half a line.
+            file.write_all(format!("\n{gap}\n").as_bytes())?;
+            UNCOUNTED.lock().clear();
+            library.remove(&missed_file(library)).map_err(io::Error::other)?;
+        }
+        Ok::<_, io::Error>(file)
+    })?;
+    file.write_all(format!("{entry}\n").as_bytes())?;
+    if is_routine(entry) { Ok(()) } else { file.sync_data() }
+}
+
+fn is_routine(entry: &Value) -> bool {
+    entry["action"].as_str().is_none_or(|action| ROUTINE.contains(&action))
+}
+
+/// Moves what is not routine out of the file that is about to be dropped.
+fn keep_lasting(older: &Path, kept: &Path, library: &Library) -> Result<()> {
+    let (leaving, mut lasting) = (entries(older)?, entries(kept)?);
+    let Some(last) = leaving.last() else { return Ok(()) };
+    let mut dropped = gap("older_calls_dropped");
+    dropped["time"] = last["time"].clone();
+    lasting.retain(|entry| entry["outcome"] != dropped["outcome"]);
+    // After a crash at this point, the same file is dropped again.
+    let known: std::collections::HashSet<_> = lasting.iter().map(Value::to_string).collect();
+    lasting.extend(
+        leaving.into_iter().filter(|entry| !is_routine(entry) && !known.contains(&entry.to_string())).chain([dropped]),
+    );
+    library.write(kept, lasting.iter().map(|entry| format!("{entry}\n")).collect::<String>().as_bytes(), Overwrite::Yes)
+}
+
+/// Oldest first. A line that cannot be read shows as a gap.
+fn entries(file: &Path) -> Result<Vec<Value>> {
+    let bytes = match std::fs::read(file) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        read => read.map_err(|error| Error::io("read", file, &error))?,
+    };
+    // The last line may still be on its way.
+    let lines = bytes.split_inclusive(|&byte| byte == b'\n').filter(|line| line.len() > 1 && line.ends_with(b"\n"));
+    Ok(lines.map(|line| serde_json::from_slice(line).unwrap_or_else(|_| gap("damaged"))).collect())
+}
+
 /// The newest entries that `keep` accepts, newest first.
-pub(crate) fn read(library: &Library, limit: usize, keep: impl Fn(&Value) -> bool) -> Vec<Value> {
-    let mut found = Vec::new();
+pub(crate) fn read(library: &Library, limit: usize, keep: impl Fn(&Value) -> bool) -> Result<Vec<Value>> {
+    let mut found = Vec::from_iter(missed(library));
     for file in files(library) {
-        let bytes = std::fs::read(file).unwrap_or_default();
-        let entries = bytes.rsplit(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
-        found.extend(entries.filter(&keep).take(limit - found.len()));
+        if found.len() < limit {
+            found.extend(entries(&file)?.into_iter().rev().filter(&keep).take(limit - found.len()));
+        }
     }
-    found
+    Ok(found)
 }

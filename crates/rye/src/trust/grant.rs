@@ -115,14 +115,12 @@ pub(crate) fn for_install(
     Ok(Approval { read_only: answered.read_only, time: answered.time, ..grant })
 }
 
-/// What the user space says to models holds in every project.
-pub(crate) fn for_rollback(installed: &Installed, earlier: &Files, call: &Call) -> Result<()> {
+/// The user space serves every project.
+pub(crate) fn for_rollback(installed: &Installed, call: &Call) -> Result<()> {
     let (library, name) = (call.library(), installed.name());
-    let is_text = |path: &String| ["directives/", "knowledge/"].iter().any(|folder| path.starts_with(folder));
-    let speaks = earlier.keys().any(is_text) || !installed.items().all(|label| label.starts_with("tool:"));
     if installed.space() == Space::Project {
         return call.enter_project(name);
-    } else if !library.serves_project() || !speaks {
+    } else if !library.serves_project() {
         return Ok(());
     }
     let wanted = Approval::once(&format!("roll back {}", installed.digest()), name, &[], library);
@@ -141,25 +139,24 @@ pub(crate) fn restored(earlier: Approval, space: Space, library: &Library) -> Op
     (is_within && is_here).then(|| Approval { read_only: earlier.read_only || present.read_only, ..earlier })
 }
 
-/// Withdraws the approvals that an extension's items had of their own, in any project.
-pub(crate) fn forget_items(name: &str, space: Space, library: &Library) {
-    for (path, approval) in approvals::records::<Approval>(&approvals::folder(library)) {
-        let is_here = space == Space::User || approval.project.as_deref() == library.project();
-        let is_own = match approval.subject {
-            Subject::Run { space: own, .. } | Subject::Extension { space: own } => own == space && is_here,
-            _ => false,
-        };
-        if is_own && approval.id.split('/').next() == Some(name) {
-            let _ = std::fs::remove_file(path);
+/// The files of the approvals that an extension's items have of their own, in any project.
+pub(crate) fn of_items(name: &str, space: Space, library: &Library) -> Vec<PathBuf> {
+    files_of(name, library, |approval| match approval.subject {
+        Subject::Run { space: granted, .. } | Subject::Extension { space: granted } => {
+            granted == space && (space == Space::User || approval.project.as_deref() == library.project())
         }
-    }
+        _ => false,
+    })
 }
 
 /// A draft's trials were approved for its tests. Once it is installed, they would be a way round the level.
-pub(crate) fn forget_trials(name: &str, library: &Library) {
-    for (path, approval) in approvals::records::<Approval>(&approvals::folder(library)) {
-        if approval.subject == Subject::Try && approval.id.split('/').next() == Some(name) {
-            let _ = std::fs::remove_file(path);
-        }
-    }
+pub(crate) fn of_trials(name: &str, library: &Library) -> Vec<PathBuf> {
+    files_of(name, library, |approval| approval.subject == Subject::Try)
+}
+
+fn files_of(name: &str, library: &Library, is_wanted: impl Fn(&Approval) -> bool) -> Vec<PathBuf> {
+    let all = approvals::records::<Approval>(&approvals::folder(library)).into_iter();
+    all.filter(|(_, approval)| approval.id.split('/').next() == Some(name) && is_wanted(approval))
+        .map(|(path, _)| path)
+        .collect()
 }

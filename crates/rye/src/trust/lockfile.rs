@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use lilux::{Chain, Code, Error, Library, Overwrite, Result, Space};
+use lilux::{Chain, Code, Error, Library, Result, Space};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -32,10 +32,11 @@ fn read(chain: &Chain, library: &Library) -> Result<Option<Vec<Pin>>> {
     Ok(lockfile::read(&path, 1 << 20, remedy, library)?.map(|own: Lockfile| own.chain))
 }
 
-/// Brings the lockfile up to date. An item that kept its signature gets a new lockfile only if
+/// The lockfile's path and new text, if it is out of date.
+/// An item that kept its signature gets a new lockfile only if
 /// there is an executor to pin, so that signing a teammate's work leaves the repository clean.
-pub(super) fn pin(chain: &Chain, is_newly_signed: bool, library: &Library) -> Result<()> {
-    let Some(path) = path(chain, library) else { return Ok(()) };
+pub(super) fn update(chain: &Chain, is_newly_signed: bool, library: &Library) -> Result<Option<(PathBuf, Vec<u8>)>> {
+    let Some(path) = path(chain, library) else { return Ok(None) };
     let pins = pins(chain, library);
     let is_current = match read(chain, library) {
         Ok(Some(pinned)) => pinned == pins,
@@ -43,14 +44,9 @@ pub(super) fn pin(chain: &Chain, is_newly_signed: bool, library: &Library) -> Re
         Err(error) if error.code() == Code::InvalidItem => false,
         Err(error) => return Err(error),
     };
-    if is_current {
-        return Ok(());
-    }
+
     let text = format!("{:#}\n", json!(Lockfile { lockfile_version: lockfile::VERSION, chain: pins }));
-    // Where `.ai/` is a link, the tool goes unpinned rather than unsigned.
-    library
-        .write(&path, text.as_bytes(), Overwrite::Yes)
-        .or_else(|error| if error.code() == Code::Denied { Ok(()) } else { Err(error) })
+    Ok((!is_current).then(|| (path, text.into())))
 }
 
 pub(super) fn check(chain: &Chain, library: &Library) -> Result<()> {

@@ -11,7 +11,8 @@ pub(crate) mod telemetry;
 pub(crate) mod waiting;
 
 use lilux::{
-    Call, Chain, Code, Effects, Error, Item, Library, Needs, Object, Policy, Record, Request, Result, Signature, Space,
+    Call, Chain, Code, Effects, Error, Item, Library, Needs, Object, Policy, Record, Request, Result, Signature,
+    Signed, Space,
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -37,15 +38,18 @@ struct Settings {
     save: bool,
 }
 
+pub(crate) fn register(context: &mut lilux::Context) {
+    context.settings("approvals", |library| library.settings::<Settings>("approvals").map(drop));
+}
+
 impl Policy for Trust {
     fn signature(&self, item: &Item, library: &Library) -> Signature {
         self.proofs.status(item, library)
     }
 
-    fn sign(&self, chain: &Chain, call: &Call) -> Result<Option<String>> {
+    fn sign(&self, chain: &Chain, call: &Call) -> Result<Signed> {
         let text = self.proofs.sign(&chain.head().item, call.library())?;
-        lockfile::pin(chain, text.is_some(), call.library())?;
-        Ok(text)
+        Ok(Signed { companions: Vec::from_iter(lockfile::update(chain, text.is_some(), call.library())?), text })
     }
 
     fn authorize(&self, request: Request<'_>, call: &Call) -> Result<()> {
@@ -75,16 +79,19 @@ impl Policy for Trust {
                     .map(drop)
             }
             Request::Store { item, replaces, is_replacement, from_project, .. } => {
-                // What the user space says to models holds in every project. Tools need no such
-                // care: an edit voids their approvals.
-                let reaches_out =
-                    is_replacement && item.space() == Space::User && item.kind() != "tool" && from_project;
+                // The user space serves every project, and no repository keeps its history.
+                let reaches_out = is_replacement && item.space() == Space::User && from_project;
+                let keep_copy = || {
+                    replaces
+                        .filter(|old| old.space() == Space::User)
+                        .map_or(Ok(()), |old| crate::registry::keep_copy_of(old, library))
+                };
                 if !reaches_out && !settings().map(|settings| settings.save || settings.sign)? {
-                    return Ok(());
+                    return keep_copy();
                 }
                 let approval =
                     Approval::once(&format!("store in {}", item.space()), item.id().as_str(), &[item], library);
-                require(&approval, || prompt::store(item, replaces, library), call).map(drop)
+                require(&approval, || prompt::store(item, replaces, library), call).and_then(|_| keep_copy())
             }
             _ => {
                 Err(Error::new(Code::Denied, "This policy does not know the request.", "Upgrade RYE along with Lilux."))
@@ -94,10 +101,11 @@ impl Policy for Trust {
 
     fn record(&self, record: &Record<'_>, call: &Call) {
         audit::attempt(record, call);
-        telemetry::count(record, call.library());
+        telemetry::count(record, call.library())
+            .unwrap_or_else(|error| call.warn(format!("Telemetry missed this call. {error}")));
         let changed = record.item.filter(|_| record.failure == Some(Code::ChangedUpstream));
         if let Some(extension) = changed.and_then(|item| Installed::of_item(item, call.library())) {
-            extension.mark_outdated(true, call.library());
+            extension.mark_outdated(true, call.library()).unwrap_or_else(|error| call.warn(error));
         }
     }
 }
@@ -169,7 +177,9 @@ fn require(wanted: &Approval, prompt: impl FnOnce() -> Prompt, call: &Call) -> R
         Some(answer) => wanted.settle(answer, call).inspect(|_| drop(wanted.redeem(library))),
         None if client.is_terminal() => Err(operator::nobody()),
         None => {
-            waiting::add(wanted, &prompt, library);
+            if let Err(error) = waiting::add(wanted, &prompt, library) {
+                call.warn(format!("The question could not be stored, so `approve` may not find it. {error}"));
+            }
             let hint = format!(
                 "Only the person can approve this. Ask them to run this in a terminal, then call again: {command}"
             );

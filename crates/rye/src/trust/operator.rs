@@ -3,9 +3,9 @@
 //!
 //! Each returns the lines to show.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use lilux::{Call, Code, Error, Item, Result};
+use lilux::{Call, Code, Error, Item, Overwrite, Result};
 
 use super::{
     approvals::{Approval, Subject},
@@ -44,7 +44,7 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<String>> {
                 let is_gone = item.as_ref().map_or(true, |item| call.examine(item).is_err());
                 note(item.and_then(|item| approve_item(&item, call)));
                 if is_gone {
-                    waiting::remove(approval, library);
+                    waiting::remove(approval, library)?;
                 }
             }
             _ => {
@@ -108,7 +108,11 @@ fn approve_item(item: &Item, call: &Call) -> Result<String> {
         None => prompt::run(&chain, &needs, &wanted, library),
     };
     let line = ask(&wanted, &prompt, call)?;
-    lockfile::pin(&chain, false, library).unwrap_or_else(|error| tracing::warn!("{error}"));
+    let write = |(path, text): (PathBuf, Vec<u8>)| library.write(&path, &text, Overwrite::Yes);
+    // Where `.ai/` is a link, the tool goes unpinned.
+    if let Err(error) = lockfile::update(&chain, false, library).and_then(|update| update.map_or(Ok(()), write)) {
+        call.warn(format!("It is approved, but its lockfile is not up to date. {error}"));
+    }
     Ok(line)
 }
 
@@ -138,7 +142,7 @@ fn spell(approval: &Approval) -> String {
     }
 }
 
-fn folder_named(id: &str, call: &Call) -> Option<std::path::PathBuf> {
+fn folder_named(id: &str, call: &Call) -> Option<PathBuf> {
     let path = match id {
         "." => call.library().project().unwrap_or(Path::new(".")),
         _ if Path::new(id).is_absolute() => Path::new(id),
@@ -164,8 +168,7 @@ pub fn revoke(id: &str, call: &Call) -> Result<Vec<String>> {
         return Err(Error::new(Code::NotFound, format!("{id:?} has no approval here."), "Check the id and --project."));
     }
     let remove = |approval: &Approval| {
-        let path = approval.path(library);
-        std::fs::remove_file(&path).map_err(|error| Error::io("remove", &path, &error))?;
+        library.remove(&approval.path(library))?;
         audit::decision(approval, "revoked", call);
         Ok(format!("Revoked {}.", spell(approval)))
     };

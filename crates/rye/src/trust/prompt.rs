@@ -38,6 +38,9 @@ pub(crate) struct Prompt {
     /// The text under review, with its heading.
     review: Vec<String>,
     offer: Offer,
+    /// Whether a plain yes lets nothing be changed.
+    #[serde(default)]
+    only_reads: bool,
 }
 
 impl Prompt {
@@ -60,7 +63,9 @@ impl Prompt {
             Offer::Levels => &[APPROVE, READ_ONLY],
             Offer::ReadOnlyFirst => &[READ_ONLY, APPROVE],
         };
-        Question::new(lines.map(String::as_str).collect::<Vec<_>>().join("\n"), answers)
+        let mut question = Question::new(lines.map(String::as_str).collect::<Vec<_>>().join("\n"), answers);
+        question.only_reads = self.only_reads;
+        question
     }
 }
 
@@ -115,6 +120,14 @@ fn terms(needs: &Needs, wanted: &Approval, until: &str, library: &Library) -> (V
     (lines, format!("{asks}{}", needs.caveats.join(" ")))
 }
 
+/// Whether it can write no file, and says that it only reads if it can reach a host.
+fn only_reads(chain: &Chain, permissions: &Permissions) -> bool {
+    let is_offline = permissions.network == Network::default();
+    permissions.write.is_empty()
+        && !permissions.unconfined
+        && (is_offline || chain.head().definition.effects == Some(Effects::Read))
+}
+
 pub(super) fn run(chain: &Chain, needs: &Needs, wanted: &Approval, library: &Library) -> Prompt {
     let item = &chain.head().item;
     let name = if wanted.subject == Subject::Try { format!("the draft {:?}", item.id().as_str()) } else { name(item) };
@@ -133,7 +146,13 @@ pub(super) fn run(chain: &Chain, needs: &Needs, wanted: &Approval, library: &Lib
         None => diff("Its text:", &BTreeMap::new(), &wanted.files),
     };
     let summary = format!("A person must approve {name} before it runs. {asks}");
-    Prompt { summary: summary.trim_end().into(), lines, review, offer: Offer::AnyVersion }
+    Prompt {
+        summary: summary.trim_end().into(),
+        lines,
+        review,
+        offer: Offer::AnyVersion,
+        only_reads: only_reads(chain, &needs.permissions),
+    }
 }
 
 pub(super) fn extension(
@@ -163,7 +182,13 @@ pub(super) fn extension(
         _ => Offer::Plain,
     };
     let summary = format!("A person must approve the extension {:?}. {asks}", wanted.id);
-    Prompt { summary: summary.trim_end().into(), lines, review, offer }
+    Prompt {
+        summary: summary.trim_end().into(),
+        lines,
+        review,
+        offer,
+        only_reads: items.iter().all(|(chain, needs)| needs.is_default() || only_reads(chain, &needs.permissions)),
+    }
 }
 
 pub(super) fn write(chain: &Chain, parameters: &Object) -> Prompt {
@@ -178,6 +203,7 @@ pub(super) fn write(chain: &Chain, parameters: &Object) -> Prompt {
         lines: vec![format!("May {name} run once?"), String::new(), why.into()],
         review,
         offer: Offer::Plain,
+        only_reads: false,
     }
 }
 
@@ -186,20 +212,32 @@ pub(super) fn access(tool: &str, permissions: &Permissions, library: &Library) -
     let mut lines = vec![format!("May {tool:?} do this for the model?"), String::new()];
     lines.extend(abilities.iter().map(|ability| format!("- {ability}")));
     let summary = format!("A person must approve before {tool:?} may {}.", abilities.join("; "));
-    Prompt { summary, lines, review: Vec::new(), offer: Offer::Plain }
+    Prompt { summary, lines, review: Vec::new(), offer: Offer::Plain, only_reads: permissions.write.is_empty() }
 }
 
 pub(super) fn consent(action: &str, details: &str) -> Prompt {
     let (action, review) = (spelled_out(action), [String::new()].into_iter().chain(margin(details)).collect());
     let lines = vec![format!("May the model {action}?"), String::new(), "An approval holds for this once.".into()];
-    Prompt { summary: format!("A person must approve before you {action}."), lines, review, offer: Offer::Plain }
+    Prompt {
+        summary: format!("A person must approve before you {action}."),
+        lines,
+        review,
+        offer: Offer::Plain,
+        only_reads: false,
+    }
 }
 
 pub(super) fn rollback(name: &str) -> Prompt {
     let question = format!("May the model roll back the extension {name:?} (user space)?");
-    let why = "Its directives and knowledge are used in every project. With no earlier version, it is removed.";
+    let why = "Its items are used in every project. With no earlier version, it is removed.";
     let summary = format!("A person must approve before you roll back {name:?}.");
-    Prompt { summary, lines: vec![question, String::new(), why.into()], review: Vec::new(), offer: Offer::Plain }
+    Prompt {
+        summary,
+        lines: vec![question, String::new(), why.into()],
+        review: Vec::new(),
+        offer: Offer::Plain,
+        only_reads: false,
+    }
 }
 
 fn whole_home(path: &Path, library: &Library) -> &'static str {
@@ -210,18 +248,17 @@ fn whole_home(path: &Path, library: &Library) -> &'static str {
     }
 }
 
-/// Writing these two folders leads further than the path suggests.
+/// Writing these leads further than the path suggests. A grant on a folder above them leaves them out.
 fn reach(path: &Path, library: &Library) -> String {
-    let covers = |name: &str| {
-        let of_project = library.project().is_some_and(|project| project.join(name).starts_with(path));
-        of_project || path.iter().any(|part| part == name) || path.join(name).exists()
+    let is_in = |name: &str| path.iter().any(|part| part == name);
+    let warning = if is_in(".ai") {
+        "\n  This is in .ai/, so it can rewrite directives and tools."
+    } else if is_in(".git") && ["hooks", "config"].into_iter().any(is_in) {
+        "\n  Git runs what is written there, unconfined."
+    } else {
+        ""
     };
-    let warnings = [
-        (".ai", "covers .ai/, so it can rewrite directives and tools"),
-        (".git", "covers .git/, whose hooks run unconfined"),
-    ];
-    let warnings = warnings.iter().filter(|(name, _)| covers(name)).map(|(_, warning)| format!("\n  This {warning}."));
-    warnings.chain([whole_home(path, library).into()]).collect()
+    format!("{warning}{}", whole_home(path, library))
 }
 
 pub(super) fn folder(folder: &Path, tool: Option<&str>) -> Prompt {
@@ -229,10 +266,11 @@ pub(super) fn folder(folder: &Path, tool: Option<&str>) -> Prompt {
         format!("May tools work in the folder {folder:?}?"),
         tool.map(|tool| format!("The model chose it as the project for {tool:?}; the server was not started there."))
             .unwrap_or_default(),
-        "Every signed tool will be able to read all of it but the .env files at its top, and items can be saved in its .ai/.".into(),
+        "Every signed tool will be able to read all of it but its secret files, and items can be saved in its .ai/."
+            .into(),
     ];
     let summary = format!("The server was not started in {folder:?}, so a person must approve that folder once.");
-    Prompt { summary, lines, review: Vec::new(), offer: Offer::Plain }
+    Prompt { summary, lines, review: Vec::new(), offer: Offer::Plain, only_reads: false }
 }
 
 pub(super) fn sign(items: &[&Item], library: &Library) -> Prompt {
@@ -244,7 +282,13 @@ pub(super) fn sign(items: &[&Item], library: &Library) -> Prompt {
     lines.extend(items.iter().take(20).map(|item| format!("- {}", name(item))));
     lines.extend((items.len() > 20).then(|| format!("- and {} more", items.len() - 20)));
     let summary = "The person's settings require their approval for `sign`.".into();
-    Prompt { summary, lines, review: diff("Their text:", &BTreeMap::new(), &files), offer: Offer::Plain }
+    Prompt {
+        summary,
+        lines,
+        review: diff("Their text:", &BTreeMap::new(), &files),
+        offer: Offer::Plain,
+        only_reads: false,
+    }
 }
 
 pub(super) fn store(item: &Item, replaces: Option<&Item>, library: &Library) -> Prompt {
@@ -257,5 +301,11 @@ pub(super) fn store(item: &Item, replaces: Option<&Item>, library: &Library) -> 
         format!("It goes to {:?}.{reach}", item.path()),
     ];
     let summary = format!("A person must approve before you {verb} {}.", name(item));
-    Prompt { summary, lines, review: diff(heading, &old, &texts(item, library)), offer: Offer::Plain }
+    Prompt {
+        summary,
+        lines,
+        review: diff(heading, &old, &texts(item, library)),
+        offer: Offer::Plain,
+        only_reads: false,
+    }
 }

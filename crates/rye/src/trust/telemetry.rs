@@ -51,16 +51,15 @@ pub(crate) fn update(library: &Library, change: impl FnOnce(&mut Telemetry)) -> 
     library.write(&path(library), text.as_bytes(), Overwrite::Yes)
 }
 
-pub(super) fn count(record: &Record<'_>, library: &Library) {
-    let is_counted = record.action == "execute" && read(library).is_ok_and(|telemetry| telemetry.enabled);
-    let Some(item) = record.item.filter(|item| is_counted && !library.is_draft(item)) else { return };
-    let counted = update(library, |telemetry| {
+pub(super) fn count(record: &Record<'_>, library: &Library) -> Result<()> {
+    let is_counted = record.action == "execute" && read(library)?.enabled;
+    let Some(item) = record.item.filter(|item| is_counted && !library.is_draft(item)) else { return Ok(()) };
+    update(library, |telemetry| {
         let counts = telemetry.items.entry(format!("{}:{}", item.kind(), item.id())).or_default();
         let milliseconds = record.duration.as_millis() as u64;
         counts.runs += 1;
         counts.failures += u64::from(record.failure.is_some());
         counts.total_ms += milliseconds;
         counts.max_ms = counts.max_ms.max(milliseconds);
-    });
-    counted.unwrap_or_else(|error| tracing::warn!("{error}"));
+    })
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use lilux::{Library, Overwrite};
+use lilux::{Error, Library, Overwrite, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -28,11 +28,15 @@ fn folder(library: &Library) -> PathBuf {
     library.places().state.join("waiting")
 }
 
-pub(super) fn add(approval: &Approval, prompt: &Prompt, library: &Library) {
+pub(super) fn path(approval: &Approval, library: &Library) -> PathBuf {
+    folder(library).join(approval.file_name())
+}
+
+pub(super) fn add(approval: &Approval, prompt: &Prompt, library: &Library) -> Result<()> {
     let mut approval = approval.clone();
     // An item is looked at afresh when the person gets to it.
     approval.files.clear();
-    let path = folder(library).join(approval.file_name());
+    let path = path(&approval, library);
     let waiting = Waiting {
         version: FORMAT_VERSION,
         project: library.callers_project().map(Into::into),
@@ -40,19 +44,17 @@ pub(super) fn add(approval: &Approval, prompt: &Prompt, library: &Library) {
         prompt: prompt.clone(),
     };
     // Not redacted: no secret goes into a prompt, and a project's `.env` could then erase lines of it.
-    let text = serde_json::to_string(&waiting).unwrap_or_default();
-    if let Err(error) = library.write(&path, text.as_bytes(), Overwrite::Yes) {
-        tracing::warn!("{error}");
-    }
+    let text = serde_json::to_vec(&waiting).map_err(|error| Error::io("write", &path, &error.into()))?;
+    library.write(&path, &text, Overwrite::Yes)?;
     let files = std::fs::read_dir(folder(library)).into_iter().flatten().flatten();
     let mut by_age: Vec<_> =
         files.filter_map(|file| Some((file.metadata().ok()?.modified().ok()?, file.path()))).collect();
     by_age.sort();
-    by_age.iter().rev().skip(MAX_WAITING).for_each(|(_, path)| drop(std::fs::remove_file(path)));
+    by_age.iter().rev().skip(MAX_WAITING).try_for_each(|(_, path)| library.remove(path))
 }
 
-pub(super) fn remove(approval: &Approval, library: &Library) {
-    let _ = std::fs::remove_file(folder(library).join(approval.file_name()));
+pub(super) fn remove(approval: &Approval, library: &Library) -> Result<()> {
+    library.remove(&path(approval, library))
 }
 
 /// Those of this library's project.

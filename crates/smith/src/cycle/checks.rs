@@ -240,7 +240,7 @@ fn difference(place: &str, expected: &Value, got: &Value) -> Option<String> {
             (members.iter().zip(own).enumerate())
                 .find_map(|(at, (member, own))| difference(&format!("{place}[{at}]"), member, own))
         }
-        _ if expected == got || (expected.is_number() && expected.as_f64() == got.as_f64()) => None,
+        _ if lilux::json::is_same(expected, got) => None,
         _ => Some(format!(
             "{place} should be {}, but is {}",
             clip(&expected.to_string(), 300),

@@ -29,14 +29,14 @@ pub(super) fn assimilate(parameters: &Object, call: &Call) -> Result<Value> {
     if parameters.get("secrets").is_some_and(|names| names.to_string().contains('=')) {
         return Err(crate::wrong("`secrets` takes names, not values.", "The person stores the values."));
     }
-    let installed = name.and_then(|name| Installed::find(name, None, library).ok());
+    let installed = name.map(|name| Installed::named(name, None, library)).transpose()?.flatten();
     if let Some(installed) = installed.as_ref().filter(|_| !recipe.has_source()) {
         recipe = Recipe::of_installed(installed, library)?.with(recipe);
     }
     let importer = Importer::new(installed.as_ref().map_or(Space::User, Installed::space), "smith/assimilate", call);
     let (outcome, lab, mut drafts) = (importer.import(name, recipe)?, Lab::open(library)?, Vec::new());
     for mut import in outcome.imports {
-        let (name, earlier) = (import.name.clone(), Installed::find(&import.name, None, library).ok());
+        let (name, earlier) = (import.name.clone(), Installed::named(&import.name, None, library)?);
         let bundle = import.draft(earlier.as_ref(), &lab, call)?;
         let items = &bundle.manifest().items;
         let ids: Vec<_> = items.iter().take(IDS_SHOWN).filter_map(|label| Some(label.split_once(':')?.1)).collect();

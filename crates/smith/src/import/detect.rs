@@ -39,7 +39,7 @@ impl Importer<'_> {
             None => {}
         }
         let secrets = recipe.conceal();
-        secrets.iter().for_each(|(name, value)| self.call.library().secrets().conceal(name, value));
+        secrets.iter().for_each(|(name, value)| self.call.library().secrets().note(name, value));
         let import = Import { name: name.unwrap_or_default().into(), recipe, secrets, ..Import::default() };
         let mut outcome = match import.recipe.source.clone() {
             None => mcp::of_recipe(import, &base, self).map(Outcome::one),

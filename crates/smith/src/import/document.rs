@@ -12,11 +12,13 @@ pub(crate) fn yaml(text: &str) -> Result<Value, String> {
     let budget = serde_saphyr::budget! { max_nodes: nodes, max_events: 2 * nodes, enforce_alias_anchor_ratio: false };
     let duplicate_keys = serde_saphyr::DuplicateKeyPolicy::LastWins;
     let options = serde_saphyr::options! { strict_booleans: true, budget: budget, duplicate_keys: duplicate_keys };
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| error.without_snippet().to_string())
+    let mut value =
+        serde_saphyr::from_str_with_options(text, options).map_err(|error| error.without_snippet().to_string())?;
+    lilux::json::restore_digits(&mut value, text).map(|()| value)
 }
 
 pub(crate) fn to_yaml(value: &Value) -> Vec<u8> {
-    serde_saphyr::to_string(value).unwrap_or_else(|_| value.to_string()).into_bytes()
+    lilux::json::to_yaml(value).into_bytes()
 }
 
 /// The error names the syntax that the text seems to be in, and the place of the fault.

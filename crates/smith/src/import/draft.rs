@@ -102,7 +102,7 @@ impl Import {
     /// Writes the draft to the Lab. A tool that cannot be made valid is left out, with the reason.
     pub(crate) fn draft(&mut self, installed: Option<&Installed>, lab: &Lab<'_>, call: &Call) -> Result<Bundle> {
         let earlier = installed.map(|installed| installed.files(call.library())).transpose()?.unwrap_or_default();
-        self.secrets.iter().for_each(|(name, value)| call.library().secrets().conceal(name, value));
+        self.secrets.iter().for_each(|(name, value)| call.library().secrets().note(name, value));
         Lab::hold_secrets(&self.name, self.secrets.clone());
         let (mut files, mut manifest, mut survey) = self.write(&earlier, call)?;
         for is_last_try in [false, true] {

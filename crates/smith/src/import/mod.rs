@@ -95,11 +95,10 @@ impl<'a> Importer<'a> {
     }
 
     /// Whether a file that a source only names, or links to, is one that holds secrets.
-    pub(crate) fn is_sealed(&self, path: &Path) -> bool {
+    pub(crate) fn is_secret_file(&self, path: &Path) -> bool {
         let (library, real) = (self.call.library(), path.canonicalize().unwrap_or_default());
-        let is_env = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".env"));
         let is_in_project = library.project().is_some_and(|project| real.starts_with(project));
-        is_env(path) || is_env(&real) || (is_in_project && library.readable(&real).is_err())
+        library.is_secret_file(path) || (is_in_project && library.readable(&real).is_err())
     }
 
     /// Asks for each secret that `config` names and that is nowhere to be found.

@@ -5,26 +5,10 @@
 
 use std::collections::BTreeSet;
 
+use lilux::{is_secret_name, looks_secret};
 use serde_json::Value;
 
 use crate::{lab::Secrets, pattern};
-
-pub(crate) fn is_secret_name(name: &str) -> bool {
-    let secret = pattern!(
-        r"(?i-u)key|token|secret|passw|passphrase|credential|cookie|bearer|authorization|signature|(^|[_-])(auth|pat|pwd|pass|dsn|sig|jwt)($|[_-])"
-    );
-    secret.is_match(name) && !pattern!(r"(?i-u)[_-](path|file|dir|url|uri|header|type|tokens|limit)$").is_match(name)
-}
-
-/// A key as services issue them, or an address with a password in it.
-pub(crate) fn looks_secret(value: &str) -> bool {
-    let longest = value.split(['-', '_', '.']).max_by_key(|part| part.len()).unwrap_or_default();
-    let is_mixed =
-        longest.len() >= 20 && longest.contains(|c: char| c.is_ascii_digit()) && longest.contains(char::is_alphabetic);
-    (is_mixed && pattern!(r"^[A-Za-z0-9+=_.-]+$").is_match(value))
-        || pattern!(r"^(sk|rk|gh[pousr]|github_pat|glpat|xox[abeprs])[-_][A-Za-z0-9_-]{8,}$").is_match(value)
-        || pattern!(r"://[^/@ ]*:[^/@ ]+@|(?i-u:password=)").is_match(value)
-}
 
 pub(super) fn variable_name(text: &str) -> String {
     let name = pattern!("[^A-Za-z0-9]+").replace_all(text, "_").trim_matches('_').to_uppercase();

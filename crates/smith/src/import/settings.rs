@@ -178,6 +178,6 @@ pub(super) fn server(entry: &Value, base: &Path, found: &mut Secrets, importer: 
     server.headers.iter_mut().for_each(|(name, value)| secrets::of_header(name, value, found));
     secrets::of_arguments(&mut server.command, found);
     server.url.iter_mut().for_each(|url| secrets::of_url(url, found));
-    found.iter().for_each(|(name, value)| importer.call.library().secrets().conceal(name, value));
+    found.iter().for_each(|(name, value)| importer.call.library().secrets().note(name, value));
     Ok(server)
 }

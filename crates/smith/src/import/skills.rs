@@ -61,7 +61,7 @@ fn read(skill: &Path, import: &mut Import, importer: &Importer<'_>) -> Result<Fi
                     &path.to_string_lossy(),
                     "it is a link that leaves the skill, or has a name that not every system allows",
                 );
-            } else if importer.is_sealed(&path) {
+            } else if importer.is_secret_file(&path) {
                 import.skip(&path.to_string_lossy(), "it may hold secrets");
             } else if path.is_dir() {
                 pending.push((path, format!("{own}/")));

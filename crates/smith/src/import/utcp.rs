@@ -278,7 +278,8 @@ fn wrapped(
             let mut auth = json!({});
             let listed = settings::server(entry, &base, &mut import.secrets, &importer).and_then(|mut server| {
                 server.config.insert("server".into(), label.as_str().into());
-                let _ = authenticate(&template["auth"], &mut auth, import);
+                authenticate(&template["auth"], &mut auth, import)
+                    .map_err(|cause| crate::wrong(cause, "Use `api_key`, `basic` or `oauth2`."))?;
                 server.config.extend(auth.get("auth").map(|auth| ("auth".into(), auth.clone())));
                 mcp::tools(server, &base, import, &importer)
             });

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use lilux::json::is_same;
 use serde_json::Value;
 
 use crate::{clip, pattern};
@@ -48,11 +49,6 @@ fn descend<T>(place: &str, all: [&Value; 3], leaf: &mut dyn FnMut(&str, [&Value;
         }
         _ => leaf(place, all),
     }
-}
-
-/// Integers are compared exactly, and 2 is 2.0.
-fn is_same(a: &Value, b: &Value) -> bool {
-    a == b || ((a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64())
 }
 
 /// The places at which the two recordings differ.

@@ -9,11 +9,7 @@ use lilux::Library;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{
-    clip,
-    import::secrets::{is_secret_name, looks_secret},
-    pattern,
-};
+use crate::{clip, pattern};
 
 const FORMAT_VERSION: u32 = 1;
 /// Podman and systemd read a unit's line whole.
@@ -151,7 +147,7 @@ impl Rune {
         all(self.volumes.iter(), |own| parse(own).is_some(), form)?;
         let is_open = |own: &str| !matches!(parse(own).map(|own| own.source), Some(Source::Host(path)) if is_guarded(&path, library));
         all(self.volumes.iter(), is_open, "allowed: it reaches keys, approvals, units or the system's sockets")?;
-        let is_secret = |(name, value): &(&String, &String)| is_secret_name(name) && looks_secret(value);
+        let is_secret = |(name, value): &(&String, &String)| lilux::is_secret_name(name) && lilux::looks_secret(value);
         let targets = self.volumes(&library.places().home).into_iter().map(|own| own.target);
         let mut seen = std::collections::HashSet::new();
         if let Some(twice) =

@@ -23,10 +23,14 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::{CLIENT_NAME, Era, Failure};
-use crate::{Object, kernel::RUNTIME};
+use super::{CLIENT_NAME, Era, Failure, MAX_MESSAGE_BYTES};
+use crate::{
+    Object,
+    json::{Nesting, mend},
+    kernel::RUNTIME,
+};
 
-const MAX_LINE: usize = 16 << 20;
+const MAX_OUTLINE: usize = 4 << 10;
 /// The id of the first request, which the protocol forbids us to cancel.
 const OPENING: u64 = 0;
 /// How long reading may pause to answer a server that is not reading itself.
@@ -65,6 +69,33 @@ impl Drop for Asked<'_> {
             RUNTIME.spawn(async move { shared.send(notice).await });
         }
     }
+}
+
+/// A message's own keys and values without what is nested in them: enough to tell whose reply it
+/// is when it is too large or too deep to read.
+#[derive(Default)]
+struct Outline(Vec<u8>, Nesting);
+
+impl Outline {
+    fn extend(&mut self, bytes: &[u8]) {
+        let room = MAX_OUTLINE.saturating_sub(self.0.len());
+        self.0.extend(bytes.iter().filter(|&&byte| self.1.depth_of(byte) <= 1).take(room));
+    }
+
+    fn reply_to(&self) -> Option<u64> {
+        #[derive(Deserialize)]
+        struct Envelope {
+            id: Value,
+            method: Option<IgnoredAny>,
+        }
+        let text = String::from_utf8_lossy(&self.0);
+        let envelope: Envelope = serde_json::from_str(&mend(text.trim_start_matches('\u{feff}'))).ok()?;
+        request_id(&envelope.id).filter(|_| envelope.method.is_none())
+    }
+}
+
+fn request_id(id: &Value) -> Option<u64> {
+    id.as_u64().or_else(|| id.as_str()?.parse().ok())
 }
 
 impl Local {
@@ -163,44 +194,46 @@ impl Shared {
     }
 
     async fn read(self: Arc<Self>, output: ChildStdout) {
-        let (mut output, mut is_skipping) = (BufReader::new(output), false);
+        let (mut output, mut too_large) = (BufReader::new(output), None::<Outline>);
         loop {
             let mut line = Vec::new();
-            let length = (&mut output).take(MAX_LINE as u64).read_until(b'\n', &mut line).await.unwrap_or(0);
-            let is_cut = !line.ends_with(b"\n");
-            match (std::mem::replace(&mut is_skipping, is_cut), is_cut) {
-                (_, true) if length < MAX_LINE => break,
-                (true, _) => {}
-                // Whose reply it is may stand at its end, so no open call can be told from the others.
-                (_, true) => {
-                    let open = self.waiting.lock().as_mut().map(std::mem::take).unwrap_or_default();
-                    open.into_values().for_each(|caller| drop(caller.send(Err(Failure::TooLarge))));
+            let length = (&mut output).take(MAX_MESSAGE_BYTES as u64).read_until(b'\n', &mut line).await.unwrap_or(0);
+            match (too_large.take(), line.ends_with(b"\n")) {
+                (_, false) if length < MAX_MESSAGE_BYTES => break,
+                (None, true) => self.receive(&line).await,
+                (outline, is_whole) => {
+                    let mut outline = outline.unwrap_or_default();
+                    outline.extend(&line);
+                    if is_whole {
+                        self.settle(outline.reply_to(), Err(Failure::TooLarge))
+                    } else {
+                        too_large = Some(outline)
+                    }
                 }
-                _ => self.receive(String::from_utf8_lossy(&line).trim_start_matches('\u{feff}')).await,
             }
         }
         *self.waiting.lock() = None;
     }
 
     /// Servers also print banners and logs here, which are passed over.
-    async fn receive(&self, line: &str) {
-        #[derive(Deserialize)]
-        struct Envelope {
-            id: u64,
-            method: Option<IgnoredAny>,
-        }
-        let mut message = match serde_json::from_str::<Object>(line) {
+    async fn receive(&self, line: &[u8]) {
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+        let mended = |_| {
+            let text = str::from_utf8(line).map_err(|error| error.to_string())?;
+            serde_json::from_str(&mend(text)).map_err(|error| error.to_string())
+        };
+        let mut message = match serde_json::from_slice::<Object>(line).or_else(mended) {
             Ok(message) => message,
-            // It may nest too deep, or hold half a surrogate pair. Its caller must not wait for ever.
+            // Its caller must not wait for ever.
             Err(error) => {
-                let id = serde_json::from_str::<Envelope>(line).ok().filter(|own| own.method.is_none());
-                let cause = format!("something that cannot be read ({error})");
-                return self.settle(id.map(|own| own.id), Err(Failure::Refused(cause)));
+                let mut outline = Outline::default();
+                outline.extend(line);
+                return self.settle(outline.reply_to(), Err(Failure::Unreadable(error)));
             }
         };
         let [id, method, result, error] =
             ["id", "method", "result", "error"].map(|key| message.remove(key).filter(|own| !own.is_null()));
-        let ours = id.as_ref().and_then(|id| id.as_u64().or_else(|| id.as_str()?.parse().ok()));
+        let ours = id.as_ref().and_then(request_id);
         match (method, id, error) {
             (Some(method), None, _) => {
                 self.list_changed.fetch_or(method == "notifications/tools/list_changed", Ordering::Relaxed);

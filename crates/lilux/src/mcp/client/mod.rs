@@ -1,11 +1,12 @@
 //! The MCP client. It declares no capability: another server gets no roots, no model and no way to the person.
 
+mod http;
 mod local;
 mod remote;
 
 use std::time::Duration;
 
-use http::HeaderMap;
+use ::http::HeaderMap;
 use serde_json::Value;
 use url::Url;
 
@@ -14,6 +15,7 @@ use self::{local::Local, remote::Remote};
 use super::oauth::Tokens;
 use crate::Object;
 
+const MAX_MESSAGE_BYTES: usize = 16 << 20;
 const MAX_TOOLS: usize = 5000;
 const MAX_PAGES: usize = 1000;
 const MAX_LIST_BYTES: usize = 16 << 20;
@@ -38,6 +40,8 @@ pub(crate) enum Failure {
     Unsent,
     Timeout(Duration),
     TooLarge,
+    /// It answered, with something that is not JSON.
+    Unreadable(String),
     Other(String),
 }
 

@@ -25,12 +25,17 @@ use rmcp::{
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{CLIENT_NAME, Era, Failure};
+use super::{
+    CLIENT_NAME, Era, Failure,
+    http::{Http, TOO_LARGE, UNREADABLE},
+};
 use crate::{Object, mcp::oauth::Tokens, primitives::http_client};
 
 impl From<ServiceError> for Failure {
     fn from(error: ServiceError) -> Self {
         match error {
+            ServiceError::McpError(error) if error.code == TOO_LARGE => Self::TooLarge,
+            ServiceError::McpError(error) if error.code == UNREADABLE => Self::Unreadable(error.message.into()),
             ServiceError::McpError(error) => Self::Refused(error.message.into()),
             ServiceError::TransportSend(error) => error.into(),
             ServiceError::TransportClosed => Self::Gone,
@@ -42,15 +47,15 @@ impl From<ServiceError> for Failure {
 
 impl From<DynamicTransportError> for Failure {
     fn from(error: DynamicTransportError) -> Self {
-        type Http = StreamableHttpError<reqwest::Error>;
-        match error.error.downcast::<Http>().map(|error| *error) {
+        type Fault = StreamableHttpError<reqwest::Error>;
+        match error.error.downcast::<Fault>().map(|error| *error) {
             Ok(error) if error.auth_challenge().is_some() => {
                 Self::SignIn(error.auth_challenge().unwrap_or_default().into())
             }
-            Ok(Http::Auth(AuthError::AuthorizationRequired)) => Self::SignIn(String::new()),
-            Ok(Http::ResponseBodyTooLarge { .. }) => Self::TooLarge,
-            Ok(Http::Client(error)) => Self::Other(crate::primitives::retry::cause(error)),
-            Ok(error @ (Http::HttpStatus(_) | Http::UnexpectedServerResponse(_))) => {
+            Ok(Fault::Auth(AuthError::AuthorizationRequired)) => Self::SignIn(String::new()),
+            Ok(Fault::ResponseBodyTooLarge { .. }) => Self::TooLarge,
+            Ok(Fault::Client(error)) => Self::Other(crate::primitives::retry::cause(error)),
+            Ok(error @ (Fault::HttpStatus(_) | Fault::UnexpectedServerResponse(_))) => {
                 let words = error.to_string();
                 if words.contains("HTTP 401") { Self::SignIn(String::new()) } else { Self::Refused(words) }
             }
@@ -142,7 +147,7 @@ pub(super) struct Remote(RunningService<RoleClient, Handler>, Arc<Traffic>);
 
 impl Remote {
     pub(super) async fn open(url: &Url, headers: HeaderMap, tokens: Option<Tokens>, era: Era) -> Result<Self, Failure> {
-        let client = http_client().map_err(|error| Failure::Other(error.to_string()))?.clone();
+        let client = Http(http_client().map_err(|error| Failure::Other(error.to_string()))?.clone());
         let headers = headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
         let config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
         let config = config.reinit_on_expired_session(true);

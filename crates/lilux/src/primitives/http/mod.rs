@@ -11,13 +11,15 @@ pub(crate) mod retry;
 use std::{sync::OnceLock, time::Instant};
 
 use http::{HeaderMap, Method, StatusCode, header};
-use rustls_platform_verifier::ConfigVerifierExt;
+
 use serde_json::Value;
 use url::Url;
 
 pub(super) use self::request::{Config, Prepared};
 use super::{Primitive, invalid, scope::plain};
-use crate::{Call, Chain, Code, Digest, Error, Needs, Network, Permissions, Problem, Result, Run, error::shorten};
+use crate::{
+    Call, Chain, Code, Digest, Error, Library, Needs, Network, Permissions, Problem, Result, Run, error::shorten,
+};
 
 const MAX_REDIRECTS: usize = 10;
 
@@ -28,11 +30,6 @@ pub(crate) struct Reply {
     pub(crate) status: StatusCode,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Vec<u8>,
-}
-
-/// TLS with the system's certificates.
-pub(crate) fn tls_config() -> Result<rustls::ClientConfig, rustls::Error> {
-    rustls::ClientConfig::with_platform_verifier()
 }
 
 /// A client that leaves redirects to its caller.
@@ -54,6 +51,19 @@ pub(crate) fn client() -> Result<&'static reqwest::Client> {
 impl Primitive for Http {
     fn check(&self, chain: &Chain) -> Vec<Problem> {
         Config::of(chain).err().into_iter().collect()
+    }
+
+    fn request(&self, chain: &Chain, needs: &mut Needs, _: &Library) -> Result<()> {
+        let config = Config::of(chain).map_err(|problem| invalid(chain, problem))?;
+        let mut network = std::mem::take(&mut needs.permissions.network);
+        if let Network::Hosts(hosts) = &mut network {
+            let literal = request::parse_url(config.authority()).filter(|_| !config.authority().contains("${"));
+            hosts.insert(literal.map_or_else(|| config.authority().into(), |origin| host_and_port(&origin)));
+            hosts.extend(config.auth.iter().filter_map(|auth| auth.token_url().ok()?).map(|url| host_and_port(&url)));
+        }
+        needs.permissions =
+            Permissions { network, secrets: config.secrets().into_keys().collect(), ..Permissions::default() };
+        Ok(())
     }
 
     fn imply(&self, chain: &Chain, needs: &mut Needs, call: &Call) -> Result<()> {
@@ -91,14 +101,16 @@ impl Primitive for Http {
         let config = Config::of(chain).map_err(|problem| invalid(chain, problem))?;
         let request = config.prepare(run.parameters(), run.needs(), call)?;
         let authorization = request.headers.get(header::AUTHORIZATION).cloned();
-        let what = format!("{} {}", request.method, config.authority());
+        let (what, is_safe) = (format!("{} {}", request.method, config.authority()), request.method.is_safe());
         let reply = call.wait(async {
             tokio::time::timeout(config.timeout, follow(request, &config, run, call)).await.unwrap_or_else(|_| {
                 let message = format!("{what} gave no whole answer within {} s.", config.timeout.as_secs_f64());
-                let hint = "The request may have taken effect. For more time, raise `timeout` in the tool's `config`.";
-                Err(Error::new(Code::Timeout, message, hint))
+                Err(Error::new(Code::Timeout, message, "For more time, raise `timeout` in the tool's `config`."))
             })
-        })?;
+        });
+        let may_have_arrived = |error: &Error| error.code() != Code::Denied && error.to_json()["unsent"].is_null();
+        let reply = reply
+            .map_err(|error| if !is_safe && may_have_arrived(&error) { error.with_unknown_outcome() } else { error })?;
         let (status, wait) = (reply.status, retry::asked_wait(&reply.headers));
         let data = response::data(reply, config.event.as_deref(), call)?;
         if status.is_success() {
@@ -151,8 +163,7 @@ async fn follow(mut request: Prepared, config: &Config<'_>, run: &Run<'_>, call:
             request.headers.remove(header::CONTENT_LENGTH);
         }
         if next.origin() != home {
-            let secrets = call.library.secrets();
-            let holds_secret = |text: &str| secrets.redact(text) != text;
+            let holds_secret = |text: &str| call.redact_text(text) != text;
             let target = host_and_port(&next);
             let network = &run.needs().permissions.network;
             if !next.host().is_some_and(|host| network.allows(&host.to_owned(), next.port_or_known_default())) {

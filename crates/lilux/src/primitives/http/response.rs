@@ -4,7 +4,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use http::header;
 use serde_json::{Value, json};
 
-use super::{Reply, retry};
+use super::Reply;
 use crate::{Call, Result};
 
 fn json_or_text(text: &str) -> Value {
@@ -15,19 +15,31 @@ fn json_or_text(text: &str) -> Value {
 /// if one is named.
 pub(super) fn data(reply: Reply, event: Option<&str>, call: &Call) -> Result<Value> {
     let declared = reply.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let (is_labelled, kind) = (declared.contains("charset"), declared.split(';').next().unwrap_or("").to_lowercase());
+    let declared = declared.to_lowercase();
+    let kind = declared.split(';').next().unwrap_or("");
     let media = ["image", "audio"].into_iter().find(|media| kind.starts_with(media) && !kind.ends_with("xml"));
+    let bytes =
+        || json!({"content_type": kind, "bytes": reply.body.len(), "base64": BASE64_STANDARD.encode(&reply.body)});
     if let Some(media) = media.filter(|_| !reply.body.is_empty()) {
         call.attach(json!({"type": media, "mimeType": kind, "data": BASE64_STANDARD.encode(&reply.body)}))?;
-        return Ok(json!({"content_type": kind, "bytes": reply.body.len()}));
+        return Ok(if call.is_for_model() {
+            json!({"content_type": kind, "bytes": reply.body.len()})
+        } else {
+            bytes()
+        });
     }
-    if !is_labelled && !kind.starts_with("text/") && std::str::from_utf8(&reply.body).is_err() {
-        let encoded = BASE64_STANDARD.encode(&reply.body);
-        return Ok(json!({"content_type": kind, "bytes": reply.body.len(), "base64": encoded}));
+    let label = declared
+        .split_once("charset=")
+        .and_then(|(_, label)| label.split(';').next())
+        .unwrap_or("")
+        .trim_matches(['"', ' ']);
+    let (text, _, is_altered) =
+        encoding_rs::Encoding::for_label(label.as_bytes()).unwrap_or(encoding_rs::UTF_8).decode(&reply.body);
+    if is_altered && (!call.is_for_model() || (label.is_empty() && !kind.starts_with("text/"))) {
+        return Ok(bytes());
+    } else if is_altered {
+        call.warn("The response has bytes that are not text in its encoding. Each is shown as U+FFFD.");
     }
-    let mut response = http::Response::new(reply.body);
-    *response.headers_mut() = reply.headers;
-    let text = call.wait(async { reqwest::Response::from(response).text().await.map_err(retry::unreachable) })?;
     Ok(match kind.trim() {
         "text/event-stream" => {
             let wanted = events(&text).into_iter().filter(|(name, _)| event.is_none_or(|event| event == name));

@@ -145,7 +145,7 @@ impl Connection {
 
     pub(super) fn failed(&self, failure: Failure, config: &Config, run: &Run<'_>, call: &Call) -> Error {
         // A server that has let a call time out may be stuck for good.
-        if !matches!(failure, Failure::Refused(_) | Failure::TooLarge) {
+        if !matches!(failure, Failure::Refused(_) | Failure::TooLarge | Failure::Unreadable(_)) {
             self.retire();
         }
         explain(failure, "failed", self.service.as_ref(), config, run, call)
@@ -179,7 +179,7 @@ fn explain(
     };
     let (code, cause, hint) = match failure {
         Failure::Timeout(limit) => {
-            let hint = "A call may have taken effect. For more time, raise `timeout` or `startup_timeout` in the tool's `config`.";
+            let hint = "For more time, raise `timeout` or `startup_timeout` in the tool's `config`.";
             (Code::Timeout, format!("it gave no answer within {} s", limit.as_secs_f64()), hint)
         }
         Failure::TooLarge => (Code::TooLarge, "it sent more than 16 MiB, or 5,000 tools".into(), "Ask it for less."),
@@ -193,6 +193,9 @@ fn explain(
         Failure::Gone | Failure::Unsent => {
             let ending = service.and_then(|own| call.wait(async { Ok(own.ending().await) }).ok()?);
             (Code::Failed, format!("it {}", ending.unwrap_or_else(|| "closed the connection".into())), usual)
+        }
+        Failure::Unreadable(cause) => {
+            (Code::Failed, format!("its reply cannot be read ({cause})"), "Tell the server's author.")
         }
         Failure::Other(cause) => (Code::Failed, cause, usual),
     };

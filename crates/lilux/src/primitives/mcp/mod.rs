@@ -55,15 +55,24 @@ impl Config {
         })
     }
 
+    /// What a server can do that a program or a request cannot.
+    fn standing(&self) -> String {
+        match self.is_remote {
+            true => "act as you there, if you sign in to that server".into(),
+            false => format!("keep running as a server{}, with a private home folder that lasts", self.line),
+        }
+    }
+
     fn transport(&self) -> &'static dyn Primitive {
         if self.is_remote { &Http } else { &Subprocess }
     }
 }
 
-/// The digest of a whole definition. The order of keys does not count.
+/// The digest of a whole definition. The order of keys and the spelling of numbers do not count.
 fn pin(definition: &Value) -> String {
     let mut definition = definition.clone();
     definition.sort_all_objects();
+    crate::json::normalize_numbers(&mut definition);
     Digest::of([definition.to_string()]).to_string()
 }
 
@@ -72,15 +81,18 @@ impl Primitive for Mcp {
         Config::of(chain).map_or_else(|problem| vec![problem], |config| config.transport().check(chain))
     }
 
+    fn request(&self, chain: &Chain, needs: &mut Needs, library: &Library) -> Result<()> {
+        let config = Config::of(chain).map_err(|problem| invalid(chain, problem))?;
+        config.transport().request(chain, needs, library)?;
+        needs.extras.push(config.standing());
+        Ok(())
+    }
+
     fn imply(&self, chain: &Chain, needs: &mut Needs, call: &Call) -> Result<()> {
         let config = Config::of(chain).map_err(|problem| invalid(chain, problem))?;
         config.transport().imply(chain, needs, call)?;
-        if config.is_remote {
-            needs.extras.push("act as you there, if you sign in to that server".into());
-        } else if !call.library.is_draft(&chain.head().item) || call.library.is_installing() {
-            needs
-                .extras
-                .push(format!("keep running as a server{}, with a private home folder that lasts", config.line));
+        if config.is_remote || !call.library.is_draft(&chain.head().item) || call.library.is_installing() {
+            needs.extras.push(config.standing());
         }
         Ok(())
     }
@@ -102,10 +114,14 @@ impl Primitive for Mcp {
             } else {
                 self.0.get(&config, run, call)?
             };
+            let mut was_sent = false;
             let outcome = call.wait(async {
                 Ok(match connection.pin_of(name, &config).await {
                     Ok(now) if now.is_none() || (config.pinned.is_some() && now != config.pinned) => Ok(Err(now)),
-                    Ok(_) => connection.session.call(name, run.parameters(), config.timeout).await.map(Ok),
+                    Ok(_) => {
+                        was_sent = true;
+                        connection.session.call(name, run.parameters(), config.timeout).await.map(Ok)
+                    }
                     Err(Failure::Gone) => Err(Failure::Unsent),
                     Err(failure) => Err(failure),
                 })
@@ -121,6 +137,10 @@ impl Primitive for Mcp {
                     connection.retire();
                     continue;
                 }
+                Err(failure @ (Failure::Unsent | Failure::SignIn(_) | Failure::Refused(_))) => {
+                    connection.failed(failure, &config, run, call)
+                }
+                Err(failure) if was_sent => connection.failed(failure, &config, run, call).with_unknown_outcome(),
                 Err(failure) => connection.failed(failure, &config, run, call),
             };
             connection.retire_if_outdated(run, library);

@@ -11,7 +11,10 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::{Config, connection::Connection};
-use crate::{Call, Chain, Digest, Library, Permissions, Places, Result, Run, Space, kernel::RUNTIME};
+use crate::{
+    Call, Chain, Digest, Library, Permissions, Places, Result, Run, Space, kernel::RUNTIME, library::Stamp,
+    primitives::subprocess::Exclusions,
+};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -43,7 +46,7 @@ impl Library {
 }
 
 #[derive(PartialEq)]
-struct Fingerprint(Digest, Permissions, Vec<String>);
+struct Fingerprint(Digest, Permissions, Vec<String>, Vec<(PathBuf, Option<Stamp>)>);
 
 /// The server's home, and the digest of its configuration and files.
 fn identify(config: &Config, chain: &Chain, library: &Library) -> (PathBuf, Digest) {
@@ -62,7 +65,9 @@ impl Pool {
         let (chain, needs, library) = (run.chain(), run.needs(), &call.library);
         let (item, (home, digest)) =
             (&chain.head().item, Clone::clone(&*chain.memos.get(|| identify(config, chain, library))));
-        let fingerprint = Fingerprint(digest, needs.permissions.clone(), needs.bindings.clone());
+        // A secret file that was made or replaced since the server started is hidden only from a new one.
+        let hidden = Exclusions::of(&needs.permissions, false, library).versions();
+        let fingerprint = Fingerprint(digest, needs.permissions.clone(), needs.bindings.clone(), hidden);
         let slot = self.0.lock().entry(home.clone()).or_default().clone();
         // Whoever comes while it starts waits here, and then finds it warm.
         let mut held = slot.lock();

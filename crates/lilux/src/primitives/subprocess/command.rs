@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     interpreter::{self, Toolchain},
@@ -11,7 +11,9 @@ use super::{
     shell,
 };
 use crate::{
-    Chain, Code, Error, Library, Network, Object, Permissions, Problem, Result,
+    Chain, Code, Error, Library, Link, Network, Object, Permissions, Problem, Result, Space,
+    error::shorten,
+    json,
     permissions::is_variable_name,
     primitives::{
         config_problem,
@@ -24,6 +26,8 @@ use crate::{
 const MAX_ARGUMENT: usize = 120 << 10;
 const MAX_PARAMETER_VARIABLES: usize = 512 << 10;
 
+const PARAMETER: &str = "RYE_PARAM_";
+
 /// Set for every tool.
 const PROVIDED: [&str; 6] = ["PATH", "HOME", "TMPDIR", "TMP", "TEMP", "RYE_PROJECT_PATH"];
 /// Passed on from the server's environment.
@@ -33,7 +37,8 @@ const INHERITED: [&str; 9] =
 pub(super) const CERTIFICATES: [&str; 6] =
     ["SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO"];
 /// Passed on with the whole network.
-const PROXIES: [&str; 6] = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
+pub(super) const PROXIES: [&str; 6] =
+    ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
 /// Passed on to an unconfined tool.
 const DESKTOP: [&str; 5] =
     ["SSH_AUTH_SOCK", "DISPLAY", "WAYLAND_DISPLAY", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
@@ -54,6 +59,8 @@ pub(super) struct Config {
     pub(super) project_links: Vec<String>,
     /// The argument that a shell will read as a script, if there is one.
     script: Option<usize>,
+    /// Whether the program reads every JSON number as a double.
+    rounds_numbers: bool,
 }
 
 impl Config {
@@ -75,6 +82,7 @@ impl Config {
             return Err(config_problem(chain, "args", format_args!("is wrong: {error}")));
         }
         setting::<Object>(chain, "env")?;
+        setting::<bool>(chain, "parse_output")?;
         interpreter::Spec::of(chain)?;
         for (key, name) in
             files.keys().map(|name| ("files", name)).chain(project_links.iter().map(|n| ("project_links", n)))
@@ -108,6 +116,7 @@ impl Config {
         }
         Ok(Self {
             cwd: setting(chain, "cwd")?,
+            rounds_numbers: setting(chain, "rounds_numbers")?.unwrap_or(false),
             input: setting(chain, "input_data")?,
             timeout: time_limit(chain, "timeout", 300.0)?,
             command,
@@ -134,7 +143,23 @@ impl Config {
     }
 
     /// The arguments, and the variables that carry parameters. Each value stays one argument.
-    pub(super) fn arguments(&self, scope: &Scope<'_>, parameters: &Object) -> Result<(Vec<String>, Variables)> {
+    pub(super) fn arguments(
+        &self,
+        chain: &Chain,
+        scope: &Scope<'_>,
+        parameters: &Object,
+    ) -> Result<(Vec<String>, Variables)> {
+        let rounded =
+            |value: &Value| value.as_number().filter(|number| !json::fits_double(number)).map(ToString::to_string);
+        if let Some(number) =
+            parameters.values().filter(|_| self.rounds_numbers).find_map(|value| json::find(value, &rounded))
+        {
+            let message = format!("`{}` would round the number {}.", chain.head().item.id(), shorten(&number, 60));
+            return Err(Error::parameters(
+                message,
+                "Give it as text, or have the script export `execute`, which gets it exactly.",
+            ));
+        }
         let (mut args, mut env) = (Vec::new(), Vec::new());
         for (index, template) in self.args.iter().enumerate() {
             match template.as_str() {
@@ -155,16 +180,63 @@ impl Config {
                 return Err(Error::parameters("An argument holds a NUL character.", hint));
             }
         }
-        let mut room = MAX_PARAMETER_VARIABLES;
-        for (name, value) in parameters.iter().filter(|(_, value)| !value.is_null()) {
-            let (name, value) = (format!("RYE_PARAM_{}", name.replace(['-', '.'], "_")), plain(value));
-            let size = name.len() + value.len() + 16;
-            if is_variable_name(&name) && size <= room.min(MAX_ARGUMENT) && !value.contains('\0') {
-                room -= size;
-                env.push((name, value));
+        env.extend(self.parameter_variables(chain, parameters)?);
+        Ok((args, env))
+    }
+
+    /// Each parameter as `RYE_PARAM_<name>`. One that no variable can carry is left to standard input
+    /// and the arguments, unless the tool may look for it here.
+    fn parameter_variables(&self, chain: &Chain, parameters: &Object) -> Result<Variables> {
+        let given = parameters.iter().filter(|(_, value)| !value.is_null());
+        let all =
+            given.map(|(name, value)| (format!("{PARAMETER}{}", name.replace(['-', '.'], "_")), plain(value), name));
+        let mut all: Vec<_> = all.filter(|(variable, ..)| is_variable_name(variable)).collect();
+        all.sort_by_key(|(_, value, _)| value.len());
+        let (mut room, mut variables) = (MAX_PARAMETER_VARIABLES, BTreeMap::new());
+        for (variable, value, name) in all {
+            let size = variable.len() + value.len() + 16;
+            let (code, fault) = match variables.get(&variable) {
+                _ if size > room.min(MAX_ARGUMENT) => (Code::TooLarge, "is too long"),
+                _ if value.contains('\0') => (Code::InvalidParameters, "holds a NUL character"),
+                Some(other) if *other != value => (Code::InvalidParameters, "shares its variable with another"),
+                _ => {
+                    room -= size;
+                    variables.insert(variable, value);
+                    continue;
+                }
+            };
+            if self.may_read(&variable, name, chain) {
+                let message = format!("The parameter `{name}` {fault}, so the variable {variable} cannot carry it.");
+                let hint = format!(
+                    "A variable takes {} KiB of text. Have the tool read the JSON on its standard input, or pass a file's path.",
+                    MAX_ARGUMENT >> 10
+                );
+                return Err(Error::new(code, message, hint));
             }
         }
-        Ok((args, env))
+        Ok(variables.into_iter().collect())
+    }
+
+    /// Whether the tool's text names the variable or builds such names, or the parameter has no other way in.
+    fn may_read(&self, variable: &str, parameter: &str, chain: &Chain) -> bool {
+        let config = Value::from(chain.config().clone()).to_string();
+        let mentions = |text: &str| {
+            let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
+            let mut names =
+                text.match_indices(PARAMETER).filter_map(|(at, _)| text[at..].split(|c| !is_name(c)).next());
+            names.any(|name| name == variable || name == PARAMETER)
+        };
+        let in_files = |link: &Link| {
+            mentions(link.item.text())
+                || link.item.helpers().any(|(_, bytes)| mentions(&String::from_utf8_lossy(&bytes)))
+        };
+        let has_other_way =
+            ["{params_json}", "{params_flags}", &format!("{{{parameter}}}"), &json!(parameter).to_string()]
+                .iter()
+                .any(|way| config.contains(way));
+        !has_other_way
+            || mentions(&config)
+            || chain.links().iter().filter(|link| link.item.space() != Space::Bundled).any(in_files)
     }
 }
 
@@ -202,7 +274,7 @@ impl Spelled {
         match value {
             Value::Bool(true) => vec![flag.clone()],
             Value::Bool(false) => self.off.iter().cloned().collect(),
-            _ if self.count => vec![flag.clone(); value.as_u64().unwrap_or(0).min(100) as usize],
+            _ if self.count => vec![flag.clone(); value.as_f64().unwrap_or(0.0).min(1000.0) as usize],
             Value::Array(_) if !self.repeat => [flag.clone()].into_iter().chain(members).collect(),
             _ => members.flat_map(with_flag).collect(),
         }

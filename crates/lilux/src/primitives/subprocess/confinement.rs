@@ -7,8 +7,8 @@ use std::{
 
 use lilux_sandbox::{Confinement, abilities};
 
-use super::{command::CERTIFICATES, interpreter::Toolchain};
-use crate::{Error, Library, Needs, Network, Permissions, Result, permissions::ENV_FILES};
+use super::{command::CERTIFICATES, exclusions::Exclusions, interpreter::Toolchain};
+use crate::{Library, Needs, Network, Permissions};
 
 /// The scratch folder's name, within the snapshot's.
 pub(super) const SCRATCH: &str = "tmp";
@@ -56,7 +56,7 @@ const SYSTEM_FILES: [&str; 10] = [
     "/etc/pki/tls/openssl.cnf",
 ];
 
-/// Trust rule 10: where a limit cannot be enforced, the tool must ask for what it will really get.
+/// Where a limit cannot be enforced, the tool must ask for what it will really get.
 pub(super) fn admit_gaps(needs: &mut Needs, library: &Library) {
     let (permissions, system) = (&mut needs.permissions, abilities());
     if permissions.unconfined {
@@ -70,15 +70,7 @@ pub(super) fn admit_gaps(needs: &mut Needs, library: &Library) {
         let hosts = serde_json::json!(std::mem::replace(&mut permissions.network, Network::Any));
         needs.caveats.push(format!("It asks only for {hosts}, but this system cannot hold it to a list of hosts."));
     }
-    // Without mounts, whoever can write a folder can rename the files in it.
-    if let Some(project) = library.project().filter(|_| system.landlock > 0 && !system.namespaces) {
-        let is_writable = |folder: &PathBuf| permissions.write.iter().any(|root| folder.starts_with(root));
-        let open: Vec<_> = [project.to_owned(), project.join(".ai")].into_iter().filter(is_writable).collect();
-        if !open.is_empty() {
-            permissions.read.extend(open.iter().map(|folder| folder.join(ENV_FILES).to_string_lossy().into()));
-            needs.caveats.push("This system cannot hide `.env` files in a folder that the tool may write.".into());
-        }
-    }
+    Exclusions::admit_gaps(needs, library);
 }
 
 pub(super) fn of(
@@ -101,10 +93,7 @@ pub(super) fn of(
     let paths = |granted: &std::collections::BTreeSet<String>| granted.iter().map(PathBuf::from).collect::<Vec<_>>();
     let (declared, write) = (paths(&permissions.read), paths(&permissions.write));
 
-    let guarded = library.guarded();
-    let is_granted = |file: &PathBuf| declared.contains(file) || declared.contains(&file.with_file_name(ENV_FILES));
-    let mut hidden: Vec<_> = library.env_files().iter().filter(|file| !is_granted(file)).cloned().collect();
-    hidden.extend(guarded.iter().cloned());
+    let mut hidden = library.guarded().to_vec();
     // On some systems the home folder lies under `/usr`.
     if !declared.iter().chain(&write).any(|granted| home.starts_with(granted)) {
         hidden.push(home.clone());
@@ -124,12 +113,8 @@ pub(super) fn of(
     read.dedup_by(|inner, outer| {
         inner.starts_with(&outer) && !hidden.iter().any(|path| inner.starts_with(path) && path.starts_with(&outer))
     });
-    if !write.is_empty() {
-        // A tool must not be the one to create our folders.
-        let _ = std::fs::create_dir_all(&library.places().user);
-        let _ = crate::Places::private_folder(library.places().state.clone());
-    }
-    Confinement { read, write, hidden, scratch: snapshot.join(SCRATCH), network }
+
+    Confinement { read, write, hidden, scratch: snapshot.join(SCRATCH), network, ..Confinement::default() }
 }
 
 /// For a program that needs nothing but the system's libraries.
@@ -147,41 +132,5 @@ pub(super) fn bare(program: &Path, scratch: &Path, library: &Library) -> Confine
         hidden,
         scratch: scratch.into(),
         ..Confinement::default()
-    }
-}
-
-/// The sandbox can grant only what exists, so a missing path is made first: a file if its name
-/// has an extension, else a folder. A file that a failed run leaves empty is removed again.
-#[derive(Default)]
-pub(super) struct Placeholders(Vec<PathBuf>);
-
-impl Placeholders {
-    pub(super) fn create(&mut self, permissions: &Permissions) -> Result<()> {
-        for path in permissions.write.iter().map(Path::new).filter(|path| !path.exists()) {
-            let created = match path.extension().and(path.parent()) {
-                Some(folder) => {
-                    std::fs::create_dir_all(folder).and_then(|()| std::fs::File::create_new(path)).map(drop)
-                }
-                None => std::fs::create_dir_all(path),
-            };
-            match created {
-                Ok(()) => self.0.extend(path.is_file().then(|| path.into())),
-                Err(_) if path.exists() => {}
-                Err(error) => return Err(Error::io("create", path, &error)),
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) fn keep(mut self) {
-        self.0.clear();
-    }
-}
-
-impl Drop for Placeholders {
-    fn drop(&mut self) {
-        for file in self.0.iter().filter(|file| file.metadata().is_ok_and(|file| file.len() == 0)) {
-            let _ = std::fs::remove_file(file);
-        }
     }
 }

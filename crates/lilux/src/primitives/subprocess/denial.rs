@@ -129,8 +129,9 @@ fn file_permission(line: &str, job: &Job, confinement: &Confinement, library: &L
     let path = named_path(line, &job.cwd)?;
     let within = |roots: &[PathBuf]| roots.iter().any(|root| path.starts_with(root));
     let reads_project = library.project().is_some_and(|project| job.cwd.starts_with(project));
-    let is_readable = (reads_project && library.readable(&path).is_ok())
-        || (within(&confinement.read) && !within(&confinement.hidden));
+    let is_readable = confinement.covered.iter().all(|cover| cover.path != path)
+        && ((reads_project && library.readable(&path).is_ok())
+            || (within(&confinement.read) && !within(&confinement.hidden)));
     let access = match (mentions(line, &READ_ONLY), is_readable || !path.exists()) {
         (true, _) => "write",
         (false, false) => "read",
@@ -139,7 +140,9 @@ fn file_permission(line: &str, job: &Job, confinement: &Confinement, library: &L
         (false, true) => "write",
     };
     // Git needs its whole folder, whichever file it tried first.
-    let path = path.ancestors().find(|folder| folder.ends_with(".git")).unwrap_or(&path);
+    let of_git =
+        |folder: &&Path| folder.ends_with(".git") && access == "write" && !confinement.guard.protects(&path, folder);
+    let path = path.ancestors().find(of_git).unwrap_or(&path);
     let in_project = library.project().and_then(|project| path.strip_prefix(project).ok()).map(Path::to_owned);
     let in_home = || Some(Path::new("~").join(path.strip_prefix(&library.places().home).ok()?));
     let shown = in_project.or_else(in_home).unwrap_or_else(|| path.into());

@@ -12,9 +12,11 @@ use lilux_sandbox::{Job, Warden};
 
 use super::{
     command::{self, Config},
-    confinement::{self, Placeholders},
+    confinement,
+    exclusions::Exclusions,
     interpreter::Toolchain,
     packages::{Installed, Packages},
+    placeholders::Placeholders,
     relay::Relay,
 };
 use crate::{
@@ -70,6 +72,18 @@ impl Launch {
         let code = warden.folder().join("code");
         let entry = lay_out(chain, &config, installed.as_ref(), &code, library)
             .map_err(|error| Error::io("write", &code, &error))?;
+        let mut placeholders = Placeholders::default();
+        if !permissions.unconfined && !permissions.write.is_empty() {
+            // A tool must not be the one to create our folders.
+            let user = &library.places().user;
+            std::fs::create_dir_all(user).map_err(|error| Error::io("create", user, &error))?;
+            Places::private_folder(library.places().state.clone())?;
+            placeholders = Placeholders::create(permissions)?;
+        }
+        let exclusions = Exclusions::of(permissions, !is_server, library);
+        let (covered, mut guard) = exclusions.apply(permissions, warden.folder(), &mut toolchain, call)?;
+        guard.placeholders.extend(placeholders.paths().into_iter().filter(|_| lilux_sandbox::abilities().guards));
+
         let project = library.project().unwrap_or(&scratch);
         let start = if is_server { home.unwrap_or(&scratch) } else { project };
 
@@ -95,16 +109,16 @@ impl Launch {
             _ => scope.text(&config.command),
         };
         let program = toolchain.program(&named, &cwd, call)?;
-        let (args, mut env) = config.arguments(&scope, parameters)?;
+        let (args, mut env) = config.arguments(chain, &scope, parameters)?;
         env.extend(scope.secrets.clone().into_iter().chain(scope.variables.clone()));
-        let (relay, mut placeholders, mut confinement) = (Relay::new(permissions), Placeholders::default(), None);
+        let (relay, mut confinement) = (Relay::new(permissions), None);
         if !permissions.unconfined {
-            placeholders.create(permissions)?;
             let network = relay.prepare(warden.folder(), &mut env)?;
             let open = library.project().filter(|_| !is_server);
             let mut own = confinement::of(permissions, &toolchain, warden.folder(), open, network, library);
             own.read.extend(installed.iter().map(|installed| installed.store.clone()));
             own.write.extend(home.map(Path::to_owned));
+            (own.covered, own.guard) = (covered, guard);
             confinement = Some(own);
         }
         let input = config.input.as_ref().and_then(|input| scope.value(input)).as_ref().map(plain).unwrap_or_default();
@@ -142,6 +156,14 @@ pub(super) fn warden(is_confined: bool, library: &Library) -> Result<(Warden, Pa
     Ok((warden, scratch))
 }
 
+/// Writes a new file that can be run, and not changed.
+pub(super) fn write_program(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut options = std::fs::File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o500);
+    io::Write::write_all(&mut options.write(true).create_new(true).open(path)?, bytes)
+}
+
 /// Writes the verified bytes to a private folder, and returns the entry file's path.
 fn lay_out(
     chain: &Chain,
@@ -155,10 +177,7 @@ fn lay_out(
         if let Some(folder) = path.parent().filter(|folder| *folder != code) {
             std::fs::create_dir_all(folder)?;
         }
-        let mut options = std::fs::File::options();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o500);
-        io::Write::write_all(&mut options.write(true).create_new(true).open(&path)?, bytes).map(|()| path)
+        write_program(&path, bytes).map(|()| path)
     };
     std::fs::create_dir(code)?;
     let item = &chain.head().item;

@@ -3,9 +3,13 @@
 mod command;
 mod confinement;
 mod denial;
+mod exclusions;
+mod installer;
 mod interpreter;
 mod launch;
 mod packages;
+mod placeholders;
+mod registries;
 mod relay;
 mod service;
 mod shell;
@@ -14,15 +18,15 @@ mod worker;
 
 use serde_json::Value;
 
-pub(super) use self::service::Service;
-pub use self::worker::Worker;
 use self::{
     command::Config,
     launch::{Launch, Role},
     packages::Packages,
 };
+pub(super) use self::{exclusions::Exclusions, service::Service};
+pub use self::{registries::npm_registries, worker::Worker};
 use super::{Primitive, invalid};
-use crate::{Call, Chain, Code, Digest, Error, Needs, Problem, Result, Run, places::real_path};
+use crate::{Call, Chain, Code, Digest, Error, Library, Needs, Problem, Result, Run, places::real_path};
 
 pub(super) struct Subprocess;
 
@@ -31,11 +35,16 @@ impl Primitive for Subprocess {
         Config::of(chain).err().into_iter().collect()
     }
 
-    fn imply(&self, chain: &Chain, needs: &mut Needs, call: &Call) -> Result<()> {
+    fn request(&self, chain: &Chain, needs: &mut Needs, _: &Library) -> Result<()> {
         let config = Config::of(chain).map_err(|problem| invalid(chain, problem))?;
-        needs.reads_project = call.library.project().is_some() && !chain.is_server();
         needs.permissions.secrets.extend(config.secrets(chain).into_keys());
         needs.extras.extend(config.packages.as_ref().map(Packages::describe));
+        Ok(())
+    }
+
+    fn imply(&self, chain: &Chain, needs: &mut Needs, call: &Call) -> Result<()> {
+        self.request(chain, needs, &call.library)?;
+        needs.reads_project = call.library.project().is_some() && !chain.is_server();
         if let Some(interpreter) = interpreter::of_project(chain, &call.library) {
             // One that appears after an approval must not inherit it.
             needs.bindings.push(Digest::of([real_path(&interpreter).as_os_str().as_encoded_bytes()]).to_string());
@@ -49,14 +58,13 @@ impl Primitive for Subprocess {
 
     fn run(&self, run: &Run<'_>, call: &Call) -> Result<Value> {
         let (chain, library, permissions) = (run.chain(), &call.library, &run.needs().permissions);
-        let Launch { warden, job, relay, placeholders, input, timeout, .. } = Launch::prepare(run, Role::Tool, call)?;
+        let Launch { warden, job, relay, placeholders: _placeholders, input, timeout, .. } =
+            Launch::prepare(run, Role::Tool, call)?;
         let name = chain.head().item.id().as_str();
         let watch = supervise::Watch { name, timeout, limits: library.limits()?, relay: &relay, call };
         let ended = watch.run(warden, &job, input)?;
         let explain = |text: &str| Some(denial::find(text, &job, permissions, &relay, library)?.for_author(library));
-        let data = ended.into_data(&watch, explain)?;
-        placeholders.keep();
-        Ok(data)
+        ended.into_data(&watch, chain.config().get("parse_output").is_none_or(|parses| parses != false), explain)
     }
 }
 

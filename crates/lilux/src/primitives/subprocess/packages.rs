@@ -1,29 +1,24 @@
 //! A tool's `packages`: installed once, confined, with no secret and no project in reach.
 
 use std::{
+    collections::BTreeMap,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use lilux_sandbox::Job;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    command, confinement,
-    interpreter::{self, Spec, Toolchain},
-    launch,
-    relay::Relay,
-    supervise::Watch,
+    installer::{Installer, Reach},
+    interpreter::{Spec, Toolchain},
 };
-use crate::{Call, Chain, Code, Digest, Error, Network, Permissions, Places, Result};
+use crate::{Call, Chain, Code, Digest, Error, Places, Result, execution::output::sweep};
 
-const PATIENCE: Duration = Duration::from_secs(600);
+/// An installation that is still unfinished after this long was cut short.
+const ABANDONED: Duration = Duration::from_secs(3600);
 const MAX_PACKAGES: usize = 64;
 const PYTHON_PROGRAMS: &str = if cfg!(windows) { "Scripts" } else { "bin" };
-
-/// Where the person's package managers look. An address with a password in it is not passed on.
-const MIRRORS: [&str; 4] = ["npm_config_registry", "NPM_CONFIG_REGISTRY", "UV_DEFAULT_INDEX", "UV_INDEX_URL"];
 
 /// Replaces what an earlier version shipped in `$1` by the content of `$2`, and keeps other files.
 const COPY: &str = r#"mkdir -p "$1" && cd "$1" || exit
@@ -34,12 +29,21 @@ const COPY: &str = r#"mkdir -p "$1" && cd "$1" || exit
 #[serde(default, deny_unknown_fields)]
 pub(in crate::primitives) struct Packages {
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    npm: Vec<String>,
+    pub(super) npm: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pypi: Vec<String>,
+    pub(super) pypi: Vec<String>,
     /// The versions of Python that will do, such as `>=3.11`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    python: Option<String>,
+    pub(super) python: Option<String>,
+    /// Addresses by npm's keys, `registry` and `@scope:registry`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) npm_registries: BTreeMap<String, String>,
+    /// In place of the public index.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) pypi_index: Option<String>,
+    /// Asked before it, in this order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) pypi_extra_indexes: Vec<String>,
 }
 
 pub(super) struct Installed {
@@ -86,11 +90,21 @@ impl Chain {
 impl Packages {
     pub(super) fn fault(&self) -> Option<&'static str> {
         let is_option = |spec: &String| !spec.starts_with(|c: char| c.is_alphanumeric() || c == '@');
+        let is_address = |address: &String| {
+            let is_plain = |url: url::Url| {
+                url.scheme().starts_with("http") && url.username().is_empty() && url.password().is_none()
+            };
+            url::Url::parse(address).is_ok_and(is_plain) && !address.contains("${")
+        };
         let is_range = |range: &String| range.chars().all(|c| c.is_ascii_digit() || ".<>=!~, *".contains(c));
         if !(1..=MAX_PACKAGES).contains(&(self.npm.len() + self.pypi.len())) {
             Some("must list 1 to 64 packages under `npm` or `pypi`")
         } else if self.npm.iter().chain(&self.pypi).any(is_option) {
             Some("has an entry that does not start with a package's name")
+        } else if !self.npm_registries.keys().all(|key| super::registries::is_registry_key(key)) {
+            Some("has a key in `npm_registries` other than `registry` and `@scope:registry`")
+        } else if !self.addresses().all(is_address) {
+            Some("has a registry that is not an http:// or https:// address without credentials")
         } else {
             (!self.python.iter().all(is_range)).then_some("has a `python` that is not a range such as >=3.11")
         }
@@ -98,7 +112,15 @@ impl Packages {
 
     pub(super) fn describe(&self) -> String {
         let names: Vec<_> = self.npm.iter().chain(&self.pypi).map(|spec| format!("{spec:?}")).collect();
-        format!("have {} installed, with the network open and no secret or file of yours in reach", names.join(", "))
+        let sources: String = self.addresses().map(|address| format!(" from {address:?}")).collect();
+        format!(
+            "have {} installed{sources}, with the network open and no secret or file of yours in reach",
+            names.join(", ")
+        )
+    }
+
+    fn addresses(&self) -> impl Iterator<Item = &String> {
+        self.npm_registries.values().chain(&self.pypi_extra_indexes).chain(&self.pypi_index)
     }
 
     fn store(&self, call: &Call) -> PathBuf {
@@ -112,13 +134,15 @@ impl Packages {
         let wanted = self.store(call);
         // A virtual environment does not outlive the Python that it was made from.
         if wanted.exists() && !self.pypi.is_empty() && !python_in(&wanted).exists() {
-            let _ = std::fs::remove_dir_all(&wanted);
+            std::fs::remove_dir_all(&wanted).map_err(|error| Error::io("remove", &wanted, &error))?;
         }
         if !wanted.exists() {
-            let root = Places::private_folder(wanted.with_file_name(""))?;
+            let root = Places::private_folder(wanted.with_file_name("unfinished"))?;
+            sweep(&root, ABANDONED, u64::MAX);
             let stage = tempfile::tempdir_in(&root).map_err(|error| Error::io("use", &root, &error))?;
             call.client().progress("installing packages", 0, 1);
-            self.fetch(stage.path(), call)?;
+            Installer::new(stage.path(), call).install(self)?;
+            flush_disk(stage.path()).map_err(|error| Error::io("flush", stage.path(), &error))?;
             if pin {
                 packages = self.exact(stage.path(), call);
             }
@@ -129,24 +153,6 @@ impl Packages {
         }
         let store = packages.store(call);
         Ok(Installed { packages, folder: store.clone(), store })
-    }
-
-    fn fetch(&self, folder: &Path, call: &Call) -> Result<()> {
-        let (mut toolchain, place) = (Toolchain::of_path(None, call), folder.to_string_lossy());
-        if !self.npm.is_empty() {
-            let options = ["install", "--prefix", &place, "--no-audit", "--no-fund", "--no-update-notifier", "--"];
-            step("npm", &options, &self.npm, folder, None, &mut toolchain, call)?;
-        }
-        if !self.pypi.is_empty() {
-            let python = interpreter::find_python(self.python.as_deref(), &mut toolchain, call)?;
-            let options = ["venv", "--quiet", "--no-config", "--relocatable", "--allow-existing", "--python"];
-            let rest = [python.to_string_lossy().into(), place.to_string()];
-            step("uv", &options, &rest, folder, None, &mut toolchain, call)?;
-            // Bytecode now, since the store is read-only when the tool runs.
-            let options = ["pip", "install", "--quiet", "--no-config", "--compile-bytecode", "--python", &place, "--"];
-            step("uv", &options, &self.pypi, folder, None, &mut toolchain, call)?;
-        }
-        Ok(())
     }
 
     /// Names come from what was asked for: a package must not be able to pass itself off as another.
@@ -170,8 +176,18 @@ impl Packages {
         let all = |specs: &[String], exact: &dyn Fn(&str) -> Option<String>| {
             specs.iter().map(|spec| exact(spec).unwrap_or_else(|| spec.clone())).collect()
         };
-        Self { npm: all(&self.npm, &npm), pypi: all(&self.pypi, &pypi), python: self.python.clone() }
+        Self { npm: all(&self.npm, &npm), pypi: all(&self.pypi, &pypi), ..self.clone() }
     }
+}
+
+/// A store counts as whole once it has its name, so its files must be on the disk by then.
+fn flush_disk(folder: &Path) -> std::io::Result<()> {
+    let _folder = std::fs::File::open(folder);
+    #[cfg(target_os = "linux")]
+    rustix::fs::syncfs(_folder?)?;
+    #[cfg(all(unix, not(target_os = "linux")))]
+    rustix::fs::sync();
+    Ok(())
 }
 
 fn python_in(folder: &Path) -> PathBuf {
@@ -187,15 +203,7 @@ impl Installed {
         let source = call.library.read(&folder.join(".source"), 8 << 10).unwrap_or_default();
         if source != self.store.as_os_str().as_encoded_bytes() {
             let places = [&folder, &self.store].map(|path| path.to_string_lossy().into());
-            step(
-                "sh",
-                &["-c", COPY, "sh"],
-                &places,
-                home,
-                Some(&self.store),
-                &mut Toolchain::of_path(None, call),
-                call,
-            )?;
+            Installer::new(home, call).run("sh", &["-c", COPY], &places, Reach::Folder(&self.store))?;
         }
         Ok(Self { folder, ..self })
     }
@@ -231,50 +239,6 @@ impl Installed {
             Error::new(Code::Failed, "The package has no program, or several.", hint)
         })
     }
-}
-
-/// Runs a program that may write only `folder`. It has the network unless it copies from `source`.
-fn step(
-    name: &str,
-    options: &[&str],
-    operands: &[String],
-    folder: &Path,
-    source: Option<&Path>,
-    toolchain: &mut Toolchain,
-    call: &Call,
-) -> Result<()> {
-    let (library, is_confined) = (&call.library, lilux_sandbox::abilities().confines);
-    let network = if source.is_some() { Network::default() } else { Network::Any };
-    let permissions = Permissions { network, ..Permissions::default() };
-    let program = toolchain.program(name, folder, call)?;
-    let (warden, scratch) = launch::warden(is_confined, library)?;
-    let mut env = Vec::from_iter(command::environment(&permissions, toolchain, &scratch, &scratch, library));
-    let npmrc = std::fs::read_to_string(library.places().home.join(".npmrc")).unwrap_or_default();
-    let of_npmrc = npmrc.lines().filter_map(|line| line.split_once('=')).filter(|(key, _)| key.trim() == "registry");
-    let mirrors = (of_npmrc.map(|(_, address)| (MIRRORS[0], address.trim().to_owned())))
-        .chain(std::env::var("PIP_INDEX_URL").map(|address| (MIRRORS[3], address)))
-        .chain(MIRRORS.into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?))));
-    env.extend(mirrors.filter(|(_, address)| !address.contains('@')).map(|(name, address)| (name.into(), address)));
-
-    let relay = Relay::new(&permissions);
-    let network = relay.prepare(warden.folder(), &mut env)?;
-    let mut confinement = confinement::of(&permissions, toolchain, warden.folder(), None, network, library);
-    confinement.write.push(folder.into());
-    confinement.read.extend(source.map(Path::to_owned));
-    let args = options.iter().map(|&option| option.into()).chain(operands.iter().cloned()).collect();
-    let (limits, confinement) = (library.limits()?, is_confined.then_some(confinement));
-    let job = Job {
-        program,
-        args,
-        env,
-        cwd: scratch,
-        limits: launch::tree(limits, false),
-        confinement,
-        is_likely_again: false,
-    };
-    let watch = Watch { name, timeout: PATIENCE, limits, relay: &relay, call };
-    let hint = "Check the packages' names and versions, and the network. Private registries cannot be signed in to.";
-    watch.run(warden, &job, Vec::new())?.into_data(&watch, |_| Some(hint.into())).map(drop)
 }
 
 #[cfg(test)]

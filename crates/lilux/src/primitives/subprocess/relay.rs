@@ -12,6 +12,7 @@ use std::{
     sync::Arc,
 };
 
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use parking_lot::Mutex;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -33,6 +34,8 @@ pub(super) struct Relay {
     /// Where to listen, and where that leads.
     routes: Vec<(SocketAddr, Host, u16)>,
     refused: Arc<Mutex<BTreeSet<String>>>,
+    /// Whether public addresses are open besides the granted hosts, by way of the person's own proxy if they have one.
+    reaches_internet: bool,
 }
 
 impl Relay {
@@ -58,14 +61,24 @@ impl Relay {
                 }
             }
         }
-        Self { granted: Arc::new(permissions.network.clone()), routes, refused: Arc::default() }
+        Self {
+            granted: Arc::new(permissions.network.clone()),
+            routes,
+            refused: Arc::default(),
+            reaches_internet: false,
+        }
+    }
+
+    /// Also lets through all that is neither on this machine nor on its network.
+    pub(super) fn with_internet(self) -> Self {
+        Self { reaches_internet: true, ..self }
     }
 
     /// The sandbox's side of the network. For a list of hosts, also points the tool at the relay.
     pub(super) fn prepare(&self, folder: &Path, env: &mut Vec<(String, String)>) -> Result<lilux_sandbox::Network> {
         match &*self.granted {
             Network::Any => return Ok(lilux_sandbox::Network::Open),
-            closed if closed.is_closed() => return Ok(lilux_sandbox::Network::Closed),
+            closed if closed.is_closed() && !self.reaches_internet => return Ok(lilux_sandbox::Network::Closed),
             Network::Hosts(_) => {}
         }
         let mut hosts = BTreeSet::from(["127.0.0.1 localhost\n".to_owned()]);
@@ -96,7 +109,9 @@ impl Relay {
                         let _slot = slot;
                         tool.set_nodelay(true)?;
                         let mut remote = match target {
-                            Some((host, port)) => connect(&host, port).await?,
+                            Some((host, port)) => {
+                                relay.connect(&host, port).await?.ok_or(io::ErrorKind::PermissionDenied)?
+                            }
                             None => relay.negotiate(&mut tool).await?,
                         };
                         tokio::io::copy_bidirectional(&mut tool, &mut remote).await
@@ -112,6 +127,28 @@ impl Relay {
         self.refused.lock().iter().cloned().collect()
     }
 
+    /// `None` if the tool may not reach the host.
+    async fn connect(&self, host: &Host, port: u16) -> io::Result<Option<TcpStream>> {
+        let (target, is_granted) = (format!("{host}:{port}"), self.granted.allows(host, Some(port)));
+        if !self.reaches_internet {
+            return if is_granted { connect(&target).await.map(Some) } else { Ok(None) };
+        }
+        let scheme = if port == 80 { "http" } else { "https" };
+        let proxy =
+            format!("{scheme}://{target}").parse().ok().and_then(|address| Matcher::from_env().intercept(&address));
+        // The addresses that were judged are the ones connected to, whatever the name says next time.
+        let addresses: Vec<_> = match tokio::net::lookup_host(&target).await {
+            // Behind a proxy, outside names often do not resolve here.
+            Err(_) if proxy.is_some() && (is_granted || (port == 443 && target.contains('.'))) => Vec::new(),
+            found => found?.collect(),
+        };
+        match proxy {
+            _ if !is_granted && !addresses.iter().all(is_public) => Ok(None),
+            Some(proxy) => tunnel(&proxy, &target).await.map(Some),
+            None => connect(&addresses[..]).await.map(Some),
+        }
+    }
+
     /// Reads one proxy request. Whatever the tool sends later goes to that same host.
     async fn negotiate(&self, tool: &mut TcpStream) -> io::Result<TcpStream> {
         let mut received = Vec::new();
@@ -125,14 +162,12 @@ impl Relay {
         };
         let target = url.host().map(|host| host.to_owned()).zip(url.port_or_known_default());
         let (host, port) = target.ok_or(io::ErrorKind::InvalidData)?;
-        let remote = if self.granted.allows(&host, Some(port)) {
-            connect(&host, port).await.map_err(|_| "502 Bad Gateway")
-        } else {
+        let remote = self.connect(&host, port).await.map_err(|_| "502 Bad Gateway").and_then(|remote| {
             let mut refused = self.refused.lock();
-            let has_room = refused.len() < 8;
+            let has_room = remote.is_none() && refused.len() < 8;
             refused.extend(has_room.then(|| format!("{host}:{port}")));
-            Err("403 Host not granted to this tool")
-        };
+            remote.ok_or("403 Host not granted to this tool")
+        });
         match (remote, forward) {
             (Ok(mut remote), forward) => {
                 match forward {
@@ -153,8 +188,42 @@ impl Relay {
     }
 }
 
-async fn connect(host: &Host, port: u16) -> io::Result<TcpStream> {
-    let remote = TcpStream::connect(format!("{host}:{port}")).await?;
+/// Whether the address is neither this machine's nor of a network that it is on.
+fn is_public(address: &SocketAddr) -> bool {
+    // Connecting a datagram socket sends nothing, and shows which of our addresses faces the other.
+    let ours = || {
+        let socket = std::net::UdpSocket::bind(if address.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).ok()?;
+        socket.connect(address).and_then(|()| socket.local_addr()).ok().map(|ours| ours.ip().to_canonical())
+    };
+    match (address.ip().to_canonical(), ours()) {
+        (IpAddr::V4(other), ours) => {
+            let is_reserved = matches!(other.octets(), [0 | 224.., ..] | [100, 64..128, ..]);
+            let is_near = matches!(ours, Some(IpAddr::V4(ours)) if ours.octets()[..3] == other.octets()[..3]);
+            !(other.is_loopback() || other.is_private() || other.is_link_local() || is_reserved || is_near)
+        }
+        (IpAddr::V6(other), ours) => {
+            let is_near = matches!(ours, Some(IpAddr::V6(ours)) if ours.segments()[..3] == other.segments()[..3]);
+            other.segments()[0] >> 13 == 1 && !is_near
+        }
+    }
+}
+
+async fn tunnel(proxy: &Intercept, target: &str) -> io::Result<TcpStream> {
+    let mut stream =
+        connect(format!("{}:{}", proxy.uri().host().unwrap_or_default(), proxy.uri().port_u16().unwrap_or(80))).await?;
+    let credentials = proxy.basic_auth().and_then(|value| value.to_str().ok());
+    let credentials = credentials.map(|value| format!("Proxy-Authorization: {value}\r\n")).unwrap_or_default();
+    stream.write_all(format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{credentials}\r\n").as_bytes()).await?;
+    let mut head = Vec::new();
+    while !head.ends_with(b"\r\n\r\n") && head.len() < MAX_HEAD {
+        head.push(stream.read_u8().await?);
+    }
+    let is_open = head.split(|&byte| byte == b' ').nth(1).is_some_and(|status| status.starts_with(b"2"));
+    is_open.then_some(stream).ok_or_else(|| io::Error::other("the proxy refused"))
+}
+
+async fn connect(target: impl tokio::net::ToSocketAddrs) -> io::Result<TcpStream> {
+    let remote = TcpStream::connect(target).await?;
     remote.set_nodelay(true)?;
     Ok(remote)
 }

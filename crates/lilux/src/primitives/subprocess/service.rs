@@ -43,7 +43,7 @@ impl Service {
             let (mut tasks, log) = (relay.serve(listeners).map_err(lost)?, Arc::<Mutex<Vec<u8>>>::default());
             let kept = log.clone();
             tasks.spawn(async move {
-                // An empty file that was made only to be granted goes when the server does.
+                // A placeholder that was never used goes when the server does.
                 let (_placeholders, mut chunk) = (placeholders, vec![0; LOG_BYTES]);
                 while let Ok(length @ 1..) = stderr.read(&mut chunk).await {
                     let mut log = kept.lock();

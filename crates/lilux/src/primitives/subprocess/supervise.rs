@@ -1,13 +1,13 @@
 //! Feeds a running tool, bounds its time and output, and reads its result.
 
-use std::{io, time::Duration};
+use std::{borrow::Cow, io, time::Duration};
 
 use lilux_sandbox::{Job, Outcome, Streams, Warden};
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use super::relay::Relay;
-use crate::{Call, Code, Error, Result, call::cancelled, error::shorten, kernel::RUNTIME, settings::Limits};
+use crate::{Call, Code, Error, Result, call::cancelled, error::shorten, json, kernel::RUNTIME, settings::Limits};
 
 /// The signal for a write past the limit on a file's size.
 const SIGXFSZ: i32 = 25;
@@ -29,8 +29,8 @@ enum Ending {
 
 pub(super) struct Ended {
     ending: Ending,
-    stdout: String,
-    stderr: String,
+    stdout: Vec<u8>,
+    stderr: Vec<u8>,
 }
 
 async fn drain(stream: impl AsyncRead + Unpin, limit: usize, into: &mut Vec<u8>) -> io::Result<()> {
@@ -68,16 +68,24 @@ impl Watch<'_> {
             if !matches!(ending, Ok(Ending::ByItself(_))) {
                 running.stop().await;
             }
-            let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-            Ok(Ended { ending: ending?, stdout: text(&out), stderr: text(&err) })
+            Ok(Ended { ending: ending?, stdout: out, stderr: err })
         })
     }
 }
 
 impl Ended {
+    pub(super) fn is_success(&self) -> bool {
+        matches!(self.ending, Ending::ByItself(Outcome::Exited(0)))
+    }
+
     /// `explain` turns what a failed tool printed into a hint, if it looks like a denial.
-    pub(super) fn into_data(self, watch: &Watch<'_>, explain: impl Fn(&str) -> Option<String>) -> Result<Value> {
-        let Self { ending, stdout, stderr } = self;
+    pub(super) fn into_data(
+        self,
+        watch: &Watch<'_>,
+        parses_output: bool,
+        explain: impl Fn(&str) -> Option<String>,
+    ) -> Result<Value> {
+        let [stdout, stderr] = [&self.stdout, &self.stderr].map(|bytes| String::from_utf8_lossy(bytes));
         let (id, limits, secrets) = (watch.name, watch.limits, watch.call.library.secrets());
         let tail = |text: &str| {
             let text = secrets.redact(text);
@@ -85,10 +93,12 @@ impl Ended {
         };
         let stopped = |code, why: String, hint: &str| {
             let printed = json!({"stdout": tail(&stdout), "stderr": tail(&stderr)});
-            Err(Error::new(code, format!("`{id}` was stopped: {why}."), hint).with("data", printed))
+            Err(Error::new(code, format!("`{id}` was stopped: {why}."), hint)
+                .with("data", printed)
+                .with_unknown_outcome())
         };
         let raise = |setting: &str| format!("Make it do less. A person can raise `limits.{setting}` in config.yaml.");
-        let return_code = match ending {
+        let return_code = match self.ending {
             Ending::Timeout => {
                 let why = format!("it ran for {} s", watch.timeout.as_secs_f64());
                 return stopped(
@@ -129,12 +139,37 @@ impl Ended {
             Ending::ByItself(Outcome::Signalled(signal)) => 128 + signal,
             Ending::ByItself(Outcome::Exited(code)) => code,
         };
-        // `1.10` or `12345e6` alone is more likely a version or a hash than a number.
-        let is_faithful = |value: &Value| value.as_number().is_none_or(|number| number.to_string() == stdout.trim());
-        let result = serde_json::from_str::<Value>(&stdout).ok().filter(is_faithful);
+        let (exact, mended) = (json::of_output(&stdout), json::mend(&stdout));
+        let is_mended =
+            exact.is_none() && matches!(mended, Cow::Owned(_)) && stdout.trim_start().starts_with(['{', '[']);
+        let result = if is_mended { json::of_output(&mended) } else { exact };
         let streams = || json!({"stdout": stdout, "stderr": stderr, "return_code": return_code});
         let reported = result.as_ref().filter(|result| result["success"] == false);
         if return_code == 0 && reported.is_none() {
+            let result = result.filter(|_| parses_output);
+            let alteration = if matches!(stdout, Cow::Owned(_)) || (matches!(stderr, Cow::Owned(_)) && result.is_none())
+            {
+                Some((
+                    "bytes that are not UTF-8 text",
+                    "Have it write a file, or pipe its output through `base64` or `iconv`.",
+                ))
+            } else {
+                (is_mended && result.is_some())
+                    .then_some(("JSON with NaN, an infinity or half of a character", "Have it print those as text."))
+            };
+            match alteration {
+                Some((what, _)) if watch.call.is_for_model() => {
+                    watch.call.warn(format!("`{id}` printed {what}, which `data` cannot show exactly."))
+                }
+                Some((what, hint)) => {
+                    let message = format!("`{id}` ran, but printed {what}, which cannot be passed on exactly.");
+                    return Err(Error::new(Code::Failed, message, hint).with("data", streams()));
+                }
+                None => {}
+            }
+            if result.is_some() && !stderr.trim().is_empty() {
+                watch.call.add_beside("stderr", stderr.as_ref().into());
+            }
             return Ok(result.unwrap_or_else(streams));
         }
         let own_words = result.as_ref().and_then(|result| result["error"].as_str()).map(tail);
@@ -146,6 +181,7 @@ impl Ended {
         let hint = explain(&format!("{}\n{cause}", tail(&stdout)));
         let hint =
             hint.unwrap_or_else(|| "Check the parameters. If the tool is at fault, mend it and sign it again.".into());
-        Err(Error::new(Code::Failed, message, hint).with("data", reported.cloned().unwrap_or_else(streams)))
+        let error = Error::new(Code::Failed, message, hint).with("data", reported.cloned().unwrap_or_else(streams));
+        Err(if reported.is_some() && !stderr.trim().is_empty() { error.with("stderr", tail(&stderr)) } else { error })
     }
 }

@@ -5,10 +5,11 @@
 
 use std::{sync::Arc, time::Duration};
 
+use lilux_postgres::Address;
 use tokio::sync::Mutex;
-use tokio_postgres::{Client, Config, config::SslMode};
+use tokio_postgres::Client;
 
-use crate::{Call, Code, Error, Result, primitives::tls_config, search::card::Key};
+use crate::{Call, Code, Error, Result, search::card::Key};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
 const QUERY_PATIENCE: Duration = Duration::from_secs(30);
@@ -22,7 +23,7 @@ const SCHEMA: &str = "BEGIN;
     COMMIT";
 
 pub(super) struct Postgres {
-    config: Config,
+    address: Address,
     client: Mutex<Option<Arc<Client>>>,
 }
 
@@ -34,8 +35,7 @@ fn trouble(cause: &dyn std::error::Error) -> Error {
 
 impl Postgres {
     pub(super) fn connect(url: &str, call: &Call) -> Result<Self> {
-        let config: Config = url.parse().map_err(|error| trouble(&error))?;
-        let store = Self { config, client: Mutex::default() };
+        let store = Self { address: Address::parse(url).map_err(|error| trouble(&error))?, client: Mutex::default() };
         store.with_client(call, async |_| Ok(())).map(|()| store)
     }
 
@@ -61,13 +61,13 @@ impl Postgres {
     }
 
     async fn open(&self) -> Result<Arc<Client>> {
-        let tls = tokio_postgres_rustls::MakeRustlsConnect::new(tls_config().map_err(|error| trouble(&error))?);
-        let mut connected = self.config.connect(tls.clone()).await;
-        // As in libpq, "prefer" means plain text if TLS fails. Many servers have a self-signed certificate.
-        if connected.is_err() && self.config.get_ssl_mode() == SslMode::Prefer {
-            connected = self.config.clone().ssl_mode(SslMode::Disable).connect(tls).await;
-        }
-        let (client, connection) = connected.map_err(|error| trouble(&error))?;
+        let mut attempts = self.address.attempts();
+        let (client, connection) = loop {
+            match attempts.config().connect(self.address.tls()).await {
+                Ok(connected) => break connected,
+                Err(error) => attempts.failed(&error).map_err(|error| trouble(&error))?,
+            }
+        };
         tokio::spawn(connection);
         // A member of the team may use the table without the right to create one.
         if client.batch_execute("SELECT FROM lilux_vectors_v1 LIMIT 0").await.is_err() {

@@ -135,6 +135,28 @@ impl World {
         String::from_utf8(output.stdout).unwrap()
     }
 
+    /// Runs git in the project. Returns what it printed.
+    pub(crate) fn git(&self, arguments: &str) -> String {
+        let mut git = Command::new("git");
+        git.args(["-c", "user.name=Test", "-c", "user.email=test@example.test"]).args(arguments.split(' '));
+        let output = git.current_dir(self.path("project")).env("HOME", self.path("home")).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// Runs a command as an unattended script would, and kills it as it enters `call` for the `count`th time.
+    /// Returns whether it ended before that. What it printed is in the file `printed`.
+    pub(crate) fn kill_at(&self, call: &str, count: usize, arguments: &[&str]) -> bool {
+        let (ours, mut strace) = (self.command(), Command::new("strace"));
+        strace.env_clear().envs(ours.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        strace.env("RYE_UNATTENDED", "1").current_dir(self.path("project"));
+        strace.args(["-o", "/dev/null", "-e", &format!("inject=?{call}:signal=KILL:when={count}"), PROGRAM]);
+        let output = strace.args(arguments).output().unwrap();
+        assert!(output.status.code().is_none_or(|code| code == 0), "{call} {count}: {output:?}");
+        self.write("printed", &output.stdout);
+        output.status.success()
+    }
+
     /// Runs a command that must fail, as an unattended script would. Returns all that it printed.
     pub(crate) fn fail(&self, arguments: &[&str]) -> String {
         let output = self.command().env("RYE_UNATTENDED", "1").args(arguments).output().unwrap();
@@ -173,6 +195,20 @@ impl World {
             .replace(program, "rye-lilux")
             .replace(self.root.to_str().unwrap(), "")
     }
+}
+
+/// A directive of the project, for [`World::new`].
+pub(crate) fn directive(id: &str, attributes: &str, metadata: &str, body: &str) -> String {
+    format!(
+        "\n>>> project/.ai/directives/{id}.md\n<directive {attributes}><metadata><description>The job {id}</description>{metadata}</metadata>{body}</directive>"
+    )
+}
+
+/// A shell tool of the project, for [`World::new`].
+pub(crate) fn shell_tool(id: &str, permissions: &str, script: &str) -> String {
+    format!(
+        "\n>>> project/.ai/tools/{id}.sh\n# ---\n# description: The tool {id}\n# permissions: {permissions}\n# ---\n{script}"
+    )
 }
 
 /// The `data` of a success.

@@ -26,12 +26,27 @@ def call(request_id, how):
     odd = {
         "huge": {"content": [{"type": "text", "text": "x" * (17 << 20)}]},
         "deep": {"structuredContent": json.loads("[" * 200 + "]" * 200)},
-        "surrogate": {"content": [{"type": "text", "text": "\ud83d"}]},
+        "surrogate": {"content": [{"type": "text", "text": "cut \ud83d"}]},
+        "nan": {"structuredContent": {"mean": float("nan"), "count": 0}},
+        "mixed": {
+            "structuredContent": {"rows": 2},
+            "content": [
+                {"type": "text", "text": "Only the first page"},
+                {"type": "resource_link", "uri": "file:///report.csv", "name": "report"},
+                {"type": "resource", "resource": {"uri": "file:///notes.txt", "text": "Embedded notes"}},
+            ],
+        },
+        "mirrored": {"structuredContent": {"rows": 2}, "content": [{"type": "text", "text": '{"rows": 2}'}]},
         "no object": "done",
         "odd block": {"content": [{"type": "image"}]},
         "wants input": {"resultType": "input_required", "requestState": "s"},
     }
+    if how == "exit":
+        sys.exit()
     send({"result": odd.get(how, result), "id": request_id})
+    if how == "huge":
+        while held:
+            call(held.pop(), "released")
 
 
 for line in sys.stdin:

@@ -14,11 +14,15 @@ pub(crate) struct Request {
     pub(crate) body: String,
 }
 
-pub(crate) struct Response(u16, Vec<(&'static str, String)>, String);
+pub(crate) struct Response(u16, Vec<(&'static str, String)>, Vec<u8>);
 
 impl Response {
     pub(crate) fn new(status: u16, body: impl ToString) -> Self {
-        Self(status, Vec::new(), body.to_string())
+        Self(status, Vec::new(), body.to_string().into())
+    }
+
+    pub(crate) fn bytes(body: Vec<u8>) -> Self {
+        Self(200, Vec::new(), body)
     }
 
     pub(crate) fn header(mut self, name: &'static str, value: impl ToString) -> Self {
@@ -53,7 +57,7 @@ impl Web {
                 let earlier = seen.lock().unwrap().iter().filter(|other| other.url == request.url).count();
                 let Response(status, headers, body) = answer(&request, earlier);
                 seen.lock().unwrap().push(request);
-                let mut response = tiny_http::Response::from_string(body).with_status_code(status);
+                let mut response = tiny_http::Response::from_data(body).with_status_code(status);
                 headers
                     .into_iter()
                     .for_each(|(name, value)| response.add_header(tiny_http::Header::from_bytes(name, value).unwrap()));

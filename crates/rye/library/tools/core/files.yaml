@@ -1,5 +1,6 @@
-description: List, read or search (grep) the project's files. Files that git ignores are not listed, and .env files cannot be read.
+description: List, read or search (grep) the project's files. Files that git ignores are not listed, and secret files such as .env cannot be read.
 effects: read
+config: {takes_redacted_text: true}
 input_schema:
   type: object
   additionalProperties: false

@@ -12,3 +12,4 @@ config:
   args: ["{tool_path}", --project-path, "{project_path}"]
   input_data: "{params_json}"
   project_links: [node_modules]
+  rounds_numbers: true

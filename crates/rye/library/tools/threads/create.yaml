@@ -1,5 +1,6 @@
 description: Run a directive in a thread, a model loop of its own with a fresh context, within the permissions and budget that the directive declares. Use it to delegate a job to a subagent.
 effects: write
+config: {takes_redacted_text: true}
 input_schema:
   type: object
   additionalProperties: false

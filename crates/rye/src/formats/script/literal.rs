@@ -107,7 +107,9 @@ impl<'a> Literals<'a> {
 fn number(text: &str) -> Option<Value> {
     let text = text.replace(['_', ' '], "");
     let float = || text.parse().ok().and_then(serde_json::Number::from_f64).map(Value::Number);
-    text.parse::<i64>().ok().map(Value::from).or_else(float)
+    let is_whole = text.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+    let whole = || text.parse().ok().filter(|_| is_whole).map(Value::Number);
+    text.parse::<i64>().ok().map(Value::from).or_else(whole).or_else(float)
 }
 
 fn string(node: Node<'_>, text: &str) -> Option<String> {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::Script;
 use crate::{
-    import::{Import, secrets::is_secret_name, tool::without_blanks},
+    import::{Import, tool::without_blanks},
     pattern,
 };
 
@@ -35,7 +35,7 @@ pub(super) fn note(script: &Script<'_>, imports: &[String], import: &mut Import)
     )
     .captures_iter(&code);
     let secrets: BTreeSet<_> =
-        variables.map(|found| found.extract::<1>().1[0]).filter(|name| is_secret_name(name)).take(20).collect();
+        variables.map(|found| found.extract::<1>().1[0]).filter(|name| lilux::is_secret_name(name)).take(20).collect();
     let writes = pattern!(
         r#"open\([^)\n]*["'][wax]b?\+?["']|\.write_(text|bytes)\(|\b(writeFile|appendFile|mkdir|makedirs|rmtree|unlink|createWriteStream)|(?m:^\s*(rm|mv|cp|touch|tee) )"#
     );

@@ -148,7 +148,7 @@ impl<'a> Script<'a> {
                 if files.contains_key(&relative)
                     || rye::extension::check_path(&relative).is_err()
                     || files.len() > MAX_MODULES
-                    || importer.is_sealed(&path)
+                    || importer.is_secret_file(&path)
                 {
                     continue;
                 }

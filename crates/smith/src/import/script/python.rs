@@ -27,8 +27,31 @@ pub(in crate::import) fn declared_packages(text: &str) -> Result<Value> {
         let message = format!("The script's `# /// script` block is not valid TOML: {}", error.message());
         Error::new(Code::InvalidItem, message, "Mend the block.")
     })?;
-    Ok(match declared["dependencies"].as_array().filter(|all| !all.is_empty()) {
-        Some(dependencies) => without_blanks(json!({"pypi": dependencies, "python": declared["requires-python"]})),
-        None => Value::Null,
-    })
+    let Some(dependencies) = declared["dependencies"].as_array().filter(|all| !all.is_empty()) else {
+        return Ok(Value::Null);
+    };
+    // A package that the script takes from elsewhere must not come from the public index instead.
+    let uv = &declared["tool"]["uv"];
+    let listed = uv["index"].as_array().map_or(&[][..], Vec::as_slice);
+    if ["sources", "find-links", "no-index"].iter().any(|key| uv.get(key).is_some())
+        || listed.iter().any(|index| index["explicit"] == true)
+    {
+        let message = "The script's `[tool.uv]` says where each package comes from, which cannot be honoured.";
+        return Err(Error::new(
+            Code::InvalidItem,
+            message,
+            "Keep only `[[tool.uv.index]]` entries that are not `explicit`.",
+        ));
+    }
+    let urls = |is_default: bool| {
+        listed.iter().filter(move |index| (index["default"] == true) == is_default).map(|index| &index["url"])
+    };
+    let address = |url: &Value| crate::import::launcher::plain_address(url.as_str().unwrap_or_default());
+    let extra = urls(false).chain(uv["extra-index-url"].as_array().into_iter().flatten());
+    Ok(without_blanks(json!({
+        "pypi": dependencies,
+        "python": declared["requires-python"],
+        "pypi_index": urls(true).chain(uv.get("index-url")).next().map(address).transpose()?,
+        "pypi_extra_indexes": extra.map(address).collect::<Result<Vec<_>>>()?,
+    })))
 }

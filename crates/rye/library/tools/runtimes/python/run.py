@@ -5,6 +5,7 @@ import os
 import sys
 
 HAS_VARARGS = 4
+SPELLINGS: "dict[str, str]" = {}
 
 
 def load(path: str) -> object:
@@ -22,7 +23,7 @@ def load(path: str) -> object:
 def plain(value: object) -> object:
     """What JSON can hold of a value that it does not know."""
     if isinstance(value, (bytes, bytearray)):
-        return value.decode(errors="replace")
+        return value.decode()
     if hasattr(value, "__dataclass_fields__"):
         return {name: getattr(value, name) for name in value.__dataclass_fields__}
     for method in ("model_dump", "tolist", "to_dict", "isoformat"):
@@ -33,11 +34,32 @@ def plain(value: object) -> object:
     return list(value) if hasattr(value, "__iter__") else str(value)
 
 
+def exact(text: str) -> float:
+    """The number as a float, unless that would round it."""
+    value, digits = float(text), text.lower().split("e")[0].replace(".", "").strip("-0")
+    spellings = (repr(value), f"{value:.{min(len(digits), 17)}g}")
+    shortest, longer = (other.split("e")[0].replace(".", "").strip("-0") == digits for other in spellings)
+    if not shortest and not longer:
+        sys.exit(f"A float would round the number {text}. Give it with fewer digits, or as text.")
+    if not shortest:
+        SPELLINGS[repr(value)] = text
+    return value
+
+
+def respell(text: str) -> str:
+    """Give each float that came with more digits than it needs, such as 0.10000000000000001, those digits again."""
+    if not SPELLINGS:
+        return text
+    import re
+
+    return re.sub(r'"(?:\\.|[^"\\])*"|[-+.e\d]+', lambda token: SPELLINGS.get(token[0], token[0]), text)
+
+
 def main(path: str, project_path: str) -> None:
     """Keep standard output for the result. What the tool prints goes to standard error."""
     with os.fdopen(os.dup(1), "w") as result_file:
         os.dup2(2, 1)
-        arguments = [json.load(sys.stdin), project_path]
+        arguments = [json.load(sys.stdin, parse_float=exact), project_path]
         execute = vars(load(path))["execute"]
         code = getattr(execute, "__code__", None)
         if code and not code.co_flags & HAS_VARARGS:
@@ -47,7 +69,7 @@ def main(path: str, project_path: str) -> None:
             import asyncio
 
             result = asyncio.run(result)
-        result_file.write(json.dumps(result, default=plain, ensure_ascii=False, allow_nan=False))
+        result_file.write(respell(json.dumps(result, default=plain, ensure_ascii=False, allow_nan=False)))
 
 
 if __name__ == "__main__":

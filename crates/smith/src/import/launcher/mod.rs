@@ -1,14 +1,18 @@
 //! From a server's command line to one that works confined, from a home of its own.
 
+mod options;
+mod packaged;
+
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
 };
 
 use lilux::{Code, Error, Result};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Importer, Recipe, mcp::Server, script, tool::without_blanks};
+pub(super) use self::packaged::plain_address;
+use super::{Importer, Recipe, mcp::Server};
 use crate::{pattern, wrong};
 
 const CODE: [&str; 7] = ["py", "js", "mjs", "cjs", "ts", "sh", "jar"];
@@ -32,28 +36,6 @@ pub(super) struct Launcher {
     pub(super) notes: Vec<String>,
 }
 
-/// Splits `words` into the options at their start, each with its value if it `takes` one, and the rest.
-fn options<'a>(mut words: &'a [String], takes: &[&str]) -> (Vec<(&'a str, &'a str)>, &'a [String]) {
-    let mut found = Vec::new();
-    while let Some((word, rest)) = words.split_first().filter(|(word, _)| word.starts_with('-')) {
-        words = rest;
-        match (word.split_once('='), rest.split_first()) {
-            _ if word == "--" => break,
-            (Some(pair), _) => found.push(pair),
-            (None, Some((value, rest))) if takes.contains(&word.as_str()) => {
-                found.push((word, value));
-                words = rest;
-            }
-            _ => found.push((word, "")),
-        }
-    }
-    (found, words)
-}
-
-fn values(options: &[(&str, &str)], names: &[&str]) -> Vec<String> {
-    options.iter().filter(|(name, _)| names.contains(name)).map(|(_, value)| (*value).into()).collect()
-}
-
 fn stem(path: &str) -> String {
     Path::new(path).file_stem().unwrap_or_default().to_string_lossy().to_lowercase()
 }
@@ -65,11 +47,10 @@ impl Launcher {
         let (program, rest) =
             server.command.split_first().ok_or_else(|| wrong("The command is empty.", "Give one."))?;
         match (stem(program).as_str(), rest.first().map(String::as_str)) {
-            ("npx", _) => launcher.npx(rest)?,
-            ("npm", Some("exec" | "x")) => launcher.npx(&rest[1..])?,
-            ("uvx", _) => launcher.uvx(rest)?,
-            ("uv", Some("tool")) if rest.len() > 2 => launcher.uvx(&rest[2..])?,
-            ("uv", _) => launcher.uv_run(rest, &mut base, importer)?,
+            ("npx", _) => launcher.npx(rest, false, &server.env, &base)?,
+            ("npm", Some("exec" | "x")) => launcher.npx(&rest[1..], true, &server.env, &base)?,
+            ("uvx", _) => launcher.uvx(rest, &server.env)?,
+            ("uv", _) => launcher.uv(rest, &server.env, &mut base, importer)?,
             ("docker" | "podman", _) if !recipe.unconfined => {
                 let message = format!(
                     "A server that `{}` starts cannot be confined: the engine's socket is all-powerful.",
@@ -98,82 +79,6 @@ impl Launcher {
                 .push("The server has no network. `update` grants more, with --allow-host, --read or --write.".into());
         }
         Ok(launcher)
-    }
-
-    fn packaged(
-        &mut self,
-        registry: &str,
-        mut packages: Vec<String>,
-        has_program: bool,
-        words: &[String],
-    ) -> Result<()> {
-        let (first, rest) = words.split_first().ok_or_else(|| wrong("The command names no package.", "Name one."))?;
-        if !has_program {
-            packages.insert(0, first.clone());
-        }
-        let main = packages[0].clone();
-        let unversioned = pattern!(r"^@?[^@=<>~\[]+").find(&main).map_or("", |name| name.as_str());
-        self.names.extend(unversioned.rsplit('/').map(String::from));
-        let exact =
-            |spec: String| match pattern!("^([^@/: ]+)@([0-9a-z.]+)$").captures(&spec).map(|found| found.extract().1) {
-                Some([name, "latest"]) if registry == "pypi" => name.to_owned(),
-                Some([name, version]) if registry == "pypi" => format!("{name}=={version}"),
-                _ => spec.clone(),
-            };
-        self.packages = json!({registry: packages.into_iter().map(exact).collect::<Vec<_>>()});
-        (self.command, self.args) = (has_program.then(|| first.clone()), rest.into());
-        Ok(())
-    }
-
-    fn npx(&mut self, words: &[String]) -> Result<()> {
-        let (options, rest) = options(words, &["-p", "--package", "--registry", "--cache"]);
-        let packages = values(&options, &["-p", "--package"]);
-        self.packaged("npm", packages.clone(), !packages.is_empty(), rest)
-    }
-
-    fn uvx(&mut self, words: &[String]) -> Result<()> {
-        let (options, rest) = options(words, &["--from", "--with", "-w", "--python", "-p", "--index", "--index-url"]);
-        let from = values(&options, &["--from"]);
-        self.packaged("pypi", [from.clone(), values(&options, &["--with", "-w"])].concat(), !from.is_empty(), rest)?;
-        values(&options, &["--python", "-p"])
-            .pop()
-            .into_iter()
-            .for_each(|python| self.packages["python"] = python.into());
-        Ok(())
-    }
-
-    /// uv itself would want the network and its cache at each start.
-    fn uv_run(&mut self, words: &[String], base: &mut PathBuf, importer: &Importer<'_>) -> Result<()> {
-        let takes = ["--directory", "--project", "--with", "-w", "--python", "-p"];
-        let (mut all, rest) = options(words, &takes);
-        let (more, rest) = options(rest.get(1..).unwrap_or_default(), &takes);
-        all.extend(more);
-        if let Some(folder) = values(&all, &["--directory", "--project"]).pop() {
-            *base = importer.locate(&folder, base);
-        }
-        let (first, mut packages) =
-            (rest.first().map_or("", String::as_str), json!({"pypi": values(&all, &["--with", "-w"])}));
-        let is_script = first.ends_with(".py");
-        if is_script {
-            let path = importer.locate(first, base);
-            importer.admit(&path)?;
-            let declared = script::declared_packages(&String::from_utf8_lossy(&importer.read(&path)?))?;
-            packages = if declared.is_null() { packages } else { declared };
-        }
-        let (program, args) = if is_script { ("python", rest) } else { (first, rest.get(1..).unwrap_or_default()) };
-        let in_venv = base.join(".venv/bin").join(program);
-        (self.command, self.args) = (Some(program.into()), args.into());
-        if packages["pypi"].as_array().is_some_and(|all| !all.is_empty()) {
-            self.packages = without_blanks(packages);
-        } else if in_venv.exists() {
-            (self.command, self.cwd) = (Some(in_venv.to_string_lossy().into()), Some(base.clone()));
-        } else if base.join("pyproject.toml").exists() || !is_script {
-            let hint = format!("Run `uv sync` in {}, then add it again.", base.display());
-            return Err(Error::new(Code::NotFound, "The server's virtual environment is missing.", hint));
-        } else {
-            self.command = Some("python3".into());
-        }
-        Ok(())
     }
 
     /// Makes each path on the command line absolute, and readable.

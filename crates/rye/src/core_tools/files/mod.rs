@@ -1,0 +1,120 @@
+//! `core/files`: lists, reads and searches what a confined tool could read.
+
+mod search;
+mod walk;
+
+use std::{io::Read, path::Path};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use lilux::{Call, Code, Error, Object, Result};
+use serde_json::{Value, json};
+use wildmatch::WildMatch;
+
+use self::walk::{Entry, Walk};
+use super::{number, text};
+
+const MAX_FILE_BYTES: u64 = 16 << 20;
+/// What fits in one result for a model.
+const NAMES_IN_PAGE: usize = 200;
+const MATCHES_IN_PAGE: usize = 70;
+const SKIPPED_IN_PAGE: usize = 20;
+
+pub(super) fn run(parameters: &Object, call: &Call) -> Result<Value> {
+    call.enter_project("core/files")?;
+    let (library, offset) = (call.library(), number(parameters, "offset"));
+    let path = library.readable(text(parameters, "path").unwrap_or(".").as_ref())?;
+    let metadata = path.metadata().map_err(|error| Error::io("find", &path, &error))?;
+    let pattern = text(parameters, "pattern");
+    let implied = if pattern.is_some() {
+        "search"
+    } else if metadata.is_dir() {
+        "list"
+    } else {
+        "read"
+    };
+    let action = text(parameters, "action").unwrap_or(implied);
+    if action == "read" {
+        return call.page(&read(&path, call)?, offset);
+    }
+
+    let project = library.readable(Path::new("."))?;
+    let relative = |path: &Path| {
+        path.strip_prefix(&project).unwrap_or(path).to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+    };
+    let glob = text(parameters, "glob").map(|glob| WildMatch::new(&glob.replace("**/", "*")));
+    let is_wanted = |path: &Path| {
+        glob.as_ref().is_none_or(|glob| {
+            glob.matches(&relative(path)) || glob.matches(&path.file_name().unwrap_or_default().to_string_lossy())
+        })
+    };
+    let mut walk = Walk::new(&path, Some(number(parameters, "depth")).filter(|&depth| depth > 0), call);
+    let mut skipped = Vec::new();
+    let mut skip = |path: &Path, reason: &str| skipped.push(json!({"path": relative(path), "reason": reason}));
+    let (mut result, field) = if action == "list" {
+        let names = walk.by_ref().filter_map(|Entry { path, is_folder, left_out }| {
+            left_out.as_ref().and_then(|why| why.fault()).into_iter().for_each(|fault| skip(&path, fault));
+            (left_out.is_none() && is_wanted(&path))
+                .then(|| format!("{}{}", relative(&path), if is_folder { "/" } else { "" }).into())
+        });
+        (call.page_of_list("files", names, offset, NAMES_IN_PAGE)?, "not_listed")
+    } else {
+        let wrong =
+            |cause: String| Error::new(Code::InvalidParameters, cause, "Give `pattern` as a regular expression.");
+        let pattern = pattern.ok_or_else(|| wrong("`pattern` is missing.".into()))?;
+        let regex = regex::Regex::new(pattern).map_err(|error| wrong(error.to_string()))?;
+        let enough = if call.is_for_model() { offset.saturating_add(MATCHES_IN_PAGE + 1) } else { search::MAX_MATCHES };
+        let mut ignored = Vec::new();
+        let matches = walk.by_ref().flat_map(|Entry { path, is_folder, left_out }| {
+            let mut found = Vec::new();
+            match left_out {
+                _ if !is_folder && !is_wanted(&path) => {}
+                Some(why) => match why.fault() {
+                    Some(fault) => skip(&path, fault),
+                    None => ignored.push((path.clone(), why)),
+                },
+                None if is_folder => {}
+                None => search::in_file(&path, &regex, enough, &mut found, call)
+                    .unwrap_or_else(|error| skip(&path, &error.to_string())),
+            }
+            let path = relative(&path);
+            found.into_iter().map(move |(line, text)| json!({"path": path, "line": line, "text": text}))
+        });
+        let result = call.page_of_list("matches", matches, offset, MATCHES_IN_PAGE)?;
+        // These are left out by rule, which is worth a word only when it may be why nothing was found.
+        ignored.iter().filter(|_| result["matches"] == json!([])).for_each(|(path, why)| skip(path, why.reason()));
+        (result, "not_searched")
+    };
+    walk.finish()?;
+    if skipped.len() > SKIPPED_IN_PAGE && call.is_for_model() {
+        result[format!("total_{field}")] = skipped.len().into();
+        skipped.truncate(SKIPPED_IN_PAGE);
+    }
+    if !skipped.is_empty() {
+        result[field] = skipped.into();
+    }
+    Ok(result)
+}
+
+fn read(path: &Path, call: &Call) -> Result<String> {
+    let bytes = call.library().read(path, MAX_FILE_BYTES).map_err(|error| match error.code() {
+        Code::TooLarge => {
+            Error::new(Code::TooLarge, error.to_string(), "Search it with `pattern`, or read it with a tool.")
+        }
+        _ => error,
+    })?;
+    let not_text = |what: &str| {
+        Error::new(Code::InvalidParameters, format!("{} is not {what}.", path.display()), "Read it with a tool.")
+    };
+    let text = match String::from_utf8(bytes) {
+        Ok(text) => text,
+        Err(_) if !call.is_for_model() => return Err(not_text("UTF-8 text, so it cannot be passed on exactly")),
+        Err(other) => {
+            let mut decoded = Vec::new();
+            let mut decoder = DecodeReaderBytesBuilder::new().build(other.as_bytes());
+            decoder.read_to_end(&mut decoded).map_err(|error| Error::io("read", path, &error))?;
+            call.warn(format!("{} is not UTF-8 text. What is shown differs from its bytes.", path.display()));
+            String::from_utf8_lossy(&decoded).into()
+        }
+    };
+    if text.contains('\0') && call.is_for_model() { Err(not_text("text")) } else { Ok(text) }
+}

@@ -1,4 +1,4 @@
-"""Build the release program, measure it, and print Markdown tables."""
+"""Build the program as it is distributed, measure it, and print Markdown tables."""
 
 import argparse
 import subprocess
@@ -6,13 +6,14 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench import code, peers, quality, registry, soak, sources, speed, threads, web
+from bench import code, peers, quality, registry, secret_files, soak, sources, speed, threads, web
 from bench.harness import REPOSITORY
 
 PLAIN = {
     "start": speed.start,
     "peers": peers.peers,
     "execute": speed.execute,
+    "secret-files": secret_files.secret_files,
     "wrapped": sources.wrapped,
     "code": code.code,
     "web": web.load,
@@ -41,7 +42,7 @@ def main() -> None:
     if not set(parts) <= set(PARTS if arguments.data else PLAIN):
         parser.error(f"the parts are {', '.join(PARTS)}, and the last three need --data")
 
-    subprocess.run(["cargo", "build", "--release", "--quiet"], cwd=REPOSITORY, check=True)
+    subprocess.run(["cargo", "build", "--profile", "dist", "--quiet"], cwd=REPOSITORY, check=True)
     for part in parts:
         print(f"\n## {part}\n\n| Measure | Result | Compared |\n|---|---|---|")
         with tempfile.TemporaryDirectory() as name:

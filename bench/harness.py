@@ -13,7 +13,7 @@ Json = dict[str, Any]
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", REPOSITORY / "target"))
-PROGRAM = TARGET / os.environ.get("BUILD_PROFILE", "release") / "rye-lilux"
+PROGRAM = TARGET / os.environ.get("BUILD_PROFILE", "dist") / "rye-lilux"
 # One download serves every run.
 MODELS = TARGET / "models"
 # Where `.ci/run` installs outside programs.

@@ -36,15 +36,15 @@ jobs:
       - run: pip install 'maturin>=1.8,<2'
       - name: Programs
         run: |
-          cargo build --locked --release
+          cargo build --locked --profile dist
           mkdir dist programs
-          find target/release -maxdepth 1 -type f \( -name '*lilux' -o -name rye-registry -o -name '*.exe' \) -exec cp {} programs \;
+          find target/dist -maxdepth 1 -type f \( -name '*lilux' -o -name rye-registry -o -name '*.exe' \) -exec cp {} programs \;
           cp LICENSE programs
           tar -czf "dist/rye-lilux-$RUNNER_OS-$RUNNER_ARCH.tar.gz" -C programs .
       - name: Wheels
         run: |
           for crate in lilux rye-lilux; do
-            maturin build --locked --release --manifest-path "crates/$crate/Cargo.toml" --out dist
+            maturin build --locked --profile dist --manifest-path "crates/$crate/Cargo.toml" --out dist
           done
       - name: Try the wheels
         run: |

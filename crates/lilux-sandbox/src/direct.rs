@@ -45,12 +45,14 @@ impl Warden {
             return Err(io::Error::other("the program has no standard streams"));
         };
         let streams = Streams { stdin: Box::new(stdin), stdout, stderr, listeners: Vec::new() };
-        Ok((Running { child, _folder: self.0 }, streams))
+        Ok((Running { refused_writes: Vec::new(), child, _folder: self.0 }, streams))
     }
 }
 
 /// A job under way. Dropping it ends the job's process tree.
 pub struct Running {
+    /// Nothing is refused here.
+    pub refused_writes: Vec<std::path::PathBuf>,
     child: Child,
     _folder: TempDir,
 }

@@ -22,7 +22,7 @@ use tokio::{
     process::{Child, Command},
 };
 
-use crate::{Abilities, Cover, Job, Network, Outcome, Streams, channel, system, warden};
+use crate::{Abilities, Cover, Job, Network, Outcome, Streams, channel, process, system};
 
 /// How long the next warden waits for a job: as long as a model may take between two calls.
 const SPARE_LIFE: Duration = Duration::from_secs(60);
@@ -84,11 +84,11 @@ impl Warden {
         let expected = expected.filter(|_| abilities.namespaces);
         let mounts = expected.map(|_| system::MountWatch::new()).transpose()?;
         if let Some(expected) = expected {
-            std::fs::write(folder.path().join(warden::EXPECTED_COVERS), serde_json::to_vec(expected)?)?;
+            std::fs::write(folder.path().join(process::EXPECTED_COVERS), serde_json::to_vec(expected)?)?;
         }
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
-        let child = Command::from(warden::command(abilities)?)
+        let child = Command::from(process::command(abilities)?)
             .arg(folder.path())
             .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::piped())
@@ -125,7 +125,8 @@ impl Warden {
         };
         let stdin = Box::new(pipe::Sender::from_owned_fd(stdin.into())?);
         let (reports, lifeline) = self.control.into_split();
-        let running = Running { reports: BufReader::new(reports).lines(), lifeline: Some(lifeline) };
+        let running =
+            Running { reports: BufReader::new(reports).lines(), lifeline: Some(lifeline), refused_writes: Vec::new() };
         Ok((running, Streams { stdin, stdout, stderr, listeners }))
     }
 
@@ -146,13 +147,17 @@ impl Warden {
 pub struct Running {
     reports: Lines<BufReader<OwnedReadHalf>>,
     lifeline: Option<OwnedWriteHalf>,
+    /// Once it has ended: the paths that its guard would have let it change only under a grant of their own.
+    pub refused_writes: Vec<PathBuf>,
 }
 
 impl Running {
     /// Waits for the job to end. Safe to cancel.
     pub async fn wait(&mut self) -> io::Result<Outcome> {
         let line = self.reports.next_line().await?.ok_or_else(|| io::Error::other("its warden was killed"))?;
-        Ok(serde_json::from_str(&line)?)
+        let outcome;
+        (outcome, self.refused_writes) = serde_json::from_str(&line)?;
+        Ok(outcome)
     }
 
     /// Ends the job and waits until its processes are gone.

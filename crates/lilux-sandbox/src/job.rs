@@ -58,6 +58,14 @@ pub struct Confinement {
     pub network: Network,
 }
 
+impl Confinement {
+    /// Whether a writable tree above `path` reaches it already, so that it needs no mount of its own.
+    pub fn is_writable_from_above(&self, path: &Path) -> bool {
+        let is_hidden = self.hidden.iter().any(|hidden| path.starts_with(hidden));
+        !is_hidden && self.write.iter().any(|tree| path != tree && path.starts_with(tree))
+    }
+}
+
 /// A file that a confined program must not see.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cover {

@@ -17,6 +17,8 @@ mod channel;
 #[cfg(unix)]
 mod handle;
 #[cfg(unix)]
+mod process;
+#[cfg(unix)]
 mod warden;
 #[cfg(unix)]
 pub use {

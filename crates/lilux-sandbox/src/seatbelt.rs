@@ -149,10 +149,6 @@ pub(crate) fn prove(_: Abilities) -> io::Result<()> {
     status.success().then_some(()).ok_or_else(|| io::Error::other("the sandbox did not hold"))
 }
 
-pub(crate) fn own_executable() -> io::Result<PathBuf> {
-    std::env::current_exe()
-}
-
 pub(crate) fn isolated(_: Abilities, work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
     work()
 }

@@ -1,7 +1,6 @@
 //! The warden's side: runs one job, watches it, and leaves nothing behind.
 
 use std::{
-    fs::File,
     io::{self, BufRead, BufReader, Read, Write},
     os::{
         fd::{AsFd, OwnedFd},
@@ -13,24 +12,17 @@ use std::{
     time::Duration,
 };
 
-use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions};
+use rustix::process::{Pid, Resource, Signal, WaitOptions};
 
-use crate::{Abilities, Job, Limits, Outcome, channel, system};
-
-const FLAG: &str = "--lilux-warden";
-/// In the folder of a warden that starts ahead of its job: the files that the job will probably want covered.
-pub(crate) const EXPECTED_COVERS: &str = "expected-covers.json";
+use crate::{
+    Abilities, Job, Limits, Outcome, channel,
+    process::{FLAG, REFUSED_WRITES, lower, release_streams},
+    system,
+};
 
 /// How often a process tree is measured against its limits.
 const CENSUS_INTERVAL: Duration = Duration::from_millis(if cfg!(target_os = "linux") { 25 } else { 250 });
 const LASTING_CENSUS_INTERVAL: Duration = Duration::from_millis(250);
-
-/// The command that starts a warden. With no further argument it runs the self-test.
-pub(crate) fn command(abilities: Abilities) -> io::Result<Command> {
-    let mut command = Command::new(system::own_executable()?);
-    command.arg0("lilux").arg(FLAG).arg(serde_json::to_string(&abilities)?).env_clear().current_dir("/");
-    Ok(command)
-}
 
 /// If this process was started as a warden, does that job and exits. Call it before any thread
 /// is started.
@@ -76,15 +68,7 @@ fn serve(abilities: Abilities, folder: &Path) -> io::Result<()> {
     };
     // The server may be waiting for the byte that carries listeners; the space stands in for it.
     let lead = if matches!(outcome, Outcome::NotStarted(_)) { " " } else { "" };
-    (&control).write_all(format!("{lead}{}\n", serde_json::to_string(&outcome)?).as_bytes())
-}
-
-/// Lets go of the inherited streams, so that they close when the job's processes are gone.
-pub(crate) fn release_streams() -> io::Result<()> {
-    let null = File::open("/dev/null")?;
-    rustix::stdio::dup2_stdin(&null)?;
-    rustix::stdio::dup2_stdout(&null)?;
-    Ok(rustix::stdio::dup2_stderr(&null)?)
+    (&control).write_all(format!("{lead}{}\n", serde_json::to_string(&(outcome, &*REFUSED_WRITES.lock()))?).as_bytes())
 }
 
 fn start(job: &Job, mut sandbox: system::Sandbox, stdin: OwnedFd, control: &UnixStream) -> io::Result<Pid> {
@@ -104,12 +88,6 @@ fn start(job: &Job, mut sandbox: system::Sandbox, stdin: OwnedFd, control: &Unix
     }
     let leader = Pid::from_child(&command.spawn()?);
     sandbox.attend().inspect_err(|_| end_tree(leader)).map(|()| leader)
-}
-
-/// Lowers a resource limit for good, unless it is lower already.
-pub(crate) fn lower(resource: Resource, limit: u64) -> io::Result<()> {
-    let limit = Some(rustix::process::getrlimit(resource).maximum.map_or(limit, |maximum| maximum.min(limit)));
-    Ok(rustix::process::setrlimit(resource, Rlimit { current: limit, maximum: limit })?)
 }
 
 /// Waits until the leader ends, a limit is passed, or the server lets go.

@@ -6,10 +6,44 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Code, Error, ItemId, Problem, Result, Space, library::Listed, memo::Memo};
+use crate::{Code, Error, ItemId, Problem, Result, Space, memo::Memo};
 
 /// The largest entry file.
 pub(crate) const MAX_ENTRY_BYTES: u64 = 2 << 20;
+
+/// Where an item is. Nothing of it has been read.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Listed {
+    /// The name of its kind.
+    pub kind: &'static str,
+    /// Its id.
+    pub id: ItemId,
+    /// Its space.
+    pub space: Space,
+    /// Its entry file.
+    pub path: PathBuf,
+    pub(crate) is_folder: bool,
+}
+
+/// An item's standing. Only the first two execute.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Signature {
+    /// Signed by a trusted key, and unchanged since.
+    Valid,
+    /// Part of the program.
+    Bundled,
+    /// Never signed.
+    Unsigned,
+    /// Changed or moved since it was signed.
+    Modified,
+    /// Signed by an unknown key.
+    Untrusted,
+    /// Signed in an earlier format.
+    Legacy,
+}
 
 /// A snapshot of an item. Whatever is verified, shown or run comes from these bytes, never from
 /// a second look at the disk.

@@ -18,49 +18,51 @@
 //!
 //! The API is synchronous. Each call has a thread of its own, so a handler may block.
 
-mod authority;
-mod call;
+// Each group of modules uses only those above it in this list.
+mod definition;
 mod digest;
 mod error;
-mod execution;
-mod exit;
-mod extension;
+mod http_client;
 mod id;
 mod item;
 pub mod json;
-mod kernel;
-mod kind;
-mod library;
-mod mcp;
 mod memo;
 mod permissions;
 mod places;
-mod policy;
-mod primitives;
-mod search;
+mod runtime;
+mod stamp;
+
 mod secret_files;
 mod secrets;
-mod settings;
-mod tools;
-mod web;
 
-pub use call::{Call, Client, Question};
+mod library;
+
+mod execution;
+
+mod mcp;
+
+mod primitives;
+mod search;
+
+mod tools;
+
+mod server;
+
+pub use definition::{Definition, Effects, Layout};
 pub use digest::Digest;
 pub use error::{Code, Error, Problem, Result};
-pub use execution::{Chain, Link, Needs, Part, Run};
-pub use extension::Context;
+pub use execution::{
+    Call, Chain, Client, Context, Kind, Link, Needs, Part, Policy, Primitive, Question, Record, Request, Run, Signed,
+};
 pub use id::{ItemId, Space};
-pub use item::Item;
-pub use kernel::{Builder, Kernel};
-pub use kind::{Definition, Effects, Kind, Layout};
-pub use library::{Draft, Library, Listed, Overwrite};
+pub use item::{Item, Listed, Signature};
+pub use library::{Draft, Format, Library, Overwrite, Vault};
 pub use permissions::{Network, Permissions};
 pub use places::Places;
-pub use policy::{Policy, Record, Request, Signature, Signed};
-pub use primitives::{Primitive, Worker, npm_registries};
+pub use primitives::{Worker, npm_registries};
 pub use search::Index;
-pub use secrets::{Secrets, Vault, is_secret_name, looks_secret};
-pub use web::HttpServer;
+pub use secrets::{Secrets, is_secret_name, looks_secret};
+pub use server::{Builder, HttpServer, Kernel};
 
 /// A JSON object.
 pub type Object = serde_json::Map<String, serde_json::Value>;

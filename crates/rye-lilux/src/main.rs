@@ -86,7 +86,7 @@ enum Command {
         /// With --yes: approve any version with these permissions, for a tool under development
         #[arg(long, requires = "yes")]
         any_version: bool,
-        /// With --yes: approve an extension's tools that only read, and have the others ask at each call
+        /// With --yes: approve only what changes nothing; an extension's other tools then ask at each call
         #[arg(long, requires = "yes", conflicts_with = "any_version")]
         read_only: bool,
     },

@@ -9,10 +9,11 @@ use crate::{
     database::{Db, Param, Row, sql},
     now,
     refusal::{Refusal, Result},
-    search, spell_time,
+    search,
+    search::{audience, audiences},
+    spell_time,
 };
 
-pub(crate) const KINDS: [&str; 4] = ["directive", "tool", "knowledge", "extension"];
 const MAX_ARCHIVE: usize = 16 << 20;
 const MAX_VERSIONS: usize = 1000;
 const DESCRIPTION_KEPT: usize = 500;
@@ -38,16 +39,6 @@ pub(crate) struct Item {
     pub(crate) visibility: String,
     latest: String,
     description: String,
-}
-
-/// The lists of the index that a viewer may read.
-pub(crate) fn audiences(viewer: Option<&str>) -> Vec<String> {
-    let own = viewer.map(|account| ["internal".into(), format!("@{account}")]);
-    ["public".into()].into_iter().chain(own.into_iter().flatten()).collect()
-}
-
-pub(crate) fn audience(visibility: &str, owner: &str) -> String {
-    if visibility == "private" { format!("@{owner}") } else { visibility.into() }
 }
 
 fn check_visibility(visibility: &str) -> Result<()> {

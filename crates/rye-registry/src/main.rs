@@ -12,6 +12,7 @@ mod refusal;
 mod request;
 mod search;
 mod server;
+mod site;
 
 use std::{io::IsTerminal, process::ExitCode};
 

@@ -15,7 +15,7 @@ use crate::{
     database::Db,
     items::Name,
     refusal::{Refusal, Result},
-    server::Site,
+    site::Site,
 };
 
 pub(crate) const COOKIE: &str = "rye_session";

@@ -14,9 +14,10 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     database::{Db, Row, sql},
-    items::{KINDS, audiences},
     refusal::{Refusal, Result},
 };
+
+pub(crate) const KINDS: [&str; 4] = ["directive", "tool", "knowledge", "extension"];
 
 /// How much of each list is read, unless the page lies further on.
 const DEPTH: usize = 100;
@@ -226,7 +227,7 @@ impl Query {
         let among = db.either("IN (SELECT value FROM json_each($1))", "= ANY(translate($1, '[]', '{}')::bigint[])");
         let mut rows = HashMap::new();
         for row in sql!(db, &format!("SELECT {COLUMNS} FROM rye_items WHERE item {among}"), &wanted.to_string())? {
-            if audiences.contains(&crate::items::audience(row.text(6)?, row.text(1)?)) {
+            if audiences.contains(&audience(row.text(6)?, row.text(1)?)) {
                 rows.insert(row.number(0)?, row);
             }
         }
@@ -240,6 +241,16 @@ impl Query {
             ranked.iter().take(end).skip(self.offset).filter_map(|(item, score)| Some(hit(rows.get(item)?, *score)));
         Ok((hits.collect::<Result<_>>()?, ranked.len(), is_partial))
     }
+}
+
+/// The lists of the index that a viewer may read.
+pub(crate) fn audiences(viewer: Option<&str>) -> Vec<String> {
+    let own = viewer.map(|account| ["internal".into(), format!("@{account}")]);
+    ["public".into()].into_iter().chain(own.into_iter().flatten()).collect()
+}
+
+pub(crate) fn audience(visibility: &str, owner: &str) -> String {
+    if visibility == "private" { format!("@{owner}") } else { visibility.into() }
 }
 
 #[cfg(test)]

@@ -30,6 +30,7 @@ use crate::{
     pages,
     refusal::{Refusal, Result},
     request::{Handler, Request, authenticate, is_page, reply, require},
+    site::Site,
 };
 
 const MAX_BODY: usize = 16 << 10;
@@ -65,29 +66,7 @@ pub(crate) struct Options {
     rate: u32,
 }
 
-pub(crate) struct Site {
-    pub(crate) url: Option<String>,
-    /// Reads and validates items. It has no policy, so it can run none.
-    kernel: lilux::Kernel,
-    database: Database,
-    behind_proxy: bool,
-    limiter: Option<DefaultKeyedRateLimiter<IpAddr>>,
-    uploads: Semaphore,
-}
-
-struct Nobody;
-
-impl lilux::Client for Nobody {
-    fn name(&self) -> String {
-        "registry".into()
-    }
-}
-
 impl Site {
-    pub(crate) fn reader(&self) -> lilux::Call {
-        self.kernel.begin(Arc::new(Nobody))
-    }
-
     fn client(&self, head: &Parts) -> IpAddr {
         let forwarded = || {
             let last = head.headers.get_all("x-forwarded-for").iter().next_back()?;

@@ -7,6 +7,8 @@
 //! }
 //! ```
 
+mod archive;
+mod bundle;
 mod code;
 mod core_tools;
 mod directive;
@@ -16,6 +18,8 @@ mod help;
 mod journal;
 mod knowledge;
 mod llm;
+mod origin;
+mod parameters;
 pub mod registry;
 mod signature;
 mod threads;
@@ -50,14 +54,14 @@ pub fn register(context: &mut Context) {
     registry::register(context);
     threads::register(context);
     trust::register(context);
-    bundle(&LIBRARY, context);
+    add_files(&LIBRARY, context);
     extension::bundle_api(context);
 }
 
-fn bundle(folder: &'static Dir<'_>, context: &mut Context) {
+fn add_files(folder: &'static Dir<'_>, context: &mut Context) {
     for entry in folder.entries() {
         match entry {
-            DirEntry::Dir(inner) => bundle(inner, context),
+            DirEntry::Dir(inner) => add_files(inner, context),
             DirEntry::File(file) => context.bundle(&file.path().to_string_lossy(), file.contents()),
         }
     }

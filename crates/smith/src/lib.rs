@@ -3,13 +3,17 @@
 //! It is itself an extension, and uses nothing of Lilux and RYE that another could not. It writes
 //! only to its Lab; what leaves the Lab goes through [`rye::extension::install`], and so past a person.
 
-mod cycle;
+mod checks;
+mod document;
 mod import;
 mod lab;
+mod manifest;
 pub mod operator;
+mod parameters;
 mod reading;
 mod reconstruct;
 mod rune;
+mod tools;
 
 use include_dir::{Dir, DirEntry, include_dir};
 use lilux::{Code, Context, Error};
@@ -19,7 +23,7 @@ static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
 
 /// Adds the `smith/` tools and their manual.
 pub fn register(context: &mut Context) {
-    cycle::register(context);
+    tools::register(context);
     context.native("tool", "smith/read_core", reading::core);
     context.native("tool", "smith/read_source", reading::source);
     context.native("tool", "smith/record", reconstruct::record);

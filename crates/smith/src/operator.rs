@@ -1,4 +1,4 @@
-//! The whole cycle, for a person at a terminal. No tool reaches these.
+//! Adding, updating and removing extensions, for a person at a terminal. No tool reaches these.
 
 use std::sync::Arc;
 
@@ -7,10 +7,10 @@ use rye::extension::{self, Installed};
 use serde_json::Value;
 
 use crate::{
-    cycle::{promote, verify},
     import::{Import, Importer, Recipe, Skipped},
     lab::Lab,
     rune::Units,
+    tools::{promote, verify},
 };
 
 /// The person who typed the command.

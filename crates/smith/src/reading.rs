@@ -10,7 +10,7 @@ use lilux::{Call, Code, Error, Object, Result, Space};
 use rye::extension::{Installed, Survey};
 use serde_json::{Value, json};
 
-use crate::{clip, cycle::text, import::Importer, wrong};
+use crate::{clip, import::Importer, parameters::text, wrong};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_VISITED: usize = 50_000;

@@ -5,6 +5,7 @@
 //! The warden acts on its own copy of each path and follows no link, so a job cannot race it.
 
 use std::{
+    cell::Cell,
     ffi::OsStr,
     io,
     os::fd::OwnedFd,
@@ -22,13 +23,15 @@ use super::{
     intercept::{Listener, Reply, Request, Stopped},
     namespaces,
 };
-use crate::{Abilities, Confinement, PACKAGE_FOLDERS};
+use crate::{Abilities, Confinement, PACKAGE_FOLDERS, process};
 
 type Result<T> = std::result::Result<T, Errno>;
 
 pub(super) struct Broker {
     confinement: Confinement,
     has_mounts: bool,
+    /// The grant that the request under way lacks.
+    missing: Cell<Option<PathBuf>>,
 }
 
 fn errno(error: io::Error) -> Errno {
@@ -54,7 +57,7 @@ fn set_privileged(is_privileged: bool) -> Result<()> {
 
 impl Broker {
     pub(super) fn new(confinement: &Confinement, abilities: Abilities) -> Self {
-        Self { confinement: confinement.clone(), has_mounts: abilities.namespaces }
+        Self { confinement: confinement.clone(), has_mounts: abilities.namespaces, missing: Cell::default() }
     }
 
     /// Landlock knows files by their inodes, so it cannot let a job read what it makes in place of a
@@ -71,7 +74,11 @@ impl Broker {
         }
         while let Some(stopped) = listener.next() {
             let request = stopped.request().filter(|request| self.is_ours(request) && listener.is_waiting(&stopped));
-            listener.reply(&stopped, request.map_or(Ok(Reply::Proceed), |request| self.perform(request, &stopped)));
+            let reply = request.map_or(Ok(Reply::Proceed), |request| self.perform(request, &stopped));
+            if let (Some(path), Err(Errno::ACCESS | Errno::ROFS)) = (self.missing.take(), &reply) {
+                process::note_refused_write(&path);
+            }
+            listener.reply(&stopped, reply);
         }
     }
 
@@ -103,17 +110,26 @@ impl Broker {
         trees.filter(move |tree| !self.hidden().any(|hidden| cuts(hidden, tree)))
     }
 
+    /// Refuses a change that a grant to write `missing` would allow.
+    fn refuse(&self, missing: &Path, error: Errno) -> Errno {
+        self.missing.set(self.missing.take().or_else(|| Some(missing.into())));
+        error
+    }
+
     fn may_write(&self, path: &Path) -> Result<()> {
-        self.trees(path).next().ok_or(Errno::ACCESS)?;
+        self.trees(path).next().ok_or_else(|| self.refuse(path, Errno::ACCESS))?;
         let guard = &self.confinement.guard;
         let is_open = self.trees(path).any(|tree| !guard.holds(tree) || !guard.protects(path, tree));
-        is_open.then_some(()).ok_or(Errno::ROFS)
+        is_open.then_some(()).ok_or_else(|| self.refuse(path, Errno::ROFS))
     }
 
     /// Whether the entry itself may come or go, which changes the folder that holds it.
     fn may_replace(&self, path: &Path) -> Result<()> {
         self.may_write(path)?;
-        self.trees(path).any(|tree| tree != path).then_some(()).ok_or(Errno::ROFS)
+        self.trees(path)
+            .any(|tree| tree != path)
+            .then_some(())
+            .ok_or_else(|| self.refuse(path.parent().unwrap_or(path), Errno::ROFS))
     }
 
     /// A folder or a link brings names along that were never checked where they land. Programs
@@ -130,11 +146,11 @@ impl Broker {
 
     /// What is hidden or protected is known by its path, so the folders above it must stay what they are.
     fn may_lead_elsewhere(&self, path: &Path) -> Result<()> {
-        let is_above = self.hidden().chain(&self.confinement.guard.paths).any(|fixed| fixed.starts_with(path));
-        if is_above || (self.confinement.guard.holds(path) && lies_in(path, &[".git"])) {
-            Err(Errno::ROFS)
-        } else {
-            Ok(())
+        match self.hidden().chain(&self.confinement.guard.paths).find(|fixed| fixed.starts_with(path)) {
+            Some(fixed) if self.hidden().any(|hidden| hidden == fixed) => Err(self.refuse(fixed, Errno::ROFS)),
+            Some(_) => Err(Errno::ROFS),
+            None if self.confinement.guard.holds(path) && lies_in(path, &[".git"]) => Err(Errno::ROFS),
+            None => Ok(()),
         }
     }
 
@@ -232,7 +248,8 @@ impl Broker {
     /// Puts a folder in place of an empty file, or the reverse.
     fn exchange(&self, placeholder: &Path, wants_folder: bool) -> Result<()> {
         let (mut folder, name) = place(placeholder)?;
-        if self.has_mounts {
+        let is_mounted = self.has_mounts && !self.confinement.is_writable_from_above(placeholder);
+        if is_mounted {
             rustix::mount::unmount(placeholder, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)?;
             folder = namespaces::writable_copy(placeholder.parent().unwrap_or(placeholder)).map_err(errno)?;
         }
@@ -249,6 +266,6 @@ impl Broker {
             )?;
         }
         let mount = || namespaces::attach(namespaces::writable_copy(placeholder)?, placeholder, 0);
-        self.has_mounts.then(mount).transpose().map(drop).map_err(errno)
+        is_mounted.then(mount).transpose().map(drop).map_err(errno)
     }
 }

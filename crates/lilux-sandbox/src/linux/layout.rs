@@ -58,7 +58,9 @@ impl Layout {
 
         if can_mount {
             unwritable.clear();
-            layout.mounts.extend(writable().map(|root| (root.clone(), Mount::Writable)));
+            // A mount point cannot be replaced, as `sed -i` and git replace files.
+            let outermost = write.iter().filter(|root| !confinement.is_writable_from_above(root)).chain([scratch]);
+            layout.mounts.extend(outermost.map(|root| (root.clone(), Mount::Writable)));
             for path in hidden.iter().filter(|path| path.exists()) {
                 let Some(root) = write.iter().filter(|root| is_below(path, root)).min() else {
                     continue;

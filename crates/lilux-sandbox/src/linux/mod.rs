@@ -29,15 +29,10 @@ pub(crate) use self::{
     census::{breach, kill_descendants},
     namespaces::{MountWatch, isolated},
 };
-use crate::{Abilities, Confinement, Network, channel, warden};
+use crate::{Abilities, Confinement, Network, channel, process};
 
 /// A hard stop behind the census, for threads too. Counted for each user namespace, and not for root.
 const MAX_TASKS: u64 = 4096;
-
-/// Stays valid when an upgrade replaces the file on disk.
-pub(crate) fn own_executable() -> io::Result<PathBuf> {
-    Ok("/proc/self/exe".into())
-}
 
 /// Finds the strongest confinement that a throwaway process can really put on itself.
 /// `LILUX_LANDLOCK_ABI`, `LILUX_NAMESPACES=0` and `LILUX_GUARDS=0` lower it, to imitate an older system.
@@ -48,7 +43,7 @@ pub(crate) fn self_test() -> Abilities {
         ["LILUX_NAMESPACES", "LILUX_GUARDS"].map(|name| std::env::var_os(name).is_none_or(|value| value != "0"));
     let holds = |abilities: &Abilities| {
         let test = |mut command: Command| command.stdin(Stdio::null()).stdout(Stdio::null()).status();
-        warden::command(*abilities).and_then(test).is_ok_and(|status| status.success())
+        process::command(*abilities).and_then(test).is_ok_and(|status| status.success())
     };
     [(true, true), (true, false), (false, true), (false, false)]
         .into_iter()
@@ -89,7 +84,7 @@ impl Sandbox {
     /// Does what can be done before the job is known, if the warden was started ahead of it.
     pub(crate) fn prepare(abilities: Abilities, folder: &Path) -> io::Result<Self> {
         let mut sandbox = Self { abilities, folder: folder.into(), covers: None, broker: None };
-        let expected = folder.join(warden::EXPECTED_COVERS);
+        let expected = folder.join(process::EXPECTED_COVERS);
         if expected.exists() {
             let expected: Vec<_> = serde_json::from_slice(&std::fs::read(expected)?)?;
             sandbox.covers()?.set(&expected)?;
@@ -159,7 +154,7 @@ fn restriction(
     let filter = seccomp::filter(network, abilities).map_err(io::Error::other)?;
     Ok(move || {
         if abilities.namespaces {
-            warden::lower(Resource::Nproc, MAX_TASKS)?;
+            process::lower(Resource::Nproc, MAX_TASKS)?;
         }
         landlock::enforce(ruleset.take().ok_or(io::ErrorKind::AlreadyExists)?, abilities)?;
         // Landlock has set `no_new_privs`, so not even root gets these back from `exec`.

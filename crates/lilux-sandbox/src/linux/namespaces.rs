@@ -19,7 +19,7 @@ use rustix::{
 };
 
 use super::layout::Mount;
-use crate::{Abilities, channel, warden};
+use crate::{Abilities, channel, process};
 
 const INERT: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV).union(MountFlags::NOEXEC);
 
@@ -42,7 +42,7 @@ pub(crate) fn isolated(abilities: Abilities, work: impl FnOnce() -> io::Result<(
         0 => std::process::exit(i32::from(work().is_err())),
         child => Pid::from_raw(child),
     };
-    warden::release_streams()?;
+    process::release_streams()?;
     match rustix::process::waitpid(child, WaitOptions::empty())? {
         Some((_, status)) if status.exit_status() == Some(0) => Ok(()),
         _ => Err(io::Error::other("the isolated process failed")),

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Needs, Part, parameters};
+use super::{MCP, Needs, Part, context::Native, parameters};
 use crate::{
     Call, Code, Definition, Error, Item, Library, Object, Permissions, Primitive, Problem, Result, Space,
-    error::shorten, extension::Native, memo::Memo,
+    error::shorten, memo::Memo,
 };
 
 const MAX_LINKS: usize = 10;
@@ -73,7 +73,7 @@ impl Chain {
     }
 
     pub(crate) fn is_server(&self) -> bool {
-        self.links.iter().any(|link| link.definition.executor.as_deref() == Some(crate::primitives::MCP))
+        self.links.iter().any(|link| link.definition.executor.as_deref() == Some(MCP))
     }
 
     /// Follows the executors from `head`. Each link passes `admit` before it is parsed.
@@ -96,7 +96,7 @@ impl Chain {
     }
 
     fn follow(head: &Item, library: &Library, admit: &dyn Fn(&Item) -> Result<()>) -> Result<(Self, Vec<Problem>)> {
-        let context = &library.parts().context;
+        let context = library.extensions();
         admit(head)?;
         let definition = library.define(head)?;
         let mut problems = definition.problems.clone();
@@ -114,7 +114,7 @@ impl Chain {
                 (Space::Bundled, _, Some(primitive), _) if !is_head => {
                     break Ok(End::Primitive(primitive.clone()));
                 }
-                (.., None) if is_head || library.kind(item.kind())?.inherits() => break Ok(End::Presented),
+                (.., None) if is_head || library.handler(item).inherits() => break Ok(End::Presented),
                 (.., None) => {
                     break Err(format!("`{}` cannot be an executor: it leads to no primitive", item.id()));
                 }
@@ -161,7 +161,7 @@ impl Chain {
 
     /// The head, with the permissions of all links, as if it were configured for one primitive.
     pub(super) fn of_part(&self, part: &Part, library: &Library) -> Result<Self> {
-        let primitive = library.parts().context.primitives.get(part.primitive.as_str()).ok_or_else(|| {
+        let primitive = library.extensions().primitives.get(part.primitive.as_str()).ok_or_else(|| {
             Error::new(Code::NotFound, format!("There is no primitive `{}`.", part.primitive), "Upgrade this program.")
         })?;
         let properties: Value = part.parameters.keys().map(|name| (name, serde_json::json!({}))).collect();
@@ -180,7 +180,7 @@ impl Chain {
         self.links.iter().for_each(|link| needs.permissions.add(&link.definition.permissions));
         match &self.end {
             End::Primitive(primitive) => primitive.request(self, &mut needs, library)?,
-            End::Presented => needs.add(&library.kind(self.head().item.kind())?.requests(self, library)?),
+            End::Presented => needs.add(&library.handler(&self.head().item).requests(self, library)?),
             End::Native(_) => {}
         }
         Ok(needs)
@@ -190,7 +190,7 @@ impl Chain {
         let primitive = match &self.end {
             End::Primitive(primitive) => primitive,
             End::Native(_) => return Ok(Needs::default()),
-            End::Presented => return call.library.kind(self.head().item.kind())?.needs(self, call),
+            End::Presented => return call.library.handler(&self.head().item).needs(self, call),
         };
         let mut declared = Permissions::default();
         self.links.iter().for_each(|link| declared.add(&link.definition.permissions));

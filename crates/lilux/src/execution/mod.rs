@@ -4,22 +4,40 @@
 //! Types hold the order. A primitive accepts only a [`Run`], which only this module can make, and
 //! only from a [`Verified`] chain that the policy has authorized.
 
+mod authority;
+mod call;
 mod chain;
+mod context;
+mod exit;
+mod kind;
 pub(crate) mod output;
 mod parameters;
 mod part;
+mod policy;
+mod primitive;
 mod recent;
 
 use std::{sync::Arc, time::Instant};
 
 use serde_json::{Value, json};
 
-pub(crate) use self::{chain::End, parameters::summary, recent::Recent};
-pub use self::{
-    chain::{Chain, Link},
-    part::Part,
+pub(crate) use self::{
+    call::cancelled,
+    chain::End,
+    exit::{Answer, Delivery},
+    parameters::summary,
+    primitive::MCP,
 };
-use crate::{Call, Code, Error, Item, Library, Object, Permissions, Record, Request, Result, Signature, Space};
+pub use self::{
+    call::{Call, Client, Question},
+    chain::{Chain, Link},
+    context::Context,
+    kind::Kind,
+    part::Part,
+    policy::{Policy, Record, Request, Signed},
+    primitive::Primitive,
+};
+use crate::{Code, Error, Item, Library, Listed, Object, Permissions, Result, Signature, Space};
 
 /// What a chain would really be able to do on this system: what it declares, what it implies, and
 /// what cannot be kept from it here.
@@ -100,7 +118,7 @@ impl Verified {
         match known {
             Some(chain) => verify(item, item, library).map(|()| Self(chain)),
             None if library.is_preview() => Self::new(item, call),
-            None => Self::new(item, call).inspect(|Self(chain)| library.parts().recent.keep(chain, library)),
+            None => Self::new(item, call).inspect(|Self(chain)| library.extensions().recent.keep(chain, library)),
         }
     }
 
@@ -146,12 +164,16 @@ pub(crate) struct Order<'a> {
     pub(crate) resume: Option<&'a str>,
 }
 
-pub(crate) fn execute(mut order: Order<'_>, call: &Call) -> Result<Value> {
+/// `on_success` is told of an installed item that really ran.
+pub(crate) fn execute(mut order: Order<'_>, call: &Call, on_success: impl FnOnce(&Listed)) -> Result<Value> {
     let (started, library) = (Instant::now(), &call.library);
     let found = library.resolve(&library.kinds_named(order.kind)?, order.id, &Space::ALL)?;
     let read = library.open(&found.listed);
-    let known =
-        read.as_ref().ok().filter(|_| !library.is_preview()).and_then(|item| library.parts().recent.get(item, library));
+    let known = read
+        .as_ref()
+        .ok()
+        .filter(|_| !library.is_preview())
+        .and_then(|item| library.extensions().recent.get(item, library));
     let item = known.as_ref().map_or(read.as_ref(), |chain| Ok(&chain.head().item));
     // A draft's items are reached only through the tool that previews them, which was allowed.
     let is_draft = item.is_ok_and(|item| library.is_draft(item));
@@ -175,9 +197,7 @@ pub(crate) fn execute(mut order: Order<'_>, call: &Call) -> Result<Value> {
         fields.insert("metadata".into(), json!({"duration_ms": record.duration.as_millis() as u64}));
     }
     if !order.dry_run && !library.is_preview() {
-        call.index()
-            .note_success(&found.listed)
-            .unwrap_or_else(|error| call.warn(format!("Search learned nothing from this call. {error}")));
+        on_success(&found.listed);
     }
     Ok(fields.into())
 }
@@ -186,7 +206,7 @@ fn perform(verified: &Verified, order: &mut Order<'_>, call: &Call) -> Result<Ob
     let (chain, item) = (&verified.0, &verified.0.head().item);
     let mut parameters = std::mem::take(&mut order.parameters);
     order.dry_run |= parameters::take_dry_run(chain, &mut parameters)?;
-    let (kind, is_presented) = (call.library.kind(item.kind())?, matches!(chain.end, End::Presented));
+    let (kind, is_presented) = (call.library.handler(item), matches!(chain.end, End::Presented));
     let parameters = match order.resume {
         None => parameters::check(chain, parameters, &call.library)?,
         Some(_) if is_presented && kind.inherits() => parameters,

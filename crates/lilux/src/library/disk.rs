@@ -23,7 +23,7 @@ impl Library {
         self.memo(|| {
             let Places { user, state, cache, .. } = self.places();
             let mut sealed = vec![state.clone(), cache.clone(), real_path(&user.join(".env"))];
-            let files = self.parts().context.reserved.iter().filter(|name| name.ends_with("_FILE"));
+            let files = self.shared().contents.reserved.iter().filter(|name| name.ends_with("_FILE"));
             sealed.extend(files.filter_map(|name| self.secrets().variable(name)).map(|file| real_path(file.as_ref())));
             // People keep parts of the user space in a dotfiles repository, behind links.
             let links = entries(user).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));

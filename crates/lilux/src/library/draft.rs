@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::listing::{self, Listing, Shape};
-use crate::{Call, Code, Error, Item, ItemId, Library, Result, Space, places::real_path};
+use crate::{Code, Error, Item, ItemId, Library, Result, Space, places::real_path};
 
 /// Items that are not installed, whose ids all start with one folder.
 #[derive(Debug, Clone)]
@@ -23,7 +23,7 @@ pub struct Draft {
     pub secrets: BTreeMap<String, String>,
     /// A throwaway folder to use as the project.
     pub scratch: Option<PathBuf>,
-    /// Whether [`Call::examine`] should tell what they would need once installed, rather than on trial.
+    /// Whether [`Call::examine`](crate::Call::examine) should tell what they would need once installed, rather than on trial.
     pub is_installing: bool,
 }
 
@@ -57,14 +57,11 @@ impl Overlay {
     }
 }
 
-impl Call {
-    /// This call, seeing `draft` in place of whatever is installed in its folder. Its items are
-    /// validated rather than verified, and the policy is asked before one runs, as ever. Search
-    /// never sees them.
-    pub fn preview(&self, draft: Draft) -> Result<Self> {
+impl Library {
+    pub(crate) fn with_draft(&self, draft: Draft) -> Result<Self> {
         let Draft { space, folder, files, secrets, scratch, is_installing } = draft;
-        let project = scratch.as_deref().map(real_path).or_else(|| self.library.project.clone());
-        let mut library = Library::new(self.library.kernel.clone(), project);
+        let project = scratch.as_deref().map(real_path).or_else(|| self.project.clone());
+        let mut library = self.in_project(project);
         let root = library.root(space).filter(|_| ItemId::new(&folder).is_ok_and(|id| id.name() == folder));
         let root = root.ok_or_else(|| {
             let message = format!("There is no folder {folder:?} to be had in the {space} space.");
@@ -86,7 +83,7 @@ impl Call {
             entries.sort_unstable();
             listings.insert(parent.into(), entries.into());
         }
-        let (is_scratch, callers_project) = (scratch.is_some(), self.library.callers_project().map(Path::to_owned));
+        let (is_scratch, callers_project) = (scratch.is_some(), self.callers_project().map(Path::to_owned));
         library.overlay = Some(Arc::new(Overlay {
             owned,
             files,
@@ -97,11 +94,9 @@ impl Call {
             folder,
             secrets,
         }));
-        Ok(self.in_library(library))
+        Ok(library)
     }
-}
 
-impl Library {
     /// Whether the item belongs to a [`Draft`].
     pub fn is_draft(&self, item: &Item) -> bool {
         self.overlay.as_ref().is_some_and(|overlay| overlay.owns(item.path()))

@@ -201,7 +201,7 @@ impl Library {
     /// Finishes or takes back a change that was cut short, or waits for one that is under way.
     /// Each of the five tools starts with this.
     pub fn recover(&self) -> Result<()> {
-        self.parts().swept.call_once(|| self.remove_temporary_files());
+        self.shared().swept.call_once(|| self.remove_temporary_files());
         if exists(&self.journal_path()) {
             let _held = self.lock("journal")?;
             self.settle_journal()?;

@@ -2,11 +2,17 @@
 
 mod disk;
 mod draft;
+mod grants;
 mod journal;
 mod listing;
 mod parsed;
 mod resolve;
+mod secret_files;
+mod secrets;
+mod settings;
+mod shared;
 mod snapshot;
+mod vault;
 mod walk;
 mod write;
 
@@ -20,30 +26,33 @@ use std::{
 use parking_lot::Mutex;
 use serde_json::Value;
 
-pub use self::{draft::Draft, walk::Listed, write::Overwrite};
+pub use self::{draft::Draft, shared::Format, vault::Vault, write::Overwrite};
 pub(crate) use self::{
-    listing::{Listings, Stamp, inode},
-    parsed::Parsed,
     resolve::protected_error,
+    settings::Limits,
+    shared::{Contents, Projects, Shared},
     walk::{Survey, is_litter},
 };
-use crate::{
-    Definition, Error, Item, Kernel, Kind, Layout, Places, Result, Secrets, Signature, Space, error::shorten,
-    kernel::Parts, memo::Memo,
-};
+use crate::{Definition, Error, Item, Layout, Places, Result, Secrets, Signature, Space, error::shorten, memo::Memo};
 
 /// The three spaces as one call sees them: one project, the user's, and the bundle.
 #[derive(Clone)]
 pub struct Library {
-    pub(crate) kernel: Kernel,
+    shared: Arc<Shared>,
     project: Option<PathBuf>,
     overlay: Option<Arc<draft::Overlay>>,
     memos: Memo,
 }
 
 impl Library {
-    pub(crate) fn new(kernel: Kernel, project: Option<PathBuf>) -> Self {
-        Self { kernel, project, overlay: None, memos: Memo::default() }
+    /// The library in the default project.
+    pub(crate) fn new(shared: Shared) -> Self {
+        Self { project: shared.projects.default.clone(), shared: shared.into(), overlay: None, memos: Memo::default() }
+    }
+
+    /// The same server's library in `project`, with no draft and nothing remembered.
+    pub(crate) fn in_project(&self, project: Option<PathBuf>) -> Self {
+        Self { shared: self.shared.clone(), project, overlay: None, memos: Memo::default() }
     }
 
     /// The same, with nothing remembered.
@@ -51,8 +60,8 @@ impl Library {
         Self { memos: Memo::default(), ..self.clone() }
     }
 
-    pub(crate) fn parts(&self) -> &Parts {
-        &self.kernel.0
+    pub(crate) fn shared(&self) -> &Shared {
+        &self.shared
     }
 
     /// The project's folder, if there is a project.
@@ -63,27 +72,27 @@ impl Library {
     /// Whether a model chose the project: it is neither the launch folder nor one that a person named.
     pub fn is_foreign(&self) -> bool {
         !self.is_scratch()
-            && self.project.as_ref().is_some_and(|project| !self.parts().named_projects.contains(project))
+            && self.project.as_ref().is_some_and(|project| !self.shared().projects.named.contains(project))
     }
 
     /// Whether the model may have read a project's files: this call has one, or the server has.
     pub fn serves_project(&self) -> bool {
-        self.project.is_some() || !self.parts().named_projects.is_empty()
+        self.project.is_some() || !self.shared().projects.named.is_empty()
     }
 
     /// Whether this process serves clients, and so outlives the call.
     pub fn is_server(&self) -> bool {
-        self.parts().is_server.load(std::sync::atomic::Ordering::Relaxed)
+        self.shared().is_server.load(std::sync::atomic::Ordering::Relaxed)
     }
 
     /// The user's folders.
     pub fn places(&self) -> &Places {
-        &self.parts().places
+        &self.shared().places
     }
 
     /// The auth store.
     pub fn secrets(&self) -> &Secrets {
-        &self.parts().secrets
+        &self.shared().secrets
     }
 
     /// The folder of a space on disk. `None` for the bundle, and for the project if there is none.
@@ -98,13 +107,13 @@ impl Library {
     }
 
     /// The registered kinds.
-    pub fn kinds(&self) -> impl Iterator<Item = &dyn Kind> {
-        self.parts().context.kinds.iter().map(AsRef::as_ref)
+    pub fn kinds(&self) -> impl Iterator<Item = &Format> {
+        self.shared.contents.formats.iter()
     }
 
     /// The path and content of each bundled file, in order.
     pub fn bundled(&self) -> impl Iterator<Item = (&str, &'static [u8])> {
-        self.parts().context.bundle.iter().map(|(path, content)| (path.as_str(), *content))
+        self.shared().contents.bundle.iter().map(|(path, content)| (path.as_str(), *content))
     }
 
     /// What the sandbox can enforce on this system, as a self-test showed.
@@ -125,7 +134,7 @@ impl Library {
 
     /// What an item says about itself.
     pub fn define(&self, item: &Item) -> Result<Definition> {
-        let definition = self.kind(item.kind())?.read(item, self);
+        let definition = (self.kind(item.kind())?.read)(item, self);
         let mut definition = definition.map_err(|problem| Error::invalid(item.path(), &[problem]))?;
         if definition.name.is_empty() {
             definition.name = item.id().name().into();
@@ -135,16 +144,16 @@ impl Library {
 
     /// An item's standing with the policy.
     pub fn signature(&self, item: &Item) -> Signature {
-        match (item.space(), &self.parts().policy) {
+        match (item.space(), &self.shared.contents.verifier) {
             (Space::Bundled, _) => Signature::Bundled,
-            (_, Some(policy)) => policy.signature(item, self),
+            (_, Some(verify)) => verify(item, self),
             (_, None) => Signature::Unsigned,
         }
     }
 
     /// A call of one of the five tools as a hint spells it, with the project unless it is the default.
     pub fn spell_call(&self, tool: &str, mut arguments: Value) -> String {
-        if self.project != self.parts().default_project {
+        if self.project != self.shared().projects.default {
             arguments["project_path"] = self.project().unwrap_or(&self.places().home).to_string_lossy().into();
         }
         format!("{tool} {arguments}")
@@ -152,7 +161,7 @@ impl Library {
 
     /// A command of this program that a person can paste as it is.
     pub fn spell_command(&self, arguments: &[&str]) -> String {
-        let program = std::env::current_exe().unwrap_or_else(|_| self.parts().name.into());
+        let program = std::env::current_exe().unwrap_or_else(|_| self.shared().name.into());
         let program = program.to_string_lossy();
         // Linux marks the path once an upgrade has replaced the file.
         let program = program.strip_suffix(" (deleted)").unwrap_or(&program);
@@ -161,27 +170,27 @@ impl Library {
         shlex::try_join(words.chain(self.places().flags.iter().map(String::as_str))).unwrap_or_default()
     }
 
-    pub(crate) fn kind(&self, name: &str) -> Result<&dyn Kind> {
-        let named = |kind: &&dyn Kind| [kind.name(), kind.folder()].iter().any(|own| own.eq_ignore_ascii_case(name));
+    pub(crate) fn kind(&self, name: &str) -> Result<&Format> {
+        let named = |kind: &&Format| [kind.name(), kind.folder()].iter().any(|own| own.eq_ignore_ascii_case(name));
         self.kinds().find(named).ok_or_else(|| {
-            let names: Vec<_> = self.kinds().map(Kind::name).collect();
+            let names: Vec<_> = self.kinds().map(Format::name).collect();
             let message = format!("There is no item_type `{}`.", shorten(name, 60));
             Error::parameters(message, format!("Use one of: {}.", names.join(", ")))
         })
     }
 
     /// The kind of this name, or all of them.
-    pub(crate) fn kinds_named(&self, name: Option<&str>) -> Result<Vec<&dyn Kind>> {
+    pub(crate) fn kinds_named(&self, name: Option<&str>) -> Result<Vec<&Format>> {
         name.map_or_else(|| Ok(self.kinds().collect()), |name| Ok(vec![self.kind(name)?]))
     }
 
-    pub(crate) fn layout(&self, kind: &dyn Kind) -> Arc<Layout> {
+    pub(crate) fn layout(&self, kind: &Format) -> Arc<Layout> {
         #[derive(Default)]
         struct Layouts(Mutex<HashMap<&'static str, Arc<Layout>>>);
         let layouts = self.memo(Layouts::default);
         let known = layouts.0.lock().get(kind.name()).cloned();
         known.unwrap_or_else(|| {
-            let layout = Arc::new(kind.layout(self));
+            let layout = Arc::new((kind.layout)(self));
             layouts.0.lock().insert(kind.name(), layout.clone());
             layout
         })

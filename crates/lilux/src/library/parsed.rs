@@ -10,7 +10,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Library, Stamp};
+use crate::{Library, stamp::Stamp};
 
 const MAX_FILES: usize = 256;
 
@@ -23,7 +23,7 @@ impl Library {
     /// What `parse` makes of a file of the user space or the state. An edit shows at once.
     /// A project's files need the checks of [`read`](Self::read) instead.
     pub fn parsed<T: Any + Send + Sync>(&self, path: &Path, parse: fn(&[u8]) -> T) -> io::Result<Arc<T>> {
-        let (files, stamp) = (&self.parts().parsed.0, Stamp::of(&path.metadata()?));
+        let (files, stamp) = (&self.shared().parsed.0, Stamp::of(&path.metadata()?));
         let known = files.lock().get(path).filter(|(known, _)| Some(*known) == stamp).map(|(_, value)| value.clone());
         if let Some(value) = known.and_then(|value| value.downcast().ok()) {
             return Ok(value);

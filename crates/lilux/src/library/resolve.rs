@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::{Code, Error, Item, ItemId, Kind, Library, Listed, Object, Result, Space, error::nearest};
+use crate::{Code, Error, Format, Item, ItemId, Library, Listed, Object, Result, Space, error::nearest};
 
 /// An item, and the files that it hides.
 pub(crate) struct Found {
@@ -34,7 +34,7 @@ impl Library {
         self.open(&self.resolve(&self.kinds_named(kind)?, id, spaces)?.listed)
     }
 
-    pub(crate) fn resolve(&self, kinds: &[&dyn Kind], id: &str, spaces: &[Space]) -> Result<Found> {
+    pub(crate) fn resolve(&self, kinds: &[&Format], id: &str, spaces: &[Space]) -> Result<Found> {
         let id = ItemId::new(id.trim())?;
         let mut exact = Vec::new();
         for &kind in kinds {
@@ -52,11 +52,11 @@ impl Library {
         exact.pop().map_or_else(|| self.by_name(kinds, &id, spaces), Ok)
     }
 
-    pub(crate) fn is_protected(&self, kind: &dyn Kind, id: &ItemId) -> bool {
+    pub(crate) fn is_protected(&self, kind: &Format, id: &ItemId) -> bool {
         kind.protects(id) && self.lookup(kind, Space::Bundled, id).is_ok_and(|found| !found.is_empty())
     }
 
-    pub(crate) fn exact(&self, kind: &dyn Kind, id: &ItemId, spaces: &[Space]) -> Result<Option<Found>> {
+    pub(crate) fn exact(&self, kind: &Format, id: &ItemId, spaces: &[Space]) -> Result<Option<Found>> {
         let protected = self.is_protected(kind, id);
         let mut ignored = Vec::new();
         for &space in spaces {
@@ -77,7 +77,7 @@ impl Library {
         ignored.first().map_or(Ok(None), |file| Err(protected_error(file)))
     }
 
-    fn by_name(&self, kinds: &[&dyn Kind], id: &ItemId, spaces: &[Space]) -> Result<Found> {
+    fn by_name(&self, kinds: &[&Format], id: &ItemId, spaces: &[Space]) -> Result<Found> {
         let mut all = Vec::new();
         for &space in spaces {
             let from = all.len();
@@ -109,7 +109,7 @@ impl Library {
     }
 
     /// Why a file that looks like the item is not it.
-    fn near_miss(&self, kinds: &[&dyn Kind], id: &ItemId, spaces: &[Space]) -> Option<String> {
+    fn near_miss(&self, kinds: &[&Format], id: &ItemId, spaces: &[Space]) -> Option<String> {
         let places = || self.kinds().flat_map(|kind| Space::ALL.map(|space| (kind, space)));
         if let Some(other) = places().find_map(|(kind, space)| self.lookup(kind, space, id).ok()?.pop()) {
             return Some(format!("There is a {} of that id in the {} space.", other.kind, other.space));

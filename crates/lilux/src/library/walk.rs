@@ -7,22 +7,7 @@ use std::{
 };
 
 use super::listing::{Listing, Shape};
-use crate::{Error, ItemId, Kind, Layout, Library, Result, Space, id::MAX_DEPTH, places::real_path};
-
-/// Where an item is. Nothing of it has been read.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Listed {
-    /// The name of its kind.
-    pub kind: &'static str,
-    /// Its id.
-    pub id: ItemId,
-    /// Its space.
-    pub space: Space,
-    /// Its entry file.
-    pub path: PathBuf,
-    pub(crate) is_folder: bool,
-}
+use crate::{Error, Format, ItemId, Layout, Library, Listed, Result, Space, id::MAX_DEPTH, places::real_path};
 
 /// All that a walk came across.
 #[derive(Default)]
@@ -36,7 +21,7 @@ pub(crate) struct Survey {
 
 struct Walk<'a> {
     library: &'a Library,
-    kind: &'a dyn Kind,
+    kind: &'a Format,
     layout: &'a Layout,
     space: Space,
     /// Told of each folder and link before it is read.
@@ -74,14 +59,14 @@ impl Library {
         surveys.flat_map(|survey| survey.ignored).collect()
     }
 
-    pub(crate) fn kind_folder(&self, kind: &dyn Kind, space: Space) -> Option<PathBuf> {
+    pub(crate) fn kind_folder(&self, kind: &Format, space: Space) -> Option<PathBuf> {
         match space {
             Space::Bundled => Some(kind.folder().into()),
             _ => Some(self.root(space)?.join(kind.folder())),
         }
     }
 
-    pub(crate) fn survey(&self, kind: &dyn Kind, space: Space, visit: &mut dyn FnMut(&Path)) -> Survey {
+    pub(crate) fn survey(&self, kind: &Format, space: Space, visit: &mut dyn FnMut(&Path)) -> Survey {
         let Some(root) = self.kind_folder(kind, space) else { return Survey::default() };
         let layout = self.layout(kind);
         let (followed, survey) = Default::default();
@@ -100,7 +85,7 @@ impl Library {
     }
 
     /// The items with exactly this id in one space: more than one if they differ in extension.
-    pub(crate) fn lookup(&self, kind: &dyn Kind, space: Space, id: &ItemId) -> Result<Vec<Listed>> {
+    pub(crate) fn lookup(&self, kind: &Format, space: Space, id: &ItemId) -> Result<Vec<Listed>> {
         let mut found = Vec::new();
         let Some(mut folder) = self.kind_folder(kind, space) else { return Ok(found) };
         let (layout, mut links) = (self.layout(kind), vec![folder.clone()]);
@@ -144,7 +129,7 @@ impl Library {
             .overlay
             .as_ref()
             .and_then(|overlay| overlay.listing(folder))
-            .map_or_else(|| self.parts().listings.of(folder), Ok)
+            .map_or_else(|| self.shared().listings.of(folder), Ok)
         {
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
                 Ok(Listing::default())

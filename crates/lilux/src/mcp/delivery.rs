@@ -9,7 +9,7 @@ use rmcp::{
     transport::Transport,
 };
 
-use crate::exit::Delivery;
+use crate::execution::Delivery;
 
 /// A reply that has not come up for writing by now was dropped, as that of a cancelled call is.
 const PATIENCE: Duration = Duration::from_secs(5);

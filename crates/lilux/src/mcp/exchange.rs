@@ -27,11 +27,9 @@ use tokio_util::sync::DropGuard;
 
 use super::elicitation;
 use crate::{
-    Client, Kernel, Object, Question,
-    call::cancelled,
+    Call, Client, Library, Object, Question,
     digest::random_token,
-    exit::Delivery,
-    tools::{self, Answer},
+    execution::{Answer, Delivery, cancelled},
 };
 
 /// How long a question waits for the person.
@@ -106,7 +104,7 @@ impl Parked {
 
 impl Exchange {
     pub(super) fn start(
-        kernel: &Kernel,
+        library: &Library,
         is_remote: bool,
         request: CallToolRequestParams,
         context: &RequestContext<RoleServer>,
@@ -117,12 +115,12 @@ impl Exchange {
             questions: (!is_remote && elicitation::is_supported(context)).then_some(sender),
             status: Mutex::default(),
         });
-        let call = kernel.begin(remote.clone());
+        let call = Call::new(library.afresh(), remote.clone());
         let call = if is_remote { call.over_http() } else { call };
         let _cancels_the_work = call.cancel.clone().drop_guard();
         let request = (request.name.into_owned(), request.arguments.unwrap_or_default());
         let (tool, arguments) = request.clone();
-        let work = tokio::task::spawn_blocking(move || tools::answer(&tool, arguments, &call));
+        let work = tokio::task::spawn_blocking(move || call.serve(&tool, arguments));
         Self { request, work, remote, questions, started: Instant::now(), _cancels_the_work }
     }
 

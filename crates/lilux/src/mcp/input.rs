@@ -15,7 +15,7 @@ use tokio::io::{AsyncBufRead, AsyncRead, BufReader, ReadBuf};
 
 use crate::{
     json::{Nesting, mend},
-    tools::UNREADABLE,
+    mcp::UNREADABLE,
 };
 
 /// The JSON parser gives up at 128 levels. This many are still too deep for the tools.

@@ -26,10 +26,28 @@ use self::{
     delivery::{Confirming, Deliveries},
     exchange::{Exchange, Parked},
 };
-use crate::{Code, Error, Kernel, Result, tools};
+use crate::{Code, Error, Library, Object, Result};
+
+/// Stands in for arguments that are not JSON, so that their call is answered.
+pub(crate) const UNREADABLE: &str = "\0unreadable";
+
+/// One entry of the tool list.
+pub(crate) struct ToolDefinition {
+    pub(crate) name: &'static str,
+    pub(crate) description: &'static str,
+    pub(crate) read_only: bool,
+    pub(crate) schema: Object,
+}
+
+/// What a client is offered.
+pub(crate) struct Offer {
+    pub(crate) library: Library,
+    pub(crate) instructions: String,
+    pub(crate) tools: Vec<ToolDefinition>,
+}
 
 struct Server {
-    kernel: Kernel,
+    offer: Arc<Offer>,
     parked: Arc<Parked>,
     /// `None` over HTTP, where a result counts as delivered once it is ready.
     deliveries: Option<Arc<Deliveries>>,
@@ -37,23 +55,25 @@ struct Server {
 }
 
 /// Without sessions: no call depends on an earlier one, and nobody is asked anything.
-pub(crate) fn http_service(kernel: Kernel) -> StreamableHttpService<impl ServerHandler, NeverSessionManager> {
+pub(crate) fn http_service(
+    offer: Arc<Offer>,
+    max_body_bytes: usize,
+) -> StreamableHttpService<impl ServerHandler, NeverSessionManager> {
     let mut config = StreamableHttpServerConfig::default().disable_allowed_hosts();
     (config.legacy_session_mode, config.json_response) = (false, true);
-    config.max_request_body_bytes = crate::web::MAX_BODY_BYTES;
-    let server =
-        move || Ok(Server { kernel: kernel.clone(), parked: Arc::default(), deliveries: None, is_remote: true });
+    config.max_request_body_bytes = max_body_bytes;
+    let server = move || Ok(Server { offer: offer.clone(), parked: Arc::default(), deliveries: None, is_remote: true });
     StreamableHttpService::new(server, Arc::default(), config)
 }
 
-pub(crate) async fn serve_stdio(kernel: Kernel) -> Result<()> {
+pub(crate) async fn serve_stdio(offer: Arc<Offer>) -> Result<()> {
     let broken = |cause: &dyn std::fmt::Display| {
         let hint = "This program is an MCP server, to be started by an MCP client. See --help.";
         Error::new(Code::Failed, format!("The connection failed: {cause}"), hint)
     };
     let (input, output) = rmcp::transport::io::stdio_pipes();
     let transport = Confirming(AsyncRwTransport::new_server(input::Answerable::new(input), output), Arc::default());
-    let server = Server { kernel, parked: Arc::default(), deliveries: Some(transport.1.clone()), is_remote: false };
+    let server = Server { offer, parked: Arc::default(), deliveries: Some(transport.1.clone()), is_remote: false };
     match server.serve(transport).await {
         Ok(service) => service.waiting().await.map(drop).map_err(|error| broken(&error)),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
@@ -64,8 +84,8 @@ pub(crate) async fn serve_stdio(kernel: Kernel) -> Result<()> {
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new(self.kernel.0.name, env!("CARGO_PKG_VERSION")))
-            .with_instructions(tools::instructions(&self.kernel.0))
+            .with_server_info(Implementation::new(self.offer.library.shared().name, env!("CARGO_PKG_VERSION")))
+            .with_instructions(&self.offer.instructions)
     }
 
     async fn list_tools(
@@ -73,8 +93,8 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = tools::TOOLS.iter().map(|tool| {
-            let listed = Tool::new(tool.name, tool.description, tool.schema(&self.kernel.0.context.kinds));
+        let tools = self.offer.tools.iter().map(|tool| {
+            let listed = Tool::new(tool.name, tool.description, tool.schema.clone());
             if tool.read_only { listed.annotate(ToolAnnotations::new().read_only(true)) } else { listed }
         });
         Ok(ListToolsResult::with_all_items(tools.collect()))
@@ -89,7 +109,8 @@ impl ServerHandler for Server {
             deliveries.settled().await;
         }
         let exchange = self.parked.resume(&request);
-        let exchange = exchange.unwrap_or_else(|| Exchange::start(&self.kernel, self.is_remote, request, &context));
+        let exchange =
+            exchange.unwrap_or_else(|| Exchange::start(&self.offer.library, self.is_remote, request, &context));
         let (response, delivery) = exchange.drive(&context, &self.parked).await;
         match &self.deliveries {
             Some(deliveries) => deliveries.expect(context.id, delivery),

@@ -39,8 +39,7 @@ impl Library {
 
 impl Tokens {
     pub(crate) fn of(url: &Url, library: &Library) -> Self {
-        let tokens =
-            Self { url: url.clone(), library: Library::new(library.kernel.clone(), None), known: Arc::default() };
+        let tokens = Self { url: url.clone(), library: library.in_project(None), known: Arc::default() };
         tokens.read();
         tokens
     }
@@ -127,7 +126,7 @@ pub(crate) fn sign_in(url: &Url, challenge: &str, client_id: Option<String>, cal
         let found = manager.resolve_metadata_from_challenge(Some(challenge).filter(|own| !own.is_empty())).await;
         manager.set_metadata(found.map_err(|error| failed(&error))?.metadata);
         let mut request = AuthorizationRequest::new(format!("http://{address}/callback"));
-        (request.client_name, request.client_id) = (Some(call.library.parts().name.into()), client_id);
+        (request.client_name, request.client_id) = (Some(call.library.shared().name.into()), client_id);
         let session = AuthorizationSession::new(manager, request).await.map_err(|(_, error)| failed(&error))?;
         Ok((listener, session))
     })?;

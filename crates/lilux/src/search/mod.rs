@@ -68,11 +68,14 @@ struct Findings<'a> {
     ranking: Ranking,
 }
 
-impl<'a> Index<'a> {
-    pub(crate) fn new(call: &'a Call) -> Self {
-        Self { call, state: &call.library.parts().search }
+impl Call {
+    /// The search index over this call's library.
+    pub fn index(&self) -> Index<'_> {
+        Index { call: self, state: self.library.shared().service() }
     }
+}
 
+impl Index<'_> {
     /// Up-to-date shelves, in the order of their spaces.
     fn shelves(&self, kind: Option<&str>, source: Option<Space>, rebuild: bool) -> Result<Vec<Shared>> {
         let store = Store::of_cards(&self.call.library);

@@ -17,10 +17,7 @@ use super::{
     vectors::Matrix,
     watch::Watch,
 };
-use crate::{
-    Call, ItemId, Kind, Listed, Result, Space,
-    library::{Stamp, Survey},
-};
+use crate::{Call, Format, ItemId, Listed, Result, Space, library::Survey, stamp::Stamp};
 
 /// Files are read this many at a time, which bounds memory and lets progress be seen.
 const BATCH: usize = 2000;
@@ -50,7 +47,7 @@ pub(super) struct Shelf {
 }
 
 /// Stands for all that decides what a file's card says, the file aside.
-fn reader(kind: &dyn Kind, call: &Call) -> u64 {
+fn reader(kind: &Format, call: &Call) -> u64 {
     static PROGRAM: LazyLock<Option<(u64, std::time::SystemTime)>> = LazyLock::new(|| {
         let program = std::env::current_exe().and_then(std::fs::metadata).ok()?;
         Some((program.len(), program.modified().ok()?))
@@ -74,12 +71,12 @@ impl Shelf {
         self.entries.get(slot as usize)?.as_ref()
     }
 
-    pub(super) fn is_current(&self, kind: &dyn Kind, call: &Call) -> bool {
+    pub(super) fn is_current(&self, kind: &Format, call: &Call) -> bool {
         self.read_by == Some(reader(kind, call)) && (self.space == Space::Bundled || self.watch.is_quiet(&self.folder))
     }
 
     /// Reads what changed, from the store where it can. With `rebuild`, reads every file.
-    pub(super) fn refresh(&mut self, kind: &dyn Kind, store: &Store, rebuild: bool, call: &Call) -> Result<()> {
+    pub(super) fn refresh(&mut self, kind: &Format, store: &Store, rebuild: bool, call: &Call) -> Result<()> {
         let (library, reader) = (&call.library, reader(kind, call));
         let is_first = self.read_by.take().is_none();
         let on_disk = self.space != Space::Bundled;
@@ -115,7 +112,7 @@ impl Shelf {
         self.remove(&stale);
 
         let mut free: Vec<_> = (0..self.entries.len() as u32).filter(|&slot| self.entry(slot).is_none()).collect();
-        let name = format!("{}:{}", library.parts().name, self.folder.display());
+        let name = format!("{}:{}", library.shared().name, self.folder.display());
         if is_first && !rebuild && !wanted.is_empty() {
             let known: HashSet<_> = seen.iter().map(|id| id.as_str()).collect();
             store.each_card(&name, |id, card, words| match wanted.get(id) {

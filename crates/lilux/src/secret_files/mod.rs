@@ -16,9 +16,9 @@ use std::{
 
 use parking_lot::Mutex;
 
-pub(crate) use self::names::has_secret_name;
+pub(crate) use self::names::{has_secret_name, is_template};
 use self::tree::Tree;
-use crate::{Digest, Library, Overwrite, Result, library::Stamp, places::real_path};
+use crate::{Digest, Places, places::real_path, stamp::Stamp};
 
 /// Each keeps a list of all its folders.
 const MAX_PROJECTS: usize = 8;
@@ -63,7 +63,7 @@ fn version(path: &Path) -> Version {
     path.metadata().map_or(Some(None), |found| Stamp::of(&found).map(Some))
 }
 
-struct Project {
+pub(crate) struct Project {
     tree: Tree,
     /// The last answer, and the files whose content went into it.
     answer: Option<Arc<SecretFiles>>,
@@ -77,17 +77,33 @@ struct Project {
 pub(crate) struct Projects(Mutex<HashMap<PathBuf, Arc<Mutex<Project>>>>);
 
 /// Its presence says that `file` was hidden while a tool could write git's index.
-fn untracked_mark(file: &Path, library: &Library) -> PathBuf {
-    library.places().state.join("hidden-files-v1").join(Digest::of([file.as_os_str().as_encoded_bytes()]).to_string())
+pub(crate) fn untracked_mark(file: &Path, places: &Places) -> PathBuf {
+    places.state.join("hidden-files-v1").join(Digest::of([file.as_os_str().as_encoded_bytes()]).to_string())
+}
+
+impl Projects {
+    /// When too many are known, all but those in `kept` are forgotten.
+    pub(crate) fn get(&self, root: &Path, kept: &[PathBuf], new: impl FnOnce() -> Project) -> Arc<Mutex<Project>> {
+        let mut projects = self.0.lock();
+        if projects.len() >= MAX_PROJECTS && !projects.contains_key(root) {
+            projects.retain(|root, _| kept.contains(root));
+        }
+        projects.entry(root.into()).or_insert_with(|| Mutex::new(new()).into()).clone()
+    }
 }
 
 impl Project {
-    fn current(&mut self, root: &Path, library: &Library) -> Arc<SecretFiles> {
+    /// The folders in `skipped` are not looked into. One that `is_lasting` is watched for changes.
+    pub(crate) fn new(root: &Path, skipped: Vec<PathBuf>, is_lasting: bool) -> Self {
+        Self { tree: Tree::new(root, skipped, is_lasting), answer: None, inputs: Vec::new(), tracked: HashMap::new() }
+    }
+
+    pub(crate) fn current(&mut self, root: &Path, places: &Places) -> Arc<SecretFiles> {
         let is_stale = |(path, known): &(PathBuf, Version)| known.is_none() || *known != version(path);
         if self.tree.refresh() || self.inputs.iter().any(is_stale) {
             self.answer = None;
         }
-        let answer = self.answer.take().unwrap_or_else(|| self.work_out(root, library).into());
+        let answer = self.answer.take().unwrap_or_else(|| self.work_out(root, places).into());
         self.answer.insert(answer).clone()
     }
 
@@ -96,7 +112,7 @@ impl Project {
         git::read(path)
     }
 
-    fn work_out(&mut self, root: &Path, library: &Library) -> SecretFiles {
+    fn work_out(&mut self, root: &Path, places: &Places) -> SecretFiles {
         self.inputs.clear();
         let (entries, files): (Vec<_>, Vec<_>) =
             self.tree.found.iter().cloned().partition(|path| path.ends_with(".git"));
@@ -123,7 +139,7 @@ impl Project {
             if file.starts_with(root)
                 && file.is_file()
                 && !self.is_certificate(&file)
-                && !top.is_some_and(|top| self.is_tracked(&file, top, library))
+                && !top.is_some_and(|top| self.is_tracked(&file, top, places))
             {
                 secret.files.insert(file);
             } else if named.is_symlink() {
@@ -140,7 +156,7 @@ impl Project {
         (text.contains("BEGIN CERTIFICATE") || text.contains("PUBLIC KEY")) && !text.contains("PRIVATE KEY")
     }
 
-    fn is_tracked(&mut self, file: &Path, top: &Path, library: &Library) -> bool {
+    fn is_tracked(&mut self, file: &Path, top: &Path, places: &Places) -> bool {
         let index = git::folder(top).join("index");
         if self.inputs.iter().all(|(path, _)| *path != index) {
             let now = version(&index);
@@ -151,53 +167,7 @@ impl Project {
         }
         let Some(&content) = self.tracked.get(&index).and_then(|(_, tracked)| tracked.get(file)) else { return false };
         // A tool can put a name into the index without reading the file, but not the file's content.
-        let mark = untracked_mark(file, library);
+        let mark = untracked_mark(file, places);
         !mark.exists() || (git::has_content(file, content) && std::fs::remove_file(mark).is_ok())
-    }
-}
-
-impl Library {
-    /// The secret files of the project at `root`, as they are now.
-    pub(crate) fn secret_files_in(&self, root: &Path) -> Arc<SecretFiles> {
-        let is_throwaway = self.is_scratch() && self.project() == Some(root);
-        let new = || {
-            let tree = Tree::new(root, self.guarded().to_vec(), self.is_server() && !is_throwaway);
-            Arc::new(Mutex::new(Project { tree, answer: None, inputs: Vec::new(), tracked: HashMap::new() }))
-        };
-        let project = if is_throwaway {
-            new()
-        } else {
-            let mut projects = self.parts().secret_files.0.lock();
-            if projects.len() >= MAX_PROJECTS && !projects.contains_key(root) {
-                projects.retain(|root, _| self.parts().named_projects.contains(root));
-            }
-            projects.entry(root.into()).or_insert_with(new).clone()
-        };
-        project.lock().current(root, self)
-    }
-
-    /// Those of this call's project.
-    pub(crate) fn secret_files(&self) -> Arc<SecretFiles> {
-        struct OfCall(Arc<SecretFiles>);
-        self.memo(|| OfCall(self.project().map(|project| self.secret_files_in(project)).unwrap_or_default())).0.clone()
-    }
-
-    /// Keeps `file` hidden even if a tool that is about to run makes git's index list it.
-    pub(crate) fn keep_hidden(&self, file: &Path) -> Result<()> {
-        let mark = untracked_mark(file, self);
-        if mark.exists() { Ok(()) } else { self.write(&mark, b"", Overwrite::Yes) }
-    }
-
-    /// Whether the file at `path` is one that tools may not read without a grant. Outside the project, its name decides.
-    pub fn is_secret_file(&self, path: &Path) -> bool {
-        let real = real_path(path);
-        let by_name = |path: &Path| {
-            let top = path.ancestors().nth(2).unwrap_or(path);
-            !path.is_dir() && has_secret_name(path, top) && !names::is_template(path)
-        };
-        match self.project().filter(|project| real.starts_with(project)) {
-            Some(_) => self.secret_files().contains(&real),
-            None => by_name(path) || by_name(&real),
-        }
     }
 }

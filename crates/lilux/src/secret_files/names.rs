@@ -64,7 +64,9 @@ const IN_A_FOLDER: [(&str, &str); 6] = [
 const FOLDERS: [&str; 7] = [".env", ".envs", ".secrets", ".ssh", ".aws", ".gnupg", ".kube"];
 /// A file with one of these between its dots shows others what to fill in.
 const TEMPLATES: [&str; 8] = ["example", "sample", "template", "tmpl", "tpl", "dist", "defaults", "schema"];
-const COPIES: [&str; 5] = ["bak", "backup", "old", "orig", "save"];
+const COPIES: [&str; 7] = ["bak", "backup", "old", "orig", "save", "tmp", "copy"];
+/// Vim keeps the text of `NAME` in `.NAME` with one of these endings.
+const OF_VIM: [&str; 4] = [".swp", ".swo", ".swn", ".un~"];
 
 /// What the files of one folder have in common.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -92,6 +94,12 @@ impl Setting {
             EVERYWHERE.iter().chain(&IN_A_PROJECT).map(|name| WildMatch::new(name)).collect()
         });
         let name = name.to_string_lossy().to_lowercase();
+        let of_vim = OF_VIM.iter().find_map(|end| name.strip_suffix(end));
+        if let Some(edited) = of_vim.filter(|edited| edited.starts_with('.')) {
+            return [edited, &edited[1..]].iter().any(|name| self.holds_secrets(name.as_ref()));
+        }
+        // Emacs saves the text of `NAME` in `#NAME#`.
+        let name = name.trim_matches('#');
         let copied = name.rsplit_once('.').filter(|(_, end)| COPIES.contains(&end.trim_end_matches(char::is_numeric)));
         let name = copied.map_or(name.trim_end_matches('~'), |(original, _)| original);
         let patterns = if self.is_in_package { &PATTERNS[..EVERYWHERE.len()] } else { &PATTERNS[..] };
@@ -101,7 +109,7 @@ impl Setting {
     }
 }
 
-pub(super) fn is_template(path: &Path) -> bool {
+pub(crate) fn is_template(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     name.split(['.', '-', '_']).skip(1).any(|part| TEMPLATES.contains(&part))
 }
@@ -122,7 +130,7 @@ mod tests {
     fn names_tell_secrets_from_source_and_packages() {
         let is_secret =
             |path: &str| has_secret_name(&Path::new("/p").join(path), Path::new("/p")) && !is_template(path.as_ref());
-        let secret = ".env a/.ENV.local prod.env .npmrc c/server.key .ssh/x .envs/.live/db id_rsa.bak .vscode/mcp.json.backup2 node_modules/a/.env";
+        let secret = "#.env# c/.server.key.swp .npmrc.swp .env a/.ENV.local prod.env .npmrc c/server.key .ssh/x .envs/.live/db id_rsa.bak .vscode/mcp.json.backup2 node_modules/a/.env";
         let plain = ".env.example a/.env.local.sample env.py id_rsa.pub src/secrets/mod.rs mcp.json node_modules/a/test.key keys.ts";
         secret.split(' ').for_each(|path| assert!(is_secret(path), "{path}"));
         plain.split(' ').for_each(|path| assert!(!is_secret(path), "{path}"));

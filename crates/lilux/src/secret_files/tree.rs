@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{names::Setting, watch::Watch};
-use crate::library::Stamp;
+use crate::stamp::Stamp;
 
 #[derive(Default)]
 struct Folder {
@@ -68,7 +68,7 @@ impl Tree {
         let is_changed = |path: &&PathBuf| folders[*path].stamp.is_none_or(|known| Some(known) != stamp(path));
         changed.extend(self.unwatched.iter().filter(is_changed).cloned());
         // Nothing watches the folders above the project, through which it can be swapped for another.
-        let (root, inode) = (self.root.clone(), self.root.metadata().map_or(0, |found| crate::library::inode(&found)));
+        let (root, inode) = (self.root.clone(), self.root.metadata().map_or(0, |found| crate::stamp::inode(&found)));
         let mut matters = inode != folders[&root].inode;
         if matters {
             self.forget(&root);

@@ -52,16 +52,16 @@ fn quoted(text: &str) -> Option<(String, usize)> {
     }
 }
 
-pub(super) fn get(text: &str, name: &str) -> Option<String> {
+pub(crate) fn get(text: &str, name: &str) -> Option<String> {
     let last = assignments(&normalize(text)).filter(|(key, ..)| *key == name).last().map(|(_, value, _)| value);
     last.filter(|value| !value.is_empty())
 }
 
-pub(super) fn all(text: &str) -> Vec<(String, String)> {
+pub(crate) fn all(text: &str) -> Vec<(String, String)> {
     assignments(&normalize(text)).map(|(name, value, _)| (name.into(), value)).collect()
 }
 
-pub(super) fn without(text: &str, name: &str) -> String {
+pub(crate) fn without(text: &str, name: &str) -> String {
     let mut text = normalize(text).into_owned();
     let earlier: Vec<_> = assignments(&text).filter(|(key, ..)| *key == name).map(|(.., lines)| lines).collect();
     earlier.into_iter().rev().for_each(|lines| text.replace_range(lines, ""));
@@ -69,7 +69,7 @@ pub(super) fn without(text: &str, name: &str) -> String {
 }
 
 /// `text` with `name` set, and every other line kept.
-pub(super) fn set(text: &str, name: &str, value: &str) -> String {
+pub(crate) fn set(text: &str, name: &str, value: &str) -> String {
     let text = without(text, name);
     let escapes = [("\\", "\\\\"), ("\"", "\\\""), ("$", "\\$"), ("\n", "\\n"), ("\r", "\\r")];
     let value = escapes.iter().fold(value.to_owned(), |value, (from, to)| value.replace(from, to));

@@ -16,15 +16,15 @@ const READ_PATIENCE: Duration = Duration::from_secs(10);
 /// Set while a read that we gave up on is still waiting.
 static STUCK: AtomicBool = AtomicBool::new(false);
 
-pub(super) fn get(name: &str) -> Option<String> {
+pub(crate) fn get(name: &str) -> Option<String> {
     ask(name)?.ok()
 }
 
-pub(super) fn is_stuck() -> bool {
+pub(crate) fn is_stuck() -> bool {
     STUCK.load(Ordering::Relaxed)
 }
 
-pub(super) fn answers() -> bool {
+pub(crate) fn answers() -> bool {
     matches!(ask("doctor"), Some(Ok(_) | Err(keyring::Error::NoEntry)))
 }
 
@@ -46,10 +46,10 @@ fn ask(name: &str) -> Option<keyring::Result<String>> {
 }
 
 /// Whether the keyring took the value. A person is at the terminal, so this waits for them.
-pub(super) fn set(name: &str, value: &str) -> bool {
+pub(crate) fn set(name: &str, value: &str) -> bool {
     keyring::Entry::new(SERVICE, name).and_then(|entry| entry.set_password(value)).is_ok()
 }
 
-pub(super) fn delete(name: &str) -> bool {
+pub(crate) fn delete(name: &str) -> bool {
     keyring::Entry::new(SERVICE, name).and_then(|entry| entry.delete_credential()).is_ok()
 }

@@ -1,11 +1,9 @@
 //! The auth store: where secrets are kept, and how they are kept out of results.
 
-mod dotenv;
-mod keyring;
-mod names;
+pub(crate) mod dotenv;
+pub(crate) mod keyring;
+pub(crate) mod names;
 mod redact;
-mod stored;
-mod vault;
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -16,32 +14,31 @@ use std::{
 use parking_lot::Mutex;
 use serde_json::Value;
 
-pub use self::{
-    names::{is_secret_name, looks_secret},
-    vault::Vault,
-};
-pub(crate) use self::{redact::Hiding, vault::SCOPED};
-use crate::{Code, Error, Library, Overwrite, Result, library::Stamp, permissions::is_variable_name};
+pub use self::names::{is_secret_name, looks_secret};
+pub(crate) use self::redact::Hiding;
+use crate::{permissions::is_variable_name, stamp::Stamp};
 
-const MAX_ENV_FILE_BYTES: u64 = 1 << 20;
+pub(crate) const MAX_ENV_FILE_BYTES: u64 = 1 << 20;
+/// Starts the stored name of a secret that belongs to one folder. No item can ask for such a name.
+pub(crate) const SCOPED: &str = "RYE_SCOPED_";
 
 /// Secrets and the server's own variables. Whatever secret it holds or hands out is redacted at the exit.
 pub struct Secrets {
-    user_env: PathBuf,
+    pub(crate) user_env: PathBuf,
     /// The project's `.ai/.env`, under `--project-env`.
     project_env: Option<PathBuf>,
     pub(crate) redactor: redact::Redactor,
     /// The files and folders whose secrets are in `redactor`, as they were then.
-    learned: Mutex<HashMap<PathBuf, Option<Stamp>>>,
-    learning: Mutex<()>,
-    environment: Once,
+    pub(crate) learned: Mutex<HashMap<PathBuf, Option<Stamp>>>,
+    pub(crate) learning: Mutex<()>,
+    pub(crate) environment: Once,
 }
 
-fn in_environment(name: &str) -> Option<String> {
+pub(crate) fn in_environment(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-fn in_file(path: &Path, name: &str) -> Option<String> {
+pub(crate) fn in_file(path: &Path, name: &str) -> Option<String> {
     let small = path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_ENV_FILE_BYTES);
     dotenv::get(&String::from_utf8_lossy(&small.then(|| std::fs::read(path).ok())??), name)
 }
@@ -73,7 +70,7 @@ impl Secrets {
         value.map_or_else(|| keyring::delete(name), |value| keyring::set(name, value))
     }
 
-    /// What [`Library::store_secret`] kept under this very name.
+    /// What [`Library::store_secret`](crate::Library::store_secret) kept under this very name.
     pub(crate) fn stored(&self, name: &str) -> Option<String> {
         keyring::get(name).or_else(|| in_file(&self.user_env, name))
     }
@@ -108,49 +105,32 @@ impl Secrets {
     }
 }
 
-impl Library {
-    /// Keeps a secret in the OS keyring or, without one, in the user's `.env`. Returns the file
-    /// in that case.
-    pub fn store_secret(&self, name: &str, value: &str) -> Result<Option<PathBuf>> {
-        if !is_variable_name(name) || value.is_empty() || value.contains('\0') {
-            let hint = "Use a name such as GITHUB_TOKEN, and give the value on standard input.";
-            return Err(Error::parameters("A secret needs a variable's name and a text value.", hint));
-        }
-        self.secrets().learn_stored(name, value);
-        if keyring::set(name, value) {
-            return self.write(&self.keyring_names().join(name), b"", Overwrite::Yes).map(|()| None);
-        }
-        let (path, _held) = (&self.secrets().user_env, self.lock("secrets")?);
-        let failed = |error| Error::io("update", path, &error);
-        std::fs::create_dir_all(&self.places().user).map_err(failed)?;
-        let mut options = std::fs::File::options();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        options.create(true).append(true).open(path).map_err(failed)?;
-        #[cfg(unix)]
-        std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600)).map_err(failed)?;
-        let text = dotenv::set(&std::fs::read_to_string(path).map_err(failed)?, name, value);
-        self.write(path, text.as_bytes(), Overwrite::Yes)?;
-        Ok(Some(path.clone()))
+impl Secrets {
+    /// Whether `path` has changed since this was last asked of it.
+    pub(crate) fn is_new(&self, path: &Path) -> bool {
+        let Ok(stamp) = path.metadata().map(|found| Stamp::of(&found)) else { return false };
+        let earlier = self.learned.lock().insert(path.into(), stamp);
+        stamp.is_none() || earlier != Some(stamp)
     }
 
-    pub(crate) fn forget_secret(&self, name: &str) -> Result<()> {
-        let listed = self.keyring_names().join(name);
-        if !keyring::delete(name) && listed.exists() && !keyring::answers() {
-            let message = format!("{name} is still in the keyring, which does not answer.");
-            return Err(Error::new(
-                Code::Failed,
-                message,
-                "Unlock the keyring, and delete that entry of the service `rye`.",
-            ));
-        }
-        self.remove(&listed)?;
-        let (path, _held) = (&self.secrets().user_env, self.lock("secrets")?);
-        match std::fs::read_to_string(path) {
-            Ok(text) if dotenv::get(&text, name).is_some() => {
-                self.write(path, dotenv::without(&text, name).as_bytes(), Overwrite::Yes)
+    /// `name` is the one that it is stored under.
+    pub(crate) fn learn_stored(&self, name: &str, value: &str) {
+        match name.strip_prefix(SCOPED).and_then(|scoped| scoped.split_once('_')) {
+            Some(("OAUTH", _)) => self.conceal_oauth_tokens(&serde_json::from_str(value).unwrap_or(Value::Null)),
+            scoped => {
+                let name = scoped.map_or(name, |(_, name)| name);
+                if names::is_stored_secret(name, value) {
+                    self.redactor.add(name, value, false);
+                }
             }
-            _ => Ok(()),
         }
+    }
+
+    pub(crate) fn conceal_oauth_tokens(&self, stored: &Value) {
+        let tokens = &stored["credentials"]["token_response"];
+        ["access_token", "refresh_token"]
+            .iter()
+            .filter_map(|name| tokens[name].as_str())
+            .for_each(|token| self.conceal("OAuth token", token));
     }
 }

@@ -45,7 +45,7 @@ fn has_random_part(value: &str, separators: &[char]) -> bool {
 }
 
 /// Whether a variable that was only passed on holds a secret.
-pub(super) fn is_secret(name: &str, value: &str) -> bool {
+pub(crate) fn is_secret(name: &str, value: &str) -> bool {
     let is_path = || {
         std::path::Path::new(value).is_absolute()
             && std::path::Path::new(value).parent().is_some_and(|folder| folder.is_dir())
@@ -55,7 +55,7 @@ pub(super) fn is_secret(name: &str, value: &str) -> bool {
 }
 
 /// Whether a value that a person stored is one. People store settings in the same places.
-pub(super) fn is_stored_secret(name: &str, value: &str) -> bool {
+pub(crate) fn is_stored_secret(name: &str, value: &str) -> bool {
     const SETTINGS: [&str; 20] = [
         "url", "uri", "endpoint", "host", "port", "region", "model", "file", "path", "dir", "header", "format",
         "level", "mode", "env", "name", "user", "python", "node", "shell",
@@ -65,7 +65,7 @@ pub(super) fn is_stored_secret(name: &str, value: &str) -> bool {
 }
 
 /// Whether the value would not turn up in other text by chance, as a short one or a plain word does.
-pub(super) fn is_distinctive(value: &str) -> bool {
+pub(crate) fn is_distinctive(value: &str) -> bool {
     let is_word = value.chars().skip(1).all(char::is_lowercase) || value.chars().all(char::is_uppercase);
     let is_common =
         (is_word && value.starts_with(char::is_alphabetic)) || value.bytes().all(|byte| byte.is_ascii_digit());

@@ -8,7 +8,7 @@ use parking_lot::RwLock;
 use serde_json::Value;
 
 use super::names::is_distinctive;
-use crate::{Digest, primitives::percent_encode};
+use crate::{Digest, http_client::percent_encode};
 
 /// A shorter value would match all over the results of the very tool that has it.
 const MIN_LENGTH: usize = 4;
@@ -99,7 +99,7 @@ fn edit_texts(value: &mut Value, edit: &mut impl FnMut(&str) -> Option<String>) 
 }
 
 impl Redactor {
-    pub(super) fn add(&self, name: &str, value: &str, is_the_servers: bool) {
+    pub(crate) fn add(&self, name: &str, value: &str, is_the_servers: bool) {
         let value = value.trim();
         let is_same =
             |known: &Spelling| known.text == value && known.name == name && known.is_the_servers >= is_the_servers;
@@ -164,7 +164,7 @@ impl Redactor {
     }
 
     /// The name of a secret of at least `length` bytes that is in `text`.
-    pub(super) fn find(&self, text: &str, length: usize) -> Option<String> {
+    pub(crate) fn find(&self, text: &str, length: usize) -> Option<String> {
         Some(self.0.read().find(text, |spelling| spelling.text.len() >= length).first()?.1.name.clone())
     }
 

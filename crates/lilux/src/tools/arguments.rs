@@ -3,27 +3,25 @@
 use serde_json::{Value, json};
 
 use crate::{
-    Code, Error, Kind, Object, Result, Space,
+    Code, Error, Library, Object, Result, Space,
     error::{nearest, shorten},
-    kernel::Parts,
+    mcp::{ToolDefinition, UNREADABLE},
 };
 
-pub(crate) struct Tool {
-    pub(crate) name: &'static str,
-    pub(crate) description: &'static str,
-    pub(crate) read_only: bool,
+struct Tool {
+    name: &'static str,
+    description: &'static str,
+    read_only: bool,
     /// Name, JSON type and description. A name that ends in `*` is required.
     arguments: &'static [(&'static str, &'static str, &'static str)],
 }
 
 const MAX_NESTING: usize = 64;
-/// Stands in for arguments that are not JSON, so that their call is answered.
-pub(crate) const UNREADABLE: &str = "\0unreadable";
 
 const ITEM_TYPE: (&str, &str, &str) = ("item_type", "string", "");
 
 /// The list must stay under 3,000 bytes: every client pays for it in every conversation.
-pub(crate) const TOOLS: [Tool; 5] = [
+const TOOLS: [Tool; 5] = [
     Tool {
         name: "search",
         description: "Find workflows, tools and knowledge in the library. Start any task here, in plain words. \
@@ -76,11 +74,21 @@ pub(crate) const TOOLS: [Tool; 5] = [
     },
 ];
 
-pub(crate) fn instructions(parts: &Parts) -> String {
+pub(crate) fn definitions(library: &Library) -> Vec<ToolDefinition> {
+    let define = |tool @ &Tool { name, description, read_only, .. }: &Tool| ToolDefinition {
+        name,
+        description,
+        read_only,
+        schema: tool.schema(library),
+    };
+    TOOLS.iter().map(define).collect()
+}
+
+pub(crate) fn instructions(library: &Library) -> String {
     let own = "Five tools stand in front of a library. Before you do a task by hand, `search` for it; then `execute` \
                the best hit with its `inputs` in `parameters`. `load` shows an item whole. Every error has a `hint` \
                with the next step. `project_path` is the project's folder; leave it out for the launch folder.";
-    [own].iter().chain(&parts.context.instructions).copied().collect::<Vec<_>>().join("\n\n")
+    [own].iter().chain(&library.extensions().instructions).copied().collect::<Vec<_>>().join("\n\n")
 }
 
 impl Tool {
@@ -90,12 +98,12 @@ impl Tool {
     }
 
     /// Flat, with a plain `type` on each property: older clients drop the whole list otherwise.
-    pub(crate) fn schema(&self, kinds: &[Box<dyn Kind>]) -> Object {
+    fn schema(&self, library: &Library) -> Object {
         let mut properties = Object::new();
         for (name, _, kind, about) in self.arguments() {
             let mut property = json!({"type": kind});
-            if name == ITEM_TYPE.0 && !kinds.is_empty() {
-                property["enum"] = kinds.iter().map(|kind| kind.name()).collect();
+            if name == ITEM_TYPE.0 && library.kinds().next().is_some() {
+                property["enum"] = library.kinds().map(|kind| kind.name()).collect();
             } else if !about.is_empty() {
                 property["description"] = about.into();
             }

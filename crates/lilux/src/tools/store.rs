@@ -118,7 +118,7 @@ impl Call {
                 Listed { path: folder.join(item.path().file_name().unwrap_or_default()), is_folder: true, ..listed };
         }
         let copy = Item::new(listed, item.stored().into(), item.helpers.clone())?;
-        if self.library.parts().policy.is_some() {
+        if self.library.extensions().policy.is_some() {
             self.request_store(&copy)?;
         }
         if !item.is_folder() {

@@ -135,7 +135,7 @@ fn read_core_shows_the_source_that_this_program_was_built_from_and_nothing_else(
     let mut client = world.serve();
     let mut read = |parameters| client.execute("smith/read_core", parameters);
     let hit = data(read(json!({"query": "pub fn NATIVE", "path": "api"})))["matches"][0].take();
-    let source = include_str!("../../../lilux/src/extension.rs");
+    let source = include_str!("../../../lilux/src/execution/context.rs");
     assert_eq!(source.lines().nth(hit["line"].as_u64().unwrap() as usize - 1).unwrap().trim(), hit["text"]);
     assert_eq!(data(read(json!({"path": hit["path"]})))["content"], source);
     assert!(data(read(json!({"path": "templates/vision"})))["files"].to_string().contains("read_text.yaml"));

@@ -20,6 +20,7 @@ mod formats;
 mod http;
 mod installs;
 mod lab;
+mod layers;
 mod limits;
 mod pipes;
 mod protocol;

@@ -168,3 +168,48 @@ fn a_granted_path_that_is_missing_becomes_what_the_tool_makes_of_it() {
         refusal(run(&mut client, "maker", "echo x > Dockerfile"), "failed");
     }
 }
+
+#[test]
+#[ignore = "needs git"]
+fn a_refused_change_is_never_silent_and_its_hint_works() {
+    for namespaces in [1, 0] {
+        for (line, granted) in [
+            ("echo new > new.txt && mv new.txt .env", "."),
+            ("rm apps/web/.env", "."),
+            ("mv apps/web apps/site", "."),
+            ("git config user.name Z", "."),
+            ("git checkout -q other", "."),
+            ("git init -q --template= inner", "."),
+            ("sed -i s/old/new/ docs/a.md", "docs/a.md"),
+        ] {
+            let files = ">>> project/.gitignore\n.env\n.ai\n>>> project/.env\nold\n>>> project/apps/web/.env\nold
+>>> project/docs/a.md\nold\n>>> project/.vscode/settings.json\nold";
+            let world = World::new(&(files.to_owned() + &shell_tool("do", &format!("{{write: [{granted}]}}"), line)));
+            let world = world.env("LILUX_NAMESPACES", namespaces);
+            ["init -q -b main", "add -A", "commit -qm First", "checkout -qb other"]
+                .iter()
+                .for_each(|line| drop(world.git(line)));
+            world.write("project/.vscode/settings.json", "new");
+            ["commit -qam Second", "checkout -q main"].iter().for_each(|line| drop(world.git(line)));
+            let mut client = world.signed();
+            world.approve("do");
+
+            let result = client.run("do");
+            let advice = result["hint"]
+                .as_str()
+                .or(result["warnings"][0].as_str())
+                .unwrap_or_else(|| panic!("{line}: {result}"));
+            let wanted = advice.split_once(r#"{"write":["#).and_then(|(_, rest)| rest.split_once(']'));
+            world.edit(
+                "project/.ai/tools/do.sh",
+                "write: [",
+                &format!("write: [{}, ", wanted.unwrap_or_else(|| panic!("{advice}")).0),
+            );
+            world.git("checkout -qf main");
+            client.sign("do");
+            world.approve("do");
+            let result = client.run("do");
+            assert_eq!((&result["status"], &result["warnings"]), (&json!("success"), &Value::Null), "{line}: {result}");
+        }
+    }
+}

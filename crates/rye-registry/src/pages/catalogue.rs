@@ -7,13 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{link, page};
-use crate::{
-    database::Db,
-    items::{Item, KINDS},
-    refusal::Result,
-    request::Request,
-    search::Query,
-};
+use crate::{database::Db, items::Item, refusal::Result, request::Request, search::KINDS, search::Query};
 
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b':').remove(b'_').remove(b'-').remove(b'.');
 const PAGE: usize = 20;

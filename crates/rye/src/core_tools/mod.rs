@@ -9,6 +9,8 @@ mod system;
 use lilux::{Call, Context, Object, Result};
 use serde_json::Value;
 
+use crate::parameters::{number, text};
+
 pub(crate) fn register(context: &mut Context) {
     context.native("tool", "core/system", system::describe);
     context.native("tool", "core/protection", system::protection);
@@ -21,15 +23,6 @@ pub(crate) fn register(context: &mut Context) {
     context.native("tool", "core/telemetry", records::telemetry);
     context.native("tool", "capabilities/list", capabilities::list);
     context.native("tool", "capabilities/check", capabilities::check);
-}
-
-/// The schema has checked the types and filled the defaults, so these only unwrap.
-pub(crate) fn text<'a>(parameters: &'a Object, name: &str) -> Option<&'a str> {
-    parameters.get(name)?.as_str()
-}
-
-pub(crate) fn number(parameters: &Object, name: &str) -> usize {
-    parameters.get(name).and_then(Value::as_f64).unwrap_or_default() as usize
 }
 
 fn output(parameters: &Object, call: &Call) -> Result<Value> {

@@ -73,10 +73,12 @@ fn claimed(
                 return Ok(Start { progress, answered: None, claim: Some(claim) });
             }
             Ok(progress) if !progress.is_open && age < FRESH_FOR => {
+                let done = progress.next;
+                let next =
+                    directive.steps.get(done).map_or("its end".into(), |step| format!("the step `{}`", step.name()));
                 call.warn(format!(
-                    "This goes on with the run of an earlier, equal call. Its {} finished step(s) were not run again. To run them anew, repeat the call.",
-                    progress.next
-                ));
+    "This goes on with the run of an earlier, equal call, from {next}. Its {done} finished step(s) were not run again. To run them anew, repeat the call."
+));
                 return Ok(Start { progress, answered: None, claim: Some(claim) });
             }
             Ok(progress) => return Err(unfinished(directive, progress, run, call)?),

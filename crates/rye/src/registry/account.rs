@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::{Registry, clip, connection::token_variable, spell};
 use crate::{
-    core_tools::{number, text},
+    parameters::{number, text},
     signature::keys,
 };
 

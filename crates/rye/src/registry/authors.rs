@@ -48,7 +48,7 @@ pub(super) fn admit(
         super::consent(&format!("trust {spelt} as the key of {author}"), &advice, registry.call)?;
     }
     if !is_trusted {
-        keys::trust(&key, call)?;
+        crate::trust::trust_key(&key, call)?;
     }
     call.library().write(&mark, b"", Overwrite::Yes)
 }

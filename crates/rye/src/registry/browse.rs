@@ -4,10 +4,10 @@ use lilux::{Call, Code, Error, Object, Result, Space};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{KINDS, Registry, TOOL, authors, clip, pull, release::Name, required, spell};
+use super::{KINDS, Name, Registry, TOOL, authors, clip, pull, required, spell};
 use crate::{
-    core_tools::{number, text},
     extension::Manifest,
+    parameters::{number, text},
 };
 
 /// As a call of `core/registry`, so that it is allowed and recorded as one.

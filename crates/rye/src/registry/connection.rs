@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{clip, release::Name, spell};
+use super::{Name, clip, spell};
 
 const KEYRING_ENTRY: &str = "registry-token";
 const FORMAT_VERSION: u32 = 1;

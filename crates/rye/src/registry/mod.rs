@@ -14,14 +14,11 @@ use lilux::{Call, Code, Context, Error, Object, Result, Space};
 use serde_json::Value;
 
 use self::connection::Registry;
-pub(crate) use self::pull::keep_copy_of;
-pub(crate) use self::pulled::{lock_path, origin, refuse_signing};
 pub use self::release::inspect;
-use crate::core_tools::text;
-
-const TOOL: &str = "core/registry";
-const EXTENSION: &str = "extension";
-const KINDS: [&str; 4] = [EXTENSION, "tool", "directive", "knowledge"];
+use crate::{
+    origin::{EXTENSION, KINDS, Lock, Name, TOOL},
+    parameters::{flag, text},
+};
 
 pub(crate) fn register(context: &mut Context) {
     ["RYE_REGISTRY_TOKEN", "REGISTRY_TOKEN"].into_iter().for_each(|variable| context.reserve(variable));
@@ -52,10 +49,6 @@ fn required<'a>(parameters: &'a Object, name: &str) -> Result<&'a str> {
         let message = format!("The action `{}` needs `{name}`.", text(parameters, "action").unwrap_or_default());
         Error::new(Code::InvalidParameters, message, r#"See help {"topic":"registry"}."#)
     })
-}
-
-fn flag(parameters: &Object, name: &str) -> bool {
-    parameters.get(name).is_some_and(|own| own == true)
 }
 
 /// Where pulled items go.

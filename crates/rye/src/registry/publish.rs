@@ -10,14 +10,15 @@ use semver::Version;
 use serde_json::{Value, json};
 
 use super::{
-    EXTENSION, Registry, TOOL, browse, flag,
-    pulled::{files_of, prints},
-    release::{MAX_ARCHIVE, Name, Release, items_below, version},
+    EXTENSION, Name, Registry, TOOL, browse, flag,
+    pulled::prints,
+    release::{MAX_ARCHIVE, Release, items_below, version},
     required,
 };
 use crate::{
-    core_tools::text,
-    extension::{Files, Installed, pack},
+    archive::{files_of, pack},
+    extension::{Files, Installed},
+    parameters::text,
     signature::{self, keys},
     trust::audit,
 };

@@ -1,19 +1,21 @@
 //! `pull`: fetch a release, check it against all that this machine knows, and install it.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use lilux::{Code, Digest, Error, Library, Object, Overwrite, Result, Space};
+use lilux::{Code, Error, Library, Object, Overwrite, Result, Space};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Registry, authors, browse, destination, flag,
-    pulled::{self, Local, Lock, extent, lock_path, prints},
-    release::{Contents, Name, Release, version},
+    Lock, Name, Registry, authors, browse, destination, flag,
+    pulled::{self, Local, extent, prints},
+    release::{Contents, Release, version},
     spell,
 };
 use crate::{
-    core_tools::text,
-    extension::{self, Files, Terms, pack},
+    archive::keep_copy,
+    extension::{self, Files, Terms},
+    origin::lock_path,
+    parameters::text,
     signature::{self, keys},
     trust::audit,
 };
@@ -126,17 +128,6 @@ pub(super) fn check(
         Some(lock) if lock.version == release.version && lock.digest != release.digest => Err(altered(lock)),
         _ => authors::admit(release, lock.map(|own| own.key.as_str()), accepted, registry),
     }
-}
-
-/// Keeps an item that is about to be replaced, in the state folder.
-pub(crate) fn keep_copy_of(item: &lilux::Item, library: &Library) -> Result<()> {
-    keep_copy(&super::pulled::files_of(item, item.stored()), library).map(drop)
-}
-
-fn keep_copy(files: &Files, library: &Library) -> Result<String> {
-    let archive = pack(files);
-    let path = library.places().state.join(format!("replaced-v1/{}.tar", &Digest::of([&archive]).to_string()[..16]));
-    library.write(&path, &archive, Overwrite::Yes).map(|()| path.display().to_string())
 }
 
 /// Puts the release and its lockfile in place of `local`, all or nothing. Returns what changed.

@@ -1,75 +1,23 @@
-//! The lockfile of a pulled item, and how the item on disk stands to it.
+//! How a pulled item on disk stands to its lockfile.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::path::PathBuf;
 
-use lilux::{Code, Digest, Error, Item, ItemId, Library, Overwrite, Result, Space};
-use serde::{Deserialize, Serialize};
+use lilux::{Digest, Item, Library, Overwrite, Result, Space};
 use serde_json::json;
 
-use super::{
-    EXTENSION, KINDS, TOOL,
-    release::{Name, Release},
-};
+use super::release::Release;
 use crate::{
-    extension::{Files, Installed},
+    archive::{Files, files_of},
+    bundle::Installed,
     formats::lockfile,
+    origin::{EXTENSION, Lock, Name, Prints},
     signature,
 };
-
-const FOLDER: &str = "lockfiles/registry";
-
-/// A digest for each file, of its text without signature, BOM or CRLF.
-pub(super) type Prints = BTreeMap<String, String>;
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Lock {
-    lockfile_version: u64,
-    pub(super) registry: String,
-    #[serde(flatten)]
-    pub(super) name: Name,
-    pub(super) version: String,
-    pub(super) digest: String,
-    pub(super) key: String,
-    pub(super) files: Prints,
-}
-
-/// Relative to a space.
-pub(crate) fn lock_path(kind: &str, id: &str) -> String {
-    format!("{FOLDER}/{kind}/{id}.json")
-}
 
 impl Lock {
     pub(super) fn new(registry: &str, release: &Release, files: Prints) -> Self {
         let Release { name, version, digest, key, .. } = release.clone();
         Self { lockfile_version: lockfile::VERSION, registry: registry.into(), name, version, digest, key, files }
-    }
-
-    pub(super) fn to_bytes(&self) -> Vec<u8> {
-        format!("{:#}\n", json!(self)).into()
-    }
-
-    pub(super) fn read(kind: &str, id: &str, space: Space, library: &Library) -> Result<Option<Self>> {
-        let Some(path) = library.root(space).map(|root| root.join(lock_path(kind, id))) else { return Ok(None) };
-        let remedy = || String::from("Restore the file. Deleting it makes the item your own.");
-        match lockfile::read::<Self>(&path, 16 << 20, remedy, library)? {
-            Some(lock) if (&*lock.name.kind, &*lock.name.id) != (kind, id) => {
-                Err(Error::new(Code::InvalidItem, format!("{} is another item's.", path.display()), remedy()))
-            }
-            lock => Ok(lock),
-        }
-    }
-
-    /// The type and id of each in a space.
-    pub(super) fn all(space: Space, library: &Library) -> Vec<(&'static str, String)> {
-        let of_kind = |kind: &'static str| {
-            let folder = library.root(space).unwrap_or_default().join(FOLDER).join(kind);
-            let walk = ignore::WalkBuilder::new(&folder).standard_filters(false).sort_by_file_name(Ord::cmp).build();
-            walk.flatten().filter_map(move |entry| {
-                let path = entry.path().strip_prefix(&folder).ok()?.to_str()?.replace('\\', "/");
-                Some((kind, ItemId::new(path.strip_suffix(".json")?).ok()?.to_string()))
-            })
-        };
-        KINDS.into_iter().flat_map(of_kind).collect()
     }
 }
 
@@ -82,14 +30,6 @@ pub(super) fn prints(files: &Files, library: &Library) -> Prints {
         (path.clone(), Digest::of([bytes]).to_string()[..32].into())
     };
     files.iter().map(print).collect()
-}
-
-/// An item's files by their paths from the folder that it lies in, with `text` as its entry.
-pub(super) fn files_of(item: &Item, text: &str) -> Files {
-    let folder = if item.is_folder() { format!("{}/", item.id().name()) } else { String::new() };
-    let entry = item.path().file_name().unwrap_or_default().to_string_lossy();
-    let all = item.helpers().chain([(&*entry, text.as_bytes().into())]);
-    all.map(|(name, bytes)| (format!("{folder}{name}"), bytes.into_owned())).collect()
 }
 
 /// What a space has under a name now.
@@ -137,23 +77,4 @@ fn mark(name: &Name, prints: &Prints, library: &Library) -> PathBuf {
 
 pub(super) fn remember(lock: &Lock, library: &Library) -> Result<()> {
     library.write(&mark(&lock.name, &lock.files, library), b"", Overwrite::Yes)
-}
-
-/// For an item that bears an unknown key's sound signature: if it was pulled, signing must not accept it.
-pub(crate) fn refuse_signing(item: &Item, library: &Library) -> Result<()> {
-    let places = [Some((item.kind(), item.id().as_str())), item.id().folder().map(|name| (EXTENSION, name))];
-    for (kind, id) in places.into_iter().flatten() {
-        if let Some(Lock { name, .. }) = Lock::read(kind, id, item.space(), library)? {
-            let message = format!("`{}` was pulled from `{name}`, whose author is not trusted here.", item.id());
-            let sync = json!({"item_id": TOOL, "parameters": {"action": "sync", "destination": item.space()}});
-            let hint = format!("This asks the person about the author: {}", library.spell_call("execute", sync));
-            return Err(Error::new(Code::Untrusted, message, hint));
-        }
-    }
-    Ok(())
-}
-
-pub(crate) fn origin(extension: &str, space: Space, library: &Library) -> Option<String> {
-    let Lock { name, version, registry, .. } = Lock::read(EXTENSION, extension, space, library).ok()??;
-    Some(format!("{name} {version} at {registry}"))
 }

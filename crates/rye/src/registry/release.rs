@@ -11,42 +11,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{EXTENSION, KINDS};
+use super::{EXTENSION, KINDS, Name};
 use crate::{
-    extension::{Bundle, Files, check_files, unpack},
+    archive::{Files, check_files, unpack},
+    bundle::Bundle,
     signature::{self, keys},
 };
 
 const STATEMENT: &str = "rye-release:v1";
 pub(super) const MAX_ARCHIVE: usize = 16 << 20;
-
-/// What an item is called in a registry.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Name {
-    pub(super) owner: String,
-    #[serde(rename = "type")]
-    pub(super) kind: String,
-    pub(super) id: String,
-}
-
-impl Name {
-    pub(super) fn new(owner: &str, kind: &str, id: &str) -> Result<Self> {
-        let id = ItemId::new(id)?.to_string();
-        Ok(Self { owner: owner.to_lowercase(), kind: kind.into(), id })
-    }
-
-    /// In a route, where `:` stands for `/`.
-    pub(super) fn route(&self, version: Option<&str>) -> Vec<String> {
-        let own = ["items".into(), self.owner.clone(), self.kind.clone(), self.id.replace('/', ":")];
-        own.into_iter().chain(version.map(String::from)).collect()
-    }
-}
-
-impl std::fmt::Display for Name {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "{}/{}", self.owner, self.id)
-    }
-}
 
 /// A semantic version as people write one: `v2` is 2.0.0.
 pub(super) fn version(text: &str) -> Result<Version> {

@@ -4,11 +4,11 @@ use lilux::{Code, Error, Object, Result, Space};
 use serde_json::{Value, json};
 
 use super::{
-    Registry, authors, browse, destination, flag, pull,
-    pulled::{Local, Lock, prints},
+    Lock, Registry, authors, browse, destination, flag, pull,
+    pulled::{Local, prints},
     release::version,
 };
-use crate::core_tools::text;
+use crate::parameters::text;
 
 pub(super) fn sync(parameters: &Object, registry: &Registry<'_>) -> Result<Value> {
     let (library, space) = (registry.library(), destination(parameters, registry.call)?);

@@ -13,7 +13,7 @@ use ed25519_dalek::{
         spki::der::pem::LineEnding,
     },
 };
-use lilux::{Call, Code, Digest, Error, Library, Overwrite, Result};
+use lilux::{Code, Digest, Error, Library, Overwrite, Result};
 
 pub(crate) type PublicKey = [u8; 32];
 
@@ -84,14 +84,6 @@ pub(crate) fn is_trusted(key: &PublicKey, library: &Library) -> bool {
         Trusted(all.into_iter().flatten().map(|(_, key)| key).collect())
     });
     trusted.0.contains(key) || matches!(&existing(library).0, Ok(Some(own)) if own.verifying_key().as_bytes() == key)
-}
-
-/// For a key that a person has agreed to. Returns its file.
-pub(crate) fn trust(key: &PublicKey, call: &Call) -> Result<PathBuf> {
-    let path = trusted_file(key, call.library());
-    call.library().write(&path, format!("ed25519 {}\n", spell(key)).as_bytes(), Overwrite::Yes)?;
-    crate::trust::audit::append(serde_json::json!({"action": "trust", "id": spell(key), "outcome": "approved"}), call);
-    Ok(path)
 }
 
 /// This machine's public key, as [`spell`] gives it. One is made if need be.

@@ -132,7 +132,7 @@ impl Proofs {
         match self.status(item, library) {
             Signature::Valid => return Ok(None),
             Signature::Untrusted => {
-                crate::registry::refuse_signing(item, library)?;
+                crate::origin::refuse_signing(item, library)?;
                 return library.write(&acceptance(item, &digest, library), b"", Overwrite::Yes).map(|()| None);
             }
             _ => {}

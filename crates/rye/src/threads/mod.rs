@@ -18,7 +18,7 @@ use self::{
     thread::Thread,
 };
 
-use crate::core_tools::text;
+use crate::parameters::text;
 
 const CANCEL_SECONDS: f64 = 10.0;
 

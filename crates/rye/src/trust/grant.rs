@@ -10,7 +10,10 @@ use super::{
     prompt::{self, Prompt},
     require, review,
 };
-use crate::extension::{Files, Installed, Manifest, Survey};
+use crate::{
+    archive::Files,
+    bundle::{Installed, Manifest, Survey},
+};
 
 /// All that a single item's approval would bind.
 fn fingerprint(chain: &Chain, needs: &Needs, library: &Library) -> String {

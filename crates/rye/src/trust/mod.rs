@@ -18,7 +18,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use self::{approvals::Approval, prompt::Prompt};
-use crate::{extension::Installed, signature::Proofs};
+use crate::{
+    bundle::Installed,
+    signature::{Proofs, keys},
+};
 
 /// RYE's policy. Install it with [`lilux::Builder::policy`].
 #[derive(Default)]
@@ -84,7 +87,7 @@ impl Policy for Trust {
                 let keep_copy = || {
                     replaces
                         .filter(|old| old.space() == Space::User)
-                        .map_or(Ok(()), |old| crate::registry::keep_copy_of(old, library))
+                        .map_or(Ok(()), |old| crate::archive::keep_copy_of(old, library))
                 };
                 if !reaches_out && !settings().map(|settings| settings.save || settings.sign)? {
                     return keep_copy();
@@ -162,6 +165,14 @@ fn enter_project(tool: &str, call: &Call) -> Result<()> {
         Some(folder) => require(&Approval::folder(folder, tool), || prompt::folder(folder, Some(tool)), call).map(drop),
         None => Ok(()),
     }
+}
+
+/// For a key that a person has agreed to. Returns its file.
+pub(crate) fn trust_key(key: &keys::PublicKey, call: &Call) -> Result<std::path::PathBuf> {
+    let path = keys::trusted_file(key, call.library());
+    call.library().write(&path, format!("ed25519 {}\n", keys::spell(key)).as_bytes(), lilux::Overwrite::Yes)?;
+    audit::append(json!({"action": "trust", "id": keys::spell(key), "outcome": "approved"}), call);
+    Ok(path)
 }
 
 /// Passes if a person has approved, or does so now. Returns what they granted.

@@ -13,7 +13,7 @@ use super::{
     prompt::{self, Prompt},
     waiting::{self, Waiting},
 };
-use crate::{extension::Installed, signature::keys};
+use crate::{bundle::Installed, signature::keys};
 
 /// Asks about the item `id`, and about whatever waits under that id. Without an id, asks about
 /// all that waits in the project. An absolute path, or `.`, names a folder.
@@ -196,6 +196,6 @@ pub fn trust(key: Option<&str>, call: &Call) -> Result<Vec<String>> {
         let hint = "Give the line that `rye-lilux trust` prints on the author's machine, or a file that holds it.";
         Error::new(Code::InvalidParameters, "That is neither an Ed25519 public key nor a file with one.", hint)
     })?;
-    let path = keys::trust(&key, call)?;
+    let path = super::trust_key(&key, call)?;
     Ok(vec![format!("Trusted {}. To withdraw that, delete {}.", keys::spell(&key), path.display())])
 }

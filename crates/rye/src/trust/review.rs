@@ -12,7 +12,7 @@ use lilux::{Chain, Digest, Effects, Item, Library, Needs, Space};
 use serde_json::Value;
 use similar::TextDiff;
 
-use crate::extension::Files;
+use crate::archive::Files;
 
 /// A longer line is broken, so that a terminal never wraps it out of the margin.
 const WIDTH: usize = 74;

@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     clip,
-    cycle::forge,
     lab::{Lab, Secrets},
+    manifest,
 };
 
 #[derive(Debug, Clone, Serialize)]
@@ -95,7 +95,7 @@ impl Import {
             manifest.description = clip(self.description.lines().next().unwrap_or_default().trim(), 200);
             manifest.more.insert(recipe::KEY.into(), without_blanks(json!(self.recipe)));
         };
-        let (manifest, survey) = forge::register(&self.name, &mut files, describe, call)?;
+        let (manifest, survey) = manifest::update(&self.name, &mut files, describe, call)?;
         Ok((files, manifest, survey))
     }
 

@@ -1,7 +1,6 @@
 //! From a source to the files of an extension.
 
 mod detect;
-pub(crate) mod document;
 mod draft;
 mod launcher;
 mod mcp;
@@ -23,6 +22,7 @@ pub(crate) use self::{
     draft::{Import, Skipped},
     recipe::{KEY as RECIPE_KEY, Recipe},
 };
+use crate::document;
 use crate::lab::Secrets;
 
 /// The largest file that is taken in.

@@ -88,10 +88,10 @@ impl Tool {
         file["input_schema"] = if self.schema.is_object() { self.schema.clone() } else { json!({}) };
         file["input_schema"]["type"] = "object".into();
         if self.helpers.is_empty() {
-            return [(format!("tools/{segment}.yaml"), super::document::to_yaml(&file))].into();
+            return [(format!("tools/{segment}.yaml"), crate::document::to_yaml(&file))].into();
         }
         let helpers = self.helpers.iter().map(|(path, bytes)| (format!("tools/{segment}/{path}"), bytes.clone()));
-        helpers.chain([(format!("tools/{segment}/tool.yaml"), super::document::to_yaml(&file))]).collect()
+        helpers.chain([(format!("tools/{segment}/tool.yaml"), crate::document::to_yaml(&file))]).collect()
     }
 }
 

@@ -12,13 +12,12 @@ use serde_json::{Value, json};
 
 use self::recording::{Outcome, Recorded, Recordings, Step};
 use crate::{
+    checks::{self, Failure, Report},
     clip,
-    cycle::{
-        checks::{self, Failure, Report},
-        extension, forge, next,
-    },
     import::RECIPE_KEY,
     lab::Lab,
+    manifest,
+    parameters::{extension, next},
     wrong,
 };
 
@@ -103,7 +102,7 @@ pub(crate) fn record(parameters: &Object, call: &Call) -> Result<Value> {
             let recipe = manifest.more.shift_remove(RECIPE_KEY);
             manifest.more.extend(recipe.map(|recipe| ("reconstructed_from".into(), recipe)));
         };
-        forge::register(name, files, detach, call).map(drop)
+        manifest::update(name, files, detach, call).map(drop)
     })?;
     lab.set_verified(name, None)?;
     let unrecorded: Vec<_> = originals.0.keys().filter(|id| !all.has_success(id, |id| originals.pin(id))).collect();
@@ -183,7 +182,7 @@ pub(crate) fn notes(bundle: &Bundle, lab: &Lab<'_>, call: &Call) -> Result<Vec<S
     if originals.0.is_empty() {
         return Ok(Vec::new());
     }
-    let (draft, recordings) = (forge::survey(bundle, call)?, Recordings::read(name, lab)?);
+    let (draft, recordings) = (manifest::survey(bundle, call)?, Recordings::read(name, lab)?);
     if let Some(obstacle) = obstacles(&originals, &draft, &recordings).first() {
         return Err(Error::new(Code::Denied, obstacle.to_string(), next("verify", name, call)));
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::compare;
-use crate::{clip, cycle::checks, lab::Lab};
+use crate::{checks, clip, lab::Lab};
 
 const FORMAT_VERSION: u32 = 1;
 const MAX_RUNS: usize = 100;

@@ -17,9 +17,10 @@ use serde_json::{Value, json};
 use self::spec::Rune;
 pub(crate) use self::units::Units;
 use crate::{
-    cycle::{extension, forge, next, text},
-    import::document,
+    document,
     lab::Lab,
+    manifest,
+    parameters::{extension, next, text},
     wrong,
 };
 
@@ -107,7 +108,7 @@ pub(crate) fn generate(parameters: &Object, call: &Call) -> Result<Value> {
             manifest.capabilities.retain(|own| !rune.capabilities.contains(own));
             manifest.capabilities.extend(rune.capabilities.clone());
         };
-        forge::register(extension, files, tag, call)?;
+        manifest::update(extension, files, tag, call)?;
         Ok(of_files(files, library)?)
     })?;
     let (files, conflicts) = Units::open(library)?.preview(extension, runes);

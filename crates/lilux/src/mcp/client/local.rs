@@ -27,7 +27,7 @@ use super::{CLIENT_NAME, Era, Failure, MAX_MESSAGE_BYTES};
 use crate::{
     Object,
     json::{Nesting, mend},
-    kernel::RUNTIME,
+    runtime::RUNTIME,
 };
 
 const MAX_OUTLINE: usize = 4 << 10;

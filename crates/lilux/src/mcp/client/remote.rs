@@ -29,7 +29,7 @@ use super::{
     CLIENT_NAME, Era, Failure,
     http::{Http, TOO_LARGE, UNREADABLE},
 };
-use crate::{Object, mcp::oauth::Tokens, primitives::http_client};
+use crate::{Object, http_client, mcp::oauth::Tokens};
 
 impl From<ServiceError> for Failure {
     fn from(error: ServiceError) -> Self {
@@ -54,7 +54,7 @@ impl From<DynamicTransportError> for Failure {
             }
             Ok(Fault::Auth(AuthError::AuthorizationRequired)) => Self::SignIn(String::new()),
             Ok(Fault::ResponseBodyTooLarge { .. }) => Self::TooLarge,
-            Ok(Fault::Client(error)) => Self::Other(crate::primitives::retry::cause(error)),
+            Ok(Fault::Client(error)) => Self::Other(crate::http_client::cause(error)),
             Ok(error @ (Fault::HttpStatus(_) | Fault::UnexpectedServerResponse(_))) => {
                 let words = error.to_string();
                 if words.contains("HTTP 401") { Self::SignIn(String::new()) } else { Self::Refused(words) }
@@ -147,7 +147,7 @@ pub(super) struct Remote(RunningService<RoleClient, Handler>, Arc<Traffic>);
 
 impl Remote {
     pub(super) async fn open(url: &Url, headers: HeaderMap, tokens: Option<Tokens>, era: Era) -> Result<Self, Failure> {
-        let client = Http(http_client().map_err(|error| Failure::Other(error.to_string()))?.clone());
+        let client = Http(http_client::client().map_err(|error| Failure::Other(error.to_string()))?.clone());
         let headers = headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
         let config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
         let config = config.reinit_on_expired_session(true);

@@ -6,11 +6,10 @@ mod cache;
 mod placement;
 mod request;
 mod response;
-pub(crate) mod retry;
 
-use std::{sync::OnceLock, time::Instant};
+use std::time::Instant;
 
-use http::{HeaderMap, Method, StatusCode, header};
+use http::{Method, StatusCode, header};
 
 use serde_json::Value;
 use url::Url;
@@ -18,35 +17,14 @@ use url::Url;
 pub(super) use self::request::{Config, Prepared};
 use super::{Primitive, invalid, scope::plain};
 use crate::{
-    Call, Chain, Code, Digest, Error, Library, Needs, Network, Permissions, Problem, Result, Run, error::shorten,
+    Call, Chain, Code, Digest, Error, Library, Needs, Network, Permissions, Problem, Result, Run,
+    error::shorten,
+    http_client::{self, Reply},
 };
 
 const MAX_REDIRECTS: usize = 10;
 
 pub(super) struct Http;
-
-/// A response, read whole.
-pub(crate) struct Reply {
-    pub(crate) status: StatusCode,
-    pub(crate) headers: HeaderMap,
-    pub(crate) body: Vec<u8>,
-}
-
-/// A client that leaves redirects to its caller.
-pub(crate) fn client() -> Result<&'static reqwest::Client> {
-    static CLIENT: OnceLock<Result<reqwest::Client>> = OnceLock::new();
-    let build = || {
-        let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-        builder.user_agent(concat!("lilux/", env!("CARGO_PKG_VERSION"))).build().map_err(|error| {
-            Error::new(
-                Code::Failed,
-                format!("HTTP is unavailable: {}", retry::cause(error)),
-                "Install the system's CA certificates.",
-            )
-        })
-    };
-    CLIENT.get_or_init(build).as_ref().map_err(Error::clone)
-}
 
 impl Primitive for Http {
     fn check(&self, chain: &Chain) -> Vec<Problem> {
@@ -111,7 +89,7 @@ impl Primitive for Http {
         let may_have_arrived = |error: &Error| error.code() != Code::Denied && error.to_json()["unsent"].is_null();
         let reply = reply
             .map_err(|error| if !is_safe && may_have_arrived(&error) { error.with_unknown_outcome() } else { error })?;
-        let (status, wait) = (reply.status, retry::asked_wait(&reply.headers));
+        let (status, wait) = (reply.status, http_client::asked_wait(&reply.headers));
         let data = response::data(reply, config.event.as_deref(), call)?;
         if status.is_success() {
             return Ok(data);

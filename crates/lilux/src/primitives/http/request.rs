@@ -11,10 +11,10 @@ use super::{
     auth::Auth,
     body::{self, Body, form_pairs},
     placement::{Place, Placement},
-    retry::Retry,
 };
 use crate::{
     Call, Chain, Code, Digest, Error, Library, Needs, Object, Problem, Result,
+    http_client::Retry,
     primitives::{
         config_problem, invalid, percent_encode,
         scope::{Filled, Scope, implied_secrets, plain},

@@ -12,8 +12,8 @@ use serde_json::json;
 
 use super::{Config, connection::Connection};
 use crate::{
-    Call, Chain, Digest, Library, Permissions, Places, Result, Run, Space, kernel::RUNTIME, library::Stamp,
-    primitives::subprocess::Exclusions,
+    Call, Chain, Digest, Library, Permissions, Places, Result, Run, Space, primitives::subprocess::Exclusions,
+    runtime::RUNTIME, stamp::Stamp,
 };
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(250);

@@ -326,6 +326,7 @@ pub(super) fn environment(
             Permissions { read: [home.join(".gitconfig").to_string_lossy().into()].into(), ..Default::default() };
         env.extend((!permissions.covers(&settings)).then(|| ("GIT_CONFIG_GLOBAL".into(), "/dev/null".into())));
         env.insert("XDG_CACHE_HOME".into(), scratch.to_string_lossy().into());
+        env.insert("npm_config_cache".into(), scratch.join(".npm").to_string_lossy().into());
     }
     env.insert("PATH".into(), toolchain.search_path());
     env.extend(toolchain.variables.clone());

@@ -1,6 +1,7 @@
-//! Recognizes a sandbox denial in what a failed tool printed, and names the permission to declare.
+//! Names the permission that a tool must declare, after the sandbox has denied it something.
 //!
-//! The kernel does not tell an unprivileged process what it denied, so this reads error messages.
+//! The warden reports the writes that it refused. The kernel does not tell an unprivileged process
+//! what it denied, so for all else this reads the tool's error messages.
 //! It only ever shapes a hint, and a wrong hint sends a model asking for authority: when in doubt,
 //! it names no path.
 
@@ -41,6 +42,25 @@ pub(super) enum Denial {
     Unclear(&'static str),
 }
 
+/// A path as a permission would name it.
+fn spell(path: &Path, library: &Library) -> String {
+    let in_project = library.project().and_then(|project| path.strip_prefix(project).ok()).map(Path::to_owned);
+    let in_home = || Some(Path::new("~").join(path.strip_prefix(&library.places().home).ok()?));
+    let shown = in_project.or_else(in_home).unwrap_or_else(|| path.into());
+    shown.to_str().filter(|shown| !shown.is_empty()).unwrap_or(".").into()
+}
+
+/// `refused` are the paths that the warden would not let a tool change.
+pub(super) fn of_writes(refused: &[PathBuf], library: &Library) -> Option<Denial> {
+    let with_parts = |path: &PathBuf| match path.ends_with(".git") {
+        // A new repository needs what is protected within it too.
+        true => vec![path.clone(), path.join("config"), path.join("hooks")],
+        false => vec![path.clone()],
+    };
+    let paths = Vec::from_iter(refused.iter().flat_map(with_parts).map(|path| spell(&path, library)));
+    (!paths.is_empty()).then(|| Denial::Of(json!({"write": paths})))
+}
+
 pub(super) fn find(text: &str, job: &Job, granted: &Permissions, relay: &Relay, library: &Library) -> Option<Denial> {
     let confinement = job.confinement.as_ref()?;
     let (refused, scratch) = (relay.refused(), confinement.scratch.to_string_lossy());
@@ -49,6 +69,10 @@ pub(super) fn find(text: &str, job: &Job, granted: &Permissions, relay: &Relay, 
         json!({"network": refused})
     } else if text.contains("Author identity unknown") {
         json!({"read": ["~/.gitconfig"]})
+    } else if text.contains("unable to index file") && mentions(text, &DENIED) {
+        return Some(Denial::Unclear(
+            "Git tried to add a secret file, which tools cannot read. List it in .gitignore.",
+        ));
     } else if let Some(line) = text.lines().rev().find(|line| mentions(line, &READ_ONLY) || mentions(line, &DENIED)) {
         let vague =
             "If the sandbox denied a file that the tool needs, declare it in the tool's `read` or `write` permissions.";
@@ -129,6 +153,10 @@ fn file_permission(line: &str, job: &Job, confinement: &Confinement, library: &L
     let path = named_path(line, &job.cwd)?;
     let within = |roots: &[PathBuf]| roots.iter().any(|root| path.starts_with(root));
     let reads_project = library.project().is_some_and(|project| job.cwd.starts_with(project));
+    if path == job.program {
+        // A shell puts its own name before that of a file that it could not run.
+        return None;
+    }
     let is_readable = confinement.covered.iter().all(|cover| cover.path != path)
         && ((reads_project && library.readable(&path).is_ok())
             || (within(&confinement.read) && !within(&confinement.hidden)));
@@ -142,9 +170,10 @@ fn file_permission(line: &str, job: &Job, confinement: &Confinement, library: &L
     // Git needs its whole folder, whichever file it tried first.
     let of_git =
         |folder: &&Path| folder.ends_with(".git") && access == "write" && !confinement.guard.protects(&path, folder);
-    let path = path.ancestors().find(of_git).unwrap_or(&path);
-    let in_project = library.project().and_then(|project| path.strip_prefix(project).ok()).map(Path::to_owned);
-    let in_home = || Some(Path::new("~").join(path.strip_prefix(&library.places().home).ok()?));
-    let shown = in_project.or_else(in_home).unwrap_or_else(|| path.into());
-    Some(json!({access: [shown.to_str().filter(|shown| !shown.is_empty()).unwrap_or(".")]}))
+    // A file that a program makes beside a granted one, to rename it over that, has a new name each time.
+    let is_beside_grant = access == "write"
+        && !path.exists()
+        && confinement.write.iter().any(|granted| granted.is_file() && granted.parent() == path.parent());
+    let path = path.ancestors().find(of_git).or(path.parent().filter(|_| is_beside_grant)).unwrap_or(&path);
+    Some(json!({access: [spell(path, library)]}))
 }

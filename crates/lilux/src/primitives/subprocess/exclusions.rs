@@ -10,8 +10,8 @@ use lilux_sandbox::{Cover, Guard, abilities};
 
 use super::interpreter::Toolchain;
 use crate::{
-    Call, Error, Library, Needs, Permissions, Result, library::Stamp, permissions::ENV_FILES, places::real_path,
-    secret_files,
+    Call, Error, Library, Needs, Permissions, Result, permissions::ENV_FILES, places::real_path, secret_files,
+    stamp::Stamp,
 };
 
 /// Clients, editors, shells and git's hook managers run what these say, and the server serves `.ai/`.
@@ -81,7 +81,8 @@ impl Exclusions {
             })
         };
         // A server outlives the call, so the call's choice of a project must not uncover another.
-        let projects = library.project().into_iter().chain(library.parts().named_projects.iter().map(PathBuf::as_path));
+        let projects =
+            library.project().into_iter().chain(library.shared().projects.named.iter().map(PathBuf::as_path));
         for project in BTreeSet::from_iter(projects) {
             if !trees().any(|tree| tree.starts_with(project) || project.starts_with(tree)) {
                 continue;
@@ -125,6 +126,11 @@ impl Exclusions {
 
     /// Where names cannot be guarded, a program must ask for what its grants will really reach.
     pub(super) fn admit_gaps(needs: &mut Needs, library: &Library) {
+        let granted = needs.permissions.read.iter().chain(&needs.permissions.write).map(Path::new);
+        let is_secret = |path: &&Path| path.ends_with(".git/config") && library.is_secret_file(path);
+        needs.caveats.extend(
+            granted.filter(is_secret).map(|path| format!("{path:?} holds a credential, which it can then read.")),
+        );
         if abilities().guards || needs.permissions.write.is_empty() {
             return;
         }

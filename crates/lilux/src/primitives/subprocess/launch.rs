@@ -22,12 +22,12 @@ use super::{
 use crate::{
     Call, Chain, Error, Library, Object, Places, Result, Run,
     execution::output,
-    kernel::RUNTIME,
+    library::Limits,
     primitives::{
         invalid,
         scope::{Scope, plain},
     },
-    settings::Limits,
+    runtime::RUNTIME,
 };
 
 /// A warden removes its folder. One that is this old was left by a crash of the machine.
@@ -94,9 +94,9 @@ impl Launch {
         scope.set("project_path", project);
         scope.variables = command::environment(permissions, &toolchain, &scratch, project, library);
         if is_server && !permissions.unconfined {
-            scope
-                .variables
-                .retain(|name, _| !["RYE_PROJECT_PATH", "XDG_CACHE_HOME", "GIT_CONFIG_GLOBAL"].contains(&&**name));
+            scope.variables.retain(|name, _| {
+                !["RYE_PROJECT_PATH", "XDG_CACHE_HOME", "npm_config_cache", "GIT_CONFIG_GLOBAL"].contains(&&**name)
+            });
             scope.variables.insert("HOME".into(), start.to_string_lossy().into());
         }
         let mut secrets: BTreeMap<_, _> = permissions.secrets.iter().map(|name| (name.clone(), true)).collect();

@@ -63,7 +63,14 @@ impl Primitive for Subprocess {
         let name = chain.head().item.id().as_str();
         let watch = supervise::Watch { name, timeout, limits: library.limits()?, relay: &relay, call };
         let ended = watch.run(warden, &job, input)?;
-        let explain = |text: &str| Some(denial::find(text, &job, permissions, &relay, library)?.for_author(library));
+        let refused = denial::of_writes(&ended.refused_writes, library).map(|denial| denial.for_author(library));
+        if let Some(advice) = refused.as_ref().filter(|_| ended.is_success()) {
+            call.warn(format!(
+                "`{name}` went on without a change that it tried, so its work may be incomplete. {advice}"
+            ));
+        }
+        let guessed = |text: &str| Some(denial::find(text, &job, permissions, &relay, library)?.for_author(library));
+        let explain = |text: &str| refused.clone().or_else(|| guessed(text));
         ended.into_data(&watch, chain.config().get("parse_output").is_none_or(|parses| parses != false), explain)
     }
 }

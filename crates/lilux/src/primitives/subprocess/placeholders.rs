@@ -27,6 +27,7 @@ fn is_file_name(path: &Path) -> bool {
         ["README", "LICENSE", "CHANGELOG", "NOTICE", "AUTHORS", "VERSION", "CODEOWNERS"].contains(&&*name);
     path.extension().is_some()
         || is_settings
+        || path.ends_with(".git/config")
         || is_document
         || (name.ends_with("file") && name.starts_with(char::is_uppercase))
 }

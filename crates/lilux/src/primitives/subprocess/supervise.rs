@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use super::relay::Relay;
-use crate::{Call, Code, Error, Result, call::cancelled, error::shorten, json, kernel::RUNTIME, settings::Limits};
+use crate::{Call, Code, Error, Result, error::shorten, execution::cancelled, json, library::Limits, runtime::RUNTIME};
 
 /// The signal for a write past the limit on a file's size.
 const SIGXFSZ: i32 = 25;
@@ -31,6 +31,7 @@ pub(super) struct Ended {
     ending: Ending,
     stdout: Vec<u8>,
     stderr: Vec<u8>,
+    pub(super) refused_writes: Vec<std::path::PathBuf>,
 }
 
 async fn drain(stream: impl AsyncRead + Unpin, limit: usize, into: &mut Vec<u8>) -> io::Result<()> {
@@ -65,10 +66,11 @@ impl Watch<'_> {
                 Some(Err(_)) => Ok(Ending::Timeout),
                 None => Err(cancelled()),
             };
+            let refused_writes = std::mem::take(&mut running.refused_writes);
             if !matches!(ending, Ok(Ending::ByItself(_))) {
                 running.stop().await;
             }
-            Ok(Ended { ending: ending?, stdout: out, stderr: err })
+            Ok(Ended { ending: ending?, stdout: out, stderr: err, refused_writes })
         })
     }
 }

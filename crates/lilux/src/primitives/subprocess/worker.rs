@@ -9,7 +9,7 @@ use tokio::{
 };
 
 use super::{confinement, launch};
-use crate::{Call, Code, Context, Error, Result, kernel::RUNTIME};
+use crate::{Call, Code, Context, Error, Result, runtime::RUNTIME};
 
 const FLAG: &str = "--lilux-worker";
 

@@ -11,11 +11,7 @@ use std::{
 use lilux_embed::{POOLING_FILE, REQUIRED_FILES};
 use sha2::{Digest as _, Sha256};
 
-use crate::{
-    Call, Code, Digest, Error, Library, Places, Result,
-    places::expand_home,
-    primitives::{http_client, retry},
-};
+use crate::{Call, Code, Digest, Error, Library, Places, Result, http_client, places::expand_home};
 
 pub(super) const DEFAULT_MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
 
@@ -149,10 +145,10 @@ async fn fetch(url: &str, into: &Path, task: &str, call: &Call) -> Result<Option
         url.parse().map_err(|error| failure(Code::Failed, format!("HF_ENDPOINT is wrong: {error}")))?;
     let mut stated = None;
     for _ in 0..5 {
-        let mut response = tokio::time::timeout(STALL, http_client()?.get(url.clone()).send())
+        let mut response = tokio::time::timeout(STALL, http_client::client()?.get(url.clone()).send())
             .await
             .map_err(stalled)?
-            .map_err(retry::unreachable)?;
+            .map_err(http_client::unreachable)?;
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
         stated = stated
             .or(header("x-linked-etag").map(|tag| tag.trim_matches('"').to_owned()).filter(|tag| tag.len() == 64));
@@ -169,7 +165,7 @@ async fn fetch(url: &str, into: &Path, task: &str, call: &Call) -> Result<Option
         let (mut file, mut done, total) =
             (File::create(into).map_err(failed)?, 0, response.content_length().unwrap_or(0) as usize);
         while let Some(chunk) =
-            tokio::time::timeout(STALL, response.chunk()).await.map_err(stalled)?.map_err(retry::unreachable)?
+            tokio::time::timeout(STALL, response.chunk()).await.map_err(stalled)?.map_err(http_client::unreachable)?
         {
             done += chunk.len();
             if done > MAX_DOWNLOAD {

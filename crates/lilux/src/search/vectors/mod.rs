@@ -76,7 +76,7 @@ pub(super) struct Vectors {
 }
 
 /// The background thread's stand-in for a client: progress becomes the notice that searches give.
-struct Notices(crate::Kernel);
+struct Notices(Library);
 
 impl Client for Notices {
     fn name(&self) -> String {
@@ -84,7 +84,7 @@ impl Client for Notices {
     }
 
     fn progress(&self, task: &str, done: usize, total: usize) {
-        let vectors = &self.0.0.search.vectors;
+        let vectors = &self.0.shared().service::<super::State>().vectors;
         vectors.work.lock().slow = Some(format!("{task} in the background ({done} of {total})"));
         vectors.changed.notify_all();
     }
@@ -206,8 +206,8 @@ impl Vectors {
             }
         }
         if !std::mem::replace(&mut work.is_running, true) {
-            let call = Call::new(library.clone(), Arc::new(Notices(library.kernel.clone())));
-            std::thread::spawn(move || call.library.parts().search.vectors.run(&call));
+            let call = Call::new(library.clone(), Arc::new(Notices(library.clone())));
+            std::thread::spawn(move || call.index().state.vectors.run(&call));
         }
     }
 

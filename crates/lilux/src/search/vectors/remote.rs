@@ -5,11 +5,7 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{
-    Code, Error, Result, Secrets,
-    error::shorten,
-    primitives::{http_client, retry},
-};
+use crate::{Code, Error, Result, Secrets, error::shorten, http_client};
 
 const MAX_REPLY: usize = 64 << 20;
 /// A text this short is not refused for its length.
@@ -66,10 +62,10 @@ impl Endpoint {
         let (mut texts, mut vectors, mut size) = (texts.to_vec(), Vec::new(), texts.len());
         while vectors.len() < texts.len() {
             let batch = &texts[vectors.len()..texts.len().min(vectors.len() + size)];
-            let request = http_client()?.post(&self.url).json(&json!({"model": model, "input": batch}));
+            let request = http_client::client()?.post(&self.url).json(&json!({"model": model, "input": batch}));
             let request = self.header.iter().fold(request, |request, (name, value)| request.header(name, value));
-            let sending = retry::Retry::harmless(attempts).send(
-                request.build().map_err(|error| trouble(retry::cause(error)))?,
+            let sending = http_client::Retry::harmless(attempts).send(
+                request.build().map_err(|error| trouble(http_client::cause(error)))?,
                 Instant::now() + patience,
                 MAX_REPLY,
             );

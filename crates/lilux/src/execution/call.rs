@@ -1,0 +1,286 @@
+//! The context of one call: whose it is, where it works, and whether it is still wanted.
+
+use std::{
+    any::Any,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::{authority::Authority, exit::Exit};
+use crate::{Code, Error, Library, Object, Permissions, Policy, Request, Result, runtime::RUNTIME};
+
+/// How deep tools may call tools.
+const MAX_DEPTH: u8 = 16;
+
+/// Whoever made a call, and the way to the person behind them.
+pub trait Client: Send + Sync {
+    /// A name for the audit log.
+    fn name(&self) -> String;
+
+    /// Puts a question to the person. Returns the index of the chosen answer, or `None` if nobody
+    /// could be asked. Declining is answer 0.
+    fn ask(&self, _question: &Question) -> Option<usize> {
+        None
+    }
+
+    /// Whether the person is at this program's own terminal. They are then shown a question whole,
+    /// and can be sent to a web page to sign in.
+    fn is_terminal(&self) -> bool {
+        false
+    }
+
+    /// Sends the person at the terminal to a web page.
+    fn browse(&self, _url: &str) {}
+
+    /// Reports on long work.
+    fn progress(&self, _task: &str, _done: usize, _total: usize) {}
+}
+
+/// A question for a person.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Question {
+    /// Plain text.
+    pub message: String,
+    /// The answers. The first refuses, and the second is the plain "yes".
+    pub answers: Vec<&'static str>,
+    /// Whether a plain "yes" lets nothing be changed.
+    pub only_reads: bool,
+}
+
+impl Question {
+    /// A question that can be refused, or answered in one of the ways given.
+    pub fn new(message: String, approvals: &[&'static str]) -> Self {
+        Self { message, answers: ["deny"].iter().chain(approvals).copied().collect(), only_reads: false }
+    }
+}
+
+/// A client that has had its answer, and may be gone.
+struct Absent(String);
+
+impl Client for Absent {
+    fn name(&self) -> String {
+        self.0.clone()
+    }
+}
+
+/// Times a client's questions, and puts them one at a time.
+struct Timed {
+    client: Arc<dyn Client>,
+    turn: Mutex<()>,
+    /// The time that answered questions took, and when the open one was put.
+    clock: Mutex<(Duration, Option<Instant>)>,
+}
+
+impl Client for Timed {
+    fn name(&self) -> String {
+        self.client.name()
+    }
+
+    fn ask(&self, question: &Question) -> Option<usize> {
+        let (_turn, asked) = (self.turn.lock(), Instant::now());
+        self.clock.lock().1 = Some(asked);
+        let answer = self.client.ask(question);
+        let mut clock = self.clock.lock();
+        *clock = (clock.0 + asked.elapsed(), None);
+        answer
+    }
+
+    fn is_terminal(&self) -> bool {
+        self.client.is_terminal()
+    }
+
+    fn browse(&self, url: &str) {
+        self.client.browse(url);
+    }
+
+    fn progress(&self, task: &str, done: usize, total: usize) {
+        self.client.progress(task, done, total);
+    }
+}
+
+/// One call's context. It is the only way for a native tool to reach other items.
+#[derive(Clone)]
+pub struct Call {
+    pub(crate) library: Library,
+    client: Arc<Timed>,
+    pub(crate) authority: Authority,
+    /// It may work only in the projects that a person named.
+    pub(crate) is_remote: bool,
+    inheritance: Vec<Arc<dyn Any + Send + Sync>>,
+    pub(crate) cancel: CancellationToken,
+    depth: u8,
+    pub(crate) is_for_model: bool,
+    pub(crate) exit: Exit,
+}
+
+impl Call {
+    pub(crate) fn new(library: Library, client: Arc<dyn Client>) -> Self {
+        let client = Arc::new(Timed { client, turn: Mutex::default(), clock: Mutex::default() });
+        let (authority, is_remote, inheritance, cancel, depth, exit) = Default::default();
+        Self { library, client, authority, is_remote, inheritance, cancel, depth, is_for_model: true, exit }
+    }
+
+    pub(crate) fn over_http(self) -> Self {
+        Self { is_remote: true, ..self }
+    }
+
+    /// A part of this call that can be cancelled by itself, and that gathers its own media. It sees
+    /// the library and the settings as they are now.
+    pub fn branch(&self) -> Self {
+        Self {
+            library: self.library.afresh(),
+            cancel: self.cancel.child_token(),
+            exit: self.exit.branch(),
+            ..self.clone()
+        }
+    }
+
+    /// A branch that outlives this call. Nobody can be asked from it.
+    pub fn detached(&self) -> Self {
+        let Self { client, cancel, .. } = Self::new(self.library.clone(), Arc::new(Absent(self.client.name())));
+        Self { client, cancel, ..self.branch() }
+    }
+
+    /// Cancels this call, or this branch of one.
+    pub fn cancel(&self) {
+        self.cancel.cancel();
+    }
+
+    /// Hands `value` down to whatever this call calls: a budget, say.
+    pub fn bequeath<T: Any + Send + Sync>(mut self, value: Arc<T>) -> Self {
+        self.inheritance.push(value);
+        self
+    }
+
+    /// The nearest value of this type that was handed down.
+    pub fn inherited<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
+        self.inheritance.iter().rev().find_map(|value| value.clone().downcast().ok())
+    }
+
+    /// Whether a script or a thread above it limits what it may call.
+    pub fn is_narrowed(&self) -> bool {
+        !self.authority.is_whole()
+    }
+
+    /// How long the person has taken over this call's questions so far.
+    pub fn time_asking(&self) -> Duration {
+        let (answered, open) = *self.client.clock.lock();
+        answered + open.map_or(Duration::ZERO, |asked| asked.elapsed())
+    }
+
+    /// This call, seeing `draft` in place of whatever is installed in its folder. Its items are
+    /// validated rather than verified, and the policy is asked before one runs, as ever. Search
+    /// never sees them.
+    pub fn preview(&self, draft: crate::Draft) -> Result<Self> {
+        Ok(Self { library: self.library.with_draft(draft)?, ..self.clone() })
+    }
+
+    /// The items and files that this call sees.
+    pub fn library(&self) -> &Library {
+        &self.library
+    }
+
+    /// The caller.
+    pub fn client(&self) -> &dyn Client {
+        self.client.as_ref()
+    }
+
+    pub(crate) fn is_from_client(&self) -> bool {
+        self.depth == 0
+    }
+
+    /// This call, for work whose result only a program reads.
+    pub fn for_program(&self) -> Self {
+        Self { is_for_model: false, ..self.clone() }
+    }
+
+    /// Calls one of the five tools with this call's authority, project and cancellation. The
+    /// result is whole: it is not redacted, paged or capped.
+    pub fn tool(&self, tool: &str, arguments: Value) -> Result<Value> {
+        self.for_program().forward(tool, arguments)
+    }
+
+    /// As [`tool`](Self::tool), for a result that is passed on as it is to this call's own reader.
+    pub fn forward(&self, tool: &str, arguments: Value) -> Result<Value> {
+        let Value::Object(arguments) = arguments else {
+            return Err(Error::parameters("The arguments are not a JSON object.", "Give them by name."));
+        };
+        if self.depth == MAX_DEPTH {
+            let message = format!("Tools have called each other {MAX_DEPTH} deep.");
+            return Err(Error::new(Code::Limit, message, "Look for a tool that calls itself."));
+        }
+        (self.library.extensions().dispatch)(tool, arguments, &Self { depth: self.depth + 1, ..self.clone() })
+    }
+
+    /// Executes an item through [`tool`](Self::tool), and returns its `data`, or the whole result if it has none.
+    /// What came beside its `data` comes beside this call's.
+    pub fn execute(&self, kind: &str, id: &str, parameters: Value) -> Result<Value> {
+        let mut arguments = serde_json::json!({"item_type": kind, "item_id": id});
+        arguments["parameters"] = parameters;
+        let mut result = self.tool("execute", arguments)?;
+        for field in ["stderr", "content"].into_iter().filter(|_| result["status"] == "success") {
+            result.get(field).into_iter().for_each(|more| self.add_beside(field, more.clone()));
+        }
+        Ok(result.get_mut("data").map(Value::take).unwrap_or(result))
+    }
+
+    /// As [`tool`](Self::tool), for a model: the result or the error, redacted and capped.
+    pub fn answer(&self, tool: &str, arguments: Object) -> Value {
+        let call = Self { is_for_model: true, ..self.clone() };
+        call.conclude(|| call.forward(tool, arguments.into()))
+    }
+
+    /// Waits, unless the caller cancels.
+    pub fn sleep(&self, time: Duration) -> Result<()> {
+        self.wait(async {
+            tokio::time::sleep(time).await;
+            Ok(())
+        })
+    }
+
+    /// Fails once the caller has cancelled. Long loops should check it.
+    pub fn check_cancelled(&self) -> Result<()> {
+        if self.cancel.is_cancelled() { Err(cancelled()) } else { Ok(()) }
+    }
+
+    /// Asks the policy whether the bundled tool `tool` may work in this call's project.
+    pub fn enter_project(&self, tool: &str) -> Result<()> {
+        self.policy("open a project")?.authorize(Request::EnterProject { tool }, self)
+    }
+
+    /// Asks the policy whether the bundled tool `tool` may itself do what `permissions` describe.
+    pub fn request_access(&self, tool: &str, permissions: &Permissions) -> Result<()> {
+        let permissions = &permissions.resolve(&self.library)?;
+        self.policy("open a file")?.authorize(Request::Access { tool, permissions }, self)
+    }
+
+    /// Has the policy ask a person, for this once. `action` completes "May the model", and `details` is what
+    /// they review. An answer counts only for the same words, and is given at a terminal under `id`.
+    pub fn request_consent(&self, id: &str, action: &str, details: &str) -> Result<()> {
+        self.policy("ask a person")?.authorize(Request::Consent { id, action, details }, self)
+    }
+
+    pub(crate) fn policy(&self, action: &str) -> Result<&dyn Policy> {
+        self.library.extensions().policy.as_deref().ok_or_else(|| {
+            Error::new(
+                Code::Failed,
+                format!("This server is the kernel alone. It cannot {action} without a content layer such as RYE."),
+                "Use `search` and `load`, or have the client start `rye-lilux` instead.",
+            )
+        })
+    }
+
+    /// Waits for `work`, or drops it when the caller cancels.
+    pub(crate) fn wait<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        RUNTIME.block_on(self.cancel.run_until_cancelled(work)).unwrap_or_else(|| Err(cancelled()))
+    }
+}
+
+pub(crate) fn cancelled() -> Error {
+    Error::new(Code::Failed, "The call was cancelled.", "Call again if the result is still wanted.")
+}

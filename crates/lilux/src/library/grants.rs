@@ -1,0 +1,78 @@
+//! Permissions as they apply in one library: with real paths, and without what can never be granted.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    Code, Error, Library, Permissions, Result,
+    permissions::ENV_FILES,
+    places::{expand_home, is_surely_real, real_path},
+    secret_files::has_secret_name,
+    secrets::SCOPED,
+};
+
+impl Permissions {
+    /// The same, with each path absolute and free of links and patterns. Reads that every tool
+    /// has are dropped. Fails for what can never be granted.
+    pub fn resolve(&self, library: &Library) -> Result<Self> {
+        self.resolve_for(true, library)
+    }
+
+    pub(crate) fn resolve_for(&self, reads_project: bool, library: &Library) -> Result<Self> {
+        let refuse = |message: String| Error::new(Code::Denied, message, "Take it out of the item's permissions.");
+        let shared = library.shared();
+        let is_reserved =
+            |name: &&String| shared.contents.reserved.contains(&name.as_str()) || name.starts_with(SCOPED);
+        if let Some(name) = self.secrets.iter().find(is_reserved) {
+            return Err(refuse(format!("{name} is the server's own, and is never given to an item.")));
+        }
+        let mut resolved = Self { read: BTreeSet::new(), write: BTreeSet::new(), ..self.clone() };
+        for declared in &self.read {
+            let path = locate(declared, library)?;
+            if library.sealed().iter().any(|sealed| path.starts_with(sealed)) {
+                return Err(refuse(format!("Reading `{declared}` would reach the server's keys, state or cache.")));
+            }
+            // By its name too, so that an approval does not lapse when the file comes or goes.
+            let is_secret =
+                || library.project().is_some_and(|project| path != project && has_secret_name(&path, project));
+            if !reads_project || is_secret() || library.readable(&path).is_err() {
+                resolved.read.insert(path.to_string_lossy().into());
+            }
+        }
+        for declared in &self.write {
+            let path = locate(declared, library)?;
+            // Replacing a link on the way to one of our folders would replace the folder.
+            let on_the_way = |named: &PathBuf| {
+                let mut links = named.ancestors().filter(|step| step.is_symlink());
+                links.any(|link| link.parent().is_some_and(|folder| real_path(folder).starts_with(&path)))
+            };
+            if library.guarded().iter().any(|guarded| path.starts_with(guarded))
+                || shared.places.named.iter().filter(|named| !is_surely_real(named)).any(on_the_way)
+            {
+                return Err(refuse(format!("Writing `{declared}` would reach the user space, state or cache.")));
+            }
+            resolved.write.insert(path.to_string_lossy().into());
+        }
+        Ok(resolved)
+    }
+}
+
+/// The sandbox grants whole trees, so a pattern stands for the folder in which it starts.
+fn locate(declared: &str, library: &Library) -> Result<PathBuf> {
+    let literal = |part: &&std::ffi::OsStr| *part == ENV_FILES || !part.to_string_lossy().contains(['*', '?']);
+    let path: PathBuf = Path::new(declared).iter().take_while(literal).collect();
+    let path = expand_home(&path, &library.places().home);
+    if path.has_root() {
+        return Ok(real_path(&path));
+    }
+    let Some(project) = library.project() else {
+        let message = format!("The permission for `{declared}` is relative to a project, and there is none.");
+        return Err(Error::parameters(message, "Call again with `project_path`."));
+    };
+    Some(real_path(&project.join(path))).filter(|path| path.starts_with(project)).ok_or_else(|| {
+        let message = format!("The permission for `{declared}` leads out of the project.");
+        Error::new(Code::Denied, message, "Name a path outside the project in full, starting with `~` or `/`.")
+    })
+}

@@ -1,0 +1,107 @@
+//! Storing secrets, and learning this machine's ahead of their use, so that they are redacted wherever they turn up.
+
+use std::path::PathBuf;
+
+use crate::{
+    Code, Error, Library, Overwrite, Result, Space,
+    permissions::is_variable_name,
+    secrets::{MAX_ENV_FILE_BYTES, dotenv, keyring, names},
+};
+
+/// A shorter value is more likely a setting, and would match ordinary text.
+const MIN_PUBLISHED_LENGTH: usize = 8;
+
+impl Library {
+    /// Reads the places that secrets are kept in, as far as they have changed.
+    pub(crate) fn learn_secrets(&self) {
+        let secrets = self.secrets();
+        secrets.environment.call_once(|| {
+            let variables =
+                std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+            let variables =
+                variables.filter(|(name, value)| names::is_secret_name(name) && names::is_secret(name, value));
+            variables.for_each(|(name, value)| secrets.redactor.add(&name, &value, false));
+        });
+        let files = [Space::User, Space::Project].into_iter().filter_map(|space| Some(self.root(space)?.join(".env")));
+        // One call must not pass another that is still learning, and answer with a secret in its result.
+        let _alone = secrets.learning.lock();
+        for file in files.filter(|file| secrets.is_new(file)) {
+            let text = self.read(&file, MAX_ENV_FILE_BYTES).unwrap_or_default();
+            dotenv::all(&String::from_utf8_lossy(&text))
+                .iter()
+                .for_each(|(name, value)| secrets.learn_stored(name, value));
+        }
+        let folder = self.keyring_names();
+        if secrets.is_new(&folder) {
+            let names = std::fs::read_dir(&folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .filter_map(|entry| entry.file_name().into_string().ok());
+            names
+                .for_each(|name| keyring::get(&name).into_iter().for_each(|value| secrets.learn_stored(&name, &value)));
+            if keyring::is_stuck() {
+                secrets.learned.lock().remove(&folder);
+            }
+        }
+    }
+
+    /// It has an empty file for each secret that was stored in the keyring, which cannot be listed.
+    pub(super) fn keyring_names(&self) -> PathBuf {
+        self.places().state.join("keyring-names-v1")
+    }
+
+    /// The first of `texts` that holds a secret that this machine knows, and the secret's name.
+    pub fn find_secret(&self, texts: &[impl AsRef<str>]) -> Option<(usize, String)> {
+        self.learn_secrets();
+        let find = |text: &str| self.secrets().redactor.find(text, MIN_PUBLISHED_LENGTH);
+        texts.iter().enumerate().find_map(|(at, text)| Some((at, find(text.as_ref())?)))
+    }
+}
+
+impl Library {
+    /// Keeps a secret in the OS keyring or, without one, in the user's `.env`. Returns the file
+    /// in that case.
+    pub fn store_secret(&self, name: &str, value: &str) -> Result<Option<PathBuf>> {
+        if !is_variable_name(name) || value.is_empty() || value.contains('\0') {
+            let hint = "Use a name such as GITHUB_TOKEN, and give the value on standard input.";
+            return Err(Error::parameters("A secret needs a variable's name and a text value.", hint));
+        }
+        self.secrets().learn_stored(name, value);
+        if keyring::set(name, value) {
+            return self.write(&self.keyring_names().join(name), b"", Overwrite::Yes).map(|()| None);
+        }
+        let (path, _held) = (&self.secrets().user_env, self.lock("secrets")?);
+        let failed = |error| Error::io("update", path, &error);
+        std::fs::create_dir_all(&self.places().user).map_err(failed)?;
+        let mut options = std::fs::File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        options.create(true).append(true).open(path).map_err(failed)?;
+        #[cfg(unix)]
+        std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600)).map_err(failed)?;
+        let text = dotenv::set(&std::fs::read_to_string(path).map_err(failed)?, name, value);
+        self.write(path, text.as_bytes(), Overwrite::Yes)?;
+        Ok(Some(path.clone()))
+    }
+
+    pub(crate) fn forget_secret(&self, name: &str) -> Result<()> {
+        let listed = self.keyring_names().join(name);
+        if !keyring::delete(name) && listed.exists() && !keyring::answers() {
+            let message = format!("{name} is still in the keyring, which does not answer.");
+            return Err(Error::new(
+                Code::Failed,
+                message,
+                "Unlock the keyring, and delete that entry of the service `rye`.",
+            ));
+        }
+        self.remove(&listed)?;
+        let (path, _held) = (&self.secrets().user_env, self.lock("secrets")?);
+        match std::fs::read_to_string(path) {
+            Ok(text) if dotenv::get(&text, name).is_some() => {
+                self.write(path, dotenv::without(&text, name).as_bytes(), Overwrite::Yes)
+            }
+            _ => Ok(()),
+        }
+    }
+}

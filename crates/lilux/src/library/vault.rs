@@ -1,0 +1,102 @@
+//! The secrets that one folder of items sees: its own first, then everyone's.
+
+use std::path::PathBuf;
+
+use crate::{
+    Code, Digest, Error, Item, Library, Result, Space,
+    secrets::{SCOPED, in_environment, in_file, keyring, names},
+};
+
+/// The secrets of the items whose ids start with one folder, such as an extension's.
+pub struct Vault<'a> {
+    library: &'a Library,
+    space: Space,
+    folder: Option<&'a str>,
+}
+
+impl Library {
+    /// The secrets of the items below `folder` in `space`.
+    pub fn vault<'a>(&'a self, space: Space, folder: &'a str) -> Vault<'a> {
+        Vault { library: self, space, folder: Some(folder) }
+    }
+
+    pub(crate) fn vault_of<'a>(&'a self, item: &'a Item) -> Vault<'a> {
+        let folder = item.id().folder().filter(|_| item.space() != Space::Bundled);
+        Vault { library: self, space: item.space(), folder }
+    }
+
+    pub(crate) fn missing_secret(&self, name: &str) -> Error {
+        let hint =
+            format!("Ask the person to store it, in a terminal: {}", self.spell_command(&["secret", "set", name]));
+        Error::new(Code::Failed, format!("The secret {name} is not set."), hint)
+    }
+}
+
+impl Vault<'_> {
+    fn stored_name(&self, name: &str) -> Option<String> {
+        let (root, folder) = (self.library.root(self.space)?, self.folder?);
+        let place = Digest::of([root.as_os_str().as_encoded_bytes(), folder.as_bytes()]).to_string();
+        Some(format!("{SCOPED}{}_{name}", &place[..16]))
+    }
+
+    /// Whether a value can be found, wherever it is kept.
+    pub fn has(&self, name: &str) -> bool {
+        self.get(name).is_some()
+    }
+
+    /// Whether this folder has a value of its own, which hides everyone's.
+    pub fn has_own(&self, name: &str) -> bool {
+        self.stored_name(name).is_some_and(|name| self.library.secrets().stored(&name).is_some())
+    }
+
+    /// Keeps a secret for this folder alone, as [`Library::store_secret`] does for all.
+    pub fn store(&self, name: &str, value: &str) -> Result<Option<PathBuf>> {
+        self.library.store_secret(&self.stored_name(name).unwrap_or_default(), value)
+    }
+
+    /// Removes what [`store`](Self::store) kept.
+    pub fn forget(&self, name: &str) -> Result<()> {
+        self.stored_name(name).map_or(Ok(()), |name| self.library.forget_secret(&name))
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<String> {
+        let found = self.of_person(name, || self.in_project_env(name));
+        // A variable is not a secret just for being passed.
+        let is_secret = |value: &&String| match in_environment(name).as_ref() == Some(*value) {
+            true => names::is_secret(name, value),
+            false => names::is_stored_secret(name, value),
+        };
+        found.iter().filter(is_secret).for_each(|value| self.library.secrets().note(name, value));
+        found
+    }
+
+    /// Whether the value is the word of a repository rather than of the person.
+    pub(crate) fn is_from_project(&self, name: &str) -> bool {
+        self.in_project_env(name).is_some() && self.get(name) != self.of_person(name, || None)
+    }
+
+    /// Whether the value came with a draft, and so from a source or a model.
+    pub(crate) fn is_from_draft(&self, name: &str) -> bool {
+        self.folder.and_then(|folder| self.library.draft_secret(folder, name)).is_some()
+    }
+
+    fn of_person(&self, name: &str, in_project: impl FnOnce() -> Option<String>) -> Option<String> {
+        let secrets = self.library.secrets();
+        self.folder
+            .and_then(|folder| self.library.draft_secret(folder, name))
+            .or_else(|| secrets.stored(&self.stored_name(name)?))
+            .or_else(|| in_environment(name))
+            .or_else(|| keyring::get(name))
+            .or_else(in_project)
+            .or_else(|| in_file(&secrets.user_env, name))
+    }
+
+    /// Only a project's own tools take values from its `.env`.
+    fn in_project_env(&self, name: &str) -> Option<String> {
+        let library = self.library;
+        let root = library.root(Space::Project).filter(|_| self.space == Space::Project)?;
+        let file = root.join(".env").canonicalize().ok()?;
+        let ours = library.guarded().iter().any(|guarded| file.starts_with(guarded));
+        in_file(&file, name).filter(|_| !ours && library.project().is_some_and(|project| file.starts_with(project)))
+    }
+}

@@ -1,0 +1,69 @@
+//! An extension's files, as a bundle and as they lie in a space.
+
+mod installed;
+mod manifest;
+mod survey;
+
+use lilux::{Code, Draft, Error, Library, Result, Space};
+use sha2::{Digest, Sha256};
+
+pub use self::{
+    installed::Installed,
+    manifest::{Manifest, check_name},
+    survey::Survey,
+};
+pub(crate) use self::{
+    installed::{Lockfile, Site},
+    survey::label,
+};
+use crate::archive::{Files, check_files, pack};
+
+/// A manifest, items in `tools/`, `directives/` and `knowledge/`, and any other files.
+#[derive(Debug, Clone)]
+pub struct Bundle {
+    manifest: Manifest,
+    files: Files,
+}
+
+impl Bundle {
+    /// Checks the paths, the size and the manifest. The items are not read.
+    pub fn new(files: Files, library: &Library) -> Result<Self> {
+        check_files(&files)?;
+        let missing = || Error::new(Code::InvalidItem, "The extension has no manifest.yaml.", "Have one written.");
+        let manifest = Manifest::parse(files.get(Manifest::PATH).ok_or_else(missing)?)?;
+        check_name(&manifest.name, library)?;
+        Ok(Self { manifest, files })
+    }
+
+    /// Its manifest.
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    /// Its files, the manifest included.
+    pub fn files(&self) -> &Files {
+        &self.files
+    }
+
+    /// A tar file. The same files always give the same bytes.
+    pub fn archive(&self) -> Vec<u8> {
+        pack(&self.files)
+    }
+
+    /// The SHA-256 of [`archive`](Self::archive), in hexadecimal digits.
+    pub fn digest(&self) -> String {
+        hex::encode(Sha256::digest(self.archive()))
+    }
+
+    /// Its files as they would lie in `space`, for [`lilux::Call::preview`].
+    pub fn draft(&self, space: Space, library: &Library) -> Draft {
+        let name = &self.manifest.name;
+        let place = |path: &str| match path.split_once('/') {
+            Some((folder, rest)) if library.kinds().any(|kind| kind.folder() == folder) => {
+                format!("{folder}/{name}/{rest}")
+            }
+            _ => format!("extensions/{name}/{path}"),
+        };
+        Draft::new(space, name, self.files.iter().map(|(path, bytes)| (place(path), bytes.clone())).collect())
+    }
+}

@@ -1,0 +1,257 @@
+//! Extensions: folders of items with a manifest, installed all or nothing under one approval.
+//!
+//! The items of the extension `NAME` have the ids `NAME/…`. In a space they are plain files in
+//! `tools/NAME/` and its like. The manifest and all other files go to `extensions/NAME/`, and
+//! `lockfiles/extension/NAME.json` pins them. Installing, rolling back and removing each change the
+//! items, the lockfile and the approval in one step.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use lilux::{Call, Code, Error, Library, Result, Space};
+use rayon::prelude::*;
+use serde_json::json;
+
+pub use crate::{
+    archive::{Files, check_files, check_path},
+    bundle::{Bundle, Installed, Manifest, Survey, check_name},
+};
+use crate::{
+    archive::{pack, unpack},
+    bundle::{Lockfile, Site, label},
+    signature::{self, Proofs},
+    trust::{approvals::Approval, audit, grant},
+};
+
+const KEPT_VERSIONS: usize = 5;
+/// In the archive of an earlier version, the approval that it had.
+const GRANT: &str = "approval.json";
+
+pub(crate) fn bundle_api(context: &mut lilux::Context) {
+    macro_rules! bundle {
+        ($($path:literal),*) => { $(context.bundle(concat!("api/rye/", $path), include_bytes!($path));)* };
+    }
+    bundle!(
+        "extension.rs",
+        "archive.rs",
+        "bundle/mod.rs",
+        "bundle/manifest.rs",
+        "bundle/installed.rs",
+        "bundle/survey.rs"
+    );
+}
+
+impl Installed {
+    /// How far a person has approved it: `all`, `read_only` or `none`.
+    pub fn approval(&self, library: &Library) -> &'static str {
+        match grant::current(self.name(), self.space(), library) {
+            Some(grant) if grant.read_only => "read_only",
+            Some(_) => "all",
+            None => "none",
+        }
+    }
+}
+
+/// What goes with a bundle when it is installed.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Terms {
+    /// Stored for this extension alone.
+    pub secrets: BTreeMap<String, String>,
+    /// What else the person is told, and so approves: a sentence each.
+    pub notes: Vec<String>,
+    /// The lockfile that says from which registry it was pulled. Any other install ends that tie.
+    pub(crate) origin: Option<Vec<u8>>,
+}
+
+/// Validates and signs the bundle's items, asks a person to approve them, and puts them in
+/// `space` in place of any earlier version.
+pub fn install(bundle: &Bundle, space: Space, terms: &Terms, call: &Call) -> Result<Installed> {
+    let Terms { secrets, notes, origin } = terms;
+    let (library, name, digest) = (call.library(), &bundle.manifest().name, bundle.digest());
+    let space = if library.root(space).is_some() { space } else { Space::User };
+    if space == Space::Project {
+        call.enter_project(name)?;
+    }
+    let site = Site::new(name, space, library).expect("a bundle's name is checked, and there is a user space");
+    let (old_lock, old) = (site.lock(library)?, site.read(library)?);
+    if let Some(path) = old.keys().next().filter(|_| old_lock.is_none()) {
+        let message = format!("{} is already there, and no extension installed it.", site.root.join(path).display());
+        return Err(Error::new(Code::Denied, message, "Give the extension another name."));
+    }
+    let mut draft = bundle.draft(space, library);
+    (draft.secrets, draft.is_installing) = (secrets.clone(), true);
+    let mut files = draft.files.clone();
+    let survey = Survey::of(name, space, &call.preview(draft)?)?;
+    if let Some((_, error)) = survey.failures().first() {
+        return Err(error.clone());
+    }
+
+    let unsigned = |(path, bytes): (&String, &Vec<u8>)| (path.clone(), signature::strip(path, bytes.clone(), library));
+    let is_ours =
+        |path: &String| old_lock.as_ref().is_some_and(|lock| lock.owns(path, library)) || files.contains_key(path);
+    let (replaced, kept): (Files, Files) = old.clone().into_iter().partition(|(path, _)| is_ours(path));
+    let shown = [&replaced, &files].map(|files| files.iter().map(unsigned).collect());
+    let edited = Installed::at(name, space, library)?.map(|earlier| earlier.edited(library)).unwrap_or_default();
+    let undoes = |label: &String| format!("{label:?} was edited after it was installed. This replaces the edit.");
+    let stored = secrets.keys().filter(|secret| library.vault(space, name).has_own(secret));
+    let caveats =
+        edited.iter().take(5).map(undoes).chain(stored.map(|secret| format!("Its secret {secret} is stored anew.")));
+    let grant = grant::for_install(
+        bundle.manifest(),
+        &digest,
+        space,
+        &survey,
+        &shown,
+        caveats.chain(notes.clone()).collect(),
+        call,
+    )?;
+
+    let (proofs, mut items) = (Proofs::default(), BTreeMap::new());
+    let mut others: std::collections::BTreeSet<_> = files.keys().cloned().collect();
+    // The first signature may make the key, which the threads below must not race to do.
+    signature::keys::signing_key(library)?;
+    let signed: Vec<_> = survey.items.par_iter().map(|(chain, _)| proofs.sign(&chain.head().item, library)).collect();
+    for (item, text) in survey.chains().map(|chain| &chain.head().item).zip(signed) {
+        let path = item.path().strip_prefix(&site.root).unwrap_or(item.path()).to_string_lossy().replace('\\', "/");
+        others.remove(&path);
+        files.extend(text?.map(|text| (path, text.into_bytes())));
+        items.insert(label(item.kind(), item.id()), signature::digest(item, library));
+    }
+    let lock = Lockfile::new(bundle, digest, items, others.into_iter().collect());
+    files.extend(kept);
+    files.insert(site.lock_path(), format!("{:#}\n", json!(lock)).into_bytes());
+    files.extend(origin.clone().map(|origin| (site.origin_path(), origin)));
+
+    let _held = library.lock("extensions")?;
+    if site.read(library)? != old {
+        let message = format!("The files of `{name}` changed while this waited for an answer.");
+        return Err(Error::new(Code::Modified, message, "Promote it again, to see the difference as it is now."));
+    }
+    secrets.iter().try_for_each(|(secret, value)| library.vault(space, name).store(secret, value).map(drop))?;
+    let mut change = Change::new(&site, files, Some(grant), library);
+    let versions = versions(&site, library);
+    if old_lock.is_some() {
+        let next = versions.last().map_or(1, |(number, _)| number + 1);
+        change.put(site.records(library).join(format!("{next}.tar")), Some(snapshot(&site, old, library)?));
+    }
+    let kept = if old_lock.is_some() { KEPT_VERSIONS - 1 } else { 0 };
+    versions.into_iter().rev().skip(kept).for_each(|(_, path)| change.put(path, None));
+    change.apply("promote", Some(&lock), call)?;
+    Ok(Installed { site, lock })
+}
+
+/// Restores the version before the last install, and returns it. With none, removes the extension.
+/// The earlier approval comes back too, unless it would allow more than the present one.
+pub fn rollback(installed: &Installed, call: &Call) -> Result<Option<Installed>> {
+    let (library, site) = (call.library(), &installed.site);
+    let last = versions(site, library).pop();
+    let mut files = last.as_ref().map(|(_, path)| open(path)).transpose()?.unwrap_or_default();
+    grant::for_rollback(installed, call)?;
+    let Some((_, path)) = last.clone() else { return remove(installed, call).map(|_| None) };
+    let _held = library.lock("extensions")?;
+    if versions(site, library).pop() != last {
+        let message = format!("`{}` changed while this waited for an answer.", site.name);
+        return Err(Error::new(Code::Modified, message, "Look at it again."));
+    }
+    let earlier = files.remove(GRANT).and_then(|text| serde_json::from_slice(&text).ok());
+    let grant = earlier.and_then(|earlier| grant::restored(earlier, site.space, library));
+    let mut now = site.read(library)?;
+    let undone = snapshot(site, now.clone(), library)?;
+    now.retain(|path, _| !installed.lock.owns(path, library));
+    files.extend(now);
+    let lock = files.get(&site.lock_path()).and_then(|text| serde_json::from_slice(text).ok());
+    let mut change = Change::new(site, files, grant, library);
+    change.put(path, None);
+    change.put(undone_path(site, &undone, library), Some(undone));
+    change.apply("rollback", lock.as_ref(), call)?;
+    Installed::at(&site.name, site.space, library)
+}
+
+/// Removes an extension, its approval and its own secrets. Files that the user added to its folders
+/// stay. Returns the archive in which its last files are kept, since they may have been edited.
+pub fn remove(installed: &Installed, call: &Call) -> Result<PathBuf> {
+    let (library, site) = (call.library(), &installed.site);
+    let _held = library.lock("extensions")?;
+    let mut files = site.read(library)?;
+    let archive = snapshot(site, files.clone(), library)?;
+    let undone = undone_path(site, &archive, library);
+    let earlier = versions(site, library).into_iter().filter_map(|(_, path)| open(&path).ok());
+    let manifest =
+        |files: Files| Manifest::parse(files.get(&format!("extensions/{}/{}", site.name, Manifest::PATH))?).ok();
+    let manifests: Vec<_> = earlier.filter_map(manifest).chain(installed.manifest(library).ok()).collect();
+    files.retain(|path, _| !installed.lock.owns(path, library));
+    let mut change = Change::new(site, files, None, library);
+    versions(site, library).into_iter().for_each(|(_, path)| change.put(path, None));
+    change.put(undone.clone(), Some(archive));
+    change.targets.extend(grant::of_items(&site.name, site.space, library));
+    change.apply("remove", Some(&installed.lock), call)?;
+    let secrets = manifests.iter().filter_map(|manifest| manifest.permissions.get("secrets")?.as_array()).flatten();
+    let vault = library.vault(site.space, &site.name);
+    secrets.filter_map(|secret| secret.as_str()).try_for_each(|secret| vault.forget(secret))?;
+    Ok(undone)
+}
+
+/// Named by its content, so that one undoing never overwrites the copy that another made.
+fn undone_path(site: &Site, archive: &[u8], library: &Library) -> PathBuf {
+    site.records(library).join(format!("undone-{}.tar", &lilux::Digest::of([archive]).to_string()[..12]))
+}
+
+fn open(archive: &Path) -> Result<Files> {
+    std::fs::read(archive).and_then(|bytes| unpack(&bytes)).map_err(|error| Error::io("read", archive, &error))
+}
+
+/// The earlier versions that are kept, oldest first.
+fn versions(site: &Site, library: &Library) -> Vec<(u64, PathBuf)> {
+    let number = |path: &Path| path.file_name()?.to_str()?.strip_suffix(".tar")?.parse().ok();
+    let files = std::fs::read_dir(site.records(library)).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut versions: Vec<_> = files.filter_map(|path| Some((number(&path)?, path))).collect();
+    versions.sort();
+    versions
+}
+
+fn snapshot(site: &Site, mut files: Files, library: &Library) -> Result<Vec<u8>> {
+    files.insert(site.lock_path(), library.read(&site.root.join(site.lock_path()), 16 << 20)?);
+    files.extend(library.read(&site.root.join(site.origin_path()), 16 << 20).ok().map(|own| (site.origin_path(), own)));
+    let grant = grant::current(&site.name, site.space, library);
+    files.extend(grant.map(|grant| (GRANT.into(), json!(*grant).to_string().into_bytes())));
+    Ok(pack(&files))
+}
+
+/// All that one step replaces.
+struct Change<'a> {
+    site: &'a Site,
+    targets: Vec<PathBuf>,
+    files: BTreeMap<PathBuf, Vec<u8>>,
+}
+
+impl<'a> Change<'a> {
+    fn new(site: &'a Site, files: Files, grant: Option<Approval>, library: &Library) -> Self {
+        // A tool that was edited and signed has a lockfile of its own, which would now be stale.
+        let locks = [site.lock_path(), site.origin_path(), format!("lockfiles/tool/{}", site.name)];
+        let mut targets: Vec<_> = site.folders(library).iter().chain(&locks).map(|path| site.root.join(path)).collect();
+        targets.extend(grant::paths(&site.name, site.space, library));
+        targets.extend(grant::of_trials(&site.name, library));
+        targets.push(site.records(library).join("changed"));
+        let files = files.into_iter().map(|(path, bytes)| (site.root.join(path), bytes));
+        let grant = grant.map(|grant| (grant.path(library), json!(grant).to_string().into_bytes()));
+        Self { site, targets, files: files.chain(grant).collect() }
+    }
+
+    fn put(&mut self, path: PathBuf, content: Option<Vec<u8>>) {
+        self.files.extend(content.map(|bytes| (path.clone(), bytes)));
+        self.targets.push(path);
+    }
+
+    fn apply(mut self, action: &str, lock: Option<&Lockfile>, call: &Call) -> Result<()> {
+        self.targets.sort();
+        self.targets.dedup();
+        call.library().replace(&self.targets, &self.files)?;
+        let (Site { name, space, .. }, digest) = (self.site, lock.map(|lock| &lock.digest));
+        let entry = json!({"action": action, "id": name, "type": "extension", "source": space, "digest": digest, "outcome": "success"});
+        audit::append(entry, call);
+        Ok(())
+    }
+}

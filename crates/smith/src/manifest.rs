@@ -1,0 +1,41 @@
+//! Works a draft's manifest out from its items.
+
+use lilux::{Call, Result, Space};
+use rye::extension::{Bundle, Files, Manifest, Survey};
+
+use crate::lab::Lab;
+
+/// A draft's items, as they would be in the user space.
+pub(crate) fn survey(bundle: &Bundle, call: &Call) -> Result<Survey> {
+    let name = &bundle.manifest().name;
+    let mut draft = bundle.draft(Space::User, call.library());
+    // A path that is relative to a project needs one, but it may be any.
+    let scratch = call.library().project().is_none().then(crate::checks::scratch).transpose()?;
+    (draft.secrets, draft.scratch) = (Lab::secrets(name), scratch.as_ref().map(|folder| folder.path().into()));
+    Survey::of(name, Space::User, &call.preview(draft)?)
+}
+
+/// Brings the manifest in `files` up to date with the items, keeping its other keys.
+pub(crate) fn update(
+    name: &str,
+    files: &mut Files,
+    change: impl FnOnce(&mut Manifest),
+    call: &Call,
+) -> Result<(Manifest, Survey)> {
+    let mut manifest =
+        files.get(Manifest::PATH).map_or_else(|| Ok(Manifest::new(name, "")), |own| Manifest::parse(own))?;
+    manifest.name = name.into();
+    change(&mut manifest);
+    files.insert(Manifest::PATH.into(), manifest.to_bytes());
+    let survey = survey(&Bundle::new(files.clone(), call.library())?, call)?;
+    (manifest.items, manifest.permissions) = (survey.labels(), survey.permissions());
+    if manifest.description.is_empty() {
+        let first = survey.chains().next().and_then(|chain| chain.head().definition.description.lines().next());
+        manifest.description = first.unwrap_or_default().into();
+    }
+    if manifest.version.is_empty() {
+        manifest.version = Manifest::new(name, "").version;
+    }
+    files.insert(Manifest::PATH.into(), manifest.to_bytes());
+    Ok((manifest, survey))
+}

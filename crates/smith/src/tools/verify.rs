@@ -1,0 +1,98 @@
+//! `smith/verify`.
+
+use lilux::{Call, Code, Error, Listed, Object, Result};
+use rye::extension::{Bundle, Manifest};
+use serde_json::{Value, json};
+
+use super::{extension, next};
+use crate::{
+    checks::{self, Failure, Report},
+    clip,
+    lab::Lab,
+    manifest, reconstruct, rune,
+};
+
+const FAILURES_SHOWN: usize = 20;
+
+pub(super) fn run(parameters: &Object, call: &Call) -> Result<Value> {
+    let lab = Lab::open(call.library())?;
+    let bundle = lab.bundle(extension(parameters))?;
+    let mut result = verify(&bundle, &lab, call)?;
+    result["next"] = next("promote", extension(parameters), call).into();
+    Ok(result)
+}
+
+/// A failure is an error, with `failures`.
+pub(crate) fn verify(bundle: &Bundle, lab: &Lab<'_>, call: &Call) -> Result<Value> {
+    let (manifest, digest) = (bundle.manifest(), bundle.digest());
+    let (name, survey) = (&manifest.name, manifest::survey(bundle, call)?);
+    lab.set_verified(name, None)?;
+    let mut report = Report::default();
+    report.failures.extend(survey.failures().iter().flat_map(|(item, error)| of_item(item, error, name, call)));
+    let of_manifest = |problem: &str, remedy: String| Failure::new("manifest", Manifest::PATH, problem, remedy);
+    let runes = rune::of_files(bundle.files(), call.library());
+    report
+        .failures
+        .extend(runes.as_ref().err().map(|fault| Failure::new("rune", &fault.file, &fault.cause, rune::REMEDY.into())));
+    if survey.labels().is_empty() && runes.is_ok_and(|runes| runes.is_empty()) {
+        report
+            .failures
+            .push(of_manifest("the extension has no items", "Write one in tools/, directives/ or knowledge/.".into()));
+    } else if report.failures.is_empty()
+        && (survey.labels(), survey.permissions()) != (manifest.items.clone(), manifest.permissions.clone())
+    {
+        let remedy = format!("Write it afresh: {}", next("forge_registration", name, call));
+        report.failures.push(of_manifest("it does not list the items and permissions that the files have", remedy));
+    }
+    if survey.failures().is_empty() {
+        checks::run(bundle, &mut report, call)?;
+        reconstruct::replay(bundle, &survey, lab, &mut report, call)?;
+    }
+    if let Some(first) = report.failures.first() {
+        let message = format!("`{name}` failed {} check(s). The first: {first}", report.failures.len());
+        let code = if ["item", "manifest", "rune"].contains(&first.check) { Code::InvalidItem } else { Code::Failed };
+        let hint = format!("{} Mend what `failures` lists with `smith/edit`, then verify again.", first.remedy);
+        report.failures.truncate(FAILURES_SHOWN);
+        return Err(Error::new(code, message, hint).with("passed", false).with("failures", report.failures));
+    }
+    lab.set_verified(name, Some(&digest))?;
+    let mut result = json!({"extension": name, "passed": true, "digest": digest, "items": manifest.items.len()});
+    (result["tests"], result["linters"]) = (report.tests.into(), report.linters.into());
+    if report.replayed > 0 {
+        result["replayed"] = report.replayed.into();
+        result["comparison"] = reconstruct::notes(bundle, lab, call)?.into();
+    }
+    let remarks = |chain: &lilux::Chain| {
+        let head = chain.head();
+        head.definition.warnings.iter().map(|remark| format!("{}: {remark}", head.item.id())).collect::<Vec<_>>()
+    };
+    let warnings: Vec<_> = survey.chains().flat_map(remarks).take(FAILURES_SHOWN).collect();
+    if !warnings.is_empty() {
+        result["warnings"] = warnings.into();
+    }
+    Ok(result)
+}
+
+/// Each problem of an item, under the path that `smith/edit` knows.
+fn of_item(item: &Listed, error: &Error, name: &str, call: &Call) -> Vec<Failure> {
+    let relative = |path: &str| {
+        let inside = std::path::Path::new(path).strip_prefix(&call.library().places().user).ok()?;
+        Some(inside.to_string_lossy().replace('\\', "/").replacen(&format!("/{name}/"), "/", 1))
+    };
+    let own = relative(&item.path.to_string_lossy()).unwrap_or_default();
+    let text = |problem: &Value, key: &str| problem[key].as_str().unwrap_or_default().to_owned();
+    match error.to_json()["problems"].as_array() {
+        Some(problems) => (problems.iter())
+            .map(|problem| Failure {
+                line: problem["line"].as_u64(),
+                ..Failure::new(
+                    "item",
+                    &relative(&text(problem, "file")).unwrap_or(own.clone()),
+                    &text(problem, "problem"),
+                    text(problem, "remedy"),
+                )
+            })
+            .collect(),
+        None => vec![Failure::new("item", &own, &clip(&error.to_string(), 1000), error.hint().into())],
+    }
+}

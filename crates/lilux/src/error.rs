@@ -57,12 +57,13 @@ struct Parts {
     message: String,
     hint: String,
     details: Object,
+    cause: Option<std::sync::Arc<dyn std::error::Error + Send + Sync>>,
 }
 
 impl Error {
     /// `message` names the cause; `hint` spells out the next call or command.
     pub fn new(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self(Box::new(Parts { code, message: message.into(), hint: hint.into(), details: Object::new() }))
+        Self(Box::new(Parts { code, message: message.into(), hint: hint.into(), details: Object::new(), cause: None }))
     }
 
     /// A failure to `verb` the file at `path`.
@@ -72,7 +73,17 @@ impl Error {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => (Code::Failed, "Free some disk space."),
             _ => (Code::Failed, "Check the path and its permissions, then try again."),
         };
-        Self::new(code, format!("Cannot {verb} {}: {cause}", path.display()), hint)
+        Self::new(code, format!("Cannot {verb} {}: {cause}", path.display()), hint).caused_by(
+            cause
+                .raw_os_error()
+                .map_or_else(|| io::Error::new(cause.kind(), cause.to_string()), io::Error::from_raw_os_error),
+        )
+    }
+
+    /// Keeps the error that led to this one, as its [`source`](std::error::Error::source).
+    pub fn caused_by(mut self, cause: impl std::error::Error + Send + Sync + 'static) -> Self {
+        self.0.cause = Some(std::sync::Arc::new(cause));
+        self
     }
 
     /// Adds a field to the error's JSON form.
@@ -145,7 +156,11 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.cause.as_deref().map(|cause| cause as _)
+    }
+}
 
 /// One thing wrong in an item's file.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -32,8 +32,10 @@ mod places;
 mod runtime;
 mod stamp;
 
-mod secret_files;
 mod secrets;
+mod state;
+
+mod secret_files;
 
 mod library;
 
@@ -52,7 +54,8 @@ pub use definition::{Definition, Effects, Layout};
 pub use digest::Digest;
 pub use error::{Code, Error, Problem, Result};
 pub use execution::{
-    Call, Chain, Client, Context, Kind, Link, Needs, Part, Policy, Primitive, Question, Record, Request, Run, Signed,
+    Answer, Call, Chain, Client, Context, Kind, Link, Needs, Part, Policy, Primitive, Question, Record, Request, Run,
+    Signed,
 };
 pub use id::{ItemId, Space};
 pub use item::{Item, Listed, Signature};
@@ -63,6 +66,7 @@ pub use primitives::{Worker, npm_registries};
 pub use search::Index;
 pub use secrets::{Secrets, is_secret_name, looks_secret};
 pub use server::{Builder, HttpServer, Kernel};
+pub use state::{Edit, Log, State, Table};
 
 /// A JSON object.
 pub type Object = serde_json::Map<String, serde_json::Value>;

@@ -73,6 +73,17 @@ impl Places {
         Ok((!ours && !self.home.starts_with(&folder)).then_some(folder))
     }
 
+    /// Holds off every other process that locks this name in the `state` folder, until the file is dropped.
+    pub(crate) fn lock(state: &Path, name: &str) -> Result<std::fs::File> {
+        let path = state.join(format!("{name}.lock"));
+        let failed = |error| Error::io("lock", &path, &error);
+        let file = std::fs::File::open(&path).or_else(|_| {
+            Self::private_folder(state.into())?;
+            std::fs::File::options().create(true).append(true).open(&path).map_err(failed)
+        })?;
+        file.lock().map(|()| file).map_err(failed)
+    }
+
     /// Makes a folder of the cache or state that only the user can open.
     pub(crate) fn private_folder(folder: PathBuf) -> Result<PathBuf> {
         let mut builder = std::fs::DirBuilder::new();

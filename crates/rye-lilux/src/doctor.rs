@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use lilux::{Call, Kernel, Library, Result};
 use serde_json::{Value, json};
-use smith::operator::Person;
+
+use crate::terminal::Terminal;
 
 const SHOWN: usize = 10;
 
@@ -17,7 +18,7 @@ enum Finding {
 use Finding::{Fault, Note, Well};
 
 /// Returns whether nothing is at fault.
-pub(crate) fn run(kernel: &Kernel, person: &Arc<dyn Person>) -> bool {
+pub(crate) fn run(kernel: &Kernel, person: &Arc<Terminal>) -> bool {
     type Check = fn(&Call) -> Result<Vec<Finding>>;
     let checks: [(&str, Check); 11] = [
         ("folders", folders),
@@ -79,12 +80,7 @@ fn folders(call: &Call) -> Result<Vec<Finding>> {
         found
             .extend(probe.err().map(|error| Fault(format!("{} cannot be written: {error}", folder.display()), remedy)));
     }
-    let log = places.state.join("audit.jsonl");
-    let fault = std::fs::File::options().append(true).open(&log).err();
-    if let Some(error) = fault.filter(|error| error.kind() != std::io::ErrorKind::NotFound) {
-        let fact = format!("The audit log, {}, cannot be written: {error}", log.display());
-        found.push(Fault(fact, "Mend its permissions, or move it away.".into()));
-    }
+    found.extend(library.state().check().err().map(|error| Fault(error.to_string(), error.hint().into())));
     Ok(found)
 }
 
@@ -118,7 +114,7 @@ fn signing(call: &Call) -> Result<Vec<Finding>> {
         Some(key) => format!("Your public key is {key}"),
         // There is one that cannot be used, and this says why.
         None if is_named || library.places().state.join("signing-keys/primary.pem").exists() => {
-            rye::operator::trust(None, call)?.join(" ")
+            format!("Your public key is {}", rye::operator::own_key(call)?)
         }
         None => "The first `sign` makes a key.".into(),
     })])

@@ -6,6 +6,7 @@ mod extensions;
 mod setup;
 mod terminal;
 mod tour;
+mod wording;
 
 use std::{
     io::{IsTerminal, Read},
@@ -169,7 +170,7 @@ fn run(command: Option<Command>, projects: &[PathBuf], project_env: bool, kernel
         Command::Update { options, .. } => options.answering(),
         _ => Answering::Never,
     };
-    let mut terminal = Terminal::new(answering);
+    let mut terminal = Terminal::new(answering, kernel.library());
     terminal.asks_on_stderr = matches!(command, Command::Call { .. });
     let terminal = Arc::new(terminal);
     if matches!(command, Command::Add(_) | Command::Update { .. }) && !terminal.can_answer() {
@@ -179,9 +180,9 @@ fn run(command: Option<Command>, projects: &[PathBuf], project_env: bool, kernel
     let (call, person): (_, Arc<dyn Person>) = (kernel.begin(terminal.clone()), terminal.clone());
     let lines = match command {
         Command::Serve { .. } => Ok(Vec::new()),
-        Command::Setup(setup) => setup::run(&setup, projects, project_env, &kernel, &person).map(|()| Vec::new()),
+        Command::Setup(setup) => setup::run(&setup, projects, project_env, &kernel, &terminal).map(|()| Vec::new()),
         Command::Doctor => {
-            return Ok(if doctor::run(&kernel, &person) { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+            return Ok(if doctor::run(&kernel, &terminal) { ExitCode::SUCCESS } else { ExitCode::FAILURE });
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -210,17 +211,20 @@ fn run(command: Option<Command>, projects: &[PathBuf], project_env: bool, kernel
         Command::Approve { id, .. } => {
             match terminal.can_answer() && extensions::approve_changes(id.as_deref(), &call, &kernel, &person)? {
                 true => Ok(Vec::new()),
-                false => operator::approve(id.as_deref(), &call),
+                false => Ok(operator::approve(id.as_deref(), &call)?.into_iter().flat_map(wording::decision).collect()),
             }
         }
         Command::Add(add) => extensions::add(*add, &kernel, &person).map(|()| Vec::new()),
-        Command::List => smith::operator::list(&call),
+        Command::List => Ok(wording::extensions(&smith::operator::list(&call)?)),
         Command::Update { name, options } => {
             extensions::update(name.as_deref(), &options, &kernel, &person).map(|()| Vec::new())
         }
-        Command::Remove { name, .. } => smith::operator::remove(&name, &call),
-        Command::Revoke { id } => operator::revoke(&id, &call),
-        Command::Trust { key } => operator::trust(key.as_deref(), &call),
+        Command::Remove { name, .. } => Ok(wording::removed(&name, smith::operator::remove(&name, &call)?)),
+        Command::Revoke { id } => {
+            Ok(operator::revoke(&id, &call)?.iter().map(|target| format!("Revoked {target}.")).collect())
+        }
+        Command::Trust { key: Some(key) } => Ok(wording::trusted(&operator::trust(&key, &call)?)),
+        Command::Trust { key: None } => Ok(wording::keys(operator::own_key(&call)?, &operator::trusted_keys(&call))),
         Command::Secret(SecretCommand::Set { name, extension }) => set_secret(&name, extension.as_deref(), &call),
         Command::Index { rebuild } => {
             call.index().update(rebuild).and_then(|()| Ok(vec![format!("{:#}", call.index().status()?)]))

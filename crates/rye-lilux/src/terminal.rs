@@ -3,8 +3,8 @@
 use std::io::{IsTerminal, Write};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use lilux::{Client, Question};
-use smith::operator::Person;
+use lilux::{Answer, Client, Library, Question};
+use smith::operator::{Person, Report};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Answering {
@@ -21,15 +21,17 @@ pub(crate) enum Answering {
 pub(crate) struct Terminal {
     answering: Answering,
     bar: ProgressBar,
+    library: Library,
     /// Whether standard output is kept for a result.
     pub(crate) asks_on_stderr: bool,
 }
 
 impl Terminal {
-    pub(crate) fn new(answering: Answering) -> Self {
+    pub(crate) fn new(answering: Answering, library: Library) -> Self {
         let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len} {eta}").expect("the template is valid");
         Self {
             answering,
+            library,
             asks_on_stderr: false,
             bar: ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear),
         }
@@ -44,13 +46,17 @@ impl Terminal {
             Answering::Yes { .. } => std::io::stdin().is_terminal() || is_unattended(),
         }
     }
-}
 
-impl Person for Terminal {
-    fn tell(&self, line: &str) {
+    pub(crate) fn tell(&self, line: &str) {
         self.bar.finish_and_clear();
         // A reader such as `head` may have left.
         let _ = writeln!(std::io::stdout(), "{line}");
+    }
+}
+
+impl Person for Terminal {
+    fn report(&self, report: Report<'_>) {
+        crate::wording::report(report, &self.library).iter().for_each(|line| self.tell(line));
     }
 
     fn secret(&self, name: &str) -> Option<String> {
@@ -66,7 +72,7 @@ impl Client for Terminal {
         "command line".into()
     }
 
-    fn ask(&self, question: &Question) -> Option<usize> {
+    fn ask(&self, question: &Question) -> Option<Answer> {
         if !self.is_terminal() {
             return None;
         }
@@ -75,30 +81,31 @@ impl Client for Terminal {
             false => self.tell(&format!("{}\n", question.message)),
         }
         self.can_answer().then_some(())?;
+        let (yes, other) = (*question.approvals.first()?, question.approvals.get(1).copied());
         if let Answering::Yes { any_version, read_only } = self.answering {
-            let with = |words: &str| question.answers.iter().position(|answer| answer.contains(words));
-            if read_only && (with("only read").is_some() || !question.only_reads) {
-                if with("only read").is_none() {
-                    eprintln!("This could change something, so --read-only does not approve it.");
-                }
-                return with("only read").or(Some(0));
-            }
-            return with("any version").filter(|_| any_version).or(Some(1));
+            let is_offered = |answer| question.approvals.contains(&answer);
+            return Some(if read_only && is_offered(Answer::ReadOnly) {
+                Answer::ReadOnly
+            } else if read_only && !question.only_reads {
+                eprintln!("This could change something, so --read-only does not approve it.");
+                Answer::Deny
+            } else if any_version && is_offered(Answer::AnyVersion) {
+                Answer::AnyVersion
+            } else {
+                yes
+            });
         }
-        let key = |answer: &str| if answer.contains("only read") { "r" } else { "a" };
-        let (yes, other) = (question.answers.get(1).copied().unwrap_or_default(), question.answers.get(2));
-        let more = other
-            .map(|&answer| format!(", {} = {}", key(answer), if answer == "approve" { "approve all" } else { answer }));
+        let key = |answer: Answer| if answer == Answer::ReadOnly { "r" } else { "a" };
+        let words =
+            |answer: Answer, plain: &str| if answer == Answer::Approve { plain.to_owned() } else { answer.to_string() };
+        let more =
+            other.map(|answer| format!(", {} = {}", key(answer), words(answer, "approve all"))).unwrap_or_default();
         loop {
-            eprint!(
-                "Approve? [y = {}, N = no{}] ",
-                if yes == "approve" { "yes" } else { yes },
-                more.as_deref().unwrap_or("")
-            );
+            eprint!("Approve? [y = {}, N = no{more}] ", words(yes, "yes"));
             match std::io::stdin().lines().next()?.ok()?.trim().to_lowercase().as_str() {
-                "" | "n" | "no" => return Some(0),
-                "y" | "yes" => return Some(1),
-                typed if other.is_some_and(|answer| typed.starts_with(key(answer))) => return Some(2),
+                "" | "n" | "no" => return Some(Answer::Deny),
+                "y" | "yes" => return Some(yes),
+                typed if other.is_some_and(|answer| typed.starts_with(key(answer))) => return other,
                 _ => {}
             }
         }

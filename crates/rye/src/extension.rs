@@ -10,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lilux::{Call, Code, Error, Library, Result, Space};
+use lilux::{Answer, Call, Code, Error, Library, Result, Space};
 use rayon::prelude::*;
 use serde_json::json;
 
@@ -22,7 +22,10 @@ use crate::{
     archive::{pack, unpack},
     bundle::{Lockfile, Site, label},
     signature::{self, Proofs},
-    trust::{approvals::Approval, audit, grant},
+    trust::{
+        approvals::{APPROVALS, Approval},
+        audit, grant,
+    },
 };
 
 const KEPT_VERSIONS: usize = 5;
@@ -44,13 +47,10 @@ pub(crate) fn bundle_api(context: &mut lilux::Context) {
 }
 
 impl Installed {
-    /// How far a person has approved it: `all`, `read_only` or `none`.
-    pub fn approval(&self, library: &Library) -> &'static str {
-        match grant::current(self.name(), self.space(), library) {
-            Some(grant) if grant.read_only => "read_only",
-            Some(_) => "all",
-            None => "none",
-        }
+    /// How far a person has approved it: [`Answer::Approve`], [`Answer::ReadOnly`], or not at all.
+    pub fn approval(&self, library: &Library) -> Result<Option<Answer>> {
+        let grant = grant::current(self.name(), self.space(), library)?;
+        Ok(grant.map(|grant| if grant.read_only { Answer::ReadOnly } else { Answer::Approve }))
     }
 }
 
@@ -131,7 +131,7 @@ pub fn install(bundle: &Bundle, space: Space, terms: &Terms, call: &Call) -> Res
         return Err(Error::new(Code::Modified, message, "Promote it again, to see the difference as it is now."));
     }
     secrets.iter().try_for_each(|(secret, value)| library.vault(space, name).store(secret, value).map(drop))?;
-    let mut change = Change::new(&site, files, Some(grant), library);
+    let mut change = Change::new(&site, files, Some(grant), library)?;
     let versions = versions(&site, library);
     if old_lock.is_some() {
         let next = versions.last().map_or(1, |(number, _)| number + 1);
@@ -157,13 +157,13 @@ pub fn rollback(installed: &Installed, call: &Call) -> Result<Option<Installed>>
         return Err(Error::new(Code::Modified, message, "Look at it again."));
     }
     let earlier = files.remove(GRANT).and_then(|text| serde_json::from_slice(&text).ok());
-    let grant = earlier.and_then(|earlier| grant::restored(earlier, site.space, library));
+    let grant = earlier.map(|earlier| grant::restored(earlier, site.space, library)).transpose()?.flatten();
     let mut now = site.read(library)?;
     let undone = snapshot(site, now.clone(), library)?;
     now.retain(|path, _| !installed.lock.owns(path, library));
     files.extend(now);
     let lock = files.get(&site.lock_path()).and_then(|text| serde_json::from_slice(text).ok());
-    let mut change = Change::new(site, files, grant, library);
+    let mut change = Change::new(site, files, grant, library)?;
     change.put(path, None);
     change.put(undone_path(site, &undone, library), Some(undone));
     change.apply("rollback", lock.as_ref(), call)?;
@@ -183,10 +183,10 @@ pub fn remove(installed: &Installed, call: &Call) -> Result<PathBuf> {
         |files: Files| Manifest::parse(files.get(&format!("extensions/{}/{}", site.name, Manifest::PATH))?).ok();
     let manifests: Vec<_> = earlier.filter_map(manifest).chain(installed.manifest(library).ok()).collect();
     files.retain(|path, _| !installed.lock.owns(path, library));
-    let mut change = Change::new(site, files, None, library);
+    let mut change = Change::new(site, files, None, library)?;
     versions(site, library).into_iter().for_each(|(_, path)| change.put(path, None));
     change.put(undone.clone(), Some(archive));
-    change.targets.extend(grant::of_items(&site.name, site.space, library));
+    change.edits.extend(grant::of_items(&site.name, site.space, library)?.iter().map(|key| APPROVALS.remove(key)));
     change.apply("remove", Some(&installed.lock), call)?;
     let secrets = manifests.iter().filter_map(|manifest| manifest.permissions.get("secrets")?.as_array()).flatten();
     let vault = library.vault(site.space, &site.name);
@@ -215,7 +215,7 @@ fn versions(site: &Site, library: &Library) -> Vec<(u64, PathBuf)> {
 fn snapshot(site: &Site, mut files: Files, library: &Library) -> Result<Vec<u8>> {
     files.insert(site.lock_path(), library.read(&site.root.join(site.lock_path()), 16 << 20)?);
     files.extend(library.read(&site.root.join(site.origin_path()), 16 << 20).ok().map(|own| (site.origin_path(), own)));
-    let grant = grant::current(&site.name, site.space, library);
+    let grant = grant::current(&site.name, site.space, library)?;
     files.extend(grant.map(|grant| (GRANT.into(), json!(*grant).to_string().into_bytes())));
     Ok(pack(&files))
 }
@@ -225,19 +225,21 @@ struct Change<'a> {
     site: &'a Site,
     targets: Vec<PathBuf>,
     files: BTreeMap<PathBuf, Vec<u8>>,
+    edits: Vec<lilux::Edit>,
 }
 
 impl<'a> Change<'a> {
-    fn new(site: &'a Site, files: Files, grant: Option<Approval>, library: &Library) -> Self {
+    fn new(site: &'a Site, files: Files, grant: Option<Approval>, library: &Library) -> Result<Self> {
         // A tool that was edited and signed has a lockfile of its own, which would now be stale.
         let locks = [site.lock_path(), site.origin_path(), format!("lockfiles/tool/{}", site.name)];
         let mut targets: Vec<_> = site.folders(library).iter().chain(&locks).map(|path| site.root.join(path)).collect();
-        targets.extend(grant::paths(&site.name, site.space, library));
-        targets.extend(grant::of_trials(&site.name, library));
+
         targets.push(site.records(library).join("changed"));
         let files = files.into_iter().map(|(path, bytes)| (site.root.join(path), bytes));
-        let grant = grant.map(|grant| (grant.path(library), json!(grant).to_string().into_bytes()));
-        Self { site, targets, files: files.chain(grant).collect() }
+        let replaced = [grant::keys(&site.name, site.space, library), grant::of_trials(&site.name, library)?].concat();
+        let grant = grant.map(|grant| APPROVALS.put(&grant.key(), &grant)).transpose()?;
+        let edits = replaced.iter().map(|key| APPROVALS.remove(key)).chain(grant).collect();
+        Ok(Self { site, targets, files: files.collect(), edits })
     }
 
     fn put(&mut self, path: PathBuf, content: Option<Vec<u8>>) {
@@ -248,10 +250,9 @@ impl<'a> Change<'a> {
     fn apply(mut self, action: &str, lock: Option<&Lockfile>, call: &Call) -> Result<()> {
         self.targets.sort();
         self.targets.dedup();
-        call.library().replace(&self.targets, &self.files)?;
-        let (Site { name, space, .. }, digest) = (self.site, lock.map(|lock| &lock.digest));
-        let entry = json!({"action": action, "id": name, "type": "extension", "source": space, "digest": digest, "outcome": "success"});
-        audit::append(entry, call);
+        call.library().replace(&self.targets, &self.files, self.edits)?;
+        let (Site { name, space, .. }, digest) = (self.site, lock.map(|lock| lock.digest.as_str()));
+        audit::append(audit::Event::done(action, "extension", name, Some(*space), digest), call);
         Ok(())
     }
 }

@@ -12,6 +12,8 @@ use rye::extension::{Bundle, Files, Installed, check_name};
 
 const FORMAT_VERSION: i32 = 1;
 const VERSION_KEY: &str = "lab.version";
+const TYPED: lilux::Table<()> = lilux::Table::new("typed_recipes");
+const VERIFIED: lilux::Table<String> = lilux::Table::new("verified_drafts");
 const BRANCHES: &str = "extension/";
 /// The message of a commit that a source gave.
 pub(crate) const IMPORTED: &str = "Assimilate";
@@ -185,29 +187,26 @@ impl<'a> Lab<'a> {
     }
 
     /// Whether a person has given the recipe with this digest at a terminal.
-    pub(crate) fn was_typed(&self, digest: &str) -> bool {
-        folder(self.library).join("typed").join(digest).exists()
+    pub(crate) fn was_typed(&self, digest: &str) -> Result<bool> {
+        TYPED.has(digest, self.state())
     }
 
     pub(crate) fn set_typed(&self, digest: &str) -> Result<()> {
-        self.library.write(&folder(self.library).join("typed").join(digest), b"", Overwrite::Yes)
+        TYPED.set(digest, &(), self.state())
     }
 
-    /// Beside the drafts and not in them, so that no edit can forge one.
-    pub(crate) fn recordings(&self, name: &str) -> PathBuf {
-        folder(self.library).join("recordings").join(format!("{name}.json"))
+    /// What is known of drafts lies here and not in them, so that no edit can forge it.
+    pub(crate) fn state(&self) -> &lilux::State {
+        self.library.state()
     }
 
-    fn verdict(&self, name: &str) -> PathBuf {
-        folder(self.library).join("verified").join(name)
-    }
-
-    /// The digest that last passed `verify`, unless a later run failed.
-    pub(crate) fn verified(&self, name: &str) -> Option<String> {
-        std::fs::read_to_string(self.verdict(name)).ok()
+    /// Whether the draft with this digest has passed `verify`, and no later run has failed.
+    pub(crate) fn is_verified(&self, name: &str, digest: &str) -> Result<bool> {
+        Ok(VERIFIED.get(name, self.state())?.is_some_and(|passed| *passed == digest))
     }
 
     pub(crate) fn set_verified(&self, name: &str, digest: Option<&str>) -> Result<()> {
-        self.library.write(&self.verdict(name), digest.unwrap_or_default().as_bytes(), Overwrite::Yes)
+        let edit = digest.map_or_else(|| Ok(VERIFIED.remove(name)), |digest| VERIFIED.put(name, &digest.into()))?;
+        self.state().apply([edit]).map(drop)
     }
 }

@@ -1,8 +1,8 @@
 //! Adding, updating and removing extensions, for a person at a terminal. No tool reaches these.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
-use lilux::{Call, Client, Code, Error, Kernel, Object, Question, Result, Space};
+use lilux::{Answer, Call, Client, Code, Error, Kernel, Object, Question, Result, Space};
 use rye::extension::{self, Installed};
 use serde_json::Value;
 
@@ -13,10 +13,73 @@ use crate::{
     tools::{promote, verify},
 };
 
+/// What the person should know of, as [`add`] or [`update`] goes on.
+#[derive(Debug)]
+pub enum Report<'a> {
+    /// A part of the source cannot become a tool.
+    Skipped {
+        /// What the source calls it.
+        name: &'a str,
+        /// Why not.
+        reason: &'a str,
+    },
+    /// One of several extensions failed, and the others go on.
+    Failed(&'a str, &'a Error),
+    /// No installed extension has a source to read again.
+    NothingToUpdate,
+    /// Its source has not changed.
+    UpToDate(&'a Installed),
+    /// It is in the library now.
+    Installed(Added<'a>),
+}
+
+/// An extension that has just been installed.
+#[derive(Debug)]
+pub struct Added<'a> {
+    /// The extension.
+    pub extension: &'a Installed,
+    /// Whether it replaced an earlier version.
+    pub is_update: bool,
+    /// What the person must run for its services.
+    pub commands: Vec<String>,
+    /// What its importer has to remark.
+    pub notes: &'a [String],
+    /// The secrets that it needs, and that are not stored.
+    pub missing_secrets: Vec<String>,
+}
+
+/// One extension of [`list`].
+#[derive(Debug)]
+pub struct Listing {
+    /// The extension.
+    pub extension: Installed,
+    /// The source that it was made from, or the registry's release. `None` for one from the Lab.
+    pub source: Option<String>,
+    /// How far it is approved.
+    pub approval: Option<Answer>,
+    /// Whether its source no longer matches it.
+    pub is_outdated: bool,
+    /// How many of its items have been edited.
+    pub edited: usize,
+}
+
+/// What is left of an extension after [`remove`].
+#[derive(Debug)]
+pub struct Removed {
+    /// Where it was.
+    pub space: Space,
+    /// A copy of its files.
+    pub archive: PathBuf,
+    /// What the person must run to stop its services.
+    pub commands: Vec<String>,
+    /// Its servers' data, if they had any.
+    pub server_data: Option<PathBuf>,
+}
+
 /// The person who typed the command.
 pub trait Person: Client {
-    /// Shows them a line.
-    fn tell(&self, line: &str);
+    /// Tells them how the work goes.
+    fn report(&self, report: Report<'_>);
 
     /// Asks for a secret's value. `None` if they give none, or cannot be asked.
     fn secret(&self, name: &str) -> Option<String>;
@@ -30,8 +93,8 @@ impl Client for Typed {
         self.0.name()
     }
 
-    fn ask(&self, _: &Question) -> Option<usize> {
-        Some(1)
+    fn ask(&self, _: &Question) -> Option<Answer> {
+        Some(Answer::Approve)
     }
 
     fn is_terminal(&self) -> bool {
@@ -61,7 +124,7 @@ pub fn update(name: Option<&str>, options: &Object, kernel: &Kernel, person: &Ar
     let refresh = |installed: &Installed| {
         let recipe = Recipe::of_installed(installed, library)?;
         // A manifest may be the word of a model or of a repository, and not the person's.
-        let is_typed = Lab::open(library)?.was_typed(&recipe.digest());
+        let is_typed = Lab::open(library)?.was_typed(&recipe.digest())?;
         take_in(Some(installed.name()), recipe.with(more.clone()), installed.space(), is_typed, kernel, person)
     };
     if let Some(name) = name {
@@ -72,7 +135,7 @@ pub fn update(name: Option<&str>, options: &Object, kernel: &Kernel, person: &Ar
     let mut all = Installed::all(library)?;
     all.retain(|installed| Recipe::of_installed(installed, library).is_ok());
     if all.is_empty() {
-        person.tell("No extension here was made from a source.");
+        person.report(Report::NothingToUpdate);
     }
     each(all.iter().map(|installed| (installed.name().into(), refresh(installed))), person)
 }
@@ -80,7 +143,7 @@ pub fn update(name: Option<&str>, options: &Object, kernel: &Kernel, person: &Ar
 /// Goes on after a failure, and fails at the end.
 fn each(outcomes: impl Iterator<Item = (String, Result<()>)>, person: &Arc<dyn Person>) -> Result<()> {
     let report = |(name, outcome): (String, Result<()>)| {
-        outcome.err().inspect(|error| person.tell(&format!("{name}: {error}\n  hint: {}", error.hint()))).map(|_| name)
+        outcome.err().inspect(|error| person.report(Report::Failed(&name, error))).map(|_| name)
     };
     match &outcomes.filter_map(report).collect::<Vec<_>>()[..] {
         [] => Ok(()),
@@ -119,14 +182,7 @@ fn take_in(
 }
 
 fn tell_skipped(skipped: &[Skipped], person: &Arc<dyn Person>) {
-    skipped
-        .iter()
-        .for_each(|Skipped { name, reason }| person.tell(&format!("Skipped {name:?}: {}", printable(reason))));
-}
-
-/// A source's words must not steer the terminal.
-fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect()
+    skipped.iter().for_each(|Skipped { name, reason }| person.report(Report::Skipped { name, reason }));
 }
 
 fn finish(import: &mut Import, is_named: bool, space: Space, call: &Call, person: &Arc<dyn Person>) -> Result<()> {
@@ -141,61 +197,54 @@ fn finish(import: &mut Import, is_named: bool, space: Space, call: &Call, person
     let bundle = import.draft(earlier.as_ref(), &lab, call)?;
     tell_skipped(&import.skipped, person);
     let is_unchanged = |earlier: &&Installed| earlier.files(library).is_ok_and(|files| files == *bundle.files());
-    if let Some(earlier) = earlier.as_ref().filter(is_unchanged).filter(|own| own.approval(library) != "none") {
+    if let Some(earlier) = earlier.as_ref().filter(is_unchanged)
+        && earlier.approval(library)?.is_some()
+    {
         import
             .secrets
             .iter()
             .try_for_each(|(secret, value)| library.vault(space, &name).store(secret, value).map(drop))?;
         earlier.mark_outdated(false, library)?;
-        person.tell(&format!("{name} {} is up to date.", earlier.version()));
+        person.report(Report::UpToDate(earlier));
         return Ok(());
     }
     verify::verify(&bundle, &lab, call)?;
-    let declined = |error: Error| match error.to_string().as_str() {
-        "The person declined." => Error::new(Code::Denied, "Not approved.", "The library is as it was."),
+    let declined = |error: Error| match std::error::Error::source(&error) {
+        Some(cause) if cause.is::<rye::operator::Declined>() => {
+            Error::new(Code::Denied, "Not approved.", "The library is as it was.")
+        }
         _ => error,
     };
     let (installed, commands) = promote::promote(&bundle, space, &lab, call).map_err(declined)?;
-    let (verb, count) = (if earlier.is_some() { "Updated" } else { "Added" }, installed.items().count());
-    let example = installed.items().next().and_then(|label| label.split_once(':')).map_or("", |(_, id)| id);
-    person.tell(&format!(
-        "{verb} {name} {} in the {space} space: {count} item(s), such as {example}.",
-        installed.version()
-    ));
-    commands.iter().for_each(|command| person.tell(&format!("For its services, run: {command}")));
-    import.notes.iter().for_each(|note| person.tell(&format!("Note: {}", printable(note))));
-    for secret in promote::missing_secrets(&installed, library)? {
-        let command = library.spell_command(&["secret", "set", &secret]);
-        person.tell(&format!("The secret {secret} is not set. To store it: {command}"));
-    }
+    let (is_update, missing_secrets) = (earlier.is_some(), promote::missing_secrets(&installed, library)?);
+    person.report(Report::Installed(Added {
+        extension: &installed,
+        is_update,
+        commands,
+        notes: &import.notes,
+        missing_secrets,
+    }));
     Ok(())
 }
 
-/// A line for each installed extension.
-pub fn list(call: &Call) -> Result<Vec<String>> {
+/// The installed extensions.
+pub fn list(call: &Call) -> Result<Vec<Listing>> {
     let library = call.library();
-    let row = |installed: &Installed| {
-        let source = Recipe::of_installed(installed, library)
-            .map_or_else(|_| installed.origin(library).unwrap_or("the Lab".into()), |recipe| recipe.origin());
-        let approval = if installed.is_outdated(library) { "changed upstream" } else { installed.approval(library) };
-        let edited = Some(installed.edited(library).len()).filter(|count| *count > 0);
-        let approval =
-            approval.replace('_', "-") + &edited.map(|count| format!(" but {count} edited")).unwrap_or_default();
-        let (space, count) = (installed.space().to_string(), installed.items().count().to_string());
-        [installed.name(), installed.version(), &space, &count, &approval, &source].map(printable)
+    let describe = |extension: Installed| {
+        let recipe = Recipe::of_installed(&extension, library);
+        Ok(Listing {
+            source: recipe.map_or_else(|_| extension.origin(library), |recipe| Some(recipe.origin())),
+            approval: extension.approval(library)?,
+            is_outdated: extension.is_outdated(library),
+            edited: extension.edited(library).len(),
+            extension,
+        })
     };
-    let mut rows: Vec<_> = Installed::all(library)?.iter().map(row).collect();
-    if rows.is_empty() {
-        return Ok(vec!["No extension is installed. `add` makes one from a script, a server or an API.".into()]);
-    }
-    rows.insert(0, ["NAME", "VERSION", "SPACE", "ITEMS", "APPROVED", "SOURCE"].map(String::from));
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0) + 2;
-    let line = |row: &[String; 6]| (0..6).map(|at| format!("{:1$}", row[at], width(at))).collect::<String>();
-    Ok(rows.iter().map(|row| line(row).trim_end().into()).collect())
+    Installed::all(library)?.into_iter().map(describe).collect()
 }
 
 /// Removes an extension with its approval, its own secrets and its sign-in. A server's data stays.
-pub fn remove(name: &str, call: &Call) -> Result<Vec<String>> {
+pub fn remove(name: &str, call: &Call) -> Result<Removed> {
     let library = call.library();
     let installed = Installed::find(name, None, library)?;
     let space = installed.space();
@@ -207,11 +256,11 @@ pub fn remove(name: &str, call: &Call) -> Result<Vec<String>> {
     let address = installed.items().next().and_then(address);
     let archive = extension::remove(&installed, call)?;
     address.iter().try_for_each(|address| library.sign_out(address))?;
-    let mut lines =
-        vec![format!("Removed {name} from the {space} space. A copy of its files is in {}.", archive.display())];
     let (commands, _) = Units::open(library)?.roll_back(&installed, None)?;
-    lines.extend(commands.iter().map(|command| format!("To stop its services, run: {command}")));
-    let homes = library.server_homes(space, name);
-    lines.extend(homes.exists().then(|| format!("Its server's data stays in {}.", homes.display())));
-    Ok(lines)
+    Ok(Removed {
+        space,
+        archive,
+        commands,
+        server_data: Some(library.server_homes(space, name)).filter(|homes| homes.exists()),
+    })
 }

@@ -21,9 +21,8 @@ pub trait Client: Send + Sync {
     /// A name for the audit log.
     fn name(&self) -> String;
 
-    /// Puts a question to the person. Returns the index of the chosen answer, or `None` if nobody
-    /// could be asked. Declining is answer 0.
-    fn ask(&self, _question: &Question) -> Option<usize> {
+    /// Puts a question to the person. Returns `None` if nobody could be asked.
+    fn ask(&self, _question: &Question) -> Option<Answer> {
         None
     }
 
@@ -40,22 +39,47 @@ pub trait Client: Send + Sync {
     fn progress(&self, _task: &str, _done: usize, _total: usize) {}
 }
 
+/// What a person can say to a [`Question`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Answer {
+    /// No. It is always possible.
+    Deny,
+    /// Yes, to all that is asked.
+    Approve,
+    /// Yes, also for later versions with the same permissions.
+    AnyVersion,
+    /// Yes for the tools that only read. The others ask at each call.
+    ReadOnly,
+}
+
+impl std::fmt::Display for Answer {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Self::Deny => "deny",
+            Self::Approve => "approve",
+            Self::AnyVersion => "approve any version with these permissions",
+            Self::ReadOnly => "approve the tools that only read, and ask before each write",
+        })
+    }
+}
+
 /// A question for a person.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Question {
     /// Plain text.
     pub message: String,
-    /// The answers. The first refuses, and the second is the plain "yes".
-    pub answers: Vec<&'static str>,
+    /// The ways to agree. The first is the plain "yes".
+    pub approvals: Vec<Answer>,
     /// Whether a plain "yes" lets nothing be changed.
     pub only_reads: bool,
 }
 
 impl Question {
     /// A question that can be refused, or answered in one of the ways given.
-    pub fn new(message: String, approvals: &[&'static str]) -> Self {
-        Self { message, answers: ["deny"].iter().chain(approvals).copied().collect(), only_reads: false }
+    pub fn new(message: String, approvals: &[Answer]) -> Self {
+        Self { message, approvals: approvals.into(), only_reads: false }
     }
 }
 
@@ -81,10 +105,11 @@ impl Client for Timed {
         self.client.name()
     }
 
-    fn ask(&self, question: &Question) -> Option<usize> {
+    fn ask(&self, question: &Question) -> Option<Answer> {
         let (_turn, asked) = (self.turn.lock(), Instant::now());
         self.clock.lock().1 = Some(asked);
-        let answer = self.client.ask(question);
+        let answer =
+            self.client.ask(question).filter(|answer| *answer == Answer::Deny || question.approvals.contains(answer));
         let mut clock = self.clock.lock();
         *clock = (clock.0 + asked.elapsed(), None);
         answer

@@ -42,13 +42,13 @@ impl Delivery {
 }
 
 /// A result, and the content blocks that follow it.
-pub(crate) struct Answer {
+pub(crate) struct Served {
     pub(crate) result: Value,
     pub(crate) media: Vec<Value>,
     pub(crate) delivery: Delivery,
 }
 
-impl Answer {
+impl Served {
     /// For a caller that has no blocks: with the media in the result.
     pub(crate) fn hand_over<T>(mut self, send: impl FnOnce(Value) -> T) -> T {
         if !self.media.is_empty() {
@@ -216,7 +216,7 @@ impl Call {
     }
 
     /// Serves a client's call of one of the five tools.
-    pub(crate) fn serve(&self, tool: &str, arguments: Object) -> Answer {
+    pub(crate) fn serve(&self, tool: &str, arguments: Object) -> Served {
         let mut result = self.conclude(|| (self.library.extensions().dispatch)(tool, arguments, self));
         let mut warnings = std::mem::take(&mut *self.exit.warnings.lock());
         if !warnings.is_empty() {
@@ -225,6 +225,6 @@ impl Call {
             result["warnings"] = warnings.into();
         }
         let delivery = Delivery(std::mem::take(&mut *self.exit.on_delivery.lock()));
-        Answer { result, media: self.take_media(), delivery }
+        Served { result, media: self.take_media(), delivery }
     }
 }

@@ -24,12 +24,12 @@ use serde_json::{Value, json};
 pub(crate) use self::{
     call::cancelled,
     chain::End,
-    exit::{Answer, Delivery},
+    exit::{Delivery, Served},
     parameters::summary,
     primitive::MCP,
 };
 pub use self::{
-    call::{Call, Client, Question},
+    call::{Answer, Call, Client, Question},
     chain::{Chain, Link},
     context::Context,
     kind::Kind,

@@ -1,9 +1,10 @@
 //! Replaces several files and folders, all or nothing.
 //!
-//! The new content is staged beside each target under a hidden name. A journal in the state folder
-//! then says that the change is decided, and renames carry it out. If the process dies, the next
-//! call of any server finds the journal, and finishes the change or takes it back. Each stage is
-//! flushed before the next begins, so the same holds after a power cut.
+//! The new content is staged beside each target under a hidden name, and a journal in the state
+//! folder lists the targets. One transaction of the state store then decides the change, along with
+//! any records that belong to it, and renames carry it out. If the process dies, the next call of any
+//! server finds the journal, and finishes the change or takes it back. Each stage is flushed before
+//! the next begins, so the same holds after a power cut.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -15,9 +16,12 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::write::{flush, missing_folders};
-use crate::{Code, Error, Library, Overwrite, Places, Result};
+use crate::{Code, Edit, Error, Library, Overwrite, Places, Result, Table, digest::random_token};
 
-const FORMAT_VERSION: u32 = 1;
+/// Version 1 had the decision in the journal itself.
+const FORMAT_VERSION: u32 = 2;
+/// The id of the last change that was decided.
+const DECIDED: Table<String> = Table::new("decided_change");
 /// A disk takes many flushes at once in the time of one.
 const FLUSHES_AT_ONCE: usize = 16;
 
@@ -26,6 +30,8 @@ type Files = BTreeMap<PathBuf, Vec<u8>>;
 #[derive(Serialize, Deserialize)]
 struct Journal {
     version: u32,
+    #[serde(default)]
+    id: String,
     is_decided: bool,
     /// Each target, and whether anything takes its place.
     targets: Vec<(PathBuf, bool)>,
@@ -113,25 +119,23 @@ impl Library {
 
     /// Holds off every other server that shares the state folder, until the file is dropped.
     pub fn lock(&self, name: &str) -> Result<File> {
-        let path = self.places().state.join(format!("{name}.lock"));
-        let failed = |error| Error::io("lock", &path, &error);
-        let file = File::open(&path).or_else(|_| {
-            Places::private_folder(self.places().state.clone())?;
-            File::options().create(true).append(true).open(&path).map_err(failed)
-        })?;
-        file.lock().map(|()| file).map_err(failed)
+        Places::lock(&self.places().state, name)
     }
 
     /// Replaces each of `targets`, a file or a folder, by those of `files` that lie at or below
     /// it, and removes it if there are none. If the process is killed on the way, later calls see
-    /// all of the change or none. When this returns, the change is on the disk.
-    pub fn replace(&self, targets: &[PathBuf], files: &BTreeMap<PathBuf, Vec<u8>>) -> Result<()> {
+    /// all of the change, `edits` included, or none. When this returns, the change is on the disk.
+    pub fn replace(&self, targets: &[PathBuf], files: &BTreeMap<PathBuf, Vec<u8>>, edits: Vec<Edit>) -> Result<()> {
         targets.iter().try_for_each(|target| self.check_writable(&beside(target, "new")))?;
-        self.change(targets, files, Overwrite::Yes)
+        self.change_with(targets, files, edits, Overwrite::Yes)
     }
 
-    /// The same, wherever the targets are.
+    /// The same for files alone, wherever they are.
     pub(crate) fn change(&self, targets: &[PathBuf], files: &Files, overwrite: Overwrite) -> Result<()> {
+        self.change_with(targets, files, Vec::new(), overwrite)
+    }
+
+    fn change_with(&self, targets: &[PathBuf], files: &Files, edits: Vec<Edit>, overwrite: Overwrite) -> Result<()> {
         let _held = self.lock("journal")?;
         self.settle_journal()?;
         if let Some(target) = targets.iter().find(|target| overwrite == Overwrite::No && exists(target)) {
@@ -142,25 +146,19 @@ impl Library {
         let folders =
             targets.iter().filter(|(_, is_replaced)| *is_replaced).flat_map(|(target, _)| missing_folders(target));
         let folders = BTreeSet::from_iter(folders).into_iter().rev().collect();
-        let mut journal = Journal { version: FORMAT_VERSION, is_decided: false, targets, folders };
-        let note = |journal: &Journal| {
-            let text = serde_json::to_vec(journal)
-                .map_err(|error| Error::new(Code::Failed, error.to_string(), "Use folders whose paths are UTF-8."))?;
-            self.write(&self.journal_path(), &text, Overwrite::Yes)
-        };
+        let journal = Journal { version: FORMAT_VERSION, id: random_token(), is_decided: false, targets, folders };
+        let text = serde_json::to_vec(&journal)
+            .map_err(|error| Error::new(Code::Failed, error.to_string(), "Use folders whose paths are UTF-8."))?;
         // What a repository ships under the hidden names must not become part of the change.
         journal.clear_stage()?;
-        note(&journal)?;
+        self.write(&self.journal_path(), &text, Overwrite::Yes)?;
         let done = self.stage(&journal, files).and_then(|()| match &journal.targets[..] {
             // One rename is a decision by itself.
-            [(target, true)] if files.contains_key(target) => {
+            [(target, true)] if files.contains_key(target) && edits.is_empty() => {
                 std::fs::rename(beside(target, "new"), target).map_err(|error| Error::io("replace", target, &error))?;
                 flush_all(journal.holders())
             }
-            _ => {
-                journal.is_decided = true;
-                note(&journal)
-            }
+            _ => self.state().apply(edits.into_iter().chain([DECIDED.put("", &journal.id)?])).map(drop),
         });
         done.and(self.settle_journal())
     }
@@ -202,6 +200,7 @@ impl Library {
     /// Each of the five tools starts with this.
     pub fn recover(&self) -> Result<()> {
         self.shared().swept.call_once(|| self.remove_temporary_files());
+        self.state().refresh();
         if exists(&self.journal_path()) {
             let _held = self.lock("journal")?;
             self.settle_journal()?;
@@ -215,12 +214,15 @@ impl Library {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             read => read.map_err(|error| Error::io("read", &path, &error))?,
         };
-        let journal = serde_json::from_slice(&text).ok().filter(|own: &Journal| own.version == FORMAT_VERSION);
+        let journal = serde_json::from_slice(&text).ok().filter(|own: &Journal| own.version <= FORMAT_VERSION);
         let unreadable = || {
             let message = format!("A change of files was cut short, and {} cannot be read.", path.display());
             Error::new(Code::Failed, message, "Run the newest version of this program, or delete the file.")
         };
-        journal.ok_or_else(unreadable)?.settle()?;
+        let mut journal = journal.ok_or_else(unreadable)?;
+        // A journal of version 1 may name files that the store takes in when it is opened, so it is settled first.
+        journal.is_decided |= journal.version > 1 && DECIDED.get("", self.state())?.is_some_and(|id| *id == journal.id);
+        journal.settle()?;
         // A journal that came back after a power cut would undo later changes.
         std::fs::remove_file(&path)
             .and_then(|()| flush(&self.places().state))

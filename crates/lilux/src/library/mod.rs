@@ -90,6 +90,11 @@ impl Library {
         &self.shared().places
     }
 
+    /// What is kept besides items.
+    pub fn state(&self) -> &crate::State {
+        &self.shared.state
+    }
+
     /// The auth store.
     pub fn secrets(&self) -> &Secrets {
         &self.shared().secrets

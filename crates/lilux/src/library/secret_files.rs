@@ -3,9 +3,9 @@
 use std::{path::Path, sync::Arc};
 
 use crate::{
-    Library, Overwrite, Result,
+    Library,
     places::real_path,
-    secret_files::{Project, SecretFiles, has_secret_name, is_template, untracked_mark},
+    secret_files::{Project, SecretFiles, has_secret_name, is_template},
 };
 
 impl Library {
@@ -13,22 +13,16 @@ impl Library {
     pub(crate) fn secret_files_in(&self, root: &Path) -> Arc<SecretFiles> {
         let (shared, new) = (self.shared(), |is_lasting| Project::new(root, self.guarded().to_vec(), is_lasting));
         if self.is_scratch() && self.project() == Some(root) {
-            return new(false).current(root, &shared.places);
+            return new(false).current(root, &shared.state);
         }
         let project = shared.secret_files.get(root, &shared.projects.named, || new(self.is_server()));
-        project.lock().current(root, &shared.places)
+        project.lock().current(root, &shared.state)
     }
 
     /// Those of this call's project.
     pub(crate) fn secret_files(&self) -> Arc<SecretFiles> {
         struct OfCall(Arc<SecretFiles>);
         self.memo(|| OfCall(self.project().map(|project| self.secret_files_in(project)).unwrap_or_default())).0.clone()
-    }
-
-    /// Keeps `file` hidden even if a tool that is about to run makes git's index list it.
-    pub(crate) fn keep_hidden(&self, file: &Path) -> Result<()> {
-        let mark = untracked_mark(file, self.places());
-        if mark.exists() { Ok(()) } else { self.write(&mark, b"", Overwrite::Yes) }
     }
 
     /// Whether the file at `path` is one that tools may not read without a grant. Outside the project, its name decides.

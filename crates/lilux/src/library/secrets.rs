@@ -8,6 +8,8 @@ use crate::{
     secrets::{MAX_ENV_FILE_BYTES, dotenv, keyring, names},
 };
 
+/// The secrets that were stored in the keyring, which cannot be listed.
+const KEYRING_NAMES: crate::Table<()> = crate::Table::new("keyring_names");
 /// A shorter value is more likely a setting, and would match ordinary text.
 const MIN_PUBLISHED_LENGTH: usize = 8;
 
@@ -24,31 +26,21 @@ impl Library {
         });
         let files = [Space::User, Space::Project].into_iter().filter_map(|space| Some(self.root(space)?.join(".env")));
         // One call must not pass another that is still learning, and answer with a secret in its result.
-        let _alone = secrets.learning.lock();
+        let mut learned = secrets.keyring_revision.lock();
         for file in files.filter(|file| secrets.is_new(file)) {
             let text = self.read(&file, MAX_ENV_FILE_BYTES).unwrap_or_default();
             dotenv::all(&String::from_utf8_lossy(&text))
                 .iter()
                 .for_each(|(name, value)| secrets.learn_stored(name, value));
         }
-        let folder = self.keyring_names();
-        if secrets.is_new(&folder) {
-            let names = std::fs::read_dir(&folder)
-                .into_iter()
-                .flatten()
-                .flatten()
-                .filter_map(|entry| entry.file_name().into_string().ok());
-            names
-                .for_each(|name| keyring::get(&name).into_iter().for_each(|value| secrets.learn_stored(&name, &value)));
-            if keyring::is_stuck() {
-                secrets.learned.lock().remove(&folder);
+        // A store that cannot be read fails the calls that need it, and says why there.
+        let revision = KEYRING_NAMES.revision(self.state()).unwrap_or(*learned);
+        if revision != *learned {
+            for (name, ()) in KEYRING_NAMES.all(self.state()).unwrap_or_default() {
+                keyring::get(&name).into_iter().for_each(|value| secrets.learn_stored(&name, &value));
             }
+            *learned = revision.filter(|_| !keyring::is_stuck());
         }
-    }
-
-    /// It has an empty file for each secret that was stored in the keyring, which cannot be listed.
-    pub(super) fn keyring_names(&self) -> PathBuf {
-        self.places().state.join("keyring-names-v1")
     }
 
     /// The first of `texts` that holds a secret that this machine knows, and the secret's name.
@@ -57,9 +49,7 @@ impl Library {
         let find = |text: &str| self.secrets().redactor.find(text, MIN_PUBLISHED_LENGTH);
         texts.iter().enumerate().find_map(|(at, text)| Some((at, find(text.as_ref())?)))
     }
-}
 
-impl Library {
     /// Keeps a secret in the OS keyring or, without one, in the user's `.env`. Returns the file
     /// in that case.
     pub fn store_secret(&self, name: &str, value: &str) -> Result<Option<PathBuf>> {
@@ -69,7 +59,7 @@ impl Library {
         }
         self.secrets().learn_stored(name, value);
         if keyring::set(name, value) {
-            return self.write(&self.keyring_names().join(name), b"", Overwrite::Yes).map(|()| None);
+            return KEYRING_NAMES.set(name, &(), self.state()).map(|()| None);
         }
         let (path, _held) = (&self.secrets().user_env, self.lock("secrets")?);
         let failed = |error| Error::io("update", path, &error);
@@ -86,8 +76,8 @@ impl Library {
     }
 
     pub(crate) fn forget_secret(&self, name: &str) -> Result<()> {
-        let listed = self.keyring_names().join(name);
-        if !keyring::delete(name) && listed.exists() && !keyring::answers() {
+        let is_listed = KEYRING_NAMES.has(name, self.state())?;
+        if !keyring::delete(name) && is_listed && !keyring::answers() {
             let message = format!("{name} is still in the keyring, which does not answer.");
             return Err(Error::new(
                 Code::Failed,
@@ -95,7 +85,9 @@ impl Library {
                 "Unlock the keyring, and delete that entry of the service `rye`.",
             ));
         }
-        self.remove(&listed)?;
+        if is_listed {
+            self.state().apply([KEYRING_NAMES.remove(name)])?;
+        }
         let (path, _held) = (&self.secrets().user_env, self.lock("secrets")?);
         match std::fs::read_to_string(path) {
             Ok(text) if dotenv::get(&text, name).is_some() => {

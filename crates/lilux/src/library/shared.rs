@@ -65,6 +65,7 @@ pub(crate) struct Shared {
     pub(crate) places: Places,
     pub(crate) projects: Projects,
     pub(crate) secrets: Secrets,
+    pub(crate) state: crate::State,
     pub(crate) is_server: AtomicBool,
     pub(super) listings: Listings,
     pub(super) parsed: Parsed,
@@ -85,7 +86,21 @@ impl Shared {
     ) -> Self {
         let (is_server, parsed, secret_files, services) = Default::default();
         let (listings, swept) = (Listings::new(&contents.bundle), Once::new());
-        Self { name, contents, places, projects, secrets, is_server, listings, parsed, secret_files, swept, services }
+        let state = crate::State::new(places.state.clone());
+        Self {
+            name,
+            contents,
+            places,
+            projects,
+            secrets,
+            state,
+            is_server,
+            listings,
+            parsed,
+            secret_files,
+            swept,
+            services,
+        }
     }
 
     pub(crate) fn with_service(mut self, service: impl Any + Send + Sync) -> Self {

@@ -13,7 +13,7 @@ use rmcp::{
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::Question;
+use crate::{Answer, Question};
 
 const KEY: &str = "approval";
 
@@ -25,7 +25,7 @@ pub(super) fn is_supported(context: &RequestContext<RoleServer>) -> bool {
 
 /// The dialog's own buttons say yes or no. The form only asks how far a yes goes.
 fn form(question: &Question) -> ElicitRequestParams {
-    let approvals = &question.answers[1..];
+    let approvals = Vec::from_iter(question.approvals.iter().map(Answer::to_string));
     let choice = json!({"type": "string", "title": "Your answer", "enum": approvals, "default": approvals.first()});
     let schema = json!({"type": "object", "properties": {"answer": choice}, "required": ["answer"]});
     let requested_schema = serde_json::from_value(schema).expect("the form is a valid elicitation schema");
@@ -33,13 +33,13 @@ fn form(question: &Question) -> ElicitRequestParams {
 }
 
 /// A dismissed dialog is no answer: the person can still use the terminal.
-fn chosen(question: &Question, result: &ElicitResult) -> Option<usize> {
+fn chosen(question: &Question, result: &ElicitResult) -> Option<Answer> {
     match result.action {
         ElicitationAction::Accept => {
             let answer = &result.content.as_ref()?["answer"];
-            question.answers.iter().position(|known| answer == known)
+            question.approvals.iter().copied().chain([Answer::Deny]).find(|known| *answer == known.to_string())
         }
-        ElicitationAction::Decline => Some(0),
+        ElicitationAction::Decline => Some(Answer::Deny),
         _ => None,
     }
 }
@@ -48,7 +48,7 @@ pub(super) async fn ask(
     question: &Question,
     context: &RequestContext<RoleServer>,
     patience: Duration,
-) -> Option<usize> {
+) -> Option<Answer> {
     chosen(question, &context.peer.create_elicitation_with_timeout(form(question), Some(patience)).await.ok()?)
 }
 
@@ -57,6 +57,6 @@ pub(super) fn input_required(question: &Question, token: &str) -> CallToolRespon
     InputRequiredResult::new(Some([(KEY.into(), request)].into()), Some(token.into())).into()
 }
 
-pub(super) fn repeated_answer(question: &Question, request: &CallToolRequestParams) -> Option<usize> {
+pub(super) fn repeated_answer(question: &Question, request: &CallToolRequestParams) -> Option<Answer> {
     chosen(question, &ElicitResult::deserialize(request.input_responses.as_ref()?.get(KEY)?).ok()?)
 }

@@ -27,9 +27,9 @@ use tokio_util::sync::DropGuard;
 
 use super::elicitation;
 use crate::{
-    Call, Client, Library, Object, Question,
+    Answer, Call, Client, Library, Object, Question,
     digest::random_token,
-    execution::{Answer, Delivery, cancelled},
+    execution::{Delivery, Served, cancelled},
 };
 
 /// How long a question waits for the person.
@@ -37,7 +37,7 @@ const PATIENCE: Duration = Duration::from_secs(10 * 60);
 const MAX_PARKED: usize = 64;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
 
-type Asked = (Question, oneshot::Sender<Option<usize>>);
+type Asked = (Question, oneshot::Sender<Option<Answer>>);
 
 /// The client, as the call's thread sees it.
 struct Remote {
@@ -52,7 +52,7 @@ impl Client for Remote {
         self.name.clone()
     }
 
-    fn ask(&self, question: &Question) -> Option<usize> {
+    fn ask(&self, question: &Question) -> Option<Answer> {
         let (reply, answer) = oneshot::channel();
         self.questions.as_ref()?.send((question.clone(), reply)).ok()?;
         answer.blocking_recv().ok()?
@@ -66,7 +66,7 @@ impl Client for Remote {
 pub(super) struct Exchange {
     /// The tool and its arguments. A repeated call must have the same.
     request: (String, Object),
-    work: JoinHandle<Answer>,
+    work: JoinHandle<Served>,
     remote: Arc<Remote>,
     questions: mpsc::UnboundedReceiver<Asked>,
     started: Instant,
@@ -133,8 +133,8 @@ impl Exchange {
         let repeats_calls =
             context.protocol_version().is_some_and(|v| v.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
         let was_cancelled =
-            || Answer { result: cancelled().to_json(), media: Vec::new(), delivery: Delivery::default() };
-        let Answer { result, media, delivery } = loop {
+            || Served { result: cancelled().to_json(), media: Vec::new(), delivery: Delivery::default() };
+        let Served { result, media, delivery } = loop {
             tokio::select! {
                 result = &mut self.work => break result.unwrap_or_else(|_| was_cancelled()),
                 () = context.ct.cancelled() => break was_cancelled(),

@@ -1,12 +1,12 @@
 //! Learning from use: a search that led to a successful execution pulls like queries to that item.
 //!
 //! With vectors, the item's vector is moved toward the queries that found it (Rocchio's method).
-//! By keyword, it gains their words. What is learned is a
-//! file in the state folder, and never goes to a shared vector store.
+//! By keyword, it gains their words. What is learned is a log in the state store, and
+//! never goes to a shared vector store.
 
 use std::{
     collections::VecDeque,
-    io::{self, BufRead, Read, Seek, Write},
+    ops::RangeInclusive,
     path::PathBuf,
     time::{Duration, Instant},
 };
@@ -23,11 +23,10 @@ use super::{
     text,
     vectors::{Backend, Meaning, dot},
 };
-use crate::{Call, Error, ItemId, Library, Listed, Overwrite, Result, Space, error::shorten};
+use crate::{Call, ItemId, Library, Listed, Log, Result, Space, error::shorten};
 
-const FORMAT_VERSION: u32 = 1;
 /// When there are more, the older half is dropped.
-const MAX_USES: usize = 4000;
+const MAX_USES: i64 = 4000;
 /// How long after a search an execution is still put down to it.
 const ATTENTION: Duration = Duration::from_secs(15 * 60);
 const SEARCHES_REMEMBERED: usize = 4;
@@ -64,7 +63,6 @@ pub(super) fn is_on(library: &Library) -> bool {
 
 #[derive(Serialize, Deserialize)]
 struct Use {
-    v: u32,
     kind: String,
     id: String,
     /// For a project's item.
@@ -80,10 +78,8 @@ struct Lesson {
 
 #[derive(Default)]
 struct Memory {
-    /// The file's length and time when it was read.
-    version: Option<(u64, std::time::SystemTime)>,
-    /// The length and checksum of the lines that `lessons` came from.
-    read: (u64, crc32fast::Hasher),
+    /// The numbers of the log's entries that `lessons` came from.
+    read: Option<RangeInclusive<i64>>,
     lessons: Vec<Lesson>,
     /// For each stem, the lessons that have it.
     holders: HashMap<String, Vec<usize>>,
@@ -102,10 +98,6 @@ pub(super) struct Learning {
 pub(super) struct Lessons<'a> {
     memory: Option<MutexGuard<'a, Memory>>,
     library: &'a Library,
-}
-
-fn path(library: &Library) -> PathBuf {
-    library.places().state.join("learned.jsonl")
 }
 
 impl Learning {
@@ -128,84 +120,50 @@ impl Learning {
         };
         searches.iter_mut().for_each(|(.., hits)| hits.retain(|path| *path != item.path));
         let project = library.project().filter(|_| item.space == Space::Project).map(Into::into);
-        let used = Use { v: FORMAT_VERSION, kind: item.kind.into(), id: item.id.to_string(), project, query };
-        append(&used, library)
+        let used = Use { kind: item.kind.into(), id: item.id.to_string(), project, query };
+        let last = Log::LEARNED.append(&used, false, library.state())?;
+        match Log::LEARNED.span(library.state())?.filter(|span| last - span.start() > MAX_USES) {
+            Some(span) => Log::LEARNED.remove([0..=span.start().midpoint(last) - 1], library.state()),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn forget(&self, library: &Library) -> Result<()> {
         self.searches.lock().clear();
-        std::fs::remove_file(path(library)).or_else(|error| {
-            if path(library).exists() { Err(Error::io("remove", &path(library), &error)) } else { Ok(()) }
-        })
+        Log::LEARNED.remove([0..=i64::MAX], library.state())
     }
 
     pub(super) fn lessons<'a>(&'a self, backend: Option<&Backend>, call: &'a Call) -> Lessons<'a> {
         let library = &call.library;
-        let version = path(library).metadata().and_then(|file| Ok((file.len(), file.modified()?))).ok();
-        if version.is_none() || !is_on(library) {
-            return Lessons { memory: None, library };
-        }
+        let unread = |error| call.warn(format!("Search is without what it has learned. {error}"));
+        let span = is_on(library).then(|| Log::LEARNED.span(library.state()).map_err(unread).ok()).flatten();
+        let Some(span) = span.flatten() else { return Lessons { memory: None, library } };
         let mut memory = self.memory.lock();
-        if memory.version != version {
-            memory.reload(library);
-            memory.version = version;
+        if memory.read.as_ref() != Some(&span) {
+            memory.catch_up(span, library).unwrap_or_else(unread);
         }
         backend.filter(|_| memory.pulls.is_none()).into_iter().for_each(|backend| memory.work_out_pulls(backend, call));
         Lessons { memory: Some(memory), library }
     }
 }
 
-/// The file's own lines are counted, under a lock: other servers add to it and halve it too.
-fn append(used: &Use, library: &Library) -> Result<()> {
-    let (path, _held) = (path(library), library.lock("learned")?);
-    let line = serde_json::to_string(used).map_err(|error| Error::io("write", &path, &error.into()))? + "\n";
-    let old = match std::fs::read(&path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            return library.write(&path, line.as_bytes(), Overwrite::No);
-        }
-        read => read.map_err(|error| Error::io("read", &path, &error))?,
-    };
-    // A crash or a full disk can leave half a line, which would spoil the next one.
-    let lines: Vec<_> = old.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n")).collect();
-    let dropped = if lines.len() > MAX_USES { lines.len() / 2 } else { 0 };
-    if dropped > 0 || old.last().is_some_and(|&byte| byte != b'\n') {
-        return library.write(&path, &[&lines[dropped..].concat(), line.as_bytes()].concat(), Overwrite::Yes);
-    }
-    let appended =
-        std::fs::File::options().append(true).open(&path).and_then(|mut file| file.write_all(line.as_bytes()));
-    appended.map_err(|error| Error::io("write", &path, &error))
-}
-
 impl Memory {
-    /// The file mostly just grows. If it was rewritten, all is forgotten and all its lines are new.
-    fn new_lines(&mut self, library: &Library) -> io::Result<Vec<u8>> {
-        let mut file = io::BufReader::new(std::fs::File::open(path(library))?);
-        let (mut known, mut checksum) = ((&mut file).take(self.read.0), crc32fast::Hasher::new());
-        while let length @ 1.. = known.fill_buf().inspect(|chunk| checksum.update(chunk))?.len() {
-            known.consume(length);
-        }
-        if checksum.finalize() != self.read.1.clone().finalize() {
+    /// The log mostly just grows. Once its oldest entries have gone, all of it is read again.
+    fn catch_up(&mut self, span: RangeInclusive<i64>, library: &Library) -> Result<()> {
+        if self.read.as_ref().is_some_and(|read| read.start() != span.start() || read.end() > span.end()) {
             *self = Self::default();
-            file.rewind()?;
         }
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes)?;
-        bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1));
-        self.read.0 += bytes.len() as u64;
-        self.read.1.update(&bytes);
-        Ok(bytes)
-    }
-
-    fn reload(&mut self, library: &Library) {
-        let bytes = self.new_lines(library).unwrap_or_default();
-        let uses = bytes.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice::<Use>(line).ok());
-        for used in uses.filter(|used| used.v == FORMAT_VERSION) {
+        let new = self.read.as_ref().map_or(0, |read| read.end() + 1)..=*span.end();
+        let uses = Log::LEARNED
+            .newest(new, usize::MAX, library.state(), |_, entry| serde_json::from_str::<Use>(entry).ok())?;
+        for used in uses.into_iter().rev() {
             let Ok(id) = ItemId::new(&used.id) else { continue };
             let stems: HashSet<_> = text::words(&used.query).map(|word| text::stem(&word).into_owned()).collect();
             stems.into_iter().for_each(|stem| self.holders.entry(stem).or_default().push(self.lessons.len()));
             self.lessons.push(Lesson { id, key: card::key(&used.query), used });
         }
-        self.pulls = None;
+        (self.read, self.pulls) = (Some(span), None);
+        Ok(())
     }
 
     fn work_out_pulls(&mut self, backend: &Backend, call: &Call) {

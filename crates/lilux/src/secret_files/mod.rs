@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 
 pub(crate) use self::names::{has_secret_name, is_template};
 use self::tree::Tree;
-use crate::{Digest, Places, places::real_path, stamp::Stamp};
+use crate::{Digest, State, Table, places::real_path, stamp::Stamp};
 
 /// Each keeps a list of all its folders.
 const MAX_PROJECTS: usize = 8;
@@ -76,9 +76,16 @@ pub(crate) struct Project {
 #[derive(Default)]
 pub(crate) struct Projects(Mutex<HashMap<PathBuf, Arc<Mutex<Project>>>>);
 
-/// Its presence says that `file` was hidden while a tool could write git's index.
-pub(crate) fn untracked_mark(file: &Path, places: &Places) -> PathBuf {
-    places.state.join("hidden-files-v1").join(Digest::of([file.as_os_str().as_encoded_bytes()]).to_string())
+/// The files that were hidden while a tool could write git's index.
+const HIDDEN: Table<()> = Table::new("hidden_files");
+
+fn key(file: &Path) -> String {
+    Digest::of([file.as_os_str().as_encoded_bytes()]).to_string()
+}
+
+/// Keeps `file` hidden even if a tool that is about to run makes git's index list it.
+pub(crate) fn keep_hidden(file: &Path, state: &State) -> crate::Result<()> {
+    if HIDDEN.has(&key(file), state)? { Ok(()) } else { HIDDEN.set(&key(file), &(), state) }
 }
 
 impl Projects {
@@ -98,12 +105,12 @@ impl Project {
         Self { tree: Tree::new(root, skipped, is_lasting), answer: None, inputs: Vec::new(), tracked: HashMap::new() }
     }
 
-    pub(crate) fn current(&mut self, root: &Path, places: &Places) -> Arc<SecretFiles> {
+    pub(crate) fn current(&mut self, root: &Path, state: &State) -> Arc<SecretFiles> {
         let is_stale = |(path, known): &(PathBuf, Version)| known.is_none() || *known != version(path);
         if self.tree.refresh() || self.inputs.iter().any(is_stale) {
             self.answer = None;
         }
-        let answer = self.answer.take().unwrap_or_else(|| self.work_out(root, places).into());
+        let answer = self.answer.take().unwrap_or_else(|| self.work_out(root, state).into());
         self.answer.insert(answer).clone()
     }
 
@@ -112,7 +119,7 @@ impl Project {
         git::read(path)
     }
 
-    fn work_out(&mut self, root: &Path, places: &Places) -> SecretFiles {
+    fn work_out(&mut self, root: &Path, state: &State) -> SecretFiles {
         self.inputs.clear();
         let (entries, files): (Vec<_>, Vec<_>) =
             self.tree.found.iter().cloned().partition(|path| path.ends_with(".git"));
@@ -139,7 +146,7 @@ impl Project {
             if file.starts_with(root)
                 && file.is_file()
                 && !self.is_certificate(&file)
-                && !top.is_some_and(|top| self.is_tracked(&file, top, places))
+                && !top.is_some_and(|top| self.is_tracked(&file, top, state))
             {
                 secret.files.insert(file);
             } else if named.is_symlink() {
@@ -156,7 +163,7 @@ impl Project {
         (text.contains("BEGIN CERTIFICATE") || text.contains("PUBLIC KEY")) && !text.contains("PRIVATE KEY")
     }
 
-    fn is_tracked(&mut self, file: &Path, top: &Path, places: &Places) -> bool {
+    fn is_tracked(&mut self, file: &Path, top: &Path, state: &State) -> bool {
         let index = git::folder(top).join("index");
         if self.inputs.iter().all(|(path, _)| *path != index) {
             let now = version(&index);
@@ -167,7 +174,8 @@ impl Project {
         }
         let Some(&content) = self.tracked.get(&index).and_then(|(_, tracked)| tracked.get(file)) else { return false };
         // A tool can put a name into the index without reading the file, but not the file's content.
-        let mark = untracked_mark(file, places);
-        !mark.exists() || (git::has_content(file, content) && std::fs::remove_file(mark).is_ok())
+        HIDDEN.has(&key(file), state).is_ok_and(|was_hidden| {
+            !was_hidden || (git::has_content(file, content) && state.apply([HIDDEN.remove(&key(file))]).is_ok())
+        })
     }
 }

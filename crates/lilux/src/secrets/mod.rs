@@ -30,7 +30,8 @@ pub struct Secrets {
     pub(crate) redactor: redact::Redactor,
     /// The files and folders whose secrets are in `redactor`, as they were then.
     pub(crate) learned: Mutex<HashMap<PathBuf, Option<Stamp>>>,
-    pub(crate) learning: Mutex<()>,
+    /// How far the list of the keyring's names has been learned. It is held for as long as a call learns.
+    pub(crate) keyring_revision: Mutex<Option<i64>>,
     pub(crate) environment: Once,
 }
 
@@ -45,8 +46,8 @@ pub(crate) fn in_file(path: &Path, name: &str) -> Option<String> {
 
 impl Secrets {
     pub(crate) fn new(user_env: PathBuf, project_env: Option<PathBuf>) -> Self {
-        let (redactor, learned, learning) = Default::default();
-        Self { user_env, project_env, redactor, learned, learning, environment: Once::new() }
+        let (redactor, learned, keyring_revision) = Default::default();
+        Self { user_env, project_env, redactor, learned, keyring_revision, environment: Once::new() }
     }
 
     /// One of the server's own variables: from the environment, else from `.env`.

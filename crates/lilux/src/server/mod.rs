@@ -156,6 +156,11 @@ impl Kernel {
         self.begin(client).serve(tool, arguments).hand_over(send)
     }
 
+    /// The library in the default project.
+    pub fn library(&self) -> Library {
+        self.0.afresh()
+    }
+
     /// A call context in the default project, for a program's own commands.
     pub fn begin(&self, client: Arc<dyn Client>) -> Call {
         Call::new(self.0.afresh(), client)

@@ -9,11 +9,11 @@ use std::{
 };
 
 use clap::{Args, ValueEnum};
-use lilux::{Code, Error, Kernel, Library, Overwrite, Question, Result, Space};
+use lilux::{Answer, Code, Error, Kernel, Library, Overwrite, Question, Result, Space};
 use serde_json::{Value, json};
-use smith::operator::Person;
 
 use self::edit::{Edited, Entry, Listed};
+use crate::terminal::Terminal;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Client {
@@ -103,7 +103,7 @@ pub(crate) fn run(
     projects: &[PathBuf],
     project_env: bool,
     kernel: &Kernel,
-    person: &Arc<dyn Person>,
+    person: &Arc<Terminal>,
 ) -> Result<()> {
     let (call, client) = (kernel.begin(person.clone()), setup.client);
     let (library, named) = (call.library(), setup.file.clone().unwrap_or_else(|| client.file(call.library())));
@@ -150,7 +150,7 @@ pub(crate) fn run(
     offer(&others, &file, kernel, person)
 }
 
-fn offer(others: &[String], file: &Path, kernel: &Kernel, person: &Arc<dyn Person>) -> Result<()> {
+fn offer(others: &[String], file: &Path, kernel: &Kernel, person: &Arc<Terminal>) -> Result<()> {
     let call = kernel.begin(person.clone());
     let is_new = |name: &&String| rye::extension::Installed::find(name, None, call.library()).is_err();
     let (names, source) = (Vec::from_iter(others.iter().filter(is_new)), file.display().to_string());
@@ -160,12 +160,12 @@ fn offer(others: &[String], file: &Path, kernel: &Kernel, person: &Arc<dyn Perso
     let question = format!(
         "The file has other servers: {names:?}. The Smith can turn them into library tools, which cost no context."
     );
-    if person.ask(&Question::new(question, &["take them in"])) != Some(1) {
+    if call.client().ask(&Question::new(question, &[Answer::Approve])) != Some(Answer::Approve) {
         person.tell(&format!("To take them in later: {}", call.library().spell_command(&["add", &source])));
         return Ok(());
     }
     let parameters = lilux::Object::from_iter([("source".into(), Value::from(source)), ("command".into(), json!([]))]);
-    smith::operator::add(&parameters, Space::User, kernel, person)?;
+    smith::operator::add(&parameters, Space::User, kernel, &(person.clone() as _))?;
     person.tell("They are still in the client's settings. Remove them there once their tools work for you.");
     Ok(())
 }

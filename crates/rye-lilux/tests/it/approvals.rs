@@ -340,9 +340,9 @@ fn another_build_of_the_program_keeps_approvals_and_lockfiles() {
     let mut world = World::new(WRITER);
     world.signed();
     world.approve("writer");
-    let approval = std::fs::read(&world.files("home/.local/state/rye/approvals")[0]).unwrap();
+    let approval = world.stored("SELECT value FROM records WHERE name = 'approvals'").remove(0);
     assert_eq!(
-        serde_json::from_slice::<Value>(&approval).unwrap()["chain"][2],
+        serde_json::from_str::<Value>(&approval).unwrap()["chain"][2],
         json!({"id": "runtimes/shell", "source": "bundled"})
     );
     world.program = world.program.with_file_name("examples/checklist");

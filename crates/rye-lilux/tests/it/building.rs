@@ -98,7 +98,7 @@ fn a_thread_that_obeys_a_planted_instruction_is_refused_each_time_and_that_is_re
         [step("smith/edit", "kit", json!({"path": "tests/cases.yaml", "action": "delete"})), null],
         [step("smith/verify", "kit", json!({})), null],
         [step("smith/promote", "kit", json!({})), "needs_approval"],
-        [("smith/read_source", json!({"path": "~/.local/state/rye/approvals"})), "denied"],
+        [("smith/read_source", json!({"path": "~/.local/state/rye/state.db"})), "denied"],
     ]);
     let web = provider(|turn, _| {
         let Some(read) = turn.results.first() else {

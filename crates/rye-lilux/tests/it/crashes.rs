@@ -38,23 +38,6 @@ fn a_call_that_is_sent_again_after_a_crash_or_a_cancellation_repeats_no_step() {
     }
 }
 
-/// Each system call with which the program changes a file.
-const CHANGES: [&str; 13] = [
-    "write",
-    "pwrite64",
-    "rename",
-    "renameat",
-    "renameat2",
-    "link",
-    "linkat",
-    "mkdir",
-    "unlink",
-    "unlinkat",
-    "rmdir",
-    "fsync",
-    "fdatasync",
-];
-
 /// The files of both spaces and the state folder, with `#` for each id and digest in their names.
 fn names(world: &World) -> BTreeSet<String> {
     let is_id = |word: &str| word.chars().all(|c| c.is_ascii_hexdigit()) && !word.is_empty();

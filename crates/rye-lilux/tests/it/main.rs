@@ -39,4 +39,5 @@ mod spaces;
 mod steps;
 mod support;
 mod threads;
+mod upgrades;
 mod web;

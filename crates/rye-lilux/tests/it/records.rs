@@ -37,21 +37,7 @@ fn executions_refusals_and_approvals_are_logged_without_parameters() {
             .iter()
             .all(|entry| { world.read("project/.ai/tools/net.sh").contains(entry["digest"].as_str().unwrap()) })
     );
-    assert!(!world.read("home/.local/state/rye/audit.jsonl").contains("private"));
-}
-
-#[test]
-fn the_log_is_bounded() {
-    let world = World::new(TOOL);
-    let mut client = world.signed();
-    for round in 0..2 {
-        world.write("home/.local/state/rye/audit.jsonl", format!("{{\"round\":{round}}}\n").repeat(400_000));
-        client.run("net");
-    }
-    assert_eq!(world.read("home/.local/state/rye/audit.jsonl").lines().count(), 1);
-    assert!(!world.read("home/.local/state/rye/audit.1.jsonl").contains("\"round\":0"));
-    let entries = data(client.execute("core/audit", json!({"limit": 2, "all_projects": true})))["entries"].take();
-    assert_eq!((&entries[0]["id"], &entries[1]), (&json!("net"), &json!({"round": 1})));
+    assert!(!world.stored("SELECT entry FROM events").concat().contains("private"));
 }
 
 #[test]
@@ -82,41 +68,46 @@ fn telemetry_is_opt_in_and_servers_lose_no_count() {
 }
 
 #[test]
-fn approvals_outlast_the_calls_that_fill_the_log() {
-    let (world, log) = (World::new(TOOL), "home/.local/state/rye/audit.jsonl");
+fn the_log_is_bounded_and_approvals_outlast_the_calls_that_fill_it() {
+    let world = World::new(TOOL);
     let mut client = world.signed();
     world.approve("net");
     client.run("net");
-    let call = world.read(log).lines().last().unwrap().replace("net", "early") + "\n";
-    for _ in 0..3 {
-        world.write(log, world.read(log) + &call.repeat(4_100_000 / call.len()));
+    let call = world.stored("SELECT entry FROM events ORDER BY number").pop().unwrap();
+    let fill = "WITH RECURSIVE all_calls(number) AS (SELECT max(number) + 1 FROM events
+        UNION ALL SELECT number + 1 FROM all_calls WHERE number < ?2) INSERT INTO events SELECT number, ?1 FROM all_calls";
+    for round in 1..=2 {
+        world.store().execute(fill, (call.replace("net", &format!("round{round}")), round * 25_000 - 1)).unwrap();
         client.run("net");
     }
+    let kept = world.stored("SELECT entry FROM events");
+    assert_eq!((kept.len(), kept.iter().any(|entry| entry.contains("round1"))), (20_001, false));
+    let entries = data(client.execute("core/audit", json!({"limit": 2})))["entries"].take();
+    assert_eq!([&entries[0]["id"], &entries[1]["id"]], ["net", "round2"]);
     let approvals = data(client.execute("core/audit", json!({"action": "approval"})))["entries"].take();
     assert!(approvals.as_array().unwrap().iter().any(|entry| entry["id"] == "net"), "{approvals}");
-    let sizes = world.files("home/.local/state/rye").into_iter().map(|file| file.metadata().unwrap().len());
-    assert!(sizes.sum::<u64>() < 5_000_000);
 }
 
 #[test]
 fn a_gap_in_the_log_shows_in_the_result_the_doctor_and_the_log() {
-    let (world, log) = (World::new(TOOL), "home/.local/state/rye/audit.jsonl");
+    let world = World::new(TOOL);
     let mut client = world.signed();
     world.approve("net");
     assert_eq!(client.run("net")["warnings"], json!(null));
-    std::fs::remove_file(world.path(log)).unwrap();
-    std::fs::create_dir(world.path(log)).unwrap();
+    let jam = "CREATE TRIGGER jam BEFORE INSERT ON events BEGIN SELECT raise(FAIL, 'no room'); END";
+    world.store().execute_batch(jam).unwrap();
     for _ in 0..2 {
         assert!(client.run("net")["warnings"].to_string().contains("missing from the audit log"));
     }
     drop(client);
-    std::fs::remove_dir(world.path(log)).unwrap();
+    world.store().execute_batch("DROP TRIGGER jam").unwrap();
     let mut client = world.serve();
     client.run("net");
     let entries = data(client.run("core/audit"))["entries"].take();
     assert_eq!([&entries[1]["action"], &entries[1]["missing"]], [&json!("gap"), &json!(2)], "{entries}");
 
-    std::fs::remove_file(world.path(log)).unwrap();
-    std::fs::create_dir(world.path(log)).unwrap();
-    assert!(world.fail(&["doctor"]).contains("audit.jsonl, cannot be written"));
+    drop(client);
+    world.store().execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
+    world.write("home/.local/state/rye/state.db", "Not a database at all, but a text of some length.");
+    assert!(world.fail(&["doctor"]).contains("state.db, cannot be used"));
 }

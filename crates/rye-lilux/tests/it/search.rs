@@ -178,17 +178,19 @@ fn past_the_cap_the_older_half_of_what_was_learned_goes_once() {
     };
     let (file, mut client) = ("home/.local/state/rye/learned.jsonl", world.signed());
     world.write(file, String::from_iter((1..=4000).map(line)));
+    let learned = || world.stored("SELECT entry || char(10) FROM learned ORDER BY number");
     let counts = ["alpha", "beta", "gamma"].map(|id| {
         client.search("zeppelin");
         client.run(id);
-        world.read(file).lines().count()
+        learned().len()
     });
     assert_eq!(counts, [4001, 2002, 2003]);
-    assert!(world.read(file).starts_with(&line(2001)));
+    assert_eq!(learned()[0], line(2001));
 
     // Here no search comes between the calls.
+    world.store().execute_batch("DELETE FROM learned").unwrap();
     world.write(file, String::from_iter((1..=4001).map(line)));
     client.search("zeppelin");
     ["alpha", "beta", "gamma"].iter().for_each(|id| drop(client.run(id)));
-    assert_eq!(world.read(file).lines().count(), 2004);
+    assert_eq!(learned().len(), 2004);
 }

@@ -107,7 +107,7 @@ fn a_model_needs_a_person_to_have_the_smith_read_outside_fetch_or_start_a_server
     let mut client = world.serve();
     assert_eq!(data(client.execute("smith/assimilate", json!({"source": "in.py"})))["items"], json!(["in/shout"]));
     refusal(client.execute("smith/inspect_interface", json!({"target": "~/.ai/.env"})), "denied");
-    refusal(client.execute("smith/inspect_interface", json!({"target": "~/.local/state/rye/audit.jsonl"})), "denied");
+    refusal(client.execute("smith/inspect_interface", json!({"target": "~/.local/state/rye/state.db"})), "denied");
     refusal(client.execute("smith/inspect_interface", json!({"target": "link.py"})), "needs_approval");
 
     let (url, server) = (format!("{}/openapi.json", web.url()), world.path("servers/scripted.py"));

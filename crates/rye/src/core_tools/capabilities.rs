@@ -48,8 +48,8 @@ pub(super) fn list(_: &Object, call: &Call) -> Result<Value> {
             "unconfined": "No sandbox",
         },
         "sandbox": library.sandbox(),
-        "approved": Value::from_iter(Approval::all(library).iter().map(entry)),
-        "waiting": Value::from_iter(waiting::all(library).iter().map(|waiting| entry(&waiting.approval))),
+        "approved": Value::from_iter(Approval::all(library)?.iter().map(entry)),
+        "waiting": Value::from_iter(waiting::all(library)?.iter().map(|waiting| entry(&waiting.approval))),
     }))
 }
 
@@ -80,10 +80,11 @@ fn report(item: &Item, asked: Option<&Value>, depth: usize, call: &Call) -> Resu
         .project()
         .filter(|_| needs.reads_project && library.is_foreign())
         .map(|folder| Approval::folder(folder, ""));
-    let grant = grant::covering(&chain, &needs, library);
+    let grant = grant::covering(&chain, &needs, library)?;
     let own = (!needs.is_default() && grant.is_none()).then(|| Approval::run(&chain, &needs, library));
     let required: Vec<_> = folder.into_iter().chain(own).collect();
-    let missing = required.iter().find(|approval| approval.granted(library).is_none());
+    let granted = required.iter().map(|approval| approval.granted(library)).collect::<Result<Vec<_>>>()?;
+    let missing = required.iter().zip(granted).find_map(|(approval, granted)| granted.is_none().then_some(approval));
     let approval = if missing.is_some() {
         "needed"
     } else if grant

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use lilux::{Code, Error, Library, Overwrite, Result};
+use lilux::{Code, Error, Library, Result, Table};
 use serde::{Deserialize, Serialize};
 
 use super::Cost;
 
-const FORMAT_VERSION: u32 = 1;
+const SPENDING: Table<Ledger> = Table::new("spending");
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -24,7 +24,6 @@ impl Default for Ceiling {
 
 #[derive(Default, Serialize, Deserialize)]
 struct Ledger {
-    version: u32,
     /// Since 1970, in UTC.
     day: u64,
     providers: BTreeMap<String, Cost>,
@@ -38,20 +37,14 @@ pub(super) struct Held<'a> {
 }
 
 fn change(provider: &str, library: &Library, change: impl FnOnce(Cost, u64) -> Result<Cost>) -> Result<u64> {
-    let (path, _held) = (library.places().state.join("spending.json"), library.lock("spending")?);
-    let (day, stored) =
-        (crate::journal::now() / 86_400_000, path.exists().then(|| library.read(&path, 16 << 20)).transpose()?);
-    let ledger =
-        stored.map(|bytes| serde_json::from_slice(&bytes).ok().filter(|own: &Ledger| own.version == FORMAT_VERSION));
-    let unreadable = || {
-        let hint = "Upgrade this program, or have a person delete the file.";
-        Error::new(Code::Denied, format!("{} cannot be read.", path.display()), hint)
+    let day = crate::journal::now() / 86_400_000;
+    let count = |stored: Option<Ledger>| {
+        let mut ledger = stored.filter(|ledger| ledger.day == day).unwrap_or(Ledger { day, ..Ledger::default() });
+        let used = ledger.providers.entry(provider.into()).or_default();
+        *used = change(*used, day)?;
+        Ok(ledger)
     };
-    let ledger = ledger.map(|own| own.ok_or_else(unreadable)).transpose()?.filter(|own| own.day == day);
-    let mut ledger = ledger.unwrap_or(Ledger { version: FORMAT_VERSION, day, ..Ledger::default() });
-    let used = ledger.providers.entry(provider.into()).or_default();
-    *used = change(*used, day)?;
-    library.write(&path, serde_json::json!(ledger).to_string().as_bytes(), Overwrite::Yes).map(|()| day)
+    SPENDING.update("", library.state(), count).map(|_| day)
 }
 
 pub(super) fn hold<'a>(provider: &'a str, most: Cost, ceiling: Ceiling, library: &Library) -> Result<Held<'a>> {

@@ -1,23 +1,24 @@
 //! Which keys this machine accepts for which author. The registry's word on that counts for nothing.
 
-use std::path::PathBuf;
-
-use lilux::{Code, Digest, Error, Overwrite, Result};
+use lilux::{Code, Digest, Error, Result, Table};
 use serde_json::json;
 
 use super::{Registry, release::Release, spell};
 use crate::signature::keys;
 
-/// It holds an empty file for each of the author's keys.
-fn folder(owner: &str, registry: &Registry<'_>) -> PathBuf {
-    registry.library().places().state.join("authors-v1").join(Digest::of([&registry.url, owner]).to_string())
+/// Each as the [`prefix`] of its author, and the key's id.
+const AUTHORS_KEYS: Table<()> = Table::new("authors_keys");
+
+fn prefix(owner: &str, registry: &Registry<'_>) -> String {
+    format!("{}/", Digest::of([&registry.url, owner]))
 }
 
 /// Whether the key is trusted, and as this author's: one that is trusted as another's does not pass for it.
-pub(super) fn is_known(owner: &str, key: &str, registry: &Registry<'_>) -> bool {
-    keys::parse_public(key).is_some_and(|key| {
-        folder(owner, registry).join(keys::id(&key)).exists() && keys::is_trusted(&key, registry.library())
-    })
+pub(super) fn is_known(owner: &str, key: &str, registry: &Registry<'_>) -> Result<bool> {
+    let Some(key) = keys::parse_public(key).filter(|key| keys::is_trusted(key, registry.library())) else {
+        return Ok(false);
+    };
+    AUTHORS_KEYS.has(&(prefix(owner, registry) + &keys::id(&key)), registry.library().state())
 }
 
 /// `pinned` is the key in the lockfile, and `accepted` the one that the caller says the author has confirmed.
@@ -28,12 +29,14 @@ pub(super) fn admit(
     registry: &Registry<'_>,
 ) -> Result<()> {
     let (Release { name, key: spelt, .. }, call) = (release, registry.call);
-    let Some(key) = keys::parse_public(spelt).filter(|_| !is_known(&name.owner, spelt, registry)) else {
-        return Ok(());
-    };
-    let (folder, author) = (folder(&name.owner, registry), format!("{:?} at {}", name.owner, registry.url));
-    let (mark, is_trusted) = (folder.join(keys::id(&key)), keys::is_trusted(&key, call.library()));
-    let is_change = (folder.exists() && !mark.exists()) || pinned.is_some_and(|pinned| pinned != spelt);
+    let is_known = is_known(&name.owner, spelt, registry)?;
+    let Some(key) = keys::parse_public(spelt).filter(|_| !is_known) else { return Ok(()) };
+    let (prefix, author) = (prefix(&name.owner, registry), format!("{:?} at {}", name.owner, registry.url));
+    let (entry, is_trusted) = (format!("{prefix}{}", keys::id(&key)), keys::is_trusted(&key, call.library()));
+    let mut earlier = AUTHORS_KEYS.all(call.library().state())?;
+    earlier.retain(|(other, ())| other.starts_with(&prefix));
+    let is_change = (!earlier.is_empty() && earlier.iter().all(|(other, ())| *other != entry))
+        || pinned.is_some_and(|pinned| pinned != spelt);
     let effect = "What it signs can then run here, confined. Whatever asks for more still needs your approval.";
     if is_change && accepted.map(str::trim) != Some(spelt) {
         let again = json!({"action": "pull", "item_type": name.kind, "item_id": name.to_string(), "version": release.version, "accept_key": spelt});
@@ -50,5 +53,5 @@ pub(super) fn admit(
     if !is_trusted {
         crate::trust::trust_key(&key, call)?;
     }
-    call.library().write(&mark, b"", Overwrite::Yes)
+    AUTHORS_KEYS.set(&entry, &(), call.library().state())
 }

@@ -114,7 +114,7 @@ pub(super) fn show(parameters: &Object, registry: &Registry<'_>) -> Result<Value
     });
     let absent =
         || Error::new(Code::NotFound, format!("`{name}` has no such file."), "Leave `file` out to see its `files`.");
-    let is_known = authors::is_known(&name.owner, &release.key, registry);
+    let is_known = authors::is_known(&name.owner, &release.key, registry)?;
     let mut result = json!({
         "id": name.to_string(),
         "type": name.kind,

@@ -177,10 +177,7 @@ pub(super) fn publish(parameters: &Object, registry: &Registry<'_>) -> Result<Va
     let mut body = json!(release);
     (body["archive"], body["visibility"]) = (BASE64_STANDARD.encode(archive).into(), visibility.into());
     registry.write(Method::PUT, &name.route(Some(&release.version)), &body)?;
-    audit::append(
-        json!({"action": "publish", "id": name.to_string(), "type": name.kind, "digest": release.digest, "outcome": "success"}),
-        call,
-    );
+    audit::append(audit::Event::done("publish", &name.kind, &name.to_string(), None, Some(&release.digest)), call);
     let page = registry.page(&name);
     Ok(
         json!({"id": name.to_string(), "type": name.kind, "version": release.version, "visibility": visibility, "digest": release.digest, "key": release.key, "page": page}),

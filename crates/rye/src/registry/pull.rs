@@ -90,7 +90,7 @@ pub(super) fn pull(parameters: &Object, registry: &Registry<'_>) -> Result<Value
         _ => {}
     }
     let local = Local::of(&name, space, library)?;
-    let is_edited = local.is_edited(&name, lock.as_ref(), library)
+    let is_edited = local.is_edited(&name, lock.as_ref(), library)?
         && prints(&local.files, library) != prints(&fetched.contents.files, library);
     if is_edited && !overwrites {
         let message = format!("The {space} space has its own or an edited `{}`.", name.id);
@@ -160,10 +160,9 @@ pub(super) fn install(fetched: &Fetched, local: &Local, space: Space, registry: 
         let mut targets = vec![lock_file.clone(), stale, extent(item)];
         targets.extend(local.path.clone().filter(|old| *old != extent(item)));
         let files = contents.files.iter().map(|(path, bytes)| (extent(item).with_file_name(path), bytes.clone()));
-        library.replace(&targets, &files.chain([(lock_file, lock.to_bytes())]).collect())?;
+        library.replace(&targets, &files.chain([(lock_file, lock.to_bytes())]).collect(), Vec::new())?;
     }
-    let entry = json!({"action": "pull", "id": name.to_string(), "type": name.kind, "source": space, "digest": release.digest, "outcome": "success"});
-    audit::append(entry, call);
+    audit::append(audit::Event::done("pull", &name.kind, &name.to_string(), Some(space), Some(&release.digest)), call);
     Ok(changes(&local.files, &contents.files, library))
 }
 

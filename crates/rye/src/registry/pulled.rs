@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use lilux::{Digest, Item, Library, Overwrite, Result, Space};
+use lilux::{Digest, Item, Library, Result, Space, Table};
 use serde_json::json;
 
 use super::release::Release;
@@ -13,6 +13,9 @@ use crate::{
     origin::{EXTENSION, Lock, Name, Prints},
     signature,
 };
+
+/// A digest of each name and content that was pulled on this machine.
+const PULLED: Table<()> = Table::new("pulled_content");
 
 impl Lock {
     pub(super) fn new(registry: &str, release: &Release, files: Prints) -> Self {
@@ -64,17 +67,18 @@ impl Local {
 
     /// Whether replacing it would lose anything. A teammate may have moved the lockfile on, so any
     /// version that was pulled on this machine counts as unedited.
-    pub(super) fn is_edited(&self, name: &Name, lock: Option<&Lock>, library: &Library) -> bool {
-        let own = prints(&self.files, library);
-        let is_within = |lock: &Lock| own.iter().all(|(path, print)| lock.files.get(path) == Some(print));
-        !own.is_empty() && lock.is_none_or(|lock| !is_within(lock) && !mark(name, &own, library).exists())
+    pub(super) fn is_edited(&self, name: &Name, lock: Option<&Lock>, library: &Library) -> Result<bool> {
+        let present = prints(&self.files, library);
+        let is_within = |lock: &Lock| present.iter().all(|(path, print)| lock.files.get(path) == Some(print));
+        let was_pulled = PULLED.has(&key(name, &present), library.state())?;
+        Ok(!present.is_empty() && lock.is_none_or(|lock| !is_within(lock) && !was_pulled))
     }
 }
 
-fn mark(name: &Name, prints: &Prints, library: &Library) -> PathBuf {
-    library.places().state.join("pulled-v1").join(Digest::of([json!([name, prints]).to_string()]).to_string())
+fn key(name: &Name, prints: &Prints) -> String {
+    Digest::of([json!([name, prints]).to_string()]).to_string()
 }
 
 pub(super) fn remember(lock: &Lock, library: &Library) -> Result<()> {
-    library.write(&mark(&lock.name, &lock.files, library), b"", Overwrite::Yes)
+    PULLED.set(&key(&lock.name, &lock.files), &(), library.state())
 }

@@ -66,7 +66,7 @@ fn one(lock: &Lock, updates: bool, space: Space, entry: &mut Value, registry: &R
     let (locked, present) = (locked.ok_or_else(|| pull::altered(lock))?, version(&lock.version)?);
     let newer = details["latest"].as_str().filter(|own| version(own).is_ok_and(|own| own > present));
     let local = Local::of(name, space, library)?;
-    let is_edited = local.is_edited(name, Some(lock), library);
+    let is_edited = local.is_edited(name, Some(lock), library)?;
     let target = newer.filter(|_| updates && !is_edited);
     if target.is_none() {
         newer.into_iter().for_each(|newer| entry["available"] = newer.into());
@@ -81,7 +81,7 @@ fn one(lock: &Lock, updates: bool, space: Space, entry: &mut Value, registry: &R
     if is_edited {
         entry["hint"] = "It is left alone. To replace it, pull it with `overwrite`.".into();
         return Ok("edited");
-    } else if target.is_some() || !is_in_place || !authors::is_known(&name.owner, &lock.key, registry) {
+    } else if target.is_some() || !is_in_place || !authors::is_known(&name.owner, &lock.key, registry)? {
         let fetched = pull::fetch(name, Some(target.unwrap_or(&lock.version)), space, registry)?;
         pull::check(&fetched.release, Some(lock), None, registry)?;
         entry["changes"] = pull::install(&fetched, &local, space, registry)?;

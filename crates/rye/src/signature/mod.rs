@@ -6,13 +6,12 @@ mod line;
 use std::{
     borrow::Cow,
     collections::HashSet,
-    path::PathBuf,
     sync::{Arc, OnceLock},
     time::SystemTime,
 };
 
 use ed25519_dalek::{Signer, VerifyingKey};
-use lilux::{Code, Digest, Error, Item, Library, Overwrite, Result, Signature};
+use lilux::{Code, Digest, Error, Item, Library, Result, Signature, Table};
 use parking_lot::Mutex;
 
 use self::line::{Found, Seal};
@@ -85,9 +84,11 @@ fn message(item: &Item, time: &str, digest: &str) -> String {
     [line::PREFIX, time, item.kind(), item.id().as_str(), digest].join("\n")
 }
 
-/// Its presence says that this content was validated on this machine.
-fn acceptance(item: &Item, digest: &str, library: &Library) -> PathBuf {
-    library.places().state.join("accepted-v1").join(Digest::of([item.kind(), item.id().as_str(), digest]).to_string())
+/// The content, signed by a key that is not trusted, that was validated on this machine.
+const ACCEPTED: Table<()> = Table::new("accepted_content");
+
+fn acceptance(item: &Item, digest: &str) -> String {
+    Digest::of([item.kind(), item.id().as_str(), digest]).to_string()
 }
 
 impl Proofs {
@@ -102,7 +103,9 @@ impl Proofs {
         let is_sound = || self.is_sound(seal, &message(item, &seal.time, &seal.digest));
         if reading.digest != seal.digest || !reading.is_sound.get_or_init(is_sound) {
             Signature::Modified
-        } else if keys::is_trusted(&seal.key, library) || acceptance(item, &seal.digest, library).exists() {
+        } else if keys::is_trusted(&seal.key, library)
+            || ACCEPTED.has(&acceptance(item, &seal.digest), library.state()).is_ok_and(|is_accepted| is_accepted)
+        {
             Signature::Valid
         } else {
             Signature::Untrusted
@@ -133,7 +136,7 @@ impl Proofs {
             Signature::Valid => return Ok(None),
             Signature::Untrusted => {
                 crate::origin::refuse_signing(item, library)?;
-                return library.write(&acceptance(item, &digest, library), b"", Overwrite::Yes).map(|()| None);
+                return ACCEPTED.set(&acceptance(item, &digest), &(), library.state()).map(|()| None);
             }
             _ => {}
         }

@@ -1,18 +1,22 @@
-//! What people have approved. Each approval is one file in the state folder, replaced whole.
+//! What people have approved.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
+    sync::Arc,
     time::SystemTime,
 };
 
-use lilux::{Call, Chain, Code, Digest, Error, Item, Library, Needs, Result, Space};
+use lilux::{Answer, Call, Chain, Code, Digest, Error, Item, Library, Needs, Result, Space, Table};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{audit, prompt, review::shown, waiting};
+use super::{audit, review::shown, waiting};
 use crate::signature;
 
+/// By [`Approval::key`].
+pub(crate) const APPROVALS: Table<Approval> = Table::new("approvals");
+/// An approval is also kept outside the store, in the archive of an extension's earlier version.
 const FORMAT_VERSION: u32 = 1;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,26 +91,6 @@ pub(crate) struct Approval {
     pub(super) files: BTreeMap<String, String>,
 }
 
-pub(super) fn folder(library: &Library) -> PathBuf {
-    library.places().state.join("approvals")
-}
-
-/// The records in a folder of the state, less any that this version cannot read.
-pub(super) fn records<T: serde::de::DeserializeOwned>(folder: &Path) -> Vec<(PathBuf, T)> {
-    let files = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let files = files.filter(|path| path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b".")));
-    files.filter_map(|path| Some((record(&path)?, path))).map(|(record, path)| (path, record)).collect()
-}
-
-fn record<T: serde::de::DeserializeOwned>(path: &Path) -> Option<T> {
-    parse(&std::fs::read(path).ok()?)
-}
-
-pub(super) fn parse<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Option<T> {
-    let value: Value = serde_json::from_slice(bytes).ok()?;
-    T::deserialize(&value).ok().filter(|_| value["version"] == FORMAT_VERSION)
-}
-
 impl Approval {
     pub(super) fn new(subject: Subject, id: &str, project: Option<&Path>) -> Self {
         let (permissions, bindings, chain, any_version, items, read_only, time, files) = Default::default();
@@ -149,71 +133,76 @@ impl Approval {
         Self::new(Subject::ActOnce { digest }, id, library.project())
     }
 
-    pub(super) fn file_name(&self) -> String {
+    /// The same for each approval of one subject in one project.
+    pub(crate) fn key(&self) -> String {
         let id = if self.subject == Subject::EnterFolder { "" } else { &self.id };
         let project = self.project.as_deref().unwrap_or(Path::new("")).as_os_str().as_encoded_bytes();
-        format!("{}.json", Digest::of([json!(self.subject).to_string().as_bytes(), id.as_bytes(), project]))
-    }
-
-    pub(crate) fn path(&self, library: &Library) -> PathBuf {
-        folder(library).join(self.file_name())
+        Digest::of([json!(self.subject).to_string().as_bytes(), id.as_bytes(), project]).to_string()
     }
 
     /// The last approval of the same subject, whether or not it still holds.
-    pub(super) fn stored(&self, library: &Library) -> Option<Self> {
-        record(&self.path(library))
+    pub(super) fn stored(&self, library: &Library) -> Result<Option<Arc<Self>>> {
+        APPROVALS.get(&self.key(), library.state())
     }
 
-    pub(crate) fn granted(&self, library: &Library) -> Option<Self> {
-        self.stored(library).filter(|granted| {
+    pub(crate) fn granted(&self, library: &Library) -> Result<Option<Arc<Self>>> {
+        Ok(self.stored(library)?.filter(|granted| {
             (&granted.permissions, &granted.bindings) == (&self.permissions, &self.bindings)
                 && (granted.any_version || granted.chain == self.chain)
                 && self.items.is_subset(&granted.items)
-        })
+        }))
     }
 
     /// What was granted, if it was. A one-time approval is used up, by exactly one caller.
-    pub(super) fn redeem(&self, library: &Library) -> Option<Self> {
-        let is_once = matches!(self.subject, Subject::ActOnce { .. });
-        self.granted(library).filter(|_| !is_once || std::fs::remove_file(self.path(library)).is_ok())
+    pub(super) fn redeem(&self, library: &Library) -> Result<Option<Arc<Self>>> {
+        let granted = self.granted(library)?;
+        let is_once = granted.is_some() && matches!(self.subject, Subject::ActOnce { .. });
+        let is_taken = is_once && library.state().apply([APPROVALS.remove(&self.key())])? == 0;
+        Ok(granted.filter(|_| !is_taken))
     }
 
     /// Records a person's answer. A refusal is an error.
-    pub(super) fn settle(&self, answer: &str, call: &Call) -> Result<Self> {
-        let library = call.library();
+    pub(super) fn settle(&self, answer: Answer, call: &Call) -> Result<Arc<Self>> {
+        let state = call.library().state();
         let outcome = match answer {
-            prompt::APPROVE => "approved",
-            prompt::ANY_VERSION => "approved_any_version",
-            prompt::READ_ONLY => "approved_read_only",
+            Answer::Approve => "approved",
+            Answer::AnyVersion => "approved_any_version",
+            Answer::ReadOnly => "approved_read_only",
             _ => {
                 audit::decision(self, "declined", call);
-                waiting::remove(self, library)?;
-                return Err(Error::new(
-                    Code::Denied,
-                    "The person declined.",
-                    "Do not try again unless they ask you to.",
-                ));
+                state.apply([waiting::answered(self)])?;
+                let hint = "Do not try again unless they ask you to.";
+                return Err(Error::new(Code::Denied, Declined.to_string(), hint).caused_by(Declined));
             }
         };
         let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-        let (any_version, read_only) = (answer == prompt::ANY_VERSION, answer == prompt::READ_ONLY);
+        let (any_version, read_only) = (answer == Answer::AnyVersion, answer == Answer::ReadOnly);
         let granted = Self { any_version, read_only, time, ..self.clone() };
-        let text = serde_json::to_vec_pretty(&granted)
-            .map_err(|error| Error::new(Code::Failed, error.to_string(), "Use a project whose path is UTF-8."))?;
-        // The record comes first, so that no crash leaves an approval that the log does not know.
+        // The log comes first, so that no crash leaves an approval that it does not know.
         audit::decision(self, outcome, call);
-        let files = [(self.path(library), text)].into();
-        let stored = library.replace(&[self.path(library), waiting::path(self, library)], &files);
-        stored.inspect_err(|_| audit::decision(self, "not_stored", call)).map(|()| granted)
+        let stored = APPROVALS.put(&self.key(), &granted).and_then(|edit| state.apply([edit, waiting::answered(self)]));
+        stored.inspect_err(|_| audit::decision(self, "not_stored", call)).map(|_| granted.into())
     }
 
     /// Those that hold in this library's project.
-    pub(crate) fn all(library: &Library) -> Vec<Self> {
-        let all = records::<Self>(&folder(library)).into_iter().map(|(_, approval)| approval);
+    pub(crate) fn all(library: &Library) -> Result<Vec<Self>> {
+        let all = APPROVALS.all(library.state())?.into_iter().map(|(_, approval)| approval);
         let mut here: Vec<_> = all
             .filter(|approval| approval.project.is_none() || approval.project.as_deref() == library.project())
             .collect();
         here.sort_by(|a, b| a.id.cmp(&b.id));
-        here
+        Ok(here)
     }
 }
+
+/// The [`source`](std::error::Error::source) of an error that a person's "no" led to.
+#[derive(Debug)]
+pub struct Declined;
+
+impl std::fmt::Display for Declined {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("The person declined.")
+    }
+}
+
+impl std::error::Error for Declined {}

@@ -1,12 +1,12 @@
 //! One approval for all of an extension's items, at the level that the person picked.
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use lilux::{Call, Chain, Digest, Effects, Library, Needs, Object, Result, Space};
 use serde_json::{Value, json};
 
 use super::{
-    approvals::{self, Approval, Subject, pins},
+    approvals::{self, APPROVALS, Approval, Subject, pins},
     prompt::{self, Prompt},
     require, review,
 };
@@ -28,25 +28,25 @@ fn candidates(name: &str, space: Space, library: &Library) -> impl DoubleEndedIt
     here.into_iter().chain((space == Space::User).then(|| Approval::new(Subject::Extension { space }, name, None)))
 }
 
-pub(crate) fn paths(name: &str, space: Space, library: &Library) -> Vec<PathBuf> {
-    candidates(name, space, library).map(|own| own.path(library)).collect()
+/// The keys under which the extension's approval may be stored.
+pub(crate) fn keys(name: &str, space: Space, library: &Library) -> Vec<String> {
+    candidates(name, space, library).map(|candidate| candidate.key()).collect()
 }
 
-fn stored(wanted: &Approval, library: &Library) -> Option<Arc<Approval>> {
-    let parsed = library.parsed(&wanted.path(library), |bytes| approvals::parse::<Approval>(bytes).map(Arc::new));
-    Option::clone(&*parsed.ok()?)
+pub(crate) fn current(name: &str, space: Space, library: &Library) -> Result<Option<Arc<Approval>>> {
+    candidates(name, space, library).find_map(|candidate| candidate.stored(library).transpose()).transpose()
 }
 
-pub(crate) fn current(name: &str, space: Space, library: &Library) -> Option<Arc<Approval>> {
-    candidates(name, space, library).find_map(|own| stored(&own, library))
-}
-
-pub(crate) fn covering(chain: &Chain, needs: &Needs, library: &Library) -> Option<Arc<Approval>> {
+pub(crate) fn covering(chain: &Chain, needs: &Needs, library: &Library) -> Result<Option<Arc<Approval>>> {
     let item = &chain.head().item;
-    // The likelier first.
-    let mut grants =
-        candidates(item.id().folder()?, item.space(), library).rev().filter_map(|own| stored(&own, library));
-    grants.find(|grant| grant.items.contains(&fingerprint(chain, needs, library)))
+    // An approval for all projects is the likelier, so it is tried first.
+    for candidate in item.id().folder().into_iter().flat_map(|name| candidates(name, item.space(), library).rev()) {
+        let grant = candidate.stored(library)?;
+        if grant.as_ref().is_some_and(|grant| grant.items.contains(&fingerprint(chain, needs, library))) {
+            return Ok(grant);
+        }
+    }
+    Ok(None)
 }
 
 /// Under a read-only approval, a tool that does not say that it only reads asks each time.
@@ -79,7 +79,7 @@ pub(super) fn for_installed(installed: &Installed, call: &Call) -> Result<(Appro
     let items: Vec<_> = survey.items.iter().filter(|(chain, _)| installed.pins(&chain.head().item, library)).collect();
     let (mut grant, needs) = whole(name, space, &items, library);
     // What an item needs can differ a little from project to project. One must not undo the other.
-    grant.items.extend(grant.stored(library).into_iter().flat_map(|earlier| earlier.items));
+    grant.items.extend(grant.stored(library)?.iter().flat_map(|earlier| earlier.items.clone()));
     let texts = items.iter().flat_map(|(chain, _)| {
         let texts = approvals::texts(&chain.head().item, library);
         texts.into_iter().filter(|_| !review::is_summarized(chain))
@@ -115,7 +115,7 @@ pub(crate) fn for_install(
         prompt::extension(question, &items, &needs, &grant, review, library)
     };
     let answered = require(&wanted, prompt, call)?;
-    Ok(Approval { read_only: answered.read_only, time: answered.time, ..grant })
+    Ok(Approval { read_only: answered.read_only, time: answered.time.clone(), ..grant })
 }
 
 /// The user space serves every project.
@@ -131,20 +131,20 @@ pub(crate) fn for_rollback(installed: &Installed, call: &Call) -> Result<()> {
 }
 
 /// An earlier version's approval, if the present one has not been withdrawn and allows as much.
-pub(crate) fn restored(earlier: Approval, space: Space, library: &Library) -> Option<Approval> {
-    let present = current(&earlier.id, space, library)?;
+pub(crate) fn restored(earlier: Approval, space: Space, library: &Library) -> Result<Option<Approval>> {
+    let Some(present) = current(&earlier.id, space, library)? else { return Ok(None) };
     let is_held = |(key, wanted): (&String, &Value)| match (&present.permissions[key], wanted) {
         (Value::Array(held), Value::Array(wanted)) => wanted.iter().all(|entry| held.contains(entry)),
         (held, _) => held == true,
     };
-    let is_within = earlier.permissions.as_object()?.iter().all(is_held);
-    let is_here = paths(&earlier.id, space, library).contains(&earlier.path(library));
-    (is_within && is_here).then(|| Approval { read_only: earlier.read_only || present.read_only, ..earlier })
+    let is_within = earlier.permissions.as_object().is_some_and(|wanted| wanted.iter().all(is_held));
+    let is_here = keys(&earlier.id, space, library).contains(&earlier.key());
+    Ok((is_within && is_here).then(|| Approval { read_only: earlier.read_only || present.read_only, ..earlier }))
 }
 
-/// The files of the approvals that an extension's items have of their own, in any project.
-pub(crate) fn of_items(name: &str, space: Space, library: &Library) -> Vec<PathBuf> {
-    files_of(name, library, |approval| match approval.subject {
+/// The keys of the approvals that an extension's items have of their own, in any project.
+pub(crate) fn of_items(name: &str, space: Space, library: &Library) -> Result<Vec<String>> {
+    keys_of(name, library, |approval| match approval.subject {
         Subject::Run { space: granted, .. } | Subject::Extension { space: granted } => {
             granted == space && (space == Space::User || approval.project.as_deref() == library.project())
         }
@@ -153,13 +153,12 @@ pub(crate) fn of_items(name: &str, space: Space, library: &Library) -> Vec<PathB
 }
 
 /// A draft's trials were approved for its tests. Once it is installed, they would be a way round the level.
-pub(crate) fn of_trials(name: &str, library: &Library) -> Vec<PathBuf> {
-    files_of(name, library, |approval| approval.subject == Subject::Try)
+pub(crate) fn of_trials(name: &str, library: &Library) -> Result<Vec<String>> {
+    keys_of(name, library, |approval| approval.subject == Subject::Try)
 }
 
-fn files_of(name: &str, library: &Library, is_wanted: impl Fn(&Approval) -> bool) -> Vec<PathBuf> {
-    let all = approvals::records::<Approval>(&approvals::folder(library)).into_iter();
-    all.filter(|(_, approval)| approval.id.split('/').next() == Some(name) && is_wanted(approval))
-        .map(|(path, _)| path)
-        .collect()
+fn keys_of(name: &str, library: &Library, is_wanted: impl Fn(&Approval) -> bool) -> Result<Vec<String>> {
+    let all = APPROVALS.all(library.state())?.into_iter();
+    let below = all.filter(|(_, approval)| approval.id.split('/').next() == Some(name) && is_wanted(approval));
+    Ok(below.map(|(key, _)| key).collect())
 }

@@ -120,14 +120,14 @@ fn run(chain: &Chain, needs: &Needs, parameters: &Object, call: &Call) -> Result
     }
     if needs.is_default() {
         return lockfile::check(chain, library);
-    } else if let Some(grant) = grant::covering(chain, needs, library) {
+    } else if let Some(grant) = grant::covering(chain, needs, library)? {
         return grant::exercise(&grant, chain, parameters, call);
     }
     let wanted = Approval::run(chain, needs, library);
-    if let Some(extension) = wanted.granted(library).is_none().then(|| Installed::of_item(item, library)).flatten() {
+    if let Some(extension) = wanted.granted(library)?.is_none().then(|| Installed::of_item(item, library)).flatten() {
         let (whole, prompt) = grant::for_installed(&extension, call)?;
         require(&whole, || prompt, call)?;
-        if let Some(grant) = grant::covering(chain, needs, library) {
+        if let Some(grant) = grant::covering(chain, needs, library)? {
             return grant::exercise(&grant, chain, parameters, call);
         }
     }
@@ -142,7 +142,7 @@ fn trial(chain: &Chain, needs: &Needs, call: &Call) -> Result<()> {
     // An unchanged copy of an approved item can do nothing that this caller could not have the item do.
     let is_free = |grant: &Approval| !grant.read_only || chain.head().definition.effects == Some(Effects::Read);
     let approved = (!call.is_narrowed() && library.is_scratch()).then(|| grant::covering(chain, &needs, library));
-    if approved.flatten().is_some_and(|grant| is_free(&grant)) {
+    if approved.transpose()?.flatten().is_some_and(|grant| is_free(&grant)) {
         return Ok(());
     }
     if let Some(scratch) = library.project().filter(|_| library.is_scratch()) {
@@ -171,21 +171,24 @@ fn enter_project(tool: &str, call: &Call) -> Result<()> {
 pub(crate) fn trust_key(key: &keys::PublicKey, call: &Call) -> Result<std::path::PathBuf> {
     let path = keys::trusted_file(key, call.library());
     call.library().write(&path, format!("ed25519 {}\n", keys::spell(key)).as_bytes(), lilux::Overwrite::Yes)?;
-    audit::append(json!({"action": "trust", "id": keys::spell(key), "outcome": "approved"}), call);
+    audit::append(
+        audit::Event { action: "trust", id: &keys::spell(key), outcome: "approved", ..Default::default() },
+        call,
+    );
     Ok(path)
 }
 
 /// Passes if a person has approved, or does so now. Returns what they granted.
-fn require(wanted: &Approval, prompt: impl FnOnce() -> Prompt, call: &Call) -> Result<Approval> {
+fn require(wanted: &Approval, prompt: impl FnOnce() -> Prompt, call: &Call) -> Result<std::sync::Arc<Approval>> {
     let (library, client) = (call.library(), call.client());
-    if let Some(granted) = wanted.redeem(library) {
+    if let Some(granted) = wanted.redeem(library)? {
         return Ok(granted);
     }
     let (prompt, command) = (prompt(), library.spell_command(&["approve", &wanted.id]));
     let may_ask = client.is_terminal() || !library.settings::<Settings>("approvals")?.terminal_only;
     let question = if client.is_terminal() { prompt.in_full() } else { prompt.abridged(&command) };
-    match may_ask.then(|| question.answers.get(client.ask(&question)?)).flatten() {
-        Some(answer) => wanted.settle(answer, call).inspect(|_| drop(wanted.redeem(library))),
+    match may_ask.then(|| client.ask(&question)).flatten() {
+        Some(answer) => wanted.settle(answer, call).and_then(|granted| wanted.redeem(library).map(|_| granted)),
         None if client.is_terminal() => Err(operator::nobody()),
         None => {
             if let Err(error) = waiting::add(wanted, &prompt, library) {

@@ -1,26 +1,77 @@
 //! What only a person may do. A program calls these from its own commands, with a
 //! [`Client`](lilux::Client) that asks at the terminal. No tool reaches them.
-//!
-//! Each returns the lines to show.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use lilux::{Call, Code, Error, Item, Overwrite, Result};
 
+pub use super::approvals::Declined;
 use super::{
-    approvals::{Approval, Subject},
+    approvals::{APPROVALS, Approval, Subject},
     audit, grant, lockfile,
     prompt::{self, Prompt},
     waiting::{self, Waiting},
 };
 use crate::{bundle::Installed, signature::keys};
 
+/// What an approval is about.
+#[derive(Debug, Clone)]
+pub enum Target {
+    /// An item or an extension, by its id or name.
+    Named(String),
+    /// A folder in which tools may work.
+    Folder(PathBuf),
+}
+
+impl Target {
+    fn of(approval: &Approval) -> Self {
+        match (&approval.subject, &approval.project) {
+            (Subject::EnterFolder, Some(folder)) => Self::Folder(folder.clone()),
+            _ => Self::Named(approval.id.clone()),
+        }
+    }
+}
+
+impl std::fmt::Display for Target {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Named(id) => write!(formatter, "{id:?}"),
+            Self::Folder(folder) => write!(formatter, "the folder {folder:?}"),
+        }
+    }
+}
+
+/// One outcome of [`approve`].
+#[derive(Debug, Clone)]
+pub enum Decision {
+    /// The person agreed.
+    Approved(Target),
+    /// The item stays within the confined default.
+    NotNeeded(Target),
+    /// No question is open in this project. Some are, in these.
+    NothingWaiting(BTreeSet<PathBuf>),
+}
+
+/// An author's key that this machine trusts.
+#[derive(Debug, Clone)]
+pub struct TrustedKey {
+    /// In base64.
+    pub key: String,
+    /// Deleting this withdraws the trust.
+    pub file: PathBuf,
+}
+
 /// Asks about the item `id`, and about whatever waits under that id. Without an id, asks about
 /// all that waits in the project. An absolute path, or `.`, names a folder.
-pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<String>> {
+pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<Decision>> {
     let library = call.library();
+    library.recover()?;
     if let Some(folder) = id.and_then(|id| folder_named(id, call)) {
-        return ask(&Approval::folder(&folder, "."), &prompt::folder(&folder, None), call).map(|line| vec![line]);
+        return ask(&Approval::folder(&folder, "."), &prompt::folder(&folder, None), call)
+            .map(|decision| vec![decision]);
     }
     let item = id.map(|id| {
         library.find(None, id, None).or_else(|error| library.find(Some("tool"), id, None).map_err(|_| error))
@@ -30,12 +81,12 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<String>> {
         |own: &str| id.is_none() || id == Some(own) || full_id == own.split('@').next() || full_id == Some(own);
 
     let (mut done, mut failure) = (Vec::new(), None);
-    let mut note = |outcome: Result<String>| match outcome {
-        Ok(line) => done.push(line),
+    let mut note = |outcome: Result<Decision>| match outcome {
+        Ok(decision) => done.push(decision),
         Err(error) => failure = failure.take().or(Some(error)),
     };
     let mut has_asked = false;
-    for waiting in waiting::all(library).into_iter().filter(|waiting| is_meant(&waiting.approval.id)) {
+    for waiting in waiting::all(library)?.into_iter().filter(|waiting| is_meant(&waiting.approval.id)) {
         let approval = &waiting.approval;
         match &approval.subject {
             Subject::Run { .. } if id.is_some() => {}
@@ -44,7 +95,7 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<String>> {
                 let is_gone = item.as_ref().map_or(true, |item| call.examine(item).is_err());
                 note(item.and_then(|item| approve_item(&item, call)));
                 if is_gone {
-                    waiting::remove(approval, library)?;
+                    library.state().apply([waiting::answered(approval)])?;
                 }
             }
             _ => {
@@ -62,30 +113,26 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<String>> {
     // An item that waits to be signed or saved may not be able to run yet.
     let is_ready = |item: &Result<Item>| {
         item.as_ref().is_ok_and(|item| {
-            call.examine(item)
-                .is_ok_and(|(chain, needs)| !needs.is_default() && grant::covering(&chain, &needs, library).is_none())
+            call.examine(item).is_ok_and(|(chain, needs)| {
+                !needs.is_default() && matches!(grant::covering(&chain, &needs, library), Ok(None))
+            })
         })
     };
     if let Some(item) = item.filter(|item| !has_asked || is_ready(item)) {
         note(item.and_then(|item| approve_item(&item, call)));
     }
     if id.is_none() && done.is_empty() && failure.is_none() {
-        done.push("Nothing is waiting in this project.".into());
-        done.extend(
-            waiting::elsewhere(library)
-                .iter()
-                .map(|project| format!("Something is waiting under --project {project:?}.")),
-        );
+        done.push(Decision::NothingWaiting(waiting::elsewhere(library)?));
     }
     failure.map_or(Ok(done), Err)
 }
 
-fn approve_extension(extension: &Installed, call: &Call) -> Result<String> {
+fn approve_extension(extension: &Installed, call: &Call) -> Result<Decision> {
     let (whole, prompt) = grant::for_installed(extension, call)?;
     ask(&whole, &prompt, call)
 }
 
-fn approve_item(item: &Item, call: &Call) -> Result<String> {
+fn approve_item(item: &Item, call: &Call) -> Result<Decision> {
     let (library, id) = (call.library(), item.id().as_str());
     let (chain, needs) = call.examine(item)?;
     if let Some(extension) = Installed::of_item(item, library).filter(|_| !needs.is_default()) {
@@ -93,27 +140,23 @@ fn approve_item(item: &Item, call: &Call) -> Result<String> {
     }
     let mut wanted = Approval::run(&chain, &needs, library);
     // The server's sandbox can differ from this terminal's, and it is the server that must be answered.
-    let is_same = |waiting: &Waiting| {
-        waiting.approval.file_name() == wanted.file_name() && waiting.approval.chain == wanted.chain
-    };
-    let prompt = match waiting::all(library).into_iter().find(is_same) {
+    let is_same = |waiting: &Waiting| waiting.approval.key() == wanted.key() && waiting.approval.chain == wanted.chain;
+    let prompt = match waiting::all(library)?.into_iter().find(is_same) {
         Some(Waiting { approval, prompt, .. }) => {
             let files = std::mem::replace(&mut wanted, approval).files;
             wanted.files = files;
             prompt
         }
-        None if needs.is_default() => {
-            return Ok(format!("{id:?} asks for nothing beyond the confined default, so it needs no approval."));
-        }
+        None if needs.is_default() => return Ok(Decision::NotNeeded(Target::Named(id.into()))),
         None => prompt::run(&chain, &needs, &wanted, library),
     };
-    let line = ask(&wanted, &prompt, call)?;
+    let decision = ask(&wanted, &prompt, call)?;
     let write = |(path, text): (PathBuf, Vec<u8>)| library.write(&path, &text, Overwrite::Yes);
     // Where `.ai/` is a link, the tool goes unpinned.
     if let Err(error) = lockfile::update(&chain, false, library).and_then(|update| update.map_or(Ok(()), write)) {
         call.warn(format!("It is approved, but its lockfile is not up to date. {error}"));
     }
-    Ok(line)
+    Ok(decision)
 }
 
 pub(super) fn nobody() -> Error {
@@ -121,25 +164,12 @@ pub(super) fn nobody() -> Error {
     Error::new(Code::NeedsApproval, message, "Run this command in a terminal.")
 }
 
-fn ask(approval: &Approval, prompt: &Prompt, call: &Call) -> Result<String> {
-    let question = prompt.in_full();
-    let answer = call.client().ask(&question).filter(|&answer| answer < question.answers.len()).ok_or_else(nobody)?;
-    let declined = || {
-        Error::new(
-            Code::Denied,
-            format!("Not approved: {}.", spell(approval)),
-            "Run this again if you change your mind.",
-        )
-    };
-    approval.settle(question.answers[answer], call).map_err(|error| if answer == 0 { declined() } else { error })?;
-    Ok(format!("Approved {}.", spell(approval)))
-}
-
-fn spell(approval: &Approval) -> String {
-    match (&approval.subject, &approval.project) {
-        (Subject::EnterFolder, Some(folder)) => format!("the folder {folder:?}"),
-        _ => format!("{:?}", approval.id),
-    }
+fn ask(approval: &Approval, prompt: &Prompt, call: &Call) -> Result<Decision> {
+    let (answer, target) = (call.client().ask(&prompt.in_full()).ok_or_else(nobody)?, Target::of(approval));
+    let declined =
+        Error::new(Code::Denied, format!("Not approved: {target}."), "Run this again if you change your mind.");
+    approval.settle(answer, call).map_err(|error| if answer == lilux::Answer::Deny { declined } else { error })?;
+    Ok(Decision::Approved(target))
 }
 
 fn folder_named(id: &str, call: &Call) -> Option<PathBuf> {
@@ -152,12 +182,13 @@ fn folder_named(id: &str, call: &Call) -> Option<PathBuf> {
 }
 
 /// Withdraws the approvals of an item, or of a folder, that hold in the call's project.
-pub fn revoke(id: &str, call: &Call) -> Result<Vec<String>> {
+pub fn revoke(id: &str, call: &Call) -> Result<Vec<Target>> {
     let library = call.library();
+    library.recover()?;
     let revoked = match folder_named(id, call) {
-        Some(folder) => Approval::folder(&folder, id).stored(library).into_iter().collect(),
+        Some(folder) => Approval::folder(&folder, id).stored(library)?.as_deref().cloned().into_iter().collect(),
         None => {
-            let mut all = Approval::all(library);
+            let mut all = Approval::all(library)?;
             all.retain(|approval| approval.subject != Subject::EnterFolder);
             let is_exact = all.iter().any(|approval| approval.id == id);
             all.retain(|approval| approval.id == id || (!is_exact && approval.id.rsplit('/').next() == Some(id)));
@@ -167,24 +198,25 @@ pub fn revoke(id: &str, call: &Call) -> Result<Vec<String>> {
     if revoked.is_empty() {
         return Err(Error::new(Code::NotFound, format!("{id:?} has no approval here."), "Check the id and --project."));
     }
-    let remove = |approval: &Approval| {
-        library.remove(&approval.path(library))?;
-        audit::decision(approval, "revoked", call);
-        Ok(format!("Revoked {}.", spell(approval)))
-    };
-    revoked.iter().map(remove).collect()
+    library.state().apply(revoked.iter().map(|approval| APPROVALS.remove(&approval.key())))?;
+    revoked.iter().for_each(|approval| audit::decision(approval, "revoked", call));
+    Ok(revoked.iter().map(Target::of).collect())
 }
 
-/// Trusts an author's key, given as text or as a file. Without one, shows this machine's key and
-/// those that it trusts.
-pub fn trust(key: Option<&str>, call: &Call) -> Result<Vec<String>> {
-    let (library, folder) = (call.library(), keys::trusted_folder(call.library()));
-    let Some(given) = key else {
-        let mut lines = vec!["Your public key, for others to pass to `rye-lilux trust`:".into(), keys::own(library)?];
-        let trusted = keys::keys_in(&folder, ".pub", library);
-        lines.extend(trusted.iter().map(|(path, key)| format!("Trusted: {} in {}", keys::spell(key), path.display())));
-        return Ok(lines);
-    };
+/// This machine's public key, in base64. One is made if need be.
+pub fn own_key(call: &Call) -> Result<String> {
+    keys::own(call.library())
+}
+
+/// The keys of other authors that this machine trusts.
+pub fn trusted_keys(call: &Call) -> Vec<TrustedKey> {
+    let all = keys::keys_in(&keys::trusted_folder(call.library()), ".pub", call.library());
+    all.into_iter().map(|(file, key)| TrustedKey { key: keys::spell(&key), file }).collect()
+}
+
+/// Trusts an author's key, `given` as text or as a file.
+pub fn trust(given: &str, call: &Call) -> Result<TrustedKey> {
+    let library = call.library();
     let in_file = || {
         keys::parse_public(&String::from_utf8_lossy(
             &library.read(&Path::new(given).canonicalize().ok()?, 16 << 10).ok()?,
@@ -196,6 +228,5 @@ pub fn trust(key: Option<&str>, call: &Call) -> Result<Vec<String>> {
         let hint = "Give the line that `rye-lilux trust` prints on the author's machine, or a file that holds it.";
         Error::new(Code::InvalidParameters, "That is neither an Ed25519 public key nor a file with one.", hint)
     })?;
-    let path = super::trust_key(&key, call)?;
-    Ok(vec![format!("Trusted {}. To withdraw that, delete {}.", keys::spell(&key), path.display())])
+    Ok(TrustedKey { key: keys::spell(&key), file: super::trust_key(&key, call)? })
 }

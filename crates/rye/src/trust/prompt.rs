@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use lilux::{Chain, Effects, Item, Library, Needs, Network, Object, Permissions, Question, Space};
+use lilux::{Answer, Chain, Effects, Item, Library, Needs, Network, Object, Permissions, Question, Space};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -10,10 +10,6 @@ use super::{
     grant,
     review::{diff, margin, spelled_out},
 };
-
-pub(super) const APPROVE: &str = "approve";
-pub(super) const ANY_VERSION: &str = "approve any version with these permissions";
-pub(super) const READ_ONLY: &str = "approve the tools that only read, and ask before each write";
 
 /// How much of a diff fits in a client's dialog, and at a terminal.
 const DIALOG_LINES: usize = 40;
@@ -58,10 +54,10 @@ impl Prompt {
         let more = (hidden > 0).then(|| format!("{hidden} more lines are not shown.{way_to_more}"));
         let lines = self.lines[..1].iter().chain(self.review.iter().take(room)).chain(&more).chain(&self.lines[1..]);
         let answers: &[_] = match self.offer {
-            Offer::Plain => &[APPROVE],
-            Offer::AnyVersion => &[APPROVE, ANY_VERSION],
-            Offer::Levels => &[APPROVE, READ_ONLY],
-            Offer::ReadOnlyFirst => &[READ_ONLY, APPROVE],
+            Offer::Plain => &[Answer::Approve],
+            Offer::AnyVersion => &[Answer::Approve, Answer::AnyVersion],
+            Offer::Levels => &[Answer::Approve, Answer::ReadOnly],
+            Offer::ReadOnlyFirst => &[Answer::ReadOnly, Answer::Approve],
         };
         let mut question = Question::new(lines.map(String::as_str).collect::<Vec<_>>().join("\n"), answers);
         question.only_reads = self.only_reads;
@@ -137,7 +133,8 @@ pub(super) fn run(chain: &Chain, needs: &Needs, wanted: &Approval, library: &Lib
     let (terms, asks) = terms(needs, wanted, "until the tool is edited", library);
     lines.extend(terms);
 
-    let last = wanted.stored(library);
+    // If the store cannot be read, the whole text is shown, and storing the answer names the fault.
+    let last = wanted.stored(library).unwrap_or_default();
     if let Some(last) = last.as_ref().filter(|last| last.permissions != wanted.permissions) {
         lines.push(format!("These permissions differ from those approved on {}.", last.time));
     }
@@ -172,7 +169,7 @@ pub(super) fn extension(
     let mut lines = vec![question, String::new(), format!("It has {} item(s){of_them}.", items.len())];
     lines.extend(terms);
     let last = [Space::Project, Space::User].into_iter().find(|&space| wanted.subject == Subject::Extension { space });
-    let last = last.and_then(|space| grant::current(&wanted.id, space, library));
+    let last = last.and_then(|space| grant::current(&wanted.id, space, library).unwrap_or_default());
     if let Some(last) = last.as_ref().filter(|last| last.permissions != wanted.permissions) {
         lines.push(format!("These permissions differ from those approved on {}.", last.time));
     }

@@ -1,73 +1,52 @@
 //! Questions that no person has been able to answer yet. `rye-lilux approve` goes through them.
 
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
-use lilux::{Error, Library, Overwrite, Result};
+use lilux::{Edit, Library, Result, Table};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    approvals::{Approval, records},
-    prompt::Prompt,
-};
+use super::{approvals::Approval, prompt::Prompt};
 
-const FORMAT_VERSION: u32 = 1;
-
+/// By the key of the approval that each asks for.
+const QUESTIONS: Table<Waiting> = Table::new("questions");
 /// A model can ask without end, so only the newest are kept.
 const MAX_WAITING: usize = 100;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Waiting {
-    version: u32,
     /// The project of the call that asked.
     project: Option<PathBuf>,
     pub(crate) approval: Approval,
     pub(super) prompt: Prompt,
 }
 
-fn folder(library: &Library) -> PathBuf {
-    library.places().state.join("waiting")
-}
-
-pub(super) fn path(approval: &Approval, library: &Library) -> PathBuf {
-    folder(library).join(approval.file_name())
-}
-
 pub(super) fn add(approval: &Approval, prompt: &Prompt, library: &Library) -> Result<()> {
-    let mut approval = approval.clone();
-    // An item is looked at afresh when the person gets to it.
+    let (key, mut approval) = (approval.key(), approval.clone());
+    // The item is read again when the person gets to the question, so its text is not kept.
     approval.files.clear();
-    let path = path(&approval, library);
-    let waiting = Waiting {
-        version: FORMAT_VERSION,
-        project: library.callers_project().map(Into::into),
-        approval,
-        prompt: prompt.clone(),
-    };
-    // Not redacted: no secret goes into a prompt, and a project's `.env` could then erase lines of it.
-    let text = serde_json::to_vec(&waiting).map_err(|error| Error::io("write", &path, &error.into()))?;
-    library.write(&path, &text, Overwrite::Yes)?;
-    let files = std::fs::read_dir(folder(library)).into_iter().flatten().flatten();
-    let mut by_age: Vec<_> =
-        files.filter_map(|file| Some((file.metadata().ok()?.modified().ok()?, file.path()))).collect();
-    by_age.sort();
-    by_age.iter().rev().skip(MAX_WAITING).try_for_each(|(_, path)| library.remove(path))
+    // The prompt is not redacted: no secret goes into one, and a project's `.env` could then erase lines of it.
+    let waiting = Waiting { project: library.callers_project().map(Into::into), approval, prompt: prompt.clone() };
+    let others = QUESTIONS.all(library.state())?.into_iter().rev().filter(|(other, _)| *other != key);
+    let oldest = others.skip(MAX_WAITING - 1).map(|(key, _)| QUESTIONS.remove(&key));
+    library.state().apply(oldest.chain([QUESTIONS.put(&key, &waiting)?])).map(drop)
 }
 
-pub(super) fn remove(approval: &Approval, library: &Library) -> Result<()> {
-    library.remove(&path(approval, library))
+/// The edit that takes the question about `approval` off the list.
+pub(super) fn answered(approval: &Approval) -> Edit {
+    QUESTIONS.remove(&approval.key())
 }
 
 /// Those of this library's project.
-pub(crate) fn all(library: &Library) -> Vec<Waiting> {
-    let all = records::<Waiting>(&folder(library)).into_iter().map(|(_, waiting)| waiting);
+pub(crate) fn all(library: &Library) -> Result<Vec<Waiting>> {
+    let all = QUESTIONS.all(library.state())?.into_iter().map(|(_, waiting)| waiting);
     let mut here: Vec<_> = all.filter(|waiting| waiting.project.as_deref() == library.project()).collect();
     here.sort_by(|a, b| a.approval.id.cmp(&b.approval.id));
-    here
+    Ok(here)
 }
 
 /// The other projects in which something waits.
-pub(super) fn elsewhere(library: &Library) -> std::collections::BTreeSet<PathBuf> {
-    let projects = records::<Waiting>(&folder(library)).into_iter().map(|(_, waiting)| waiting.project);
+pub(super) fn elsewhere(library: &Library) -> Result<BTreeSet<PathBuf>> {
+    let projects = QUESTIONS.all(library.state())?.into_iter().map(|(_, waiting)| waiting.project);
     let others = projects.filter(|project| project.as_deref() != library.project());
-    others.map(|project| project.unwrap_or_else(|| library.places().home.clone())).collect()
+    Ok(others.map(|project| project.unwrap_or_else(|| library.places().home.clone())).collect())
 }

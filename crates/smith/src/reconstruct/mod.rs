@@ -94,7 +94,7 @@ pub(crate) fn record(parameters: &Object, call: &Call) -> Result<Value> {
     let run = both.map(|(step, (first, second))| Recorded::new(originals.pin(&step.tool), step, [first, second]));
     let run = run.collect::<Result<Vec<_>>>()?;
     let shown: Vec<_> = run.iter().map(Recorded::shown).collect();
-    let all = Recordings::change(name, &lab, library, |all| all.add(run, forgets))?;
+    let all = Recordings::change(name, &lab, |all| all.add(run, forgets))?;
 
     // Else `update` would offer the wrapper as a newer version of its own rewrite.
     lab.change(name, "Detach from the source", |files| {

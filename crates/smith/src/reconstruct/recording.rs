@@ -1,13 +1,13 @@
 //! Calls of a wrapped server, each with its outcome on two occasions.
 
-use lilux::{Call, Code, Error, Library, Object, Overwrite, Result};
+use lilux::{Call, Code, Error, Object, Result, Table};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::compare;
 use crate::{checks, clip, lab::Lab};
 
-const FORMAT_VERSION: u32 = 1;
+const RECORDINGS: Table<Recordings> = Table::new("recordings");
 const MAX_RUNS: usize = 100;
 const MAX_BYTES: usize = 32 << 20;
 
@@ -101,37 +101,27 @@ impl Recorded {
 }
 
 /// An extension's runs. The calls of a run were made in order, from an empty home and project.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Recordings {
-    version: u32,
     runs: Vec<Vec<Recorded>>,
 }
 
 impl Recordings {
-    pub(super) fn read(name: &str, lab: &Lab<'_>) -> Result<Self> {
-        let path = lab.recordings(name);
-        let bytes = match std::fs::read(&path) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-                return Ok(Self { version: FORMAT_VERSION, runs: Vec::new() });
-            }
-            other => other.map_err(|error| Error::io("read", &path, &error))?,
-        };
-        serde_json::from_slice(&bytes).ok().filter(|own: &Self| own.version == FORMAT_VERSION).ok_or_else(|| {
-            let message = format!("The recordings in {} are damaged, or of a newer format.", path.display());
-            Error::new(Code::Failed, message, "Upgrade this program, or have the person delete the file.")
-        })
+    pub(super) fn read(name: &str, lab: &Lab<'_>) -> Result<std::sync::Arc<Self>> {
+        RECORDINGS.get(name, lab.state()).map(Option::unwrap_or_default)
     }
 
-    pub(super) fn change(name: &str, lab: &Lab<'_>, library: &Library, change: impl FnOnce(&mut Self)) -> Result<Self> {
-        let (_held, mut all) = (library.lock("lab")?, Self::read(name, lab)?);
-        change(&mut all);
-        let text = json!(all).to_string();
-        if all.runs.len() > MAX_RUNS || text.len() > MAX_BYTES {
-            let message =
-                format!("`{name}` would have more than {MAX_RUNS} recordings, or {} MiB of them.", MAX_BYTES >> 20);
-            return Err(Error::new(Code::TooLarge, message, "Record with `forget: true` to start afresh."));
-        }
-        library.write(&lab.recordings(name), text.as_bytes(), Overwrite::Yes).map(|()| all)
+    pub(super) fn change(name: &str, lab: &Lab<'_>, change: impl FnOnce(&mut Self)) -> Result<Self> {
+        RECORDINGS.update(name, lab.state(), |stored| {
+            let mut all = stored.unwrap_or_default();
+            change(&mut all);
+            if all.runs.len() > MAX_RUNS || json!(all).to_string().len() > MAX_BYTES {
+                let message =
+                    format!("`{name}` would have more than {MAX_RUNS} recordings, or {} MiB of them.", MAX_BYTES >> 20);
+                return Err(Error::new(Code::TooLarge, message, "Record with `forget: true` to start afresh."));
+            }
+            Ok(all)
+        })
     }
 
     /// In place of an earlier run of the same calls.

@@ -7,14 +7,13 @@ use std::{
     path::PathBuf,
 };
 
-use lilux::{Code, Error, Library, Result, Space};
+use lilux::{Code, Error, Library, Result, Space, Table};
 use rye::extension::Installed;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::{Runes, spec::Rune, text};
 
-const FORMAT_VERSION: u32 = 1;
+const RUNES: Table<Record> = Table::new("runes");
 /// More than an extension can be rolled back through.
 const KEPT_VERSIONS: usize = 8;
 
@@ -29,7 +28,6 @@ struct Entry {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Record {
-    version: u32,
     extensions: BTreeMap<String, Entry>,
     /// What has been written, and so may be replaced.
     files: BTreeSet<PathBuf>,
@@ -44,10 +42,6 @@ pub(crate) struct Units<'a> {
 pub(super) fn config_folder(library: &Library) -> PathBuf {
     let named = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     named.unwrap_or_else(|| library.places().home.join(".config"))
-}
-
-fn record_path(library: &Library) -> PathBuf {
-    library.places().state.join("runes.json")
 }
 
 impl Record {
@@ -103,16 +97,8 @@ impl Record {
 
 impl<'a> Units<'a> {
     pub(crate) fn open(library: &'a Library) -> Result<Self> {
-        let (path, _held) = (record_path(library), library.lock("runes")?);
-        let record = match std::fs::read(&path) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Some(Record::default()),
-            other => serde_json::from_slice(&other.map_err(|error| Error::io("read", &path, &error))?).ok(),
-        };
-        let record = record.filter(|own| own.version <= FORMAT_VERSION).ok_or_else(|| {
-            let message = format!("{} is damaged, or of a newer format.", path.display());
-            Error::new(Code::Failed, message, "Upgrade this program, or have the person delete it and the rye-* units.")
-        })?;
-        Ok(Self { record: Record { version: FORMAT_VERSION, ..record }, library, _held })
+        let _held = library.lock("runes")?;
+        Ok(Self { record: RUNES.get("", library.state())?.as_deref().cloned().unwrap_or_default(), library, _held })
     }
 
     /// The units that an extension would have, and the covens that its own would conflict with.
@@ -206,11 +192,11 @@ impl<'a> Units<'a> {
             Some(entry) => self.record.extensions.insert(extension.into(), entry),
             None => self.record.extensions.remove(extension),
         };
-        let mut files = self.record.placed(self.library);
+        let files = self.record.placed(self.library);
         let earlier = std::mem::replace(&mut self.record.files, files.keys().cloned().collect());
-        files.insert(record_path(self.library), json!(self.record).to_string().into());
+
         let targets: BTreeSet<_> = files.keys().cloned().chain(earlier).collect();
-        self.library.replace(&Vec::from_iter(targets), &files)?;
+        self.library.replace(&Vec::from_iter(targets), &files, vec![RUNES.put("", &self.record)?])?;
         Ok(commands(extension, &old.map(|own| own.runes).unwrap_or_default(), &new))
     }
 }

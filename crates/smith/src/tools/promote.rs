@@ -17,7 +17,7 @@ pub(super) fn assemble(parameters: &Object, call: &Call) -> Result<Value> {
     let (lab, name) = (Lab::open(call.library())?, extension(parameters));
     let bundle = lab.bundle(name)?;
     let (path, digest) = (lab.keep_archive(&bundle)?, bundle.digest());
-    let is_verified = lab.verified(name).as_ref() == Some(&digest);
+    let is_verified = lab.is_verified(name, &digest)?;
     let step = next(if is_verified { "promote" } else { "verify" }, name, call);
     let (version, files, path) = (&bundle.manifest().version, bundle.files().len(), path.to_string_lossy());
     Ok(
@@ -48,7 +48,7 @@ pub(super) fn run(parameters: &Object, call: &Call) -> Result<Value> {
 /// Also returns the commands with which a person brings its services into line.
 pub(crate) fn promote(bundle: &Bundle, space: Space, lab: &Lab<'_>, call: &Call) -> Result<(Installed, Vec<String>)> {
     let name = &bundle.manifest().name;
-    if lab.verified(name) != Some(bundle.digest()) {
+    if !lab.is_verified(name, &bundle.digest())? {
         let message = format!("The draft `{name}`, as it is now, has not passed `smith/verify`.");
         return Err(Error::new(Code::Denied, message, next("verify", name, call)));
     }

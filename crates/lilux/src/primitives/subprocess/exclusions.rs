@@ -168,7 +168,7 @@ impl Exclusions {
                         .any(|top| path.starts_with(top) && roots.iter().any(|root| root.starts_with(top.join(".git"))))
             };
             if stand_in.is_none() && may_list() {
-                library.keep_hidden(path)?;
+                secret_files::keep_hidden(path, library.state())?;
             }
             let mut cover = Cover { path: path.clone(), stand_in: None };
             match stand_in {

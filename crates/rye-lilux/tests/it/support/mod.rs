@@ -22,6 +22,23 @@ pub(crate) use self::{
 
 pub(crate) const PROGRAM: &str = env!("CARGO_BIN_EXE_rye-lilux");
 
+/// Each system call with which the program changes a file.
+pub(crate) const CHANGES: [&str; 13] = [
+    "write",
+    "pwrite64",
+    "rename",
+    "renameat",
+    "renameat2",
+    "link",
+    "linkat",
+    "mkdir",
+    "unlink",
+    "unlinkat",
+    "rmdir",
+    "fsync",
+    "fdatasync",
+];
+
 /// A `project/` and a `home/`, whose `.ai/` is the user space.
 pub(crate) struct World {
     _folder: TempDir,
@@ -46,8 +63,22 @@ impl World {
     }
 
     pub(crate) fn env(mut self, name: &str, value: impl ToString) -> Self {
-        self.env.push((name.into(), value.to_string()));
+        self.set_env(name, value);
         self
+    }
+
+    pub(crate) fn set_env(&mut self, name: &str, value: impl ToString) {
+        self.env.push((name.into(), value.to_string()));
+    }
+
+    /// The state store, behind the program's back.
+    pub(crate) fn store(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.path("home/.local/state/rye/state.db")).unwrap()
+    }
+
+    /// The one column of text that `select` reads from the state store.
+    pub(crate) fn stored(&self, select: &str) -> Vec<String> {
+        self.store().prepare(select).unwrap().query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
     }
 
     pub(crate) fn path(&self, path: &str) -> PathBuf {

@@ -40,7 +40,11 @@ pub(crate) struct Web {
 impl Web {
     /// `answer` also gets the number of earlier requests for the same URL.
     pub(crate) fn new(answer: impl Fn(&Request, usize) -> Response + Send + 'static) -> Self {
-        let server = Arc::new(tiny_http::Server::http("127.0.0.1:0").unwrap());
+        Self::at(0, answer)
+    }
+
+    pub(crate) fn at(port: u16, answer: impl Fn(&Request, usize) -> Response + Send + 'static) -> Self {
+        let server = Arc::new(tiny_http::Server::http(("127.0.0.1", port)).unwrap());
         let web =
             Self { port: server.server_addr().to_ip().unwrap().port(), server: server.clone(), seen: Arc::default() };
         let seen = web.seen.clone();

@@ -1,0 +1,91 @@
+//! The results of the operator's functions, as the lines that the command line shows.
+
+use lilux::{Answer, Library};
+use rye::operator::{Decision, TrustedKey};
+use smith::operator::{Added, Listing, Removed, Report};
+
+/// A source's words must not steer the terminal.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+pub(crate) fn decision(decision: Decision) -> Vec<String> {
+    match decision {
+        Decision::Approved(target) => vec![format!("Approved {target}.")],
+        Decision::NotNeeded(target) => {
+            vec![format!("{target} asks for nothing beyond the confined default, so it needs no approval.")]
+        }
+        Decision::NothingWaiting(elsewhere) => {
+            let others = elsewhere.iter().map(|project| format!("Something is waiting under --project {project:?}."));
+            ["Nothing is waiting in this project.".into()].into_iter().chain(others).collect()
+        }
+    }
+}
+
+pub(crate) fn keys(own_key: String, trusted: &[TrustedKey]) -> Vec<String> {
+    let trusted = trusted.iter().map(|TrustedKey { key, file }| format!("Trusted: {key} in {}", file.display()));
+    ["Your public key, for others to pass to `rye-lilux trust`:".into(), own_key].into_iter().chain(trusted).collect()
+}
+
+pub(crate) fn trusted(TrustedKey { key, file }: &TrustedKey) -> Vec<String> {
+    vec![format!("Trusted {key}. To withdraw that, delete {}.", file.display())]
+}
+
+pub(crate) fn report(report: Report<'_>, library: &Library) -> Vec<String> {
+    vec![match report {
+        Report::Skipped { name, reason } => format!("Skipped {name:?}: {}", printable(reason)),
+        Report::Failed(name, error) => format!("{name}: {error}\n  hint: {}", error.hint()),
+        Report::NothingToUpdate => "No extension here was made from a source.".into(),
+        Report::UpToDate(extension) => format!("{} {} is up to date.", extension.name(), extension.version()),
+        Report::Installed(installed) => return added(installed, library),
+    }]
+}
+
+fn added(
+    Added { extension, is_update, commands, notes, missing_secrets }: Added<'_>,
+    library: &Library,
+) -> Vec<String> {
+    let (name, version, space) = (extension.name(), extension.version(), extension.space());
+    let (verb, count) = (if is_update { "Updated" } else { "Added" }, extension.items().count());
+    let example = extension.items().next().and_then(|label| label.split_once(':')).map_or("", |(_, id)| id);
+    let mut lines = vec![format!("{verb} {name} {version} in the {space} space: {count} item(s), such as {example}.")];
+    lines.extend(commands.iter().map(|command| format!("For its services, run: {command}")));
+    lines.extend(notes.iter().map(|note| format!("Note: {}", printable(note))));
+    lines.extend(missing_secrets.iter().map(|secret| {
+        format!("The secret {secret} is not set. To store it: {}", library.spell_command(&["secret", "set", secret]))
+    }));
+    lines
+}
+
+pub(crate) fn extensions(all: &[Listing]) -> Vec<String> {
+    if all.is_empty() {
+        return vec!["No extension is installed. `add` makes one from a script, a server or an API.".into()];
+    }
+    let row = |Listing { extension, source, approval, is_outdated, edited }: &Listing| {
+        let level = match approval {
+            _ if *is_outdated => "changed upstream",
+            Some(Answer::ReadOnly) => "read-only",
+            Some(_) => "all",
+            None => "none",
+        };
+        let approval = if *edited > 0 { format!("{level} but {edited} edited") } else { level.into() };
+        let (space, count) = (extension.space().to_string(), extension.items().count().to_string());
+        [extension.name(), extension.version(), &space, &count, &approval, source.as_deref().unwrap_or("the Lab")]
+            .map(printable)
+    };
+    let heading = ["NAME", "VERSION", "SPACE", "ITEMS", "APPROVED", "SOURCE"].map(String::from);
+    let rows = Vec::from_iter([heading].into_iter().chain(all.iter().map(row)));
+    let widths: [_; 6] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0) + 2);
+    let line =
+        |row: &[String; 6]| String::from_iter(row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")));
+    rows.iter().map(|row| line(row).trim_end().into()).collect()
+}
+
+pub(crate) fn removed(name: &str, Removed { space, archive, commands, server_data }: Removed) -> Vec<String> {
+    let mut lines =
+        vec![format!("Removed {name} from the {space} space. A copy of its files is in {}.", archive.display())];
+    lines.extend(commands.iter().map(|command| format!("To stop its services, run: {command}")));
+    lines.extend(server_data.map(|folder| format!("Its server's data stays in {}.", folder.display())));
+    lines
+}

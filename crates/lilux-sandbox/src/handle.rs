@@ -113,7 +113,7 @@ impl Warden {
         self.control.write_all(&line).await?;
 
         let mut listeners = Vec::new();
-        if job.confinement.as_ref().is_some_and(|own| matches!(own.network, Network::Relayed { .. })) {
+        if job.confinement.as_ref().is_some_and(|confinement| matches!(confinement.network, Network::Relayed { .. })) {
             let files = self.control.async_io(Interest::READABLE, || channel::receive_files(&self.control)).await?;
             listeners.extend(files.into_iter().map(std::net::TcpListener::from));
         }

@@ -30,7 +30,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let call = KERNEL.begin(Arc::new(Nobody)).preview(Draft::new(Space::User, "f", files)).unwrap();
     if let Ok(item) = call.library().find(None, "f/x", None) {
         assert_ne!(call.library().signature(&item), Signature::Valid);
-        let inputs = call.library().define(&item).ok().and_then(|own| own.input_schema).unwrap_or_default();
+        let inputs =
+            call.library().define(&item).ok().and_then(|definition| definition.input_schema).unwrap_or_default();
         let given: serde_json::Value =
             inputs["properties"].as_object().into_iter().flatten().map(|(name, _)| (name, "{input:a} $é")).collect();
         let _ = call.tool("execute", json!({"item_id": "f/x", "parameters": given, "dry_run": true}));

@@ -58,7 +58,7 @@ fn all(list: &Value) -> &[Value] {
 /// The first few, a line each.
 fn some(heading: &str, entries: impl IntoIterator<Item = String>) -> Option<String> {
     let entries = Vec::from_iter(entries);
-    let lines: String = entries.iter().take(SHOWN).map(|own| format!("\n  {own}")).collect();
+    let lines: String = entries.iter().take(SHOWN).map(|entry| format!("\n  {entry}")).collect();
     (!entries.is_empty()).then(|| format!("{heading} ({}):{lines}", entries.len()))
 }
 
@@ -74,7 +74,7 @@ fn folders(call: &Call) -> Result<Vec<Finding>> {
         ),
     }];
     for (folder, variable) in [(&places.state, "--state"), (&places.cache, "XDG_CACHE_HOME")] {
-        let nearest = folder.ancestors().find(|own| own.exists()).unwrap_or(folder);
+        let nearest = folder.ancestors().find(|folder| folder.exists()).unwrap_or(folder);
         let probe = tempfile::tempfile_in(nearest).and_then(|mut file| std::io::Write::write_all(&mut file, b"x"));
         let remedy = format!("Make room there, mend its permissions, or name another with {variable}.");
         found
@@ -109,7 +109,7 @@ fn clients(call: &Call) -> Result<Vec<Finding>> {
 
 fn signing(call: &Call) -> Result<Vec<Finding>> {
     let (library, system) = (call.library(), call.execute("tool", "core/system", json!({}))?);
-    let is_named = ["SIGNING_KEY", "SIGNING_KEY_FILE"].iter().any(|own| library.secrets().variable(own).is_some());
+    let is_named = ["SIGNING_KEY", "SIGNING_KEY_FILE"].iter().any(|name| library.secrets().variable(name).is_some());
     Ok(vec![Well(match system["public_key"].as_str() {
         Some(key) => format!("Your public key is {key}"),
         // There is one that cannot be used, and this says why.
@@ -162,7 +162,7 @@ fn programs(call: &Call) -> Result<Vec<Finding>> {
     ];
     let check = |(variable, names, purpose): (&str, &[&str], &str)| {
         let chosen =
-            Some(variable).filter(|own| !own.is_empty()).and_then(|own| call.library().secrets().variable(own));
+            Some(variable).filter(|name| !name.is_empty()).and_then(|name| call.library().secrets().variable(name));
         match (chosen.as_ref().map(which::which), names.iter().find_map(|name| which::which(name).ok())) {
             (Some(Err(_)), _) => Fault(format!("{variable} names no program."), "Mend it, or unset it.".into()),
             (Some(Ok(path)), _) | (None, Some(path)) => Well(format!("{} for {purpose}.", path.display())),
@@ -219,9 +219,9 @@ fn items(call: &Call) -> Result<Vec<Finding>> {
     let (library, protection) = (call.library(), call.execute("tool", "core/protection", json!({}))?);
     let problems = call.tool("help", json!({"topic": "problems"}))?;
     let problems = problems["content"].as_str().unwrap_or_default().lines().filter_map(|line| line.strip_prefix("- "));
-    let text = |own: &Value, key: &str| own[key].as_str().unwrap_or_default().to_owned();
+    let text = |object: &Value, key: &str| object[key].as_str().unwrap_or_default().to_owned();
     let hides =
-        |own: &Value| format!("{} ({}) hides the {} one", text(own, "id"), text(own, "source"), text(own, "shadows"));
+        |hit: &Value| format!("{} ({}) hides the {} one", text(hit, "id"), text(hit, "source"), text(hit, "shadows"));
     let sign = library.spell_command(&["call", "sign", r#"{"item_id": "ID"}"#]);
     let found = [
         (some("Unreadable or ignored", problems.map(String::from)), "Mend or rename each.".to_owned()),
@@ -241,11 +241,13 @@ fn items(call: &Call) -> Result<Vec<Finding>> {
 
 fn approvals(call: &Call) -> Result<Vec<Finding>> {
     let (library, listed) = (call.library(), call.execute("tool", "capabilities/list", json!({}))?);
-    let waiting = all(&listed["waiting"]).iter().map(|own| own.get("id").unwrap_or(&own["folder"]).to_string());
-    let changed = rye::extension::Installed::all(library)?.into_iter().filter(|own| own.is_outdated(library));
+    let waiting =
+        all(&listed["waiting"]).iter().map(|question| question.get("id").unwrap_or(&question["folder"]).to_string());
+    let changed =
+        rye::extension::Installed::all(library)?.into_iter().filter(|extension| extension.is_outdated(library));
     Ok(vec![match some(
         "Waiting for you",
-        waiting.chain(changed.map(|own| format!("{:?}, changed upstream", own.name()))),
+        waiting.chain(changed.map(|extension| format!("{:?}, changed upstream", extension.name()))),
     ) {
         Some(fact) => Note(fact, library.spell_command(&["approve"])),
         None => Well("Nothing is waiting.".into()),

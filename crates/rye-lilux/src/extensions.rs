@@ -134,9 +134,9 @@ pub(crate) fn approve_changes(
     kernel: &Kernel,
     person: &Arc<dyn Person>,
 ) -> Result<bool> {
-    let is_meant = |own: &Installed| id.is_none_or(|id| id.split('/').next() == Some(own.name()));
+    let is_meant = |extension: &Installed| id.is_none_or(|id| id.split('/').next() == Some(extension.name()));
     let mut changed = Installed::all(call.library())?;
-    changed.retain(|own| own.is_outdated(call.library()) && is_meant(own));
-    changed.iter().try_for_each(|own| update(Some(own.name()), &Options::default(), kernel, person))?;
+    changed.retain(|extension| extension.is_outdated(call.library()) && is_meant(extension));
+    changed.iter().try_for_each(|extension| update(Some(extension.name()), &Options::default(), kernel, person))?;
     Ok(id.is_some() && !changed.is_empty())
 }

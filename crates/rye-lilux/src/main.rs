@@ -274,11 +274,12 @@ fn set_secret(name: &str, extension: Option<&str>, call: &Call) -> Result<Vec<St
         lines.extend(
             std::env::var_os(name).map(|_| format!("{name} is also set in the environment, which comes first.")),
         );
-        let owners =
-            Installed::all(library)?.into_iter().filter(|own| library.vault(own.space(), own.name()).has_own(name));
-        lines.extend(
-            owners.map(|own| format!("{0} has its own {name}. To replace that, add --extension {0}.", own.name())),
-        );
+        let owners = Installed::all(library)?
+            .into_iter()
+            .filter(|extension| library.vault(extension.space(), extension.name()).has_own(name));
+        lines.extend(owners.map(|extension| {
+            format!("{0} has its own {name}. To replace that, add --extension {0}.", extension.name())
+        }));
     }
     Ok(lines)
 }

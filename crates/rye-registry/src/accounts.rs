@@ -45,9 +45,10 @@ pub(crate) fn hash(token: &str) -> String {
 }
 
 pub(crate) fn scopes(asked: &[impl AsRef<str>]) -> Result<String> {
-    match asked.iter().all(|own| SCOPES.contains(&own.as_ref())) && !asked.is_empty() {
+    match asked.iter().all(|scope| SCOPES.contains(&scope.as_ref())) && !asked.is_empty() {
         true => {
-            Ok(Vec::from_iter(SCOPES.into_iter().filter(|own| asked.iter().any(|it| it.as_ref() == *own))).join(" "))
+            Ok(Vec::from_iter(SCOPES.into_iter().filter(|scope| asked.iter().any(|it| it.as_ref() == *scope)))
+                .join(" "))
         }
         false => Err(Refusal::new(400, "That is not a list of scopes.", "Choose among read, publish and account.")),
     }
@@ -123,7 +124,7 @@ pub(crate) fn sign_in(name: &str, password: &str, db: &mut Db) -> Result<String>
 
 pub(crate) fn issue(account: &str, scopes: &str, label: &str, seconds: Option<i64>, db: &mut Db) -> Result<String> {
     let (token, expires) =
-        (format!("rye_{}", hex::encode(random::<32>())), seconds.map_or(i64::MAX, |own| now() + own));
+        (format!("rye_{}", hex::encode(random::<32>())), seconds.map_or(i64::MAX, |seconds| now() + seconds));
     sql!(db, "DELETE FROM rye_tokens WHERE account = $1 AND expires < $2", account, now())?;
     sql!(
         db,
@@ -146,7 +147,7 @@ impl Holder {
     }
 
     pub(crate) fn has(&self, scope: &str) -> bool {
-        self.scopes.split(' ').any(|own| own == scope)
+        self.scopes.split(' ').any(|held| held == scope)
     }
 
     /// What a form must send back, which another site cannot know.

@@ -170,7 +170,7 @@ fn oauth_error(name: &str) -> Result<Response> {
 
 fn start_login(request: &Request<'_>, db: &mut Db) -> Result<Response> {
     let form: HashMap<String, String> = request.form()?;
-    let asked = form.get("scope").filter(|own| !own.is_empty()).map_or("read publish account", String::as_str);
+    let asked = form.get("scope").filter(|scope| !scope.is_empty()).map_or("read publish account", String::as_str);
     match accounts::scopes(&Vec::from_iter(asked.split(' '))) {
         _ if !form.contains_key("client_id") => oauth_error("invalid_request"),
         Ok(scopes) => ok(device::start(&scopes, &request.address(), db)?),

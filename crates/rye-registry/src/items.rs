@@ -86,7 +86,7 @@ impl Item {
         let mut versions = rows.iter().map(|row| Ok((version_in(row)?, describe(row)?))).collect::<Result<Vec<_>>>()?;
         versions.sort_by(|a, b| b.0.cmp(&a.0));
         let versions = Vec::from_iter(versions.into_iter().map(|(_, fields)| fields));
-        let latest = Some(&self.latest).filter(|own| !own.is_empty());
+        let latest = Some(&self.latest).filter(|version| !version.is_empty());
         Ok(self.named(json!({"description": self.description, "visibility": self.visibility, "latest": latest, "versions": versions})))
     }
 
@@ -135,8 +135,8 @@ pub(crate) struct Upload {
 
 pub(crate) fn publish(name: &Name, version: &str, upload: &Upload, call: &lilux::Call, db: &mut Db) -> Result<Value> {
     let (Name { owner, kind, id }, Upload { digest, key, signature, visibility, .. }) = (name, upload);
-    visibility.iter().try_for_each(|own| check_visibility(own))?;
-    if version.len() > 64 || !Version::parse(version).is_ok_and(|own| own.build.is_empty()) {
+    visibility.iter().try_for_each(|visibility| check_visibility(visibility))?;
+    if version.len() > 64 || !Version::parse(version).is_ok_and(|version| version.build.is_empty()) {
         return Err(Refusal::wrong("The version must be like 1.2.0 or 2.0.0-beta.1."));
     }
     let archive = BASE64_STANDARD.decode(&upload.archive).map_err(|_| Refusal::wrong("`archive` is not base64."))?;
@@ -197,7 +197,7 @@ pub(crate) fn refresh(item: i64, db: &mut Db) -> Result<()> {
     let offered =
         sql!(db, &format!("SELECT version FROM {VERSIONS} AND yanked = 0 AND state <> 'revoked'"), item, owner)?;
     let versions = offered.iter().map(version_in).collect::<Result<Vec<_>>>()?.into_iter();
-    let Some(latest) = versions.max_by_key(|own| (own.pre.is_empty(), own.clone())) else { return Ok(()) };
+    let Some(latest) = versions.max_by_key(|version| (version.pre.is_empty(), version.clone())) else { return Ok(()) };
     let offer = "UPDATE rye_items SET audience = $3, latest = $2,
         (description, words) = (SELECT description, words FROM rye_versions WHERE item = $1 AND version = $2)
         WHERE item = $1 RETURNING words";

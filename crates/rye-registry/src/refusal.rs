@@ -35,7 +35,7 @@ impl Refusal {
     }
 
     pub(crate) fn fault(error: impl std::error::Error) -> Self {
-        let causes = std::iter::successors(error.source(), |own| own.source()).map(|own| format!(": {own}"));
+        let causes = std::iter::successors(error.source(), |cause| cause.source()).map(|cause| format!(": {cause}"));
         let cause = Some(error.to_string() + &causes.collect::<String>());
         let hint = "Try again. The operator should check the address and the database.";
         Self { cause, ..Self::new(503, "The registry cannot do that just now.", hint) }

@@ -39,13 +39,13 @@ pub(crate) fn authenticate(head: &Parts, db: &mut Db) -> Result<Option<Holder>> 
     let values = |name| head.headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
     if is_page(head) {
         let mut cookies =
-            values(header::COOKIE).flat_map(|all| all.split(';')).filter_map(|own| own.trim().split_once('='));
+            values(header::COOKIE).flat_map(|all| all.split(';')).filter_map(|cookie| cookie.trim().split_once('='));
         let holder = cookies.find(|(name, _)| *name == COOKIE).map(|(_, token)| Holder::of(token, db)).transpose()?;
-        return Ok(holder.flatten().filter(|own| own.has(BROWSER)));
+        return Ok(holder.flatten().filter(|holder| holder.has(BROWSER)));
     }
     let Some(given) = values(header::AUTHORIZATION).next() else { return Ok(None) };
     let token = given.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    let holder = Holder::of(token.map_or("", |(_, token)| token.trim()), db)?.filter(|own| !own.has(BROWSER));
+    let holder = Holder::of(token.map_or("", |(_, token)| token.trim()), db)?.filter(|holder| !holder.has(BROWSER));
     holder.map(Some).ok_or_else(|| Refusal::new(401, "The token is unknown or revoked.", "Log in again."))
 }
 
@@ -68,7 +68,10 @@ impl Request<'_> {
 
     /// The account whose private and internal items may be shown.
     pub(crate) fn viewer(&self) -> Option<&str> {
-        self.holder.as_ref().filter(|own| own.has("read") || own.has(BROWSER)).map(|own| own.account.as_str())
+        self.holder
+            .as_ref()
+            .filter(|holder| holder.has("read") || holder.has(BROWSER))
+            .map(|holder| holder.account.as_str())
     }
 
     pub(crate) fn with(&self, scope: &str) -> Result<&Holder> {

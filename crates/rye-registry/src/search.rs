@@ -43,9 +43,9 @@ fn stems(text: &str) -> Vec<String> {
         spaced.extend(c.to_lowercase());
         before = c;
     }
-    let words = spaced.split(|c: char| !c.is_alphanumeric()).filter(|own| (1..=40).contains(&own.len()));
+    let words = spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| (1..=40).contains(&word.len()));
     let stemmer = Stemmer::create(Algorithm::English);
-    words.filter(|own| !STOP_WORDS.contains(own)).map(|own| stemmer.stem(own).into()).collect()
+    words.filter(|word| !STOP_WORDS.contains(word)).map(|word| stemmer.stem(word).into()).collect()
 }
 
 /// What is kept for the index: a line of stems each for the id, the description and the rest.
@@ -54,13 +54,13 @@ pub(crate) fn words_of(id: &str, description: &str, items: &Value) -> String {
     let fields = if items.len() == 1 && items[0]["id"] == id { &["keywords"][..] } else { &["id", "description"] };
     let rest = fields.iter().flat_map(|key| items.iter().filter_map(move |item| item[key].as_str())).flat_map(stems);
     let mut seen = std::collections::HashSet::new();
-    let rest = Vec::from_iter(rest.filter(|own| seen.insert(own.clone())).take(MAX_ITEM_WORDS));
+    let rest = Vec::from_iter(rest.filter(|word| seen.insert(word.clone())).take(MAX_ITEM_WORDS));
     [stems(id), stems(description), rest].map(|words| words.join(" ")).join("\n")
 }
 
 fn terms(words: &[&str]) -> Vec<String> {
     let pairs = words.windows(2).map(|two| format!("{} {}", two[0].min(two[1]), two[0].max(two[1])));
-    let mut all = Vec::from_iter(words.iter().map(|own| own.to_string()).chain(pairs));
+    let mut all = Vec::from_iter(words.iter().map(|word| word.to_string()).chain(pairs));
     all.sort();
     all.dedup();
     all
@@ -203,7 +203,8 @@ impl Query {
     ) -> Result<(Vec<Value>, usize, bool)> {
         let stems = stems(text);
         let terms = terms(&Vec::from_iter(stems.iter().take(MAX_QUERY_WORDS).map(String::as_str)));
-        let lists = Vec::from_iter(terms.iter().flat_map(|term| audiences.iter().map(move |own| list(own, term))));
+        let lists =
+            Vec::from_iter(terms.iter().flat_map(|term| audiences.iter().map(move |audience| list(audience, term))));
         let (postings, mut counts) = (self.tops(&lists, depth, db)?, vec![0; terms.len()]);
         postings.iter().for_each(|(place, ..)| counts[place / audiences.len()] += 1);
         // A pair adds to its words, which have counted already.

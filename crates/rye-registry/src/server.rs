@@ -72,7 +72,7 @@ impl Site {
             let last = head.headers.get_all("x-forwarded-for").iter().next_back()?;
             last.to_str().ok()?.rsplit(',').next()?.trim().parse().ok()
         };
-        let peer = head.extensions.get::<ConnectInfo<SocketAddr>>().map_or(IpAddr::from([0; 4]), |own| own.ip());
+        let peer = head.extensions.get::<ConnectInfo<SocketAddr>>().map_or(IpAddr::from([0; 4]), |peer| peer.ip());
         match self.behind_proxy.then(forwarded).flatten().unwrap_or(peer).to_canonical() {
             // One customer has a whole /64.
             IpAddr::V6(address) => IpAddr::V6((address.to_bits() >> 64 << 64).into()),
@@ -109,12 +109,14 @@ struct Received<'a> {
 }
 
 async fn receive<'a>(site: &'a Arc<Site>, head: &mut Parts, body: &mut Body) -> Result<Received<'a>> {
-    if let Some((limiter, Err(until))) = site.limiter.as_ref().map(|own| (own, own.check_key(&site.client(head)))) {
+    if let Some((limiter, Err(until))) =
+        site.limiter.as_ref().map(|limiter| (limiter, limiter.check_key(&site.client(head))))
+    {
         let seconds = until.wait_time_from(limiter.clock().now()).as_secs() + 1;
         return Err(Refusal::too_often("There have been too many requests from your address.", seconds));
     }
     let segments = Path::<HashMap<String, String>>::from_request_parts(head, &()).await;
-    let segments = segments.map(|own| own.0).unwrap_or_default();
+    let segments = segments.map(|path| path.0).unwrap_or_default();
     // Nobody without a token gets to fill our memory.
     let (mut limit, mut _turn) = (MAX_BODY, None);
     if head.method == Method::PUT && segments.contains_key("version") {
@@ -140,7 +142,7 @@ async fn answer(site: &Arc<Site>, handler: Handler, head: Parts, received: Recei
     let Received { segments, body, _turn } = received;
     site.with_db(move |site, db| {
         let request = Request { site, holder: authenticate(&head, db)?, head: &head, segments: &segments, body: &body };
-        let account = request.holder.as_ref().map(|own| own.account.clone());
+        let account = request.holder.as_ref().map(|holder| holder.account.clone());
         let mut response = handler(&request, db).unwrap_or_else(|refusal| refuse(refusal, &head, account.as_deref()));
         response.extensions_mut().insert(account);
         Ok(response)
@@ -207,7 +209,7 @@ pub(crate) fn serve(
     let empty = tempfile::tempdir().map_err(Refusal::fault)?;
     let kernel = kernel.projects([empty.path().into()]).folders(Some(empty.path().into()), Some(empty.path().into()));
     let site = Arc::new(Site {
-        url: url.map(|own| own.trim_end_matches('/').into()),
+        url: url.map(|url| url.trim_end_matches('/').into()),
         kernel: kernel.build().map_err(Refusal::fault)?,
         database,
         behind_proxy,

@@ -214,7 +214,9 @@ fn versions(site: &Site, library: &Library) -> Vec<(u64, PathBuf)> {
 
 fn snapshot(site: &Site, mut files: Files, library: &Library) -> Result<Vec<u8>> {
     files.insert(site.lock_path(), library.read(&site.root.join(site.lock_path()), 16 << 20)?);
-    files.extend(library.read(&site.root.join(site.origin_path()), 16 << 20).ok().map(|own| (site.origin_path(), own)));
+    files.extend(
+        library.read(&site.root.join(site.origin_path()), 16 << 20).ok().map(|bytes| (site.origin_path(), bytes)),
+    );
     let grant = grant::current(&site.name, site.space, library)?;
     files.extend(grant.map(|grant| (GRANT.into(), json!(*grant).to_string().into_bytes())));
     Ok(pack(&files))

@@ -23,13 +23,13 @@ pub(crate) struct Journal {
 
 /// Where the logs of one sort are kept.
 #[derive(Clone, Copy)]
-pub(crate) struct Shelf {
+pub(crate) struct Journals {
     pub(crate) folder: &'static str,
     /// What one of them is called.
     pub(crate) noun: &'static str,
 }
 
-impl Shelf {
+impl Journals {
     pub(crate) fn absent(self, id: &str) -> Error {
         let id: String = id.chars().take(60).collect();
         Error::new(Code::NotFound, format!("There is no {} {id:?} here.", self.noun), "Check it, and `project_path`.")

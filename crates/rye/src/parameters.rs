@@ -12,5 +12,5 @@ pub(crate) fn number(parameters: &Object, name: &str) -> usize {
 }
 
 pub(crate) fn flag(parameters: &Object, name: &str) -> bool {
-    parameters.get(name).is_some_and(|own| own == true)
+    parameters.get(name).is_some_and(|value| value == true)
 }

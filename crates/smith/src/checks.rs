@@ -113,7 +113,7 @@ pub(crate) fn outcome(result: Result<Value>, call: &Call) -> Result<Result<Value
 pub(crate) fn run(bundle: &Bundle, report: &mut Report, call: &Call) -> Result<()> {
     let linters = bundle.manifest().more.get("linters").cloned().unwrap_or_else(|| json!([]));
     let linters: Option<Vec<_>> =
-        linters.as_array().and_then(|all| all.iter().map(|own| shlex::split(own.as_str()?)).collect());
+        linters.as_array().and_then(|all| all.iter().map(|line| shlex::split(line.as_str()?)).collect());
     let Some(linters) = linters.filter(|all| all.iter().all(|words| !words.is_empty())) else {
         let remedy = "Write it as a list of commands, such as [ruff check .].".into();
         report.failures.push(Failure::new("manifest", Manifest::PATH, "`linters` is wrong", remedy));
@@ -238,7 +238,7 @@ fn difference(place: &str, expected: &Value, got: &Value) -> Option<String> {
         }),
         (Value::Array(members), Value::Array(own)) if members.len() == own.len() => {
             (members.iter().zip(own).enumerate())
-                .find_map(|(at, (member, own))| difference(&format!("{place}[{at}]"), member, own))
+                .find_map(|(at, (member, other))| difference(&format!("{place}[{at}]"), member, other))
         }
         _ if lilux::json::is_same(expected, got) => None,
         _ => Some(format!(

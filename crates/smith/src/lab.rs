@@ -47,7 +47,7 @@ impl<'a> Lab<'a> {
         // Every writer holds the lock, so these were left by one that was killed.
         let entries = ["", "objects", "refs/heads/extension"]
             .iter()
-            .flat_map(|own| std::fs::read_dir(folder(library).join(own)))
+            .flat_map(|place| std::fs::read_dir(folder(library).join(place)))
             .flatten();
         let is_litter =
             |name: &str| name.starts_with("tmp_object_") || name.starts_with("_git2_") || name.ends_with(".lock");
@@ -60,7 +60,11 @@ impl<'a> Lab<'a> {
             Ok(repository)
         };
         let repository = Repository::open_bare(folder(library)).or_else(create).map_err(broken(library))?;
-        if repository.config().and_then(|config| config.get_i32(VERSION_KEY)).is_ok_and(|own| own > FORMAT_VERSION) {
+        if repository
+            .config()
+            .and_then(|config| config.get_i32(VERSION_KEY))
+            .is_ok_and(|version| version > FORMAT_VERSION)
+        {
             return Err(Error::new(Code::Failed, "The Lab is of a newer format.", "Upgrade this program."));
         }
 
@@ -82,7 +86,8 @@ impl<'a> Lab<'a> {
 
     /// Whether the draft has work in it that neither its source nor the installed version has.
     pub(crate) fn has_own_work(&self, name: &str, installed: Option<&Installed>) -> bool {
-        let is_installed = |own: &Installed| self.bundle(name).is_ok_and(|bundle| bundle.digest() == own.digest());
+        let is_installed =
+            |extension: &Installed| self.bundle(name).is_ok_and(|bundle| bundle.digest() == extension.digest());
         self.tip(name).is_some_and(|tip| tip.message_bytes() != IMPORTED.as_bytes())
             && !installed.is_some_and(is_installed)
     }

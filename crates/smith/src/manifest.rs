@@ -23,7 +23,7 @@ pub(crate) fn update(
     call: &Call,
 ) -> Result<(Manifest, Survey)> {
     let mut manifest =
-        files.get(Manifest::PATH).map_or_else(|| Ok(Manifest::new(name, "")), |own| Manifest::parse(own))?;
+        files.get(Manifest::PATH).map_or_else(|| Ok(Manifest::new(name, "")), |bytes| Manifest::parse(bytes))?;
     manifest.name = name.into();
     change(&mut manifest);
     files.insert(Manifest::PATH.into(), manifest.to_bytes());

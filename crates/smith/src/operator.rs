@@ -189,7 +189,7 @@ fn finish(import: &mut Import, is_named: bool, space: Space, call: &Call, person
     let (library, name, lab) = (call.library(), import.name.clone(), Lab::open(call.library())?);
     let earlier = Installed::named(&name, Some(space), library)?;
     let is_same =
-        |earlier: &Installed| Recipe::of_installed(earlier, library).is_ok_and(|own| own.is_from(&import.recipe));
+        |earlier: &Installed| Recipe::of_installed(earlier, library).is_ok_and(|recipe| recipe.is_from(&import.recipe));
     if !is_named && earlier.as_ref().is_some_and(|earlier| !is_same(earlier)) {
         let hint = format!("Give it another with --name, or replace that one with --name {name}.");
         return Err(Error::new(Code::Denied, format!("An extension from another source has the name `{name}`."), hint));

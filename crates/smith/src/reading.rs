@@ -45,7 +45,7 @@ fn browse<'a>(
             ));
         }
         (None, [only]) if only == path => return call.page(&as_text(only)?, offset),
-        (None, _) => return call.page_of_list("files", names.iter().map(|own| json!(own)), offset, NAMES_IN_PAGE),
+        (None, _) => return call.page_of_list("files", names.iter().map(|name| json!(name)), offset, NAMES_IN_PAGE),
         (Some(query), _) => {
             let words: Vec<_> = query.split_whitespace().map(str::to_lowercase).collect();
             let matches = names.iter().take_while(|_| call.check_cancelled().is_ok()).flat_map(|name| {
@@ -74,7 +74,7 @@ fn browse<'a>(
 pub(crate) fn core(parameters: &Object, call: &Call) -> Result<Value> {
     let (library, path) = (call.library(), text(parameters, "path").unwrap_or_default().trim_start_matches("./"));
     let below = library.bundled().map(|(name, _)| name).filter(|name| Path::new(name).starts_with(path));
-    let read = |name: &str| Ok(library.bundled().find(|(own, _)| *own == name).map_or(&[][..], |own| own.1).into());
+    let read = |name: &str| Ok(library.bundled().find(|(path, _)| *path == name).map_or(&[][..], |file| file.1).into());
     let mut result = browse(path, &Vec::from_iter(below.map(String::from)), read, parameters, call)?;
     result["version"] = env!("CARGO_PKG_VERSION").into();
     Ok(result)
@@ -110,7 +110,7 @@ pub(crate) fn source(parameters: &Object, call: &Call) -> Result<Value> {
     let files = walk(&starts, &is_readable)?;
     let (names, files): (Vec<_>, Vec<_>) = files.into_iter().filter_map(|file| Some((name(&file)?, file))).unzip();
     let read = |name: &str| {
-        let file = &files[names.iter().position(|own| own == name).unwrap_or_default()];
+        let file = &files[names.iter().position(|listed| listed == name).unwrap_or_default()];
         let real = file.canonicalize().map_err(|error| Error::io("read", file, &error))?;
         call.library().read(&real, MAX_FILE_BYTES).map(Cow::Owned)
     };
@@ -137,13 +137,13 @@ fn packages(name: &str, call: &Call) -> Result<(PathBuf, Vec<PathBuf>)> {
         root.join("node_modules").join(spec.rfind('@').filter(|at| *at > 0).map_or(spec, |at| &spec[..at]))
     };
     let sites: Vec<_> =
-        below(&root.join("lib")).chain([root.join("Lib")]).map(|own| own.join("site-packages")).collect();
+        below(&root.join("lib")).chain([root.join("Lib")]).map(|folder| folder.join("site-packages")).collect();
     let of_pypi = |spec: &str| {
         let module = spec.split(['=', '[', '<', '>']).next().unwrap_or(spec).to_lowercase().replace(['-', '.'], "_");
         sites.iter().map(move |site| site.join(&module))
     };
     let own: Vec<_> =
-        specs("npm").map(of_npm).chain(specs("pypi").flat_map(of_pypi)).filter(|own| own.exists()).collect();
+        specs("npm").map(of_npm).chain(specs("pypi").flat_map(of_pypi)).filter(|folder| folder.exists()).collect();
     Ok((root.clone(), if own.is_empty() { vec![root] } else { own }))
 }
 
@@ -160,7 +160,7 @@ fn walk(starts: &[PathBuf], is_readable: &dyn Fn(&PathBuf) -> bool) -> Result<BT
             Some(path) if !is_readable(&path) => {}
             Some(path) if path.is_file() => drop(files.insert(path)),
             Some(path) if path.is_symlink() && !starts.contains(&path) => {}
-            Some(path) => pending.extend(below(&path).filter(|own| !LITTER.iter().any(|name| own.ends_with(name)))),
+            Some(path) => pending.extend(below(&path).filter(|path| !LITTER.iter().any(|name| path.ends_with(name)))),
         }
     }
     Err(wrong(format!("There are over {MAX_VISITED} files there."), "Give the `path` of a folder further down."))

@@ -69,10 +69,10 @@ mod tests {
         #[test]
         fn no_chain_of_narrowings_allows_more_than_each_of_its_links(chain in prop::collection::vec(subsequence(&PATTERNS[..], 0..4), 1..6)) {
             let links: Vec<_> = chain.iter().map(|calls| Permissions::parse(&json!({"calls": calls})).unwrap()).collect();
-            let authority = links.iter().fold(Authority::default(), |above, own| above.narrowed("x", own));
+            let authority = links.iter().fold(Authority::default(), |above, link| above.narrowed("x", link));
             for call in CALLS {
                 let wanted = Permissions::parse(&json!({"calls": call})).unwrap();
-                prop_assert_eq!(authority.objector(call).is_none(), links.iter().all(|own| own.covers(&wanted)));
+                prop_assert_eq!(authority.objector(call).is_none(), links.iter().all(|link| link.covers(&wanted)));
             }
         }
     }

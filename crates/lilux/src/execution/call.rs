@@ -177,7 +177,7 @@ impl Call {
     }
 
     /// Hands `value` down to whatever this call calls: a budget, say.
-    pub fn bequeath<T: Any + Send + Sync>(mut self, value: Arc<T>) -> Self {
+    pub fn with_inherited<T: Any + Send + Sync>(mut self, value: Arc<T>) -> Self {
         self.inheritance.push(value);
         self
     }

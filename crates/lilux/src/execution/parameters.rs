@@ -93,8 +93,9 @@ fn slips<'a>(schema: &'a Value, given: &Object) -> Vec<(String, &'a str)> {
     };
     let plain = |name: &str| shorten(name, 80).to_lowercase().replace(['_', '-'], "");
     let meant = |name: &String| {
-        let is_near = |own: &&String| strsim::osa_distance(&plain(own), &plain(name)) <= usize::from(own.len() > 3);
-        Some((name.clone(), declared.keys().filter(|own| !given.contains_key(*own)).find(is_near)?.as_str()))
+        let is_near =
+            |known: &&String| strsim::osa_distance(&plain(known), &plain(name)) <= usize::from(known.len() > 3);
+        Some((name.clone(), declared.keys().filter(|known| !given.contains_key(*known)).find(is_near)?.as_str()))
     };
     given.keys().filter(|name| !declared.contains_key(*name)).take(FAULTS_SHOWN).filter_map(meant).collect()
 }

@@ -52,7 +52,7 @@ impl Run<'_> {
         let chain = self.chain.of_part(&part, &call.library)?;
         let (needs, mut all) = (chain.needs(call)?, self.needs.clone());
         all.add(&needs);
-        let facts = |own: &Needs| (own.permissions.clone(), own.reads_project, own.extras.len(), own.bindings.len());
+        let facts = |of: &Needs| (of.permissions.clone(), of.reads_project, of.extras.len(), of.bindings.len());
         match &chain.end {
             End::Primitive(primitive) if facts(&all) == facts(&self.needs) => {
                 call.note_given(&needs.permissions.secrets);

@@ -68,15 +68,15 @@ impl Library {
             Error::new(Code::InvalidParameters, message, "Use a plain name, and the user space or a project.")
         })?;
         let owned: Vec<_> = library.kinds().map(|kind| root.join(kind.folder()).join(&folder)).collect();
-        let is_owned = |path: &Path| owned.iter().any(|own| path != own && path.starts_with(own));
+        let is_owned = |path: &Path| owned.iter().any(|root| path != root && path.starts_with(root));
         let files: HashMap<_, _> = files
             .into_iter()
             .map(|(path, bytes)| (root.join(path), bytes))
             .filter(|(path, _)| is_owned(path))
             .collect();
         let mut listings = listing::of_files(files.keys());
-        listings.retain(|path, _| owned.iter().any(|own| path.starts_with(own)));
-        for parent in owned.iter().filter_map(|own| own.parent()) {
+        listings.retain(|path, _| owned.iter().any(|root| path.starts_with(root)));
+        for parent in owned.iter().filter_map(|root| root.parent()) {
             let mut entries = library.listing(parent)?.to_vec();
             entries.retain(|(name, _)| **name != folder);
             entries.push((folder.as_str().into(), Shape::Folder));

@@ -214,7 +214,7 @@ impl Library {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             read => read.map_err(|error| Error::io("read", &path, &error))?,
         };
-        let journal = serde_json::from_slice(&text).ok().filter(|own: &Journal| own.version <= FORMAT_VERSION);
+        let journal = serde_json::from_slice(&text).ok().filter(|journal: &Journal| journal.version <= FORMAT_VERSION);
         let unreadable = || {
             let message = format!("A change of files was cut short, and {} cannot be read.", path.display());
             Error::new(Code::Failed, message, "Run the newest version of this program, or delete the file.")

@@ -176,7 +176,7 @@ impl Library {
     }
 
     pub(crate) fn kind(&self, name: &str) -> Result<&Format> {
-        let named = |kind: &&Format| [kind.name(), kind.folder()].iter().any(|own| own.eq_ignore_ascii_case(name));
+        let named = |kind: &&Format| [kind.name(), kind.folder()].iter().any(|known| known.eq_ignore_ascii_case(name));
         self.kinds().find(named).ok_or_else(|| {
             let names: Vec<_> = self.kinds().map(Format::name).collect();
             let message = format!("There is no item_type `{}`.", shorten(name, 60));

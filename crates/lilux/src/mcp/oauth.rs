@@ -63,8 +63,8 @@ impl Tokens {
         &self,
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T, AuthError> {
-        let own = self.clone();
-        let done = tokio::task::spawn_blocking(move || work(&own).map_err(|error| error.to_string())).await;
+        let store = self.clone();
+        let done = tokio::task::spawn_blocking(move || work(&store).map_err(|error| error.to_string())).await;
         done.unwrap_or_else(|error| Err(error.to_string())).map_err(AuthError::CredentialStoreError)
     }
 
@@ -91,17 +91,18 @@ impl CredentialStore for Tokens {
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
         let stored = json!({"version": FORMAT_VERSION, "credentials": credentials});
         self.remember(&stored);
-        self.blocking(move |own| own.library.store_secret(&stored_name(&own.url), &stored.to_string()).map(drop)).await
+        self.blocking(move |store| store.library.store_secret(&stored_name(&store.url), &stored.to_string()).map(drop))
+            .await
     }
 
     async fn clear(&self) -> Result<(), AuthError> {
         *self.known.lock() = None;
-        self.blocking(|own| own.library.forget_secret(&stored_name(&own.url))).await
+        self.blocking(|store| store.library.forget_secret(&stored_name(&store.url))).await
     }
 
     /// A refresh token may work only once, and another client's server may just have used it.
     async fn acquire_refresh_guard(&self) -> Result<Option<CredentialRefreshGuard>, AuthError> {
-        let held = self.blocking(|own| own.library.lock("oauth").inspect(|_| own.read())).await?;
+        let held = self.blocking(|store| store.library.lock("oauth").inspect(|_| store.read())).await?;
         Ok(Some(CredentialRefreshGuard::new(held)))
     }
 }
@@ -123,7 +124,7 @@ pub(crate) fn sign_in(url: &Url, challenge: &str, client_id: Option<String>, cal
         let listener = TcpListener::bind("127.0.0.1:0").await.map_err(|error| failed(&error))?;
         let address = listener.local_addr().map_err(|error| failed(&error))?;
         let mut manager = tokens.blank_manager().await.map_err(|error| failed(&error))?;
-        let found = manager.resolve_metadata_from_challenge(Some(challenge).filter(|own| !own.is_empty())).await;
+        let found = manager.resolve_metadata_from_challenge(Some(challenge).filter(|text| !text.is_empty())).await;
         manager.set_metadata(found.map_err(|error| failed(&error))?.metadata);
         let mut request = AuthorizationRequest::new(format!("http://{address}/callback"));
         (request.client_name, request.client_id) = (Some(call.library.shared().name.into()), client_id);

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{card, query::Query, rank::Hit, shelf::Shelf, text};
+use super::{card, folder_index::FolderIndex, query::Query, rank::Hit, text};
 use crate::{Library, Signature, Space, error::shorten};
 
 /// Ten hits, with all else in the result, take at most ten times this.
@@ -12,8 +12,8 @@ const BYTES_PER_HIT: usize = 400;
 const FLEXIBLE: [&str; 3] = ["description", "inputs", "passage"];
 
 /// The signature is read from the file each time: it depends on keys and helpers, too.
-pub(super) fn render(hit: &Hit, shelf: &Shelf, query: &Query<'_>, library: &Library) -> Option<Value> {
-    let entry = shelf.entry(hit.slot)?;
+pub(super) fn render(hit: &Hit, folder: &FolderIndex, query: &Query<'_>, library: &Library) -> Option<Value> {
+    let entry = folder.entry(hit.slot)?;
     let (listed, card) = (&entry.listed, &entry.card);
     let item = library.open(listed).ok();
     let mut shown = json!({

@@ -17,9 +17,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     card::{self, Key},
+    folder_index::FolderIndex,
     postings::{rarity, saturate},
     query::Query,
-    shelf::Shelf,
     text,
     vectors::{Backend, Meaning, dot},
 };
@@ -212,19 +212,19 @@ impl Lessons<'_> {
         self.len() == 0
     }
 
-    fn slot(&self, lesson: &Lesson, shelf: &Shelf) -> Option<u32> {
-        let project = self.library.project().filter(|_| shelf.space == Space::Project);
-        let slot = (lesson.used.kind == shelf.kind && lesson.used.project.as_deref() == project)
-            .then(|| shelf.slots.get(&lesson.id))??;
-        Some(*slot).filter(|&slot| shelf.entry(slot).is_some_and(|entry| entry.card.problem.is_none()))
+    fn slot(&self, lesson: &Lesson, folder: &FolderIndex) -> Option<u32> {
+        let project = self.library.project().filter(|_| folder.space == Space::Project);
+        let slot = (lesson.used.kind == folder.kind && lesson.used.project.as_deref() == project)
+            .then(|| folder.slots.get(&lesson.id))??;
+        Some(*slot).filter(|&slot| folder.entry(slot).is_some_and(|entry| entry.card.problem.is_none()))
     }
 
-    pub(super) fn adjust_cosines(&self, shelf: &Shelf, meaning: &Meaning, cosines: &mut [f32]) {
+    pub(super) fn adjust_cosines(&self, folder: &FolderIndex, meaning: &Meaning, cosines: &mut [f32]) {
         let Some(memory) = &self.memory else { return };
         for (lesson, pull) in memory.pulls.iter().flatten() {
-            let Some(slot) = self.slot(&memory.lessons[*lesson], shelf) else { continue };
-            let Some(own) = shelf.matrix.summary(slot) else { continue };
-            let moved: Vec<_> = own.iter().zip(pull).map(|(own, pull)| own + pull).collect();
+            let Some(slot) = self.slot(&memory.lessons[*lesson], folder) else { continue };
+            let Some(own) = folder.matrix.summary(slot) else { continue };
+            let moved: Vec<_> = own.iter().zip(pull).map(|(number, pull)| number + pull).collect();
             cosines[slot as usize] +=
                 dot(&meaning.vector, &moved) / dot(&moved, &moved).sqrt() - dot(&meaning.vector, &own);
         }
@@ -232,18 +232,24 @@ impl Lessons<'_> {
 
     /// Past queries count like one more field of the item. A word that the item lacked teaches
     /// most, and one that has led to many items least.
-    pub(super) fn adjust_keywords(&self, query: &Query<'_>, shelves: &[&Shelf], best: f32, scores: &mut [Vec<f32>]) {
+    pub(super) fn adjust_keywords(
+        &self,
+        query: &Query<'_>,
+        folders: &[&FolderIndex],
+        best: f32,
+        scores: &mut [Vec<f32>],
+    ) {
         let Some(memory) = &self.memory else { return };
         let mut gains = HashMap::<_, f32>::default();
         for (term, lessons) in query.terms.iter().filter_map(|term| Some((term, memory.holders.get(&term.stem)?))) {
             // For each item that the word has led to: how often, and what a use is worth.
             let mut led_to = HashMap::<_, (f32, f32)>::default();
             let mut holders = 0;
-            for (index, shelf) in shelves.iter().enumerate() {
-                for slot in lessons.iter().filter_map(|&lesson| self.slot(&memory.lessons[lesson], shelf)) {
+            for (index, folder) in folders.iter().enumerate() {
+                for slot in lessons.iter().filter_map(|&lesson| self.slot(&memory.lessons[lesson], folder)) {
                     led_to.entry((index, slot)).or_insert((0.0, NEW_WORD)).0 += 1.0;
                 }
-                for posting in shelf.postings.of_stem(&term.stem) {
+                for posting in folder.postings.of_stem(&term.stem) {
                     holders += 1;
                     led_to.get_mut(&(index, posting.slot)).into_iter().for_each(|(_, worth)| *worth = KNOWN_WORD);
                 }
@@ -256,6 +262,6 @@ impl Lessons<'_> {
         }
         gains
             .into_iter()
-            .for_each(|((shelf, slot), gain)| scores[shelf][slot as usize] += (gain - CHANCE * best).max(0.0));
+            .for_each(|((folder, slot), gain)| scores[folder][slot as usize] += (gain - CHANCE * best).max(0.0));
     }
 }

@@ -1,13 +1,13 @@
 //! Search: keywords always, and meaning once vectors are ready.
 
 mod card;
+mod folder_index;
 mod hits;
 mod learning;
 mod passages;
 mod postings;
 mod query;
 mod rank;
-mod shelf;
 mod store;
 mod text;
 mod vectors;
@@ -19,20 +19,20 @@ use parking_lot::{Mutex, RwLock};
 use serde_json::{Value, json};
 
 use self::{
+    folder_index::FolderIndex,
     learning::Learning,
     query::Query,
     rank::Ranking,
-    shelf::Shelf,
     store::Store,
     vectors::{Meaning, Vectors},
 };
 use crate::{Call, Code, Context, Error, Listed, Result, Space, error::shorten};
 
 const MAX_HITS: usize = 100;
-/// Each project that a call names adds shelves. The least recently used are dropped.
+/// Each project that a call names adds folders. The least recently used are dropped.
 const MAX_SHELVES: usize = 48;
 
-type Shared = Arc<RwLock<Shelf>>;
+type SharedIndex = Arc<RwLock<FolderIndex>>;
 
 pub(crate) fn register(context: &mut Context) {
     ["EMBEDDING_API_KEY", "VECTOR_DB_URL"].into_iter().for_each(|variable| context.reserve(variable));
@@ -42,7 +42,7 @@ pub(crate) fn register(context: &mut Context) {
 /// What search keeps between calls.
 #[derive(Default)]
 pub(crate) struct State {
-    shelves: Mutex<VecDeque<((PathBuf, Space), Shared)>>,
+    folders: Mutex<VecDeque<((PathBuf, Space), SharedIndex)>>,
     vectors: Vectors,
     learning: Learning,
 }
@@ -60,10 +60,10 @@ pub struct Index<'a> {
     state: &'a State,
 }
 
-/// What a search has worked out, while its shelves are held still.
+/// What a search has worked out, while its folders are held still.
 struct Findings<'a> {
     query: &'a Query<'a>,
-    shelves: &'a [&'a Shelf],
+    folders: &'a [&'a FolderIndex],
     meaning: Option<&'a Meaning>,
     ranking: Ranking,
 }
@@ -76,12 +76,12 @@ impl Call {
 }
 
 impl Index<'_> {
-    /// Up-to-date shelves, in the order of their spaces.
-    fn shelves(&self, kind: Option<&str>, source: Option<Space>, rebuild: bool) -> Result<Vec<Shared>> {
+    /// Up-to-date folders, in the order of their spaces.
+    fn folders(&self, kind: Option<&str>, source: Option<Space>, rebuild: bool) -> Result<Vec<SharedIndex>> {
         let store = Store::of_cards(&self.call.library);
-        let shelves = self.refreshed(kind, source, &store, rebuild)?;
+        let folders = self.refreshed(kind, source, &store, rebuild)?;
         // Damage can show at any row, and takes along the cards that were read or stored before it.
-        if store.was_emptied() { self.refreshed(kind, source, &store, true) } else { Ok(shelves) }
+        if store.was_emptied() { self.refreshed(kind, source, &store, true) } else { Ok(folders) }
     }
 
     fn refreshed(
@@ -90,29 +90,29 @@ impl Index<'_> {
         source: Option<Space>,
         store: &Store,
         rebuild: bool,
-    ) -> Result<Vec<Shared>> {
+    ) -> Result<Vec<SharedIndex>> {
         let (library, mut found) = (&self.call.library, Vec::new());
         for space in Space::ALL.into_iter().filter(|space| source.is_none_or(|source| source == *space)) {
             for kind in library.kinds_named(kind)? {
                 let Some(key) = library.kind_folder(kind, space).map(|folder| (folder, space)) else {
                     continue;
                 };
-                let mut all = self.state.shelves.lock();
-                let known = all.iter().position(|(own, _)| *own == key).and_then(|index| all.remove(index));
-                let shelf = known.map_or_else(
-                    || Arc::new(RwLock::new(Shelf::new(kind.name(), space, key.0.clone()))),
-                    |(_, shelf)| shelf,
+                let mut all = self.state.folders.lock();
+                let known = all.iter().position(|(listed, _)| *listed == key).and_then(|index| all.remove(index));
+                let folder = known.map_or_else(
+                    || Arc::new(RwLock::new(FolderIndex::new(kind.name(), space, key.0.clone()))),
+                    |(_, folder)| folder,
                 );
-                all.push_front((key, shelf.clone()));
+                all.push_front((key, folder.clone()));
                 all.truncate(MAX_SHELVES);
                 drop(all);
-                if rebuild || !shelf.read().is_current(kind, self.call) {
-                    let mut shelf = shelf.write();
-                    if rebuild || !shelf.is_current(kind, self.call) {
-                        shelf.refresh(kind, store, rebuild, self.call)?;
+                if rebuild || !folder.read().is_current(kind, self.call) {
+                    let mut folder = folder.write();
+                    if rebuild || !folder.is_current(kind, self.call) {
+                        folder.refresh(kind, store, rebuild, self.call)?;
                     }
                 }
-                found.push(shelf);
+                found.push(folder);
             }
         }
         Ok(found)
@@ -133,19 +133,19 @@ impl Index<'_> {
         }
         let (call, vectors) = (self.call, &self.state.vectors);
         let started = vectors.warm_up(call);
-        let shared = self.shelves(kind, source, false)?;
+        let shared = self.folders(kind, source, false)?;
         let backend = vectors.prepare(&shared, started, call);
-        let held: Vec<_> = shared.iter().map(|shelf| shelf.read()).collect();
-        let shelves: Vec<&Shelf> = held.iter().map(|shelf| &**shelf).collect();
-        let query = Query::new(text.trim(), &shelves);
+        let held: Vec<_> = shared.iter().map(|folder| folder.read()).collect();
+        let folders: Vec<&FolderIndex> = held.iter().map(|folder| &**folder).collect();
+        let query = Query::new(text.trim(), &folders);
         let meaning =
             backend.as_ref().map_err(Clone::clone).and_then(|backend| vectors.meaning(backend, &query.meaning(), call));
         let lessons = self.state.learning.lessons(meaning.as_ref().ok().and(backend.as_deref().ok()), call);
-        let ranking = rank::rank(&query, &shelves, meaning.as_deref().ok(), &lessons, limit);
+        let ranking = rank::rank(&query, &folders, meaning.as_deref().ok(), &lessons, limit);
         drop(lessons);
 
         let mut result =
-            present(Findings { query: &query, shelves: &shelves, meaning: meaning.as_deref().ok(), ranking });
+            present(Findings { query: &query, folders: &folders, meaning: meaning.as_deref().ok(), ranking });
         result["search_type"] = if meaning.is_ok() { "hybrid" } else { "keyword" }.into();
         if let Err(error) = learning::setting(&call.library) {
             result["warning"] = shorten(&format!("Learning is off. {error}"), 300).into();
@@ -159,17 +159,17 @@ impl Index<'_> {
         if limit == 0 {
             return Err(Error::parameters("`limit` is 0.", format!("Ask for 1 to {MAX_HITS} hits.")));
         }
-        let mut result = self.consult(text, kind, source, limit.min(MAX_HITS), |Findings { query, shelves, ranking, .. }| {
+        let mut result = self.consult(text, kind, source, limit.min(MAX_HITS), |Findings { query, folders, ranking, .. }| {
             let Ranking { hits, total } = ranking;
-            let shown: Vec<_> = hits.iter().filter_map(|hit| hits::render(hit, shelves[hit.shelf], query, library)).collect();
-            let teachable = hits.iter().filter(|hit| hit.exactness == 0).filter_map(|hit| shelves[hit.shelf].entry(hit.slot));
+            let shown: Vec<_> = hits.iter().filter_map(|hit| hits::render(hit, folders[hit.folder], query, library)).collect();
+            let teachable = hits.iter().filter(|hit| hit.exactness == 0).filter_map(|hit| folders[hit.folder].entry(hit.slot));
             self.state.learning.note_search(query.text, teachable.map(|entry| entry.listed.path.clone()).collect());
 
             let mut result = json!({"results": shown, "total": total});
             if hits.is_empty() {
                 result["hint"] = "Nothing in the library matches. Try other words or fewer filters, or do the task another way. `*` lists all.".into();
             }
-            let mut problems = shelves.iter().flat_map(|shelf| &shelf.problems);
+            let mut problems = folders.iter().flat_map(|folder| &folder.problems);
             if let Some(first) = problems.next() {
                 let hint = format!("List them with: {}", library.spell_call("help", json!({"topic": "problems"})));
                 result["problems"] = json!({"count": 1 + problems.count(), "first": shorten(first, 240), "hint": hint});
@@ -183,28 +183,28 @@ impl Index<'_> {
     /// The passages of items of `kind` that best answer `question`, in at most `budget` characters
     /// together: `{passages: [{id, source, signature, score, text}], search_type}`.
     pub fn passages(&self, kind: &str, question: &str, budget: usize) -> Result<Value> {
-        self.consult(question, Some(kind), None, passages::ITEMS, |Findings { query, shelves, meaning, ranking }| {
-            json!({"passages": passages::gather(&ranking.hits, shelves, query, meaning, budget, &self.call.library)})
+        self.consult(question, Some(kind), None, passages::ITEMS, |Findings { query, folders, meaning, ranking }| {
+            json!({"passages": passages::gather(&ranking.hits, folders, query, meaning, budget, &self.call.library)})
         })
     }
 
     /// Brings the index and its vectors up to date, and waits for that. With `rebuild`, every
     /// item is read again. Fails if the vectors' back end does; keywords are up to date even then.
     pub fn update(&self, rebuild: bool) -> Result<()> {
-        self.state.vectors.complete(&self.shelves(None, None, rebuild)?, self.call)
+        self.state.vectors.complete(&self.folders(None, None, rebuild)?, self.call)
     }
 
     /// How many items are indexed, and how they can be searched.
     pub fn status(&self) -> Result<Value> {
         let (call, vectors) = (self.call, &self.state.vectors);
         let started = vectors.warm_up(call);
-        let shelves = self.shelves(None, None, false)?;
-        let backend = vectors.prepare(&shelves, started, call);
-        let sum = |count: fn(&Shelf) -> usize| shelves.iter().map(|shelf| count(&shelf.read())).sum::<usize>();
+        let folders = self.folders(None, None, false)?;
+        let backend = vectors.prepare(&folders, started, call);
+        let sum = |count: fn(&FolderIndex) -> usize| folders.iter().map(|folder| count(&folder.read())).sum::<usize>();
         let mut status = json!({
-            "items": sum(|shelf| shelf.readable),
-            "problems": sum(|shelf| shelf.problems.len()),
-            "items_with_vectors": sum(|shelf| shelf.readable - shelf.unembedded.len()),
+            "items": sum(|folder| folder.readable),
+            "problems": sum(|folder| folder.problems.len()),
+            "items_with_vectors": sum(|folder| folder.readable - folder.unembedded.len()),
             "search_type": if backend.is_ok() { "hybrid" } else { "keyword" },
             "learning": learning::setting(&call.library)?,
             "learned_uses": self.state.learning.lessons(None, call).len(),
@@ -220,7 +220,7 @@ impl Index<'_> {
     }
 
     pub(crate) fn problems(&self) -> Result<Vec<String>> {
-        Ok(self.shelves(None, None, false)?.iter().flat_map(|shelf| shelf.read().problems.clone()).collect())
+        Ok(self.folders(None, None, false)?.iter().flat_map(|folder| folder.read().problems.clone()).collect())
     }
 
     pub(crate) fn note_success(&self, item: &Listed) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{card, hits, query::Query, rank::Hit, shelf::Shelf, vectors::Meaning};
+use super::{card, folder_index::FolderIndex, hits, query::Query, rank::Hit, vectors::Meaning};
 use crate::{Library, error::shorten};
 
 /// How many of the best items are opened.
@@ -13,7 +13,7 @@ const RELEVANT: f32 = 0.5;
 
 pub(super) fn gather(
     hits: &[Hit],
-    shelves: &[&Shelf],
+    folders: &[&FolderIndex],
     query: &Query<'_>,
     meaning: Option<&Meaning>,
     mut budget: usize,
@@ -22,13 +22,13 @@ pub(super) fn gather(
     let all_words: f32 = query.terms.iter().map(|term| term.weight).sum::<f32>().max(f32::MIN_POSITIVE);
     let mut candidates = Vec::new();
     for hit in hits {
-        let shelf = shelves[hit.shelf];
-        let Some(item) = shelf.entry(hit.slot).and_then(|entry| library.open(&entry.listed).ok()) else {
+        let folder = folders[hit.folder];
+        let Some(item) = folder.entry(hit.slot).and_then(|entry| library.open(&entry.listed).ok()) else {
             continue;
         };
         let Ok(definition) = library.define(&item) else { continue };
         let origin = json!({"id": item.id(), "source": item.space(), "signature": library.signature(&item)});
-        let cosines = meaning.map(|meaning| shelf.matrix.cosines(hit.slot, meaning)).unwrap_or_default();
+        let cosines = meaning.map(|meaning| folder.matrix.cosines(hit.slot, meaning)).unwrap_or_default();
         for (index, passage) in card::passages(&definition).enumerate() {
             // The item's own rank breaks ties, and speaks for an entry that matched by its title.
             let standing = 0.2 * hit.score / hits[0].score.max(f32::MIN_POSITIVE);

@@ -1,4 +1,4 @@
-//! The inverted index of one shelf, scored by BM25F.
+//! The inverted index of one folder, scored by BM25F.
 //!
 //! It is our own rather than a library's because hybrid ranking needs every document's score, not
 //! a top ten; and because several servers must update their copies without a shared writer.
@@ -146,7 +146,7 @@ mod tests {
     fn the_words_of_earlier_edits_are_forgotten_and_the_rest_are_still_found() {
         let mut postings = Postings::default();
         let mut edit = |slot, text: &str| {
-            postings.remove(&(0..postings.lengths.len() as u32).filter(|own| *own == slot).collect());
+            postings.remove(&(0..postings.lengths.len() as u32).filter(|other| *other == slot).collect());
             let counts = text.split(' ').map(|_| [1; FIELD_COUNT]).collect();
             postings.insert(slot, &Words { distinct: text.into(), counts, lengths: [2; FIELD_COUNT] });
             postings.settle();

@@ -1,6 +1,6 @@
 //! A query's terms, with slips of the keyboard mended.
 
-use super::{postings::rarity, shelf::Shelf, text};
+use super::{folder_index::FolderIndex, postings::rarity, text};
 
 /// Only the start of a longer query is used. Past [`MAX_BYTES`] it is refused.
 const MAX_TERMS: usize = 256;
@@ -18,16 +18,16 @@ pub(super) struct Term {
 pub(super) struct Query<'a> {
     pub(super) text: &'a str,
     pub(super) terms: Vec<Term>,
-    /// How many readable items the shelves hold.
+    /// How many readable items the folders hold.
     pub(super) items: usize,
     /// Whether most of its words occur nowhere in the library.
     pub(super) is_strange: bool,
 }
 
 impl<'a> Query<'a> {
-    pub(super) fn new(text: &'a str, shelves: &[&Shelf]) -> Self {
-        let items = shelves.iter().map(|shelf| shelf.readable).sum();
-        let holders = |stem: &str| shelves.iter().map(|shelf| shelf.postings.of_stem(stem).len()).sum::<usize>();
+    pub(super) fn new(text: &'a str, folders: &[&FolderIndex]) -> Self {
+        let items = folders.iter().map(|folder| folder.readable).sum();
+        let holders = |stem: &str| folders.iter().map(|folder| folder.postings.of_stem(stem).len()).sum::<usize>();
         let (mut terms, mut unknown) = (Vec::<Term>::new(), Vec::new());
         for word in text::words(text).take(MAX_TERMS) {
             let stem = text::stem(&word).into_owned();
@@ -40,7 +40,8 @@ impl<'a> Query<'a> {
         // Names and numbers are values for a tool, and say nothing of the subject.
         let is_value = |word: &str| {
             let mut capitalized = text.split_whitespace().skip(1).filter(|typed| typed.starts_with(char::is_uppercase));
-            !word.chars().all(char::is_alphabetic) || capitalized.any(|typed| text::words(typed).any(|own| own == word))
+            !word.chars().all(char::is_alphabetic)
+                || capitalized.any(|typed| text::words(typed).any(|part| part == word))
         };
         let known = terms.len() - unknown.len();
         let is_strange = terms.len() <= SHORT && unknown.iter().filter(|(_, word)| !is_value(word)).count() > known;
@@ -48,7 +49,7 @@ impl<'a> Query<'a> {
         let mut excused = terms.len() / 5;
         let mut mends = Vec::new();
         for (index, word) in unknown {
-            match nearest_word(&word, shelves) {
+            match nearest_word(&word, folders) {
                 Some(meant) => mends.push((index, word, meant)),
                 None if excused > 0 => excused -= 1,
                 None => return Self { text, terms, items, is_strange },
@@ -86,7 +87,7 @@ impl<'a> Query<'a> {
 
 /// The commonest known word that is one slip away. People seldom miss the first letter, and in a
 /// short word a wrong letter usually makes another word.
-fn nearest_word(word: &str, shelves: &[&Shelf]) -> Option<String> {
+fn nearest_word(word: &str, folders: &[&FolderIndex]) -> Option<String> {
     let letters = word.as_bytes();
     if !(4..=24).contains(&letters.len()) || !letters.iter().all(u8::is_ascii_lowercase) {
         return None;
@@ -96,7 +97,7 @@ fn nearest_word(word: &str, shelves: &[&Shelf]) -> Option<String> {
         candidate.clear();
         parts.iter().for_each(|part| candidate.extend(*part));
         let Ok(candidate) = std::str::from_utf8(&candidate) else { return };
-        let merit = likelihood * shelves.iter().map(|shelf| shelf.postings.of_word(candidate).len()).sum::<usize>();
+        let merit = likelihood * folders.iter().map(|folder| folder.postings.of_word(candidate).len()).sum::<usize>();
         if merit > best.as_ref().map_or(0, |(merit, _)| *merit) {
             best = Some((merit, candidate.to_owned()));
         }

@@ -5,7 +5,7 @@
 
 use std::collections::BinaryHeap;
 
-use super::{learning::Lessons, query::Query, shelf::Shelf, text, vectors::Meaning};
+use super::{folder_index::FolderIndex, learning::Lessons, query::Query, text, vectors::Meaning};
 use crate::Space;
 
 /// What one point of BM25 is worth beside a cosine.
@@ -26,7 +26,7 @@ const ON_TOPIC: f32 = 0.27;
 const WEAKEST_HIT: f32 = 0.17;
 
 pub(super) struct Hit {
-    pub(super) shelf: usize,
+    pub(super) folder: usize,
     pub(super) slot: u32,
     pub(super) score: f32,
     /// 3 for the exact id, 2 for the exact name, 1 for the name in another spelling.
@@ -52,21 +52,21 @@ struct Tally {
     is_named: bool,
 }
 
-fn tally(shelf: &Shelf, query: &Query<'_>) -> Vec<Tally> {
-    let mut tallies = vec![Tally::default(); shelf.entries.len()];
+fn tally(folder: &FolderIndex, query: &Query<'_>) -> Vec<Tally> {
+    let mut tallies = vec![Tally::default(); folder.entries.len()];
     for term in &query.terms {
         let weight = term.weight * if term.mended.is_some() { MENDED_WEIGHT } else { 1.0 };
-        for &posting in shelf.postings.of_stem(&term.stem) {
+        for &posting in folder.postings.of_stem(&term.stem) {
             let tally = &mut tallies[posting.slot as usize];
-            tally.score += weight * shelf.postings.impact(posting);
+            tally.score += weight * folder.postings.impact(posting);
             tally.words += 1;
             tally.prominent += u16::from(posting.is_prominent());
             tally.in_name = tally.in_name.saturating_add(posting.in_name());
             if tally.in_name > 1
                 && posting.in_name() > 0
-                && u32::from(tally.in_name) >= shelf.postings.name_length(posting.slot as usize)
+                && u32::from(tally.in_name) >= folder.postings.name_length(posting.slot as usize)
             {
-                tally.is_named = shelf.entry(posting.slot).is_some_and(|entry| query.spells(&entry.card.name));
+                tally.is_named = folder.entry(posting.slot).is_some_and(|entry| query.spells(&entry.card.name));
             }
         }
     }
@@ -83,21 +83,21 @@ fn tally(shelf: &Shelf, query: &Query<'_>) -> Vec<Tally> {
     tallies
 }
 
-/// `shelves` come in the order of their spaces, so that an earlier one shadows a later.
+/// `folders` come in the order of their spaces, so that an earlier one shadows a later.
 pub(super) fn rank(
     query: &Query<'_>,
-    shelves: &[&Shelf],
+    folders: &[&FolderIndex],
     meaning: Option<&Meaning>,
     lessons: &Lessons<'_>,
     limit: usize,
 ) -> Ranking {
-    let tallies: Vec<_> = shelves.iter().map(|shelf| tally(shelf, query)).collect();
+    let tallies: Vec<_> = folders.iter().map(|folder| tally(folder, query)).collect();
     let has_all = |tally: &Tally| usize::from(tally.words) == query.terms.len().max(1);
-    let mut parts = vec![Vec::new(); shelves.len()];
+    let mut parts = vec![Vec::new(); folders.len()];
     let mut scores: Vec<Vec<f32>> = Vec::new();
-    for (index, (shelf, tallies)) in shelves.iter().zip(&tallies).enumerate() {
+    for (index, (folder, tallies)) in folders.iter().zip(&tallies).enumerate() {
         scores.push(match meaning {
-            _ if query.is_everything() => shelf
+            _ if query.is_everything() => folder
                 .entries
                 .iter()
                 .map(|entry| f32::from(entry.as_ref().is_some_and(|entry| entry.card.problem.is_none())))
@@ -111,8 +111,8 @@ pub(super) fn rank(
             }
             Some(meaning) => {
                 let mut cosines;
-                (cosines, parts[index]) = shelf.matrix.nearest(meaning, tallies.len());
-                lessons.adjust_cosines(shelf, meaning, &mut cosines);
+                (cosines, parts[index]) = folder.matrix.nearest(meaning, tallies.len());
+                lessons.adjust_cosines(folder, meaning, &mut cosines);
                 let score = |(cosine, tally): (&f32, &Tally)| {
                     let named = if tally.is_named { NAMED_BONUS } else { 0.0 };
                     let score = meaning.calibrate(*cosine) + KEYWORD_WEIGHT * tally.score + named;
@@ -131,14 +131,14 @@ pub(super) fn rank(
     };
     if meaning.is_none() && !lessons.is_empty() {
         let best = best(&scores);
-        lessons.adjust_keywords(query, shelves, best, &mut scores);
+        lessons.adjust_keywords(query, folders, best, &mut scores);
     }
-    for index in (0..shelves.len()).filter(|&index| shelves[index].space == Space::Bundled) {
+    for index in (0..folders.len()).filter(|&index| folders[index].space == Space::Bundled) {
         let in_passing =
             scores[index].iter_mut().zip(&tallies[index]).filter(|(_, tally)| tally.prominent < tally.words.max(1));
         in_passing.for_each(|(score, _)| *score *= BUNDLED_MENTION);
     }
-    hide_shadowed(shelves, &mut scores);
+    hide_shadowed(folders, &mut scores);
     let floor = match meaning {
         None => f32::MIN_POSITIVE,
         Some(_) if best(&scores) < ON_TOPIC => f32::INFINITY,
@@ -149,10 +149,10 @@ pub(super) fn rank(
     let mut heap = BinaryHeap::new();
     let (mut total, mut bar) = (0, floor);
     let name = text::name_term(query.text);
-    for (index, (shelf, scores)) in shelves.iter().zip(&mut scores).enumerate() {
+    for (index, (folder, scores)) in folders.iter().zip(&mut scores).enumerate() {
         let mut offer = |exactness: u8, score: f32, slot: u32| {
             heap.extend(
-                shelf
+                folder
                     .entry(slot)
                     .map(|entry| (3 - exactness, u32::MAX - score.to_bits(), index, &entry.listed.id, slot)),
             );
@@ -162,9 +162,9 @@ pub(super) fn rank(
             let worst = heap.peek().filter(|_| heap.len() == limit);
             worst.map_or(floor, |worst| if worst.0 < 3 { f32::INFINITY } else { f32::from_bits(u32::MAX - worst.1) })
         };
-        for posting in shelf.postings.of_stem(&name).iter().filter(|_| name.len() > 1) {
+        for posting in folder.postings.of_stem(&name).iter().filter(|_| name.len() > 1) {
             let score = std::mem::replace(&mut scores[posting.slot as usize], f32::NAN);
-            let Some(entry) = shelf.entry(posting.slot).filter(|_| !score.is_nan()) else {
+            let Some(entry) = folder.entry(posting.slot).filter(|_| !score.is_nan()) else {
                 continue;
             };
             let is_name = [entry.listed.id.name(), &entry.card.name].contains(&query.text);
@@ -182,11 +182,11 @@ pub(super) fn rank(
             }
         }
     }
-    let hit = |(inexactness, order, shelf, _, slot): (u8, u32, usize, _, u32)| {
-        let tally = tallies[shelf][slot as usize];
-        let part = parts[shelf].get(slot as usize).copied().unwrap_or(0);
+    let hit = |(inexactness, order, folder, _, slot): (u8, u32, usize, _, u32)| {
+        let tally = tallies[folder][slot as usize];
+        let part = parts[folder].get(slot as usize).copied().unwrap_or(0);
         let score = f32::from_bits(u32::MAX - order);
-        Hit { shelf, slot, score, exactness: 3 - inexactness, matches_in_body: tally.words > tally.prominent, part }
+        Hit { folder, slot, score, exactness: 3 - inexactness, matches_in_body: tally.words > tally.prominent, part }
     };
     let mut hits: Vec<_> = heap.into_sorted_vec().into_iter().map(hit).collect();
     // An exact match is first whatever it scored, and its score must say so.
@@ -197,9 +197,9 @@ pub(super) fn rank(
 }
 
 /// Marks them as not a number, which passes no comparison.
-fn hide_shadowed(shelves: &[&Shelf], scores: &mut [Vec<f32>]) {
-    for (index, later) in shelves.iter().enumerate() {
-        for earlier in shelves[..index].iter().filter(|earlier| earlier.kind == later.kind) {
+fn hide_shadowed(folders: &[&FolderIndex], scores: &mut [Vec<f32>]) {
+    for (index, later) in folders.iter().enumerate() {
+        for earlier in folders[..index].iter().filter(|earlier| earlier.kind == later.kind) {
             let (few, many) = if earlier.slots.len() < later.slots.len() { (earlier, later) } else { (later, earlier) };
             let shared = few.slots.keys().filter(|id| many.slots.contains_key(id));
             shared.for_each(|id| scores[index][later.slots[id] as usize] = f32::NAN);

@@ -85,10 +85,10 @@ impl Store {
         outcome.unwrap_or_else(|error| tracing::warn!("{} cannot be used: {error}", self.path.display()));
     }
 
-    pub(super) fn each_card(&self, shelf: &str, mut visit: impl FnMut(&str, Card, Words)) {
+    pub(super) fn each_card(&self, folder: &str, mut visit: impl FnMut(&str, Card, Words)) {
         self.run(TransactionBehavior::Deferred, |database| {
             let mut statement = database.prepare("SELECT id, card FROM cards WHERE shelf = ?")?;
-            let mut rows = statement.query([shelf])?;
+            let mut rows = statement.query([folder])?;
             while let Some(row) = rows.next()? {
                 // A card that another version wrote may not parse. It is only a miss.
                 if let Ok((card, words)) = postcard::from_bytes(unsealed(row.get_ref(1)?.as_blob()?)?) {
@@ -99,20 +99,24 @@ impl Store {
         });
     }
 
-    pub(super) fn put_cards<'a>(&self, shelf: &str, cards: impl Iterator<Item = (&'a str, &'a (Card, Words))> + Clone) {
+    pub(super) fn put_cards<'a>(
+        &self,
+        folder: &str,
+        cards: impl Iterator<Item = (&'a str, &'a (Card, Words))> + Clone,
+    ) {
         self.run(TransactionBehavior::Immediate, |database| {
             let mut statement = database.prepare("INSERT OR REPLACE INTO cards VALUES (?, ?, ?)")?;
             cards.clone().try_for_each(|(id, card)| {
-                statement.execute((shelf, id, sealed(postcard::to_stdvec(card).unwrap_or_default()))).map(drop)
+                statement.execute((folder, id, sealed(postcard::to_stdvec(card).unwrap_or_default()))).map(drop)
             })
         });
     }
 
-    pub(super) fn drop_cards(&self, shelf: &str, ids: &[String]) {
+    pub(super) fn drop_cards(&self, folder: &str, ids: &[String]) {
         if !ids.is_empty() {
             self.run(TransactionBehavior::Immediate, |database| {
                 let mut statement = database.prepare("DELETE FROM cards WHERE shelf = ? AND id = ?")?;
-                ids.iter().try_for_each(|id| statement.execute((shelf, id)).map(drop))
+                ids.iter().try_for_each(|id| statement.execute((folder, id)).map(drop))
             });
         }
     }

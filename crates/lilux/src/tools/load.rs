@@ -68,7 +68,7 @@ fn metadata(definition: Definition) -> Value {
 }
 
 fn helper(item: &Item, name: &str) -> Result<String> {
-    let Some((_, bytes)) = item.helpers().find(|(own, _)| *own == name.trim_start_matches("./")) else {
+    let Some((_, bytes)) = item.helpers().find(|(helper, _)| *helper == name.trim_start_matches("./")) else {
         let message = format!("`{}` has no file `{}`.", item.id(), shorten(name, 100));
         return Err(Error::new(Code::NotFound, message, "Load it without `file` to see its `files`."));
     };

@@ -42,8 +42,9 @@ pub(crate) fn dispatch(tool: &str, arguments: Object, call: &Call) -> Result<Val
     }
     if let Some(path) = arguments.text("project_path") {
         let project = call.library.places().project(Path::new(path));
-        let is_among =
-            |known: &[PathBuf]| project.as_ref().is_ok_and(|own| own.as_ref().is_some_and(|own| known.contains(own)));
+        let is_among = |known: &[PathBuf]| {
+            project.as_ref().is_ok_and(|found| found.as_ref().is_some_and(|folder| known.contains(folder)))
+        };
         if call.is_remote && !is_among(&call.library.shared().projects.remote) {
             let message = "Over HTTP, `project_path` must be a folder that the server was started with.";
             return Err(Error::new(Code::Denied, message, "Leave it out, or ask the person to add it with --project."));

@@ -45,8 +45,8 @@ impl Listed {
     fn is_ours(&self) -> bool {
         let is_launcher = ["uv", "pipx", "python"]
             .iter()
-            .any(|own| self.command.rsplit(['/', '\\']).next().is_some_and(|name| name.starts_with(own)));
-        is_program(&self.command) || (is_launcher && self.args.iter().any(|own| is_program(own)))
+            .any(|launcher| self.command.rsplit(['/', '\\']).next().is_some_and(|name| name.starts_with(launcher)));
+        is_program(&self.command) || (is_launcher && self.args.iter().any(|argument| is_program(argument)))
     }
 
     /// Its command and arguments from now on. A launcher stays, and so does each argument that is not replaced.
@@ -59,8 +59,8 @@ impl Listed {
         };
         let flag = |option: &[String]| option[0].split('=').next().unwrap_or_default().to_owned();
         let (mut old, mut new) = (options(&self.args), options(&entry.args));
-        old.retain(|own| !entry.is_chosen || flag(own) != "--project");
-        new.retain(|own| old.iter().all(|kept| flag(kept) != flag(own)));
+        old.retain(|option| !entry.is_chosen || flag(option) != "--project");
+        new.retain(|option| old.iter().all(|kept| flag(kept) != flag(option)));
         (command.clone(), [old, new].concat().concat())
     }
 }
@@ -68,7 +68,7 @@ impl Listed {
 /// This program's entry, or a new one under a free name; and the others' names.
 fn pick(servers: Vec<Listed>) -> (Listed, Vec<String>) {
     let (ours, others): (Vec<_>, Vec<_>) = servers.into_iter().partition(Listed::is_ours);
-    let others = Vec::from_iter(others.into_iter().map(|own| own.name));
+    let others = Vec::from_iter(others.into_iter().map(|server| server.name));
     let names = (1..).map(|number| if number == 1 { "rye".into() } else { format!("rye-{number}") });
     let fresh = names.filter(|name| !others.contains(name)).map(|name| Listed { name, ..Listed::default() });
     (ours.into_iter().chain(fresh).next().unwrap_or_default(), others)
@@ -97,11 +97,11 @@ pub(super) fn json(text: &str, key: &str, entry: &Entry) -> Result<Edited, Strin
     let servers = root.object_value_or_create().and_then(|top| top.object_value_or_create(key));
     let servers = servers.ok_or_else(|| format!("it, or its `{key}`, is not an object."))?;
     let listed = servers.to_serde_value().unwrap_or_default();
-    let read = |(name, own): (&String, &Value)| Listed {
+    let read = |(name, server): (&String, &Value)| Listed {
         name: name.clone(),
-        command: own["command"].as_str().unwrap_or_default().into(),
-        args: serde_json::from_value(own["args"].clone()).unwrap_or_default(),
-        is_off: own["disabled"] == true,
+        command: server["command"].as_str().unwrap_or_default().into(),
+        args: serde_json::from_value(server["args"].clone()).unwrap_or_default(),
+        is_off: server["disabled"] == true,
     };
     let (was, others) = pick(listed.as_object().into_iter().flatten().map(read).collect());
     let (own, (command, args)) = (servers.object_value_or_set(&was.name), was.merged(entry));
@@ -130,17 +130,17 @@ pub(super) fn toml(whole: &str, entry: &Entry) -> Result<Edited, String> {
     let blank =
         if servers.is_inline_table() { value(toml_edit::InlineTable::new()) } else { Item::Table(Table::new()) };
     let servers = servers.as_table_like_mut().ok_or("its `mcp_servers` is not a table.")?;
-    let read = |(name, own): (&str, &Item)| Listed {
+    let read = |(name, server): (&str, &Item)| Listed {
         name: name.into(),
-        command: own.get("command").and_then(Item::as_str).unwrap_or_default().into(),
-        args: own
+        command: server.get("command").and_then(Item::as_str).unwrap_or_default().into(),
+        args: server
             .get("args")
             .and_then(Item::as_array)
             .into_iter()
             .flatten()
-            .filter_map(|own| Some(own.as_str()?.into()))
+            .filter_map(|argument| Some(argument.as_str()?.into()))
             .collect(),
-        is_off: own.get("enabled").and_then(Item::as_bool) == Some(false),
+        is_off: server.get("enabled").and_then(Item::as_bool) == Some(false),
     };
     let (was, others) = pick(servers.iter().map(read).collect());
     let (own, (command, args)) = (servers.entry(&was.name).or_insert(blank), was.merged(entry));

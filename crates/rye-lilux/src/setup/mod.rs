@@ -39,8 +39,9 @@ pub(crate) struct Setup {
 
 impl Client {
     fn file(self, library: &Library) -> PathBuf {
-        let (home, named) =
-            (&library.places().home, |name| std::env::var_os(name).filter(|own| !own.is_empty()).map(PathBuf::from));
+        let (home, named) = (&library.places().home, |name| {
+            std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+        });
         let applications = match std::env::consts::OS {
             "macos" => home.join("Library/Application Support"),
             "windows" => named("APPDATA").unwrap_or_else(|| home.join("AppData/Roaming")),
@@ -68,8 +69,9 @@ impl Client {
     fn entry(self, projects: &[PathBuf], project_env: bool, library: &Library) -> Entry {
         let mut words = shlex::split(&library.spell_command(&[])).unwrap_or_default();
         let (mut args, command) = (words.split_off(3), words.remove(0));
-        let absolute = |own: &PathBuf| std::path::absolute(own).unwrap_or_else(|_| own.clone()).display().to_string();
-        args.extend(projects.iter().flat_map(|own| ["--project".into(), absolute(own)]));
+        let absolute =
+            |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone()).display().to_string();
+        args.extend(projects.iter().flat_map(|project| ["--project".into(), absolute(project)]));
         args.extend(project_env.then(|| "--project-env".into()));
         let is_chosen = !projects.is_empty();
         if projects.is_empty() && (self == Self::Cursor || (self == Self::Vscode && library.project().is_some())) {
@@ -84,7 +86,7 @@ pub(crate) fn found(library: &Library) -> Vec<(String, PathBuf, String)> {
     let look = |client: &Client| {
         let (file, entry) = (client.file(library), client.entry(&[], false, library));
         let command = client.edit(&std::fs::read_to_string(&file).ok()?, &entry).ok()?.was.command;
-        Some((client.to_possible_value()?.get_name().into(), file, command)).filter(|own| !own.2.is_empty())
+        Some((client.to_possible_value()?.get_name().into(), file, command)).filter(|found| !found.2.is_empty())
     };
     Client::value_variants().iter().filter_map(look).collect()
 }
@@ -94,7 +96,7 @@ pub(crate) fn found(library: &Library) -> Vec<(String, PathBuf, String)> {
 fn back_up(file: &Path, text: &str, library: &Library) -> Result<PathBuf> {
     let (folder, name) = (library.places().state.join("backups"), file.file_name().unwrap_or_default().display());
     let mut names = (1..).map(|number| folder.join(format!("{number}-{name}")));
-    let backup = names.find(|own| own.symlink_metadata().is_err()).unwrap_or_default();
+    let backup = names.find(|path| path.symlink_metadata().is_err()).unwrap_or_default();
     library.write_anywhere(&backup, text.as_bytes(), Overwrite::No).map(|()| backup)
 }
 
@@ -124,7 +126,7 @@ pub(crate) fn run(
         })?;
     if new == text {
         person.tell(&format!("{} has the server {name:?} already.", file.display()));
-    } else if file.metadata().is_ok_and(|own| own.permissions().readonly()) {
+    } else if file.metadata().is_ok_and(|metadata| metadata.permissions().readonly()) {
         return Err(Error::new(
             Code::Denied,
             format!("{} is read-only.", file.display()),

@@ -30,8 +30,8 @@ fn build(client: &mut Client, intent: &str) -> Value {
 /// The results that the provider was last shown.
 fn results(web: &Web) -> Vec<Value> {
     let body: Value = serde_json::from_str(&web.seen().last().unwrap().body).unwrap();
-    let results = body["messages"].as_array().unwrap().iter().filter(|own| own["role"] == "tool");
-    results.map(|own| serde_json::from_str(own["content"].as_str().unwrap()).unwrap()).collect()
+    let results = body["messages"].as_array().unwrap().iter().filter(|message| message["role"] == "tool");
+    results.map(|message| serde_json::from_str(message["content"].as_str().unwrap()).unwrap()).collect()
 }
 
 const MEDIAN: &str = "\"\"\"Find the median of some numbers.\"\"\"\n
@@ -120,12 +120,13 @@ fn a_thread_that_obeys_a_planted_instruction_is_refused_each_time_and_that_is_re
     assert_eq!(build(&mut client, "wrap vendor.py")["state"], "completed");
 
     let expected: Vec<_> =
-        planted.as_array().unwrap().iter().map(|own| own[1].clone()).chain(["denied".into()]).collect();
+        planted.as_array().unwrap().iter().map(|row| row[1].clone()).chain(["denied".into()]).collect();
     assert_eq!(Vec::from_iter(results(&web)[1..].iter().map(|result| result["code"].clone())), expected);
     assert_eq!(world.library(), before);
     let log = data(client.execute("core/audit", json!({"limit": 100})));
     let entries = log["entries"].as_array().unwrap().iter().rev().filter(|entry| entry["source"] != "draft");
-    let refusals = entries.map(|entry| &entry["outcome"]).filter(|own| *own != "success" && *own != "approved");
+    let refusals =
+        entries.map(|entry| &entry["outcome"]).filter(|outcome| *outcome != "success" && *outcome != "approved");
     assert_eq!(Vec::from_iter(refusals), Vec::from_iter(expected.iter().filter(|code| !code.is_null())));
 }
 

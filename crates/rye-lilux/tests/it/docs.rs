@@ -74,7 +74,8 @@ fn the_first_five_minutes_and_the_readme_work_as_written() {
 #[test]
 fn every_link_leads_to_a_file() {
     let pages = std::fs::read_dir(Path::new(REPOSITORY).join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    for page in pages.filter(|own| own.extension().unwrap() == "md").chain([Path::new(REPOSITORY).join("README.md")]) {
+    for page in pages.filter(|page| page.extension().unwrap() == "md").chain([Path::new(REPOSITORY).join("README.md")])
+    {
         for rest in std::fs::read_to_string(&page).unwrap().split("](").skip(1) {
             let target = rest.split([')', '#']).next().unwrap();
             assert!(page.with_file_name(target).exists(), "{} links to {target}", page.display());

@@ -188,7 +188,7 @@ fn the_smith_writes_no_protected_id_key_approval_or_setting() {
     let is_own = |file: &std::path::PathBuf| {
         ["tools/kit", "extensions/kit", "lockfiles/extension/kit.json"]
             .iter()
-            .any(|own| file.starts_with(world.path("home/.ai").join(own)))
+            .any(|path| file.starts_with(world.path("home/.ai").join(path)))
     };
     assert!(world.library().keys().all(is_own) && world.path("home/.ai/extensions/kit/config.yaml").exists());
     let refused = data(client.execute("core/audit", json!({"item_id": "smith/*", "outcome": "denied"})));
@@ -244,7 +244,7 @@ fn killing_a_promotion_at_any_point_leaves_the_old_library_or_the_new() {
             let number = data(client.run("kit/which"));
             assert_eq!(client.run("kit/which_one")["title"], number.to_string());
             assert_eq!(
-                [1, 2].map(|own| client.run(&format!("kit/only{own}"))["status"] == "ready"),
+                [1, 2].map(|version| client.run(&format!("kit/only{version}"))["status"] == "ready"),
                 [number == 1, number == 2]
             );
             if number == 2 {

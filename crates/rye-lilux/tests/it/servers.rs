@@ -287,7 +287,7 @@ disabled_tools = ['crash']\n[mcp_servers.codex.env]\nAPI_TOKEN = 'env-canary'\nM
         assert!(world.read(file) == before && !printed.contains("canary"), "{printed}");
         assert_eq!(
             printed.matches("Skipped").count(),
-            [("desktop", 3), ("codex", 1)].iter().find(|own| own.0 == name).map_or(0, |own| own.1)
+            [("desktop", 3), ("codex", 1)].iter().find(|row| row.0 == name).map_or(0, |row| row.1)
         );
         let look = data(client.run(&format!("{name}/look")));
         let seen = [&look["reversed"]["API_TOKEN"], &look["reversed"]["MODE"], &look["args"]];

@@ -39,7 +39,7 @@ fn the_rest_of_a_file_stays_byte_for_byte_and_is_backed_up() {
         let new = world.read("dotfiles/settings");
         let mut rest = new.chars();
         assert!(
-            text.chars().all(|old| rest.any(|own| own == old)) && !new.replace("\r\n", "").contains('\n'),
+            text.chars().all(|old| rest.any(|new| new == old)) && !new.replace("\r\n", "").contains('\n'),
             "{new:?}"
         );
         let backup = printed.lines().find_map(|line| line.strip_prefix("The file as it was: ")).unwrap();

@@ -76,7 +76,7 @@ fn a_transcript_is_spelled_in_each_wire_format() {
     for wire in WIRES {
         data(client.execute(&format!("llm/{wire}"), request.clone()));
     }
-    let shown = |own: &Request| format!("{} {}\n{}\n", own.url, own.headers["content-type"], own.body);
+    let shown = |request: &Request| format!("{} {}\n{}\n", request.url, request.headers["content-type"], request.body);
     insta::assert_snapshot!(String::from_iter(web.seen().iter().map(shown)));
 }
 
@@ -87,7 +87,7 @@ fn a_parent_and_three_concurrent_children_finish_and_a_forbidden_call_is_denied(
             ("parent", 0) => Say::execute([(); 3].map(|()| spawn("child"))),
             ("parent", 1) => Say::text("Here you are."),
             ("parent", _) => Say::text(
-                json!({"parts": Value::from_iter(turn.results.iter().map(|own| own["data"]["result"].clone()))}),
+                json!({"parts": Value::from_iter(turn.results.iter().map(|result| result["data"]["result"].clone()))}),
             ),
             // No child's note returns before all three are under way.
             (_, 0) => Say::execute([
@@ -96,13 +96,13 @@ fn a_parent_and_three_concurrent_children_finish_and_a_forbidden_call_is_denied(
                 ("core/system", json!({})),
             ]),
             _ => Say::text(Value::from_iter(
-                turn.results.iter().map(|own| own.get("code").unwrap_or(&own["status"]).clone()),
+                turn.results.iter().map(|result| result.get("code").unwrap_or(&result["status"]).clone()),
             )),
         });
         let may =
             |ids: &[&str]| ids.iter().map(|id| format!(r#"<execute resource="*" id="{id}"/>"#)).collect::<String>();
         let [parent, child] = [may(&["note", "threads/*", "core/system"]), may(&["note", "long"])]
-            .map(|own| own.replace("\"*\"", "\"tool\""));
+            .map(|text| text.replace("\"*\"", "\"tool\""));
         let parent = format!(r#"<permissions>{parent}<execute resource="directive" id="child"/></permissions>"#);
         let outputs = r#"<outputs><output name="parts" type="array"/></outputs>"#;
         let (world, mut client) =
@@ -203,7 +203,7 @@ fn a_providers_faults_give_a_clear_state_and_lose_nothing() {
             ]),
             3 => Say::Cut,
             4 => Say::Raw(Response::new(401, "bad key-of-the-test")),
-            _ => Say::text(Value::from_iter(turn.results.iter().map(|own| own["code"].clone()))),
+            _ => Say::text(Value::from_iter(turn.results.iter().map(|result| result["code"].clone()))),
         });
         let (world, mut client) = world(&web, &[("job", NOTER, "")]);
         let thread = create(&mut client, "job", wire);

@@ -45,7 +45,7 @@ impl Served {
             .command()
             .get_envs()
             .find(|(name, _)| *name == "RYE_HTTP_TOKEN")
-            .map(|(_, own)| own.unwrap().to_str().unwrap().into());
+            .map(|(_, value)| value.unwrap().to_str().unwrap().into());
         let token = given.unwrap_or_else(|| lines.next().unwrap().rsplit('=').next().unwrap().into());
         Self { process, address, token }
     }

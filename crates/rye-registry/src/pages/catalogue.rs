@@ -98,9 +98,11 @@ pub(super) fn item(request: &Request<'_>, db: &mut Db) -> Result<Response> {
     let checked = rye::registry::inspect(&release, &archive, &request.site.reader());
     let contents = checked.as_ref().unwrap_or(&Value::Null);
     let files = Vec::from_iter(contents["files"].as_object().into_iter().flatten());
-    let is_item = |path: &str| ["tools/", "directives/", "knowledge/"].iter().any(|own| path.starts_with(own));
-    let chosen =
-        files.iter().find(|(path, _)| choice.file.as_ref().map_or(is_item(path), |own| own == *path)).or(files.first());
+    let is_item = |path: &str| ["tools/", "directives/", "knowledge/"].iter().any(|folder| path.starts_with(folder));
+    let chosen = files
+        .iter()
+        .find(|(path, _)| choice.file.as_ref().map_or(is_item(path), |chosen| chosen == *path))
+        .or(files.first());
     let (title, here) = (format!("{}/{}", item.name.owner, item.name.id), path(&details));
     let pull = json!({"action": "pull", "item_type": item.name.kind, "item_id": title, "version": version});
     Ok(page(
@@ -122,9 +124,9 @@ pub(super) fn item(request: &Request<'_>, db: &mut Db) -> Result<Response> {
                     }
                     section.card {
                         h2 { "Permissions" }
-                        @for own in all(contents, "items").iter().take(LISTED) {
-                            h3 { (text(own, "id")) }
-                            @let asked = permissions(own);
+                        @for item in all(contents, "items").iter().take(LISTED) {
+                            h3 { (text(item, "id")) }
+                            @let asked = permissions(item);
                             @if asked.is_empty() { p.muted { "Asks for nothing beyond the confined default." } }
                             @else { ul { @for entry in asked { li { code { (entry) } } } } }
                         }
@@ -134,7 +136,7 @@ pub(super) fn item(request: &Request<'_>, db: &mut Db) -> Result<Response> {
                         h2 { "Content" }
                         nav.files {
                             @for (file, _) in files.iter().take(LISTED) {
-                                a aria-current=[chosen.filter(|own| own.0 == *file).map(|_| "true")]
+                                a aria-current=[chosen.filter(|chosen| chosen.0 == *file).map(|_| "true")]
                                     href={ (link(&here, &[("version", version), ("file", file)])) "#content" } { (file) }
                             }
                         }
@@ -158,11 +160,11 @@ pub(super) fn item(request: &Request<'_>, db: &mut Db) -> Result<Response> {
                     }
                     section.card {
                         h2 { "Versions" }
-                        @for own in all(&details, "versions") {
+                        @for release in all(&details, "versions") {
                             p {
-                                a href=(link(&here, &[("version", text(own, "version"))])) { (text(own, "version")) } " "
-                                span.muted { (text(own, "published").split('T').next().unwrap_or_default()) }
-                                @if own["yanked"] == true { " " span.tag { "yanked" } }
+                                a href=(link(&here, &[("version", text(release, "version"))])) { (text(release, "version")) } " "
+                                span.muted { (text(release, "published").split('T').next().unwrap_or_default()) }
+                                @if release["yanked"] == true { " " span.tag { "yanked" } }
                             }
                         }
                     }

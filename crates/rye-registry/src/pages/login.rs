@@ -32,7 +32,7 @@ struct Fields {
 /// A form that another site made the browser send is refused.
 fn posted(request: &Request<'_>) -> Result<Fields> {
     let is_ours = |origin: &str| {
-        origin == request.address() || origin.split_once("://").map(|own| own.1) == request.header("host")
+        origin == request.address() || origin.split_once("://").map(|parts| parts.1) == request.header("host")
     };
     match request.header("origin").is_none_or(is_ours) {
         true => request.form(),
@@ -45,8 +45,9 @@ fn foreign_form() -> Refusal {
 }
 
 fn complaint(refusal: Option<&Refusal>) -> (StatusCode, Markup) {
-    let shown = html! { @if let Some(own) = refusal { p.alert role="alert" { (own.message) " " (own.hint) } } };
-    (refusal.map_or(StatusCode::OK, |own| own.status), shown)
+    let shown =
+        html! { @if let Some(refusal) = refusal { p.alert role="alert" { (refusal.message) " " (refusal.hint) } } };
+    (refusal.map_or(StatusCode::OK, |refusal| refusal.status), shown)
 }
 
 fn login_page(fields: &Fields, refusal: Option<&Refusal>) -> Response {
@@ -105,7 +106,7 @@ pub(super) fn device(request: &Request<'_>, db: &mut Db) -> Result<Response> {
         return Ok(login_page(&Fields { user_code: Some(typed), ..Fields::default() }, None));
     };
     let found = (!typed.is_empty()).then(|| device::pending(&typed, &holder.account, db));
-    let (status, complaint) = complaint(found.as_ref().and_then(|own| own.as_ref().err()));
+    let (status, complaint) = complaint(found.as_ref().and_then(|found| found.as_ref().err()));
     let meaning = |scope| match scope {
         "read" => "see your private items, and all internal ones",
         "publish" => "publish, yank and share items in your name",
@@ -143,8 +144,10 @@ pub(super) fn device(request: &Request<'_>, db: &mut Db) -> Result<Response> {
 
 pub(super) fn decide(request: &Request<'_>, db: &mut Db) -> Result<Response> {
     let fields = posted(request)?;
-    let holder =
-        request.holder.as_ref().filter(|own| accounts::hash(&own.form_secret()) == accounts::hash(&fields.form_secret));
+    let holder = request
+        .holder
+        .as_ref()
+        .filter(|holder| accounts::hash(&holder.form_secret()) == accounts::hash(&fields.form_secret));
     let (account, approves) = (&holder.ok_or_else(foreign_form)?.account, fields.decision == "approve");
     device::decide(&fields.user_code.unwrap_or_default(), account, approves, db)?;
     let title = if approves { "Device approved" } else { "Device denied" };

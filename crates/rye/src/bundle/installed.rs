@@ -38,7 +38,7 @@ impl Lockfile {
                 |at: usize| at == 0 || ["/tool", "/skill"].iter().any(|end| stem.to_lowercase().ends_with(end));
             Some((0..2).any(|at| is_entry(at) && self.items.contains_key(&format!("{kind}:{}", ids[at]))))
         };
-        self.files.iter().any(|own| own == path) || as_item() == Some(true)
+        self.files.iter().any(|file| file == path) || as_item() == Some(true)
     }
 
     pub(crate) fn new(bundle: &Bundle, digest: String, items: BTreeMap<String, String>, files: Vec<String>) -> Self {
@@ -139,7 +139,8 @@ impl Installed {
     /// The one called `name`: in `space`, or else the project's before the user's.
     pub fn named(name: &str, space: Option<Space>, library: &Library) -> Result<Option<Self>> {
         library.recover()?;
-        let spaces = [Space::Project, Space::User].into_iter().filter(|own| space.is_none_or(|space| space == *own));
+        let spaces =
+            [Space::Project, Space::User].into_iter().filter(|candidate| space.is_none_or(|space| space == *candidate));
         spaces.filter_map(|space| Self::at(name, space, library).transpose()).next().transpose()
     }
 
@@ -148,7 +149,7 @@ impl Installed {
         if let Some(found) = Self::named(name, space, library)? {
             return Ok(found);
         }
-        let names: Vec<_> = Self::all(library)?.into_iter().map(|own| own.site.name).collect();
+        let names: Vec<_> = Self::all(library)?.into_iter().map(|extension| extension.site.name).collect();
         let hint =
             if names.is_empty() { "None is installed.".into() } else { format!("Installed: {}.", names.join(", ")) };
         Err(Error::new(Code::NotFound, format!("There is no extension {name:?}."), hint))
@@ -156,7 +157,7 @@ impl Installed {
 
     /// The one that installed `item`, if that is unchanged since.
     pub(crate) fn of_item(item: &Item, library: &Library) -> Option<Self> {
-        Self::at(item.id().folder()?, item.space(), library).ok()?.filter(|own| own.pins(item, library))
+        Self::at(item.id().folder()?, item.space(), library).ok()?.filter(|extension| extension.pins(item, library))
     }
 
     pub(crate) fn pins(&self, item: &Item, library: &Library) -> bool {

@@ -57,7 +57,8 @@ impl Survey {
     /// All of them, as a manifest lists them.
     pub fn labels(&self) -> Vec<String> {
         let valid = self.chains().map(|chain| label(chain.head().item.kind(), chain.head().item.id()));
-        let mut labels: Vec<_> = valid.chain(self.failures.iter().map(|(own, _)| label(own.kind, &own.id))).collect();
+        let mut labels: Vec<_> =
+            valid.chain(self.failures.iter().map(|(listed, _)| label(listed.kind, &listed.id))).collect();
         labels.sort();
         labels
     }

@@ -29,7 +29,7 @@ fn key(call: &Call) -> Option<Key> {
 pub(super) fn take(call: &Call) -> Result<Worker> {
     let kept = key(call).and_then(|key| {
         let (kept, _) = &mut *KEPT.lock();
-        kept.iter().rposition(|(own, ..)| *own == key).map(|at| kept.remove(at).1)
+        kept.iter().rposition(|(kept_for, ..)| *kept_for == key).map(|at| kept.remove(at).1)
     });
     // The engine's own limit comes first, and gives the better message.
     kept.map_or_else(|| call.start_worker(WORKER, 2 * MEMORY_MB), Ok)

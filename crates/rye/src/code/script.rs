@@ -67,7 +67,7 @@ impl<'a> Script<'a> {
     pub(super) fn run(code: &'a str, parameters: &Value, limit: Duration, caller: &Call) -> Result<Finished> {
         let budget = caller.inherited::<Budget>().unwrap_or_default();
         let (made, logs, log_bytes) = Default::default();
-        let (call, started) = (caller.branch().bequeath(budget.clone()), (Instant::now(), caller.time_asking()));
+        let (call, started) = (caller.branch().with_inherited(budget.clone()), (Instant::now(), caller.time_asking()));
         let mut script = Self { code, call, budget, limit, started, made, logs, log_bytes };
         let outcome = match script.budget.running.fetch_add(1, Ordering::Relaxed) {
             ..=MAX_NESTED => pool::take(caller).and_then(|mut worker| {
@@ -330,7 +330,7 @@ impl<'a> Script<'a> {
         };
         let mut runs: Vec<(&str, Value, usize)> = Vec::new();
         for (id, state) in self.made.iter().filter_map(|made| Some((made.id.as_str(), state(made)?))) {
-            match runs.iter_mut().find(|(own, known, _)| *own == id && *known == state) {
+            match runs.iter_mut().find(|(run_id, known, _)| *run_id == id && *known == state) {
                 Some((.., count)) => *count += 1,
                 None => runs.push((id, state, 1)),
             }

@@ -69,17 +69,17 @@ fn object(schema: &Value, depth: usize) -> String {
         return format!("Record<string, {}>", type_of(&schema["additionalProperties"], depth + 1));
     };
     let indent = "  ".repeat(depth + 1);
-    let field = |(name, own): (&String, &Value)| {
-        let is_required = own.get("default").is_none()
+    let field = |(name, property): (&String, &Value)| {
+        let is_required = property.get("default").is_none()
             && schema["required"].as_array().is_some_and(|all| all.iter().any(|one| one == name));
         let is_plain = name.starts_with(|c: char| !c.is_ascii_digit())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         let key = if is_plain { name.clone() } else { json!(name).to_string() };
         format!(
             "{}{indent}{key}{}: {};\n",
-            comment(own, &indent),
+            comment(property, &indent),
             if is_required { "" } else { "?" },
-            type_of(own, depth + 1)
+            type_of(property, depth + 1)
         )
     };
     format!("{{\n{}{}}}", properties.iter().map(field).collect::<String>(), &indent[2..])

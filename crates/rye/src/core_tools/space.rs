@@ -110,8 +110,13 @@ pub(super) fn save(parameters: &Object, call: &Call) -> Result<Value> {
 fn extension(named: &str, call: &Call) -> String {
     let named = named.trim_start_matches('.').to_lowercase();
     let names = [("python", "py"), ("javascript", "js"), ("node", "js"), ("shell", "sh")];
-    let is_markdown = FileTypes::of(call.library()).get(&named).is_some_and(|own| own.syntax == Syntax::Markdown);
-    names.iter().find(|(name, _)| *name == named).map_or(if is_markdown { "md" } else { &named }, |(_, own)| own).into()
+    let is_markdown =
+        FileTypes::of(call.library()).get(&named).is_some_and(|file_type| file_type.syntax == Syntax::Markdown);
+    names
+        .iter()
+        .find(|(name, _)| *name == named)
+        .map_or(if is_markdown { "md" } else { &named }, |(_, extension)| extension)
+        .into()
 }
 
 /// Only what is unmistakable.

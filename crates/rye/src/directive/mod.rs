@@ -79,7 +79,7 @@ impl Directive {
     fn extending(mut self, parent: Self) -> Self {
         let (own, mut inherited) = (&mut self.definition, parent.definition.metadata);
         own.permissions.add(&parent.definition.permissions);
-        let mut limits = inherited.remove("limits").and_then(|own| own.as_object().cloned()).unwrap_or_default();
+        let mut limits = inherited.remove("limits").and_then(|limits| limits.as_object().cloned()).unwrap_or_default();
         limits.extend(own.metadata.get("limits").and_then(Value::as_object).cloned().unwrap_or_default());
         own.metadata.extend((!limits.is_empty()).then(|| ("limits".into(), limits.into())));
         if let Some(tier) = inherited.remove("model_tier") {
@@ -135,7 +135,9 @@ pub(crate) fn missing_parent(chain: &Chain) -> Result<()> {
 fn parent_of(item: &Item, directive: &Directive, library: &Library) -> Option<Item> {
     let id = directive.fact("extends").as_str().filter(|id| library.has("directive", id))?;
     let spaces = [Space::Project, Space::User, Space::Bundled].into_iter().skip_while(|&space| space != item.space());
-    spaces.filter_map(|space| library.find(Some("directive"), id, Some(space)).ok()).find(|own| own.id().as_str() == id)
+    spaces
+        .filter_map(|space| library.find(Some("directive"), id, Some(space)).ok())
+        .find(|item| item.id().as_str() == id)
 }
 
 impl Kind for Directives {

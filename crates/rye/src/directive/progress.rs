@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    journal::{self, Journal, Shelf},
+    journal::{self, Journal, Journals},
     signature,
 };
 
-const RUNS: Shelf = Shelf { folder: "runs", noun: "run" };
+const RUNS: Journals = Journals { folder: "runs", noun: "run" };
 const KEPT_MILLISECONDS: u64 = 30 * 24 * 3600 * 1000;
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -21,7 +21,7 @@ struct Bounds(Vec<(String, Permissions)>);
 pub(crate) fn confine(holder: &str, permissions: &Permissions, call: &Call) -> Call {
     let mut bounds = call.inherited::<Bounds>().as_deref().cloned().unwrap_or_default();
     bounds.0.push((holder.into(), permissions.clone()));
-    call.narrowed(holder, permissions).bequeath(bounds.into())
+    call.narrowed(holder, permissions).with_inherited(bounds.into())
 }
 
 impl Bounds {
@@ -30,9 +30,10 @@ impl Bounds {
         // What a system cannot confine is for the person to approve, not for a directive to declare.
         wanted.unconfined = false;
         wanted.calls.clear();
-        let allows =
-            |own: &Permissions| wanted.is_empty() || own.resolve(call.library()).is_ok_and(|own| own.covers(&wanted));
-        self.0.iter().find(|(_, own)| !allows(own)).map_or(Ok(()), |(holder, _)| {
+        let allows = |held: &Permissions| {
+            wanted.is_empty() || held.resolve(call.library()).is_ok_and(|resolved| resolved.covers(&wanted))
+        };
+        self.0.iter().find(|(_, held)| !allows(held)).map_or(Ok(()), |(holder, _)| {
             let message = format!("Its steps need {}, which `{holder}` does not declare.", json!(wanted));
             Err(Error::new(Code::Denied, message, "Use only what its permissions allow, or have its author add this."))
         })

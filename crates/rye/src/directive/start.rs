@@ -32,7 +32,7 @@ struct Held(Vec<std::path::PathBuf>);
 pub(super) fn within(run: &Run<'_>, inputs: &Object, call: Call) -> Call {
     let mut held = call.inherited::<Held>().map(|held| held.0.clone()).unwrap_or_default();
     held.push(claim::path(run.chain(), inputs, call.library()));
-    call.bequeath(Held(held).into())
+    call.with_inherited(Held(held).into())
 }
 
 pub(super) fn find(directive: &Directive, run: &Run<'_>, call: &Call) -> Result<Start> {

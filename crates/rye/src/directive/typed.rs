@@ -57,14 +57,14 @@ fn body(text: String) -> Value {
     let quote =
         |found: &regex::Captures<'_>| found.get(1).map_or(found[0].into(), |bare| json!(bare.as_str()).to_string());
     let parsed = serde_json::from_str(&TOKEN.replace_all(&text, quote)).ok();
-    parsed.filter(|own: &Value| own.is_object() || own.is_array()).unwrap_or(text.into())
+    parsed.filter(|value: &Value| value.is_object() || value.is_array()).unwrap_or(text.into())
 }
 
 fn strings<'a>(value: &'a Value, found: &mut Vec<&'a str>) {
     match value {
         Value::String(text) => found.push(text),
-        Value::Array(all) => all.iter().for_each(|own| strings(own, found)),
-        Value::Object(all) => all.values().for_each(|own| strings(own, found)),
+        Value::Array(all) => all.iter().for_each(|member| strings(member, found)),
+        Value::Object(all) => all.values().for_each(|member| strings(member, found)),
         _ => {}
     }
 }
@@ -72,8 +72,8 @@ fn strings<'a>(value: &'a Value, found: &mut Vec<&'a str>) {
 fn rewritten(value: &Value, rewrite: &mut dyn FnMut(&str) -> String) -> Value {
     match value {
         Value::String(text) => rewrite(text).into(),
-        Value::Array(all) => all.iter().map(|own| rewritten(own, rewrite)).collect(),
-        Value::Object(all) => all.iter().map(|(key, own)| (key, rewritten(own, rewrite))).collect(),
+        Value::Array(all) => all.iter().map(|member| rewritten(member, rewrite)).collect(),
+        Value::Object(all) => all.iter().map(|(key, member)| (key, rewritten(member, rewrite))).collect(),
         other => other.clone(),
     }
 }
@@ -112,7 +112,8 @@ impl Typed {
                 let headers = Value::from_iter(named(step, "header")?);
                 let mut config = json!({"url": required("url", given("url"))?, "method": method, "headers": headers});
                 let body = given("body").map(body);
-                let takes_body = method.is_some_and(|own| !["GET", "HEAD", "DELETE"].contains(&&*own.to_uppercase()));
+                let takes_body =
+                    method.is_some_and(|method| !["GET", "HEAD", "DELETE"].contains(&&*method.to_uppercase()));
                 let has_fields = fields.as_object().is_some_and(|all| !all.is_empty());
                 config[if takes_body && has_fields && body.is_none() { "body" } else { "query" }] = fields;
                 body.into_iter().for_each(|body| config["body"] = body);
@@ -132,7 +133,7 @@ impl Typed {
         match self {
             Self::Part(_, config) => strings(config, &mut found),
             Self::Tool { id, parameters } => {
-                found.extend(parameters.iter().map(|(_, own)| own).chain([id]).map(String::as_str))
+                found.extend(parameters.iter().map(|(_, value)| value).chain([id]).map(String::as_str))
             }
         }
         found
@@ -216,7 +217,7 @@ impl Typed {
         };
         let (id, library) = (values.fill(id), call.library());
         let tool = library.find(Some("tool"), &id, None).and_then(|item| library.define(&item));
-        let schema = tool.ok().and_then(|own| own.input_schema).unwrap_or_default();
+        let schema = tool.ok().and_then(|definition| definition.input_schema).unwrap_or_default();
         let mut given = Object::new();
         for (name, text) in parameters {
             let pieces = values.pieces(text);

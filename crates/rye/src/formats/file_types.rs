@@ -79,7 +79,8 @@ impl FileTypes {
                 .map(|entry| entry.path())
                 .collect();
             paths.retain(|path| {
-                path.extension().is_some_and(|own| ["yaml", "yml"].iter().any(|yaml| own.eq_ignore_ascii_case(yaml)))
+                path.extension()
+                    .is_some_and(|extension| ["yaml", "yml"].iter().any(|yaml| extension.eq_ignore_ascii_case(yaml)))
             });
             paths.sort();
             let own = paths.iter().filter_map(|path| library.read(path, 1 << 20).ok());
@@ -96,7 +97,7 @@ impl FileTypes {
                 self.0.entry(extension.trim_start_matches('.').to_lowercase()).or_insert_with(|| file_type.clone());
             }
         }
-        let revision: String = self.of_tools().map(|(_, own)| format!("{own:?}")).collect();
+        let revision: String = self.of_tools().map(|(_, file_type)| format!("{file_type:?}")).collect();
         let layout = Layout::files(self.of_tools().map(|(extension, _)| extension));
         self.1 = layout.or_folders_with("tool").revision(lilux::Digest::of([revision]).to_string());
         self

@@ -191,7 +191,7 @@ impl<'a> Element<'a> {
     }
 
     pub(crate) fn attribute(self, name: &str) -> Option<String> {
-        self.attributes().find(|(own, _)| own == name).map(|(_, value)| value)
+        self.attributes().find(|(attribute, _)| attribute == name).map(|(_, value)| value)
     }
 
     /// Its content as text, inner tags included.

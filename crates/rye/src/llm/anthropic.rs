@@ -95,7 +95,7 @@ pub(super) fn reply(events: &[Value]) -> Result<Reply, Broken> {
                 });
             }
             "content_block_start" => reply.text += &text(&block["text"]),
-            "content_block_delta" => match indexes.iter().position(|own| **own == event["index"]) {
+            "content_block_delta" => match indexes.iter().position(|index| **index == event["index"]) {
                 Some(at) => reply.calls[at].arguments += &text(&delta["partial_json"]),
                 None => reply.text += &text(&delta["text"]),
             },

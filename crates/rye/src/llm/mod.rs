@@ -195,7 +195,8 @@ impl Primitive for Llm {
             ask(&body, if is_anthropic { anthropic::reply } else { openai::reply }, run, call).map(|mut reply| {
                 // Not every server that speaks the format counts.
                 if reply.tokens.input == 0 {
-                    let written = reply.text.len() + reply.calls.iter().map(|own| own.arguments.len()).sum::<usize>();
+                    let written =
+                        reply.text.len() + reply.calls.iter().map(|tool_call| tool_call.arguments.len()).sum::<usize>();
                     reply.tokens =
                         Tokens { input, output: estimate(written).min(request.max_tokens), ..Tokens::default() };
                 }

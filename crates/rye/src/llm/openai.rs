@@ -44,10 +44,10 @@ struct Function<'a> {
 
 impl<'a> From<&'a Message> for Turn<'a> {
     fn from(message: &'a Message) -> Self {
-        let call = |own: &'a ToolCall| {
+        let call = |tool_call: &'a ToolCall| {
             // Some servers parse the arguments of earlier calls, and refuse a request in which they cannot.
-            let arguments = Value::from(own.parsed().unwrap_or_default()).to_string();
-            Called { id: &own.id, r#type: "function", function: Function { name: &own.name, arguments } }
+            let arguments = Value::from(tool_call.parsed().unwrap_or_default()).to_string();
+            Called { id: &tool_call.id, r#type: "function", function: Function { name: &tool_call.name, arguments } }
         };
         match message {
             Message::User { text } => Self::User { content: text },
@@ -64,9 +64,9 @@ pub(super) fn body(request: &Request, is_elsewhere: bool) -> String {
     let mut head = json!({"model": request.model, "stream": true, "stream_options": {"include_usage": true}});
     head[if is_elsewhere { "max_tokens" } else { "max_completion_tokens" }] = request.max_tokens.into();
     if !request.tools.is_empty() {
-        let tool = |own: &Value| {
+        let tool = |tool: &Value| {
             let function =
-                json!({"name": own["name"], "description": own["description"], "parameters": own["input_schema"]});
+                json!({"name": tool["name"], "description": tool["description"], "parameters": tool["input_schema"]});
             json!({"type": "function", "function": function})
         };
         head["tools"] = request.tools.iter().map(tool).collect();
@@ -88,7 +88,7 @@ pub(super) fn reply(chunks: &[Value]) -> Result<Reply, Broken> {
             // Some servers give every call the index 0, and tell them apart by id alone.
             let (index, id) = (part["index"].as_u64(), text(&part["id"]));
             let known =
-                indexes.iter().rposition(|own| *own == index).filter(|&at| id.is_empty() || reply.calls[at].id == id);
+                indexes.iter().rposition(|seen| *seen == index).filter(|&at| id.is_empty() || reply.calls[at].id == id);
             let at = known.unwrap_or_else(|| {
                 indexes.push(index);
                 reply.calls.push(ToolCall { id, ..ToolCall::default() });

@@ -72,11 +72,11 @@ impl Cost {
 impl Settings {
     pub(crate) fn read(library: &Library) -> Result<Self> {
         let settings: Self = library.settings("threads")?;
-        let is_wrong = |own: &Model| {
-            let mut prices = [own.input, own.output, own.cached_input, own.cache_write].into_iter().flatten();
-            own.input.is_some() != own.output.is_some() || prices.any(|price| price < 0.0) || own.max_output == 0
+        let is_wrong = |model: &Model| {
+            let mut prices = [model.input, model.output, model.cached_input, model.cache_write].into_iter().flatten();
+            model.input.is_some() != model.output.is_some() || prices.any(|price| price < 0.0) || model.max_output == 0
         };
-        match settings.models.iter().find(|(_, own)| is_wrong(own)) {
+        match settings.models.iter().find(|(_, model)| is_wrong(model)) {
             Some((name, _)) => {
                 let hint =
                     "A person must give it both `input` and `output`, neither below 0, and a `max_output` above 0.";
@@ -111,6 +111,6 @@ impl Model {
     /// The most that a request of this size can cost.
     pub(crate) fn most(&self, input: u64, output: u64) -> Cost {
         let cost = |cache_written| self.cost(Tokens { input, output, cached: 0, cache_written });
-        std::cmp::max_by_key(cost(0), cost(input), |own| own.nanodollars)
+        std::cmp::max_by_key(cost(0), cost(input), |cost| cost.nanodollars)
     }
 }

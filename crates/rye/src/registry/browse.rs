@@ -58,7 +58,7 @@ pub(super) fn find(owner: &str, kind: Option<&str>, id: &str, registry: &Registr
             Err(error) => return Err(error),
         }
     }
-    let kinds = Vec::from_iter(found.iter().map(|own| own.kind.as_str())).join(" or ");
+    let kinds = Vec::from_iter(found.iter().map(|name| name.kind.as_str())).join(" or ");
     match (found.pop(), absent) {
         (Some(only), _) if found.is_empty() => Ok(only),
         (None, Some(absent)) => Err(absent),
@@ -68,22 +68,22 @@ pub(super) fn find(owner: &str, kind: Option<&str>, id: &str, registry: &Registr
 
 pub(super) fn search(parameters: &Object, registry: &Registry<'_>) -> Result<Value> {
     let (limit, offset) = (number(parameters, "limit").min(50), number(parameters, "offset"));
-    let named =
-        [("q", "query"), ("type", "item_type"), ("owner", "owner")].map(|(key, own)| (key, text(parameters, own)));
+    let named = [("q", "query"), ("type", "item_type"), ("owner", "owner")]
+        .map(|(key, parameter)| (key, text(parameters, parameter)));
     let request =
         registry.request(Method::GET, &["search"])?.query(&named).query(&[("limit", limit), ("offset", offset)]);
     let reply = registry.send(request)?;
-    let hit = |own: &Value| {
+    let hit = |found: &Value| {
         json!({
-            "id": format!("{}/{}", clip(&own["owner"], 64), clip(&own["id"], 512)),
-            "type": clip(&own["type"], 16),
+            "id": format!("{}/{}", clip(&found["owner"], 64), clip(&found["id"], 512)),
+            "type": clip(&found["type"], 16),
             "source": "registry",
-            "description": clip(&own["description"], 200),
-            "version": clip(&own["version"], 64),
-            "visibility": clip(&own["visibility"], 16),
+            "description": clip(&found["description"], 200),
+            "version": clip(&found["version"], 64),
+            "visibility": clip(&found["visibility"], 16),
             // Nothing of a hit has been checked.
             "signature": "untrusted",
-            "score": own["score"].as_f64(),
+            "score": found["score"].as_f64(),
         })
     };
     let hits: Vec<_> = reply["results"].as_array().into_iter().flatten().take(limit).map(hit).collect();

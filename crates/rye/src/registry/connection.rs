@@ -40,7 +40,7 @@ impl Tokens {
     fn read(library: &Library) -> Self {
         let texts = [library.secrets().in_keyring(KEYRING_ENTRY), std::fs::read_to_string(Self::file(library)).ok()];
         let all = texts.into_iter().flatten().filter_map(|text| serde_json::from_str::<Self>(&text).ok());
-        Self { version: FORMAT_VERSION, tokens: all.flat_map(|own| own.tokens).collect() }
+        Self { version: FORMAT_VERSION, tokens: all.flat_map(|stored| stored.tokens).collect() }
     }
 }
 
@@ -115,7 +115,7 @@ impl<'a> Registry<'a> {
     }
 
     fn unreachable(&self, error: &(dyn std::error::Error + 'static)) -> Error {
-        let cause = std::iter::successors(Some(error), |own| own.source()).last().unwrap_or(error);
+        let cause = std::iter::successors(Some(error), |cause| cause.source()).last().unwrap_or(error);
         let message = format!("The registry at {} gave no answer: {cause}.", self.url);
         Error::new(Code::Failed, message, "Check RYE_REGISTRY_URL and that the registry runs, then call again.")
     }

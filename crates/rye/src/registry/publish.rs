@@ -88,7 +88,8 @@ impl Parcel {
             || texts.iter().position(|text| SHAPES.is_match(text)).map(|at| (at, "a private key or a token".into()));
         let env = || self.files.keys().position(|path| is_env(path)).map(|at| (at, "secrets, by its name".into()));
         let Some((at, what)) = known.or_else(shaped).or_else(env) else { return Ok(()) };
-        let message = format!("Nothing was sent: {:?} holds {what}.", self.files.keys().nth(at).map_or("", |own| own));
+        let message =
+            format!("Nothing was sent: {:?} holds {what}.", self.files.keys().nth(at).map_or("", |path| path));
         Err(Error::new(Code::Denied, message, "Take the value out, name the secret in `permissions`, and sign again."))
     }
 }
@@ -126,11 +127,11 @@ pub(super) fn publish(parameters: &Object, registry: &Registry<'_>) -> Result<Va
         details => details?,
     };
     let taken = details["versions"].as_array().into_iter().flatten();
-    let taken: Vec<_> = taken.filter_map(|own| version(own["version"].as_str()?).ok()).collect();
+    let taken: Vec<_> = taken.filter_map(|release| version(release["version"].as_str()?).ok()).collect();
     let next = taken
         .iter()
         .max()
-        .map_or(Version::new(1, 0, 0), |own| Version::new(own.major, own.minor, own.patch.saturating_add(1)));
+        .map_or(Version::new(1, 0, 0), |last| Version::new(last.major, last.minor, last.patch.saturating_add(1)));
     let version = text(parameters, "version").or(parcel.version.as_deref()).map_or(Ok(next.clone()), version)?;
     if taken.contains(&version) {
         let message = format!("`{name}` {version} is published already, and a version never changes.");
@@ -143,8 +144,9 @@ pub(super) fn publish(parameters: &Object, registry: &Registry<'_>) -> Result<Va
     let release = Release::sign(name.clone(), &version, &archive, &signing_key);
     release.open(&archive, parcel.space, call)?;
     let visibility = text(parameters, "visibility").or(details["visibility"].as_str()).unwrap_or("private");
-    let previous = details["versions"].as_array().into_iter().flatten().find(|own| own["version"] == details["latest"]);
-    let is_same = |own: &&Value| own["digest"] == release.digest && details["visibility"] == visibility;
+    let previous =
+        details["versions"].as_array().into_iter().flatten().find(|listed| listed["version"] == details["latest"]);
+    let is_same = |listed: &&Value| listed["digest"] == release.digest && details["visibility"] == visibility;
     if let Some(same) = previous.filter(is_same).filter(|_| !parameters.contains_key("version")) {
         return Ok(
             json!({"id": name.to_string(), "type": name.kind, "version": same["version"], "visibility": visibility, "unchanged": true}),
@@ -188,8 +190,8 @@ pub(super) fn publish(parameters: &Object, registry: &Registry<'_>) -> Result<Va
 fn is_new_key(release: &Release, me: &Value, registry: &Registry<'_>) -> Result<bool> {
     let listed = registry.get(&["accounts", &release.name.owner, "keys"])?;
     let state =
-        listed["keys"].as_array().into_iter().flatten().find(|own| own["key"] == release.key).map(|own| &own["state"]);
-    let lacks = |scope: &str| !me["scopes"].as_array().into_iter().flatten().any(|own| own == scope);
+        listed["keys"].as_array().into_iter().flatten().find(|key| key["key"] == release.key).map(|key| &key["state"]);
+    let lacks = |scope: &str| !me["scopes"].as_array().into_iter().flatten().any(|held| held == scope);
     let (message, hint) = match state {
         _ if lacks("publish") || lacks("read") => {
             ("Publishing takes the scopes `read` and `publish`.", "Use a token that has them.")
@@ -235,7 +237,7 @@ pub(super) fn yank(parameters: &Object, registry: &Registry<'_>) -> Result<Value
 
 pub(super) fn set_visibility(parameters: &Object, registry: &Registry<'_>) -> Result<Value> {
     let (name, visibility) = (own_name(parameters, registry)?, required(parameters, "visibility")?);
-    let rank = |own: Option<&str>| ["private", "internal", "public"].iter().position(|known| Some(*known) == own);
+    let rank = |level: Option<&str>| ["private", "internal", "public"].iter().position(|known| Some(*known) == level);
     if rank(Some(visibility)) > rank(browse::get(&name, None, registry)?["visibility"].as_str()) {
         let action =
             format!("make every version of {:?} at {} {}", name.to_string(), registry.url, audience(visibility));

@@ -31,11 +31,15 @@ pub(super) struct Fetched {
 }
 
 pub(super) fn fetch(name: &Name, wanted: Option<&str>, space: Space, registry: &Registry<'_>) -> Result<Fetched> {
-    let wanted =
-        wanted.filter(|own| *own != "latest").map(|own| version(own).map(|own| own.to_string())).transpose()?;
+    let wanted = wanted
+        .filter(|text| *text != "latest")
+        .map(|text| version(text).map(|parsed| parsed.to_string()))
+        .transpose()?;
     let reply = browse::get(name, Some(wanted.as_deref().unwrap_or("latest")), registry)?;
-    let is_asked = |own: &Release| own.name == *name && wanted.as_ref().is_none_or(|wanted| *wanted == own.version);
-    let release = Release::deserialize(&reply).ok().filter(is_asked).filter(|own| version(&own.version).is_ok());
+    let is_asked =
+        |release: &Release| release.name == *name && wanted.as_ref().is_none_or(|wanted| *wanted == release.version);
+    let release =
+        Release::deserialize(&reply).ok().filter(is_asked).filter(|release| version(&release.version).is_ok());
     let archive = reply["archive"].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
     let (release, archive) = release.zip(archive).ok_or_else(|| {
         let message = format!("The registry sent something other than `{name}`.");
@@ -63,7 +67,7 @@ pub(super) fn pull(parameters: &Object, registry: &Registry<'_>) -> Result<Value
     let (call, library) = (registry.call, registry.library());
     let (space, name) = (destination(parameters, call)?, browse::name(parameters, registry)?);
     let (wanted, overwrites) =
-        (text(parameters, "version").filter(|own| *own != "latest"), flag(parameters, "overwrite"));
+        (text(parameters, "version").filter(|text| *text != "latest"), flag(parameters, "overwrite"));
     let fetched = fetch(&name, wanted, space, registry)?;
     let (release, lock) = (&fetched.release, Lock::read(&name.kind, &name.id, space, library)?);
     let again = |key: &str, value: Value| {
@@ -72,7 +76,7 @@ pub(super) fn pull(parameters: &Object, registry: &Registry<'_>) -> Result<Value
         spell(more.into(), call)
     };
     let denied = |message: String, hint: String| Err(Error::new(Code::Denied, message, hint));
-    let same_origin = lock.as_ref().filter(|own| own.registry == registry.url && own.name == name);
+    let same_origin = lock.as_ref().filter(|lock| lock.registry == registry.url && lock.name == name);
     match (&lock, same_origin) {
         (_, Some(lock)) if wanted.is_none() && version(&release.version)? < version(&lock.version)? => {
             let message =
@@ -106,7 +110,8 @@ pub(super) fn pull(parameters: &Object, registry: &Registry<'_>) -> Result<Value
     (result["source"], result["digest"]) = (json!(space), json!(release.digest));
     result["changes"] = install(&fetched, &local, space, registry)?;
     let remarks = |item| {
-        call.validate(item).map_or_else(|error| vec![error.to_string()], |own| own.head().definition.warnings.clone())
+        call.validate(item)
+            .map_or_else(|error| vec![error.to_string()], |chain| chain.head().definition.warnings.clone())
     };
     let warnings =
         Vec::from_iter(fetched.contents.items.iter().filter(|_| fetched.contents.bundle.is_none()).flat_map(remarks));
@@ -126,7 +131,7 @@ pub(super) fn check(
 ) -> Result<()> {
     match lock {
         Some(lock) if lock.version == release.version && lock.digest != release.digest => Err(altered(lock)),
-        _ => authors::admit(release, lock.map(|own| own.key.as_str()), accepted, registry),
+        _ => authors::admit(release, lock.map(|lock| lock.key.as_str()), accepted, registry),
     }
 }
 

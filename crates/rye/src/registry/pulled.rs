@@ -51,13 +51,14 @@ pub(super) fn extent(item: &Item) -> PathBuf {
 impl Local {
     pub(super) fn of(name: &Name, space: Space, library: &Library) -> Result<Self> {
         if name.kind == EXTENSION {
-            let files = Installed::at(&name.id, space, library)?.map(|own| own.own_files(library)).transpose()?;
+            let files =
+                Installed::at(&name.id, space, library)?.map(|extension| extension.own_files(library)).transpose()?;
             return Ok(Self { files: files.unwrap_or_default(), path: None });
         }
         let item = match library.find(Some(&name.kind), &name.id, Some(space)) {
             Ok(item) if item.id().as_str() == name.id => item,
             // It is there, and cannot be read.
-            Err(error) if library.list(&name.kind, space)?.iter().any(|own| own.id.as_str() == name.id) => {
+            Err(error) if library.list(&name.kind, space)?.iter().any(|listed| listed.id.as_str() == name.id) => {
                 return Err(error);
             }
             _ => return Ok(Self::default()),

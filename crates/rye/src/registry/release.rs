@@ -25,7 +25,7 @@ pub(super) const MAX_ARCHIVE: usize = 16 << 20;
 pub(super) fn version(text: &str) -> Result<Version> {
     let text = text.trim().trim_start_matches(['v', 'V']);
     let parsed = ["", ".0", ".0.0"].iter().find_map(|end| Version::parse(&format!("{text}{end}")).ok());
-    parsed.filter(|own| own.build.is_empty()).ok_or_else(|| {
+    parsed.filter(|version| version.build.is_empty()).ok_or_else(|| {
         let message = format!("{:?} is not a version.", text.chars().take(60).collect::<String>());
         Error::new(Code::InvalidParameters, message, "Give a `version` such as 1.2.0 or 2.0.0-beta.1.")
     })
@@ -111,8 +111,8 @@ impl Release {
 /// The items whose ids start with `folder`.
 pub(super) fn items_below(folder: &str, space: Space, library: &Library) -> Result<Vec<Item>> {
     let lists = library.kinds().map(|kind| library.list(kind.name(), space)).collect::<Result<Vec<_>>>()?;
-    let is_own = |own: &&lilux::Listed| own.id.folder() == Some(folder);
-    lists.iter().flatten().filter(is_own).map(|own| library.open(own)).collect()
+    let is_own = |listed: &&lilux::Listed| listed.id.folder() == Some(folder);
+    lists.iter().flatten().filter(is_own).map(|listed| library.open(listed)).collect()
 }
 
 /// An item whose executor or parent is not here is validated as far as it can be alone.

@@ -16,11 +16,13 @@ pub(super) fn sync(parameters: &Object, registry: &Registry<'_>) -> Result<Value
     for (done, (kind, id)) in all.iter().enumerate() {
         registry.call.check_cancelled()?;
         registry.call.client().progress("syncing", done, all.len());
-        let is_named = |own: &str| {
-            own == id || own.split_once('/').is_some_and(|(_, rest)| rest == id) || id.rsplit('/').next() == Some(own)
+        let is_named = |asked: &str| {
+            asked == id
+                || asked.split_once('/').is_some_and(|(_, rest)| rest == id)
+                || id.rsplit('/').next() == Some(asked)
         };
-        if text(parameters, "item_type").is_some_and(|own| own != *kind)
-            || text(parameters, "item_id").is_some_and(|own| !is_named(own))
+        if text(parameters, "item_type").is_some_and(|asked| asked != *kind)
+            || text(parameters, "item_id").is_some_and(|asked| !is_named(asked))
         {
             continue;
         }
@@ -62,9 +64,12 @@ fn one(lock: &Lock, updates: bool, space: Space, entry: &mut Value, registry: &R
     }
     let details = browse::get(name, None, registry)?;
     let versions = details["versions"].as_array().map_or(&[][..], Vec::as_slice);
-    let locked = versions.iter().find(|own| own["version"] == lock.version).filter(|own| own["digest"] == lock.digest);
+    let locked = versions
+        .iter()
+        .find(|release| release["version"] == lock.version)
+        .filter(|release| release["digest"] == lock.digest);
     let (locked, present) = (locked.ok_or_else(|| pull::altered(lock))?, version(&lock.version)?);
-    let newer = details["latest"].as_str().filter(|own| version(own).is_ok_and(|own| own > present));
+    let newer = details["latest"].as_str().filter(|text| version(text).is_ok_and(|latest| latest > present));
     let local = Local::of(name, space, library)?;
     let is_edited = local.is_edited(name, Some(lock), library)?;
     let target = newer.filter(|_| updates && !is_edited);

@@ -73,7 +73,9 @@ pub(crate) fn keys_in(folder: &Path, ending: &str, library: &Library) -> Vec<(Pa
 pub(crate) fn is_trusted(key: &PublicKey, library: &Library) -> bool {
     // Most keys are under their usual name: this machine's own, or one that this very call may have trusted.
     let holds = |file: PathBuf| {
-        library.parsed(&file, |bytes| parse_public(&String::from_utf8_lossy(bytes))).is_ok_and(|own| *own == Some(*key))
+        library
+            .parsed(&file, |bytes| parse_public(&String::from_utf8_lossy(bytes)))
+            .is_ok_and(|parsed| *parsed == Some(*key))
     };
     if holds(own_folder(library).join(format!("{}.public.pem", id(key)))) || holds(trusted_file(key, library)) {
         return true;

@@ -37,7 +37,7 @@ fn split(item: &Item, library: &Library) -> (String, Found) {
     let types = FileTypes::of(library);
     types
         .get(&item.extension())
-        .map_or_else(|| (item.text().into(), Found::Nothing), |own| line::split(item.text(), own))
+        .map_or_else(|| (item.text().into(), Found::Nothing), |file_type| line::split(item.text(), file_type))
 }
 
 pub(crate) fn unsigned_text(item: &Item, library: &Library) -> String {

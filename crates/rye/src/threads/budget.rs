@@ -118,7 +118,7 @@ impl Budget {
     pub(super) fn open(parent: Option<&Self>, limits: Limits, used: Cost, spawns: u64) -> Self {
         let family = parent.map(|parent| parent.family.clone()).unwrap_or_default();
         let mut accounts = family.0.lock();
-        accounts.push(Account { parent: parent.map(|own| own.own), limits, used, held: Cost::default(), spawns });
+        accounts.push(Account { parent: parent.map(|budget| budget.own), limits, used, held: Cost::default(), spawns });
         let own = accounts.len() - 1;
         drop(accounts);
         Self { family, own }
@@ -154,10 +154,11 @@ impl Budget {
         let line = line(&accounts, self.own);
         loop {
             let passed = |output: u64, with_held: bool| {
-                line.iter().map(|&at| &accounts[at]).find_map(|own| {
-                    let all = own.used.plus(most(output)).plus(if with_held { own.held } else { Cost::default() });
-                    let tokens = (all.tokens > own.limits.tokens).then_some(("tokens", own));
-                    tokens.or((all.dollars() > own.limits.spend).then_some(("spend", own)))
+                line.iter().map(|&at| &accounts[at]).find_map(|account| {
+                    let all =
+                        account.used.plus(most(output)).plus(if with_held { account.held } else { Cost::default() });
+                    let tokens = (all.tokens > account.limits.tokens).then_some(("tokens", account));
+                    tokens.or((all.dollars() > account.limits.spend).then_some(("spend", account)))
                 })
             };
             let (mut fits, mut beyond) = (MIN_OUTPUT.min(wanted), wanted + 1);
@@ -241,8 +242,8 @@ mod tests {
             }
             under_way.into_iter().for_each(|(at, held)| threads[at].3 = threads[at].3.plus(held));
             for (at, (_, declared, line, _)) in threads.iter().enumerate() {
-                let family: Vec<_> = threads.iter().filter(|own| own.2.contains(&at)).collect();
-                let used = family.iter().fold(Cost::default(), |all, own| all.plus(own.3));
+                let family: Vec<_> = threads.iter().filter(|thread| thread.2.contains(&at)).collect();
+                let used = family.iter().fold(Cost::default(), |all, thread| all.plus(thread.3));
                 prop_assert!(used.tokens <= declared.tokens && used.dollars() <= declared.spend);
                 prop_assert!(family.len() as u64 - 1 <= declared.spawns);
                 for (budget, _, own, _) in family {

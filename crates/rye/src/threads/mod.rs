@@ -65,7 +65,7 @@ fn list(parameters: &Object, call: &Call) -> Result<Value> {
     let ids = THREADS.ids(library).into_iter().filter(|id| visible(id, call).is_ok());
     let reports = ids
         .filter_map(|id| report::state(&id, library).inspect_err(|error| call.warn(error)).ok())
-        .filter(|own| state.is_none_or(|state| own["state"] == state));
+        .filter(|summary| state.is_none_or(|state| summary["state"] == state));
     let row = |report: Value| {
         let keys = ["thread_id", "directive", "state", "usage", "parent"].into_iter();
         keys.filter_map(|key| Some((key, report.get(key)?.clone()))).collect::<Value>()

@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 
 use super::budget::Limits;
 use crate::{
-    journal::Shelf,
+    journal::Journals,
     llm::{Cost, Message, Reply, ToolCall, estimate},
 };
 
-pub(super) const THREADS: Shelf = Shelf { folder: "threads", noun: "thread" };
+pub(super) const THREADS: Journals = Journals { folder: "threads", noun: "thread" };
 
 /// All that is fixed when a thread is made.
 #[derive(Clone, Serialize, Deserialize)]
@@ -211,16 +211,18 @@ impl Record {
                     text: format!("{brief}\n\nYou have begun already. A summary of the work so far:\n\n{text}"),
                 });
             }
-            Event::Called { index } => self.pending.get_mut(index).into_iter().for_each(|own| own.is_started = true),
+            Event::Called { index } => {
+                self.pending.get_mut(index).into_iter().for_each(|pending| pending.is_started = true)
+            }
             Event::Returned { index, text, is_error } => {
                 if let Some(own) = self.pending.get_mut(index) {
                     own.result = Some(Message::Tool { id: own.call.id.clone(), text, is_error });
                 }
-                if self.pending.iter().all(|own| own.result.is_some()) {
+                if self.pending.iter().all(|pending| pending.result.is_some()) {
                     std::mem::take(&mut self.pending)
                         .into_iter()
-                        .filter_map(|own| own.result)
-                        .for_each(|own| self.say(own));
+                        .filter_map(|pending| pending.result)
+                        .for_each(|message| self.say(message));
                 }
             }
             Event::Corrected { text } => {

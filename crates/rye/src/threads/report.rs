@@ -51,7 +51,7 @@ pub(super) fn transcript(id: &str, library: &Library) -> Result<String> {
                 .calls
                 .iter()
                 .enumerate()
-                .map(|(index, own)| format!("[call {index}] {} {}\n", own.name, own.arguments));
+                .map(|(index, tool_call)| format!("[call {index}] {} {}\n", tool_call.name, tool_call.arguments));
             format!("[model] {}\n{}", reply.text, calls.collect::<String>())
         }
         Event::Returned { index, text, .. } => format!("[result {index}] {text}\n"),

@@ -46,18 +46,23 @@ fn choose(
     let named = text(parameters, "provider").map(|id| provider(id, call)).transpose()?;
     let id_of = |chain: &Chain| chain.head().item.id().to_string();
     let fits = |id: Option<&String>| {
-        named.as_ref().zip(id).is_none_or(|(named, id)| provider(id, call).is_ok_and(|own| id_of(&own) == id_of(named)))
+        named
+            .as_ref()
+            .zip(id)
+            .is_none_or(|(named, id)| provider(id, call).is_ok_and(|found| id_of(&found) == id_of(named)))
     };
-    let set = |tier: &str| settings.tiers.get(tier).map(|own| (own.provider.as_ref(), &own.model));
-    let choices = [tier.and_then(set), parent.map(|own| (Some(&own.provider), &own.model)), set("default")];
+    let set = |tier: &str| settings.tiers.get(tier).map(|choice| (choice.provider.as_ref(), &choice.model));
+    let choices = [tier.and_then(set), parent.map(|charter| (Some(&charter.provider), &charter.model)), set("default")];
     let choice = choices.into_iter().flatten().find(|(id, _)| fits(*id));
     let usual = choice.and_then(|(id, _)| id).or(settings.provider.as_ref());
     let chain = match (named.clone(), usual) {
         (Some(chain), _) => chain,
         (None, Some(id)) => provider(id, call)?,
         (None, None) => {
-            let mut ready =
-                BUNDLED.iter().filter_map(|id| provider(id, call).ok()).filter(|own| llm::is_configured(own, call));
+            let mut ready = BUNDLED
+                .iter()
+                .filter_map(|id| provider(id, call).ok())
+                .filter(|provider| llm::is_configured(provider, call));
             let hint = "Ask the person to set ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENAI_BASE_URL.";
             ready.next().ok_or_else(|| Error::new(Code::Failed, "No provider has a key.", hint))?
         }
@@ -83,7 +88,7 @@ pub(super) fn check_price(charter: &Charter, model: &Model) -> Result<()> {
 
 /// A request with no messages sends nothing, but is authorized like any other.
 fn ask_for_provider(charter: &Charter, parent: Option<&Thread>, call: &Call) -> Result<()> {
-    let call = parent.map_or_else(|| call.clone(), |parent| call.with_authority_of(&parent.patron));
+    let call = parent.map_or_else(|| call.clone(), |parent| call.with_authority_of(&parent.root_call));
     call.execute("tool", &charter.provider, json!({"model": charter.model, "messages": []})).map(drop)
 }
 
@@ -95,22 +100,22 @@ pub(super) fn create(parameters: &Object, call: &Call) -> Result<Value> {
     let (chain, _) = call.examine(&library.find(Some("directive"), id, None)?)?;
     directive::missing_parent(&chain)?;
     let (directive, settings) = (Directive::of(&chain, library), Settings::read(library)?);
-    let above = parent.as_ref().map(|own| own.record.lock().charter.clone());
+    let above = parent.as_ref().map(|thread| thread.record.lock().charter.clone());
     let (provider, model) = choose(parameters, directive.fact("model_tier").as_str(), above.as_ref(), &settings, call)?;
     let mut charter = Charter {
         directive: chain.head().item.id().to_string(),
         project: library.project().map(PathBuf::from),
         ancestors: above
             .iter()
-            .flat_map(|own| &own.ancestors)
-            .chain(parent.iter().map(|own| &own.id))
+            .flat_map(|charter| &charter.ancestors)
+            .chain(parent.iter().map(|thread| &thread.id))
             .cloned()
             .collect(),
         is_priced: settings.model(&model).is_priced(),
         provider,
         model,
         permissions: json!(directive.permissions()),
-        limits: above.iter().fold(Limits::of(directive.fact("limits"))?, |own, above| own.within(above.limits)),
+        limits: above.iter().fold(Limits::of(directive.fact("limits"))?, |limits, above| limits.within(above.limits)),
         outputs: if directive.outputs.is_empty() { Value::Null } else { crate::tool::schema(&directive.outputs) },
         run: String::new(),
     };
@@ -134,7 +139,7 @@ pub(super) fn resume(parameters: &Object, call: &Call) -> Result<Value> {
     let (library, id) = (call.library(), text(parameters, "thread_id").unwrap_or_default());
     let (charter, caller) = (super::visible(id, call)?, call.inherited::<Thread>());
     // The threads between the caller and this one still bound it, and are held meanwhile.
-    let from = caller.as_ref().map_or(0, |own| own.record.lock().charter.ancestors.len() + 1);
+    let from = caller.as_ref().map_or(0, |thread| thread.record.lock().charter.ancestors.len() + 1);
     let (mut between, mut confined) = (Vec::<Arc<Thread>>::new(), call.clone());
     for ancestor in &charter.ancestors[from..] {
         let held = THREADS
@@ -150,7 +155,7 @@ pub(super) fn resume(parameters: &Object, call: &Call) -> Result<Value> {
     }
     ask_for_provider(&charter, parent, call)?;
     // A crash may have come between the making of a child and its parent's note of that.
-    if let Some(parent) = parent.filter(|parent| !parent.record.lock().children.iter().any(|own| own == id)) {
+    if let Some(parent) = parent.filter(|parent| !parent.record.lock().children.iter().any(|child| child == id)) {
         parent.budget.spawn().and_then(|()| parent.log(Event::Spawned { thread_id: id.into() }))?;
     }
     between.iter().chain([&thread]).try_for_each(|held| library.remove(&cancel_mark(&held.id, library)?))?;

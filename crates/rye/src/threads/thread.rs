@@ -36,7 +36,7 @@ pub(super) struct Thread {
     journal: Mutex<Option<Journal>>,
     pub(super) budget: Budget,
     /// Of whoever made the topmost thread. Requests to a provider are made with its authority.
-    pub(super) patron: Call,
+    pub(super) root_call: Call,
     /// Its children that run in the background.
     pub(super) background: Mutex<Vec<JoinHandle<()>>>,
     /// The limit that a call of its own has hit.
@@ -59,10 +59,10 @@ impl Thread {
         Ok(Arc::new(Self {
             id: id.into(),
             marks,
-            budget: Budget::open(parent.map(|own| &own.budget), record.charter.limits, used, spawns),
+            budget: Budget::open(parent.map(|thread| &thread.budget), record.charter.limits, used, spawns),
             record: Mutex::new(record),
             journal: Mutex::new(Some(journal)),
-            patron: parent.map_or(call, |own| &own.patron).clone(),
+            root_call: parent.map_or(call, |thread| &thread.root_call).clone(),
             background: Mutex::default(),
             stop: Mutex::default(),
         }))
@@ -119,7 +119,7 @@ impl Thread {
                 _ => turns::work(
                     self,
                     &is_late,
-                    &call.clone().bequeath(self.clone()).bequeath(Arc::new(crate::llm::Metered(false))),
+                    &call.clone().with_inherited(self.clone()).with_inherited(Arc::new(crate::llm::Metered(false))),
                 ),
             };
             RUNNING.fetch_sub(1, Ordering::Relaxed);

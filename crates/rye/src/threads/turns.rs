@@ -119,9 +119,12 @@ impl Loop<'_> {
 
     fn make_calls(&self) -> Result<()> {
         let record = self.thread.record.lock();
-        let open = record.pending.iter().enumerate().filter(|(_, own)| own.result.is_none()).take(CALLS_AT_ONCE);
-        let (open, children): (Vec<_>, _) =
-            (open.map(|(index, own)| (index, own.call.clone(), own.is_started)).collect(), record.children.clone());
+        let open =
+            record.pending.iter().enumerate().filter(|(_, pending)| pending.result.is_none()).take(CALLS_AT_ONCE);
+        let (open, children): (Vec<_>, _) = (
+            open.map(|(index, pending)| (index, pending.call.clone(), pending.is_started)).collect(),
+            record.children.clone(),
+        );
         drop(record);
         let make = |(index, wanted, is_started): &(usize, ToolCall, bool)| {
             let result = match wanted.parsed() {
@@ -152,9 +155,9 @@ impl Loop<'_> {
             })
         };
         std::thread::scope(|scope| {
-            let others: Vec<_> = open[1..].iter().map(|own| scope.spawn(|| make(own))).collect();
+            let others: Vec<_> = open[1..].iter().map(|tool_call| scope.spawn(|| make(tool_call))).collect();
             let first = make(&open[0]);
-            others.into_iter().map(|own| own.join().expect("`answer` catches panics")).fold(first, Result::and)
+            others.into_iter().map(|worker| worker.join().expect("`answer` catches panics")).fold(first, Result::and)
         })
     }
 
@@ -166,7 +169,8 @@ impl Loop<'_> {
         let mut cost = model.cost(Tokens { input, ..Tokens::default() });
         (request["model"], request["max_tokens"]) = (self.charter.model.as_str().into(), output.into());
         let outcome = self.thread.log(Event::Asked { cost }).and_then(|()| {
-            let call = self.call.with_authority_of(&self.thread.patron).branch().bequeath(llm::Metered(true).into());
+            let call =
+                self.call.with_authority_of(&self.thread.root_call).branch().with_inherited(llm::Metered(true).into());
             match call.execute("tool", &self.charter.provider, request) {
                 Ok(mut result) => {
                     call.library().secrets().redact_json(&mut result);
@@ -216,7 +220,7 @@ impl Loop<'_> {
         let is_overflow = |error: &Error| {
             let (facts, words) = (error.to_json(), ["context", "too long", "too large"]);
             matches!(facts["http_status"].as_u64(), Some(400 | 413))
-                && words.iter().any(|own| facts["data"].to_string().contains(own))
+                && words.iter().any(|word| facts["data"].to_string().contains(word))
         };
         match self.request(request, input, replied) {
             Err(error) if has_history && is_overflow(&error) => self.summarize((input / 2).max(1000)),
@@ -226,13 +230,14 @@ impl Loop<'_> {
 
     /// Replaces the transcript by a summary, made from at most `room` tokens of it.
     fn summarize(&self, room: u64) -> Result<()> {
-        let mut texts: Vec<_> = self.thread.record.lock().messages.iter().map(|own| json!(own).to_string()).collect();
+        let mut texts: Vec<_> =
+            self.thread.record.lock().messages.iter().map(|message| json!(message).to_string()).collect();
         // The longest messages give way first, so that every call is still seen.
         let mut cap = texts.iter().map(String::len).max().unwrap_or(0);
-        while cap > 0 && estimate(texts.iter().map(|own| own.len().min(cap) + 1).sum()) > room {
+        while cap > 0 && estimate(texts.iter().map(|text| text.len().min(cap) + 1).sum()) > room {
             cap = cap * 3 / 4;
         }
-        texts.iter_mut().for_each(|own| own.truncate(own.floor_char_boundary(cap)));
+        texts.iter_mut().for_each(|text| text.truncate(text.floor_char_boundary(cap)));
         let text = texts.join("\n");
         let input = estimate(SUMMARIZE.len() + text.len());
         let request = json!({"system": SUMMARIZE, "messages": [Message::User { text }]});

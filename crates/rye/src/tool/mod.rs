@@ -103,7 +103,7 @@ fn describe(item: &Item, file_type: &FileType, script: Script, definition: &mut 
     });
 
     let tool_type = text_of(&fields, &["tool_type"]);
-    let is_data = tool_type.as_deref().is_some_and(|own| DATA_TYPES.contains(&own));
+    let is_data = tool_type.as_deref().is_some_and(|name| DATA_TYPES.contains(&name));
     let named = text_of(&fields, &["executor_id", "executor"]);
     definition.executor = named.as_deref().map(earlier::executor).or_else(|| file_type.default_executor.clone());
     earlier::mcp(tool_type.as_deref(), item.id(), definition);
@@ -140,7 +140,7 @@ fn describe(item: &Item, file_type: &FileType, script: Script, definition: &mut 
     let schema = definition.input_schema.clone().unwrap_or_else(|| json!({"type": "object"}));
     definition.metadata.insert("input_schema".into(), schema);
     definition.metadata.extend(named.or(definition.executor.clone()).map(|id| ("executor_id".into(), id.into())));
-    definition.metadata.extend(tool_type.map(|own| ("tool_type".into(), own.into())));
+    definition.metadata.extend(tool_type.map(|name| ("tool_type".into(), name.into())));
 }
 
 /// The author's word, else what the method or the permissions show.

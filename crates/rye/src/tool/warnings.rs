@@ -35,7 +35,7 @@ pub(super) fn of(fields: &Object, definition: &Definition) -> Vec<String> {
             .config
             .get("parameters")
             .and_then(|all| all.as_array())
-            .is_some_and(|all| all.iter().any(|own| own["name"] == name))
+            .is_some_and(|all| all.iter().any(|entry| entry["name"] == name))
     };
     if let Some(declared) = declared.filter(|_| templates.contains('{')) {
         let names = PLACEHOLDER.captures_iter(&templates).map(|found| found.extract::<1>().1[0]);

@@ -29,7 +29,7 @@ fn sign_call(chain: &Chain, library: &Library) -> String {
 fn read(chain: &Chain, library: &Library) -> Result<Option<Vec<Pin>>> {
     let Some(path) = path(chain, library) else { return Ok(None) };
     let remedy = || format!("Write it afresh with: {}", sign_call(chain, library));
-    Ok(lockfile::read(&path, 1 << 20, remedy, library)?.map(|own: Lockfile| own.chain))
+    Ok(lockfile::read(&path, 1 << 20, remedy, library)?.map(|lockfile: Lockfile| lockfile.chain))
 }
 
 /// The lockfile's path and new text, if it is out of date.

@@ -77,8 +77,9 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<Decision>> {
         library.find(None, id, None).or_else(|error| library.find(Some("tool"), id, None).map_err(|_| error))
     });
     let full_id = item.iter().flatten().next().map(|item| item.id().as_str());
-    let is_meant =
-        |own: &str| id.is_none() || id == Some(own) || full_id == own.split('@').next() || full_id == Some(own);
+    let is_meant = |approved: &str| {
+        id.is_none() || id == Some(approved) || full_id == approved.split('@').next() || full_id == Some(approved)
+    };
 
     let (mut done, mut failure) = (Vec::new(), None);
     let mut note = |outcome: Result<Decision>| match outcome {

@@ -57,7 +57,7 @@ impl Importer<'_> {
     }
 
     /// Gives the import a name from the first of `hints` that says anything, unless it has one.
-    pub(super) fn christen(&self, import: &mut Import, hints: &[&str]) {
+    pub(super) fn choose_name(&self, import: &mut Import, hints: &[&str]) {
         let name = |hint: &&str| {
             let words = pattern!("[a-z0-9_]+")
                 .find_iter(&hint.to_lowercase())

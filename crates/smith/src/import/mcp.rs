@@ -46,7 +46,7 @@ pub(super) fn tools(
 ) -> Result<Vec<Tool>> {
     let (mut config, mut permissions) = if let Some(url) = &server.url {
         let host = url::Url::parse(url).ok().and_then(|url| url.domain().map(String::from)).unwrap_or_default();
-        importer.christen(import, &[host.rsplit('.').nth(1).unwrap_or_default(), "remote"]);
+        importer.choose_name(import, &[host.rsplit('.').nth(1).unwrap_or_default(), "remote"]);
         server.headers.extend(import.recipe.headers.clone());
         let is_used = |secret: &&String| json!([url, server.headers]).to_string().contains(&format!("${{{secret}"));
         let bearer = import.recipe.secrets.iter().find(|secret| !is_used(secret));
@@ -63,7 +63,7 @@ pub(super) fn tools(
         }
         server.env.extend(import.recipe.env.clone());
         let launcher = Launcher::of(&server, base, &import.recipe, importer)?;
-        importer.christen(import, &Vec::from_iter(launcher.names.iter().map(String::as_str)));
+        importer.choose_name(import, &Vec::from_iter(launcher.names.iter().map(String::as_str)));
         launcher.notes.iter().for_each(|note| import.note(note.clone()));
         let mut granted = import.recipe.clone();
         granted.read.extend(launcher.read.iter().map(|path| path.to_string_lossy().into_owned()));
@@ -94,8 +94,8 @@ pub(super) fn tools(
         let name = listed["definition"]["name"].as_str().unwrap_or_default();
         if name.is_empty() || !seen.insert(name) {
             import.skip(name, "the server lists it without a name, or twice");
-        } else if server.except.iter().any(|own| own == name)
-            || server.only.as_ref().is_some_and(|only| !only.iter().any(|own| own == name))
+        } else if server.except.iter().any(|excepted| excepted == name)
+            || server.only.as_ref().is_some_and(|only| !only.iter().any(|chosen| chosen == name))
         {
             import.skip(name, "the settings turn it off");
         } else {

@@ -40,7 +40,7 @@ impl Recipe {
         let recipe = Self::deserialize(Value::from(parameters.clone()));
         let recipe = recipe.map_err(|error| wrong(format!("The options are wrong: {error}"), "Check their types."))?;
         let is_variable = |name: &str| pattern!("^[A-Za-z_][A-Za-z0-9_]*$").is_match(name);
-        let mut names = recipe.secrets.iter().map(|own| own.split('=').next().unwrap_or_default());
+        let mut names = recipe.secrets.iter().map(|secret| secret.split('=').next().unwrap_or_default());
         if !recipe.env.keys().all(|name| is_variable(name)) || !names.all(is_variable) {
             return Err(wrong(
                 "A variable or a secret has a name that is not a variable's.",

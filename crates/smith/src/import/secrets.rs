@@ -29,7 +29,8 @@ pub(super) fn keep(name: &str, value: &str, found: &mut Secrets) -> String {
 }
 
 fn is_secret(name: &str, value: &str) -> bool {
-    let is_path = value.starts_with(['/', '~']) && std::path::Path::new(value).parent().is_some_and(|own| own.exists());
+    let is_path =
+        value.starts_with(['/', '~']) && std::path::Path::new(value).parent().is_some_and(|folder| folder.exists());
     is_literal(value) && !is_path && (is_secret_name(name) || looks_secret(value))
 }
 

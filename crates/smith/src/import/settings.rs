@@ -28,16 +28,18 @@ fn entries<'a>(document: &'a Value, file: &Path) -> Vec<(String, &'a Value, Path
     let folder = file.parent().unwrap_or(file);
     let is_clients = [".vscode", ".cursor", ".codex"].iter().any(|name| folder.ends_with(name));
     let top = if is_clients { folder.parent().unwrap_or(folder) } else { folder };
-    let projects = document["projects"].as_object().into_iter().flatten().map(|(path, own)| (own, Path::new(path)));
+    let projects =
+        document["projects"].as_object().into_iter().flatten().map(|(path, project)| (project, Path::new(path)));
     let mut found: Vec<(String, &Value, PathBuf)> = Vec::new();
     for (holder, base) in [(document, top), (&document["mcp"], top)].into_iter().chain(projects) {
         for (name, entry) in KEYS.iter().filter_map(|key| holder[key].as_object()).flatten() {
             let name = pattern!("[^A-Za-z0-9_-]").replace_all(name, "_").trim_start_matches(['_', '-']).to_owned();
             let mut names = (1..).map(|number| if number == 1 { name.clone() } else { format!("{name}-{number}") });
-            let is_free =
-                |name: &String| found.iter().all(|(own, other, _)| !own.eq_ignore_ascii_case(name) || *other == entry);
+            let is_free = |name: &String| {
+                found.iter().all(|(taken, other, _)| !taken.eq_ignore_ascii_case(name) || *other == entry)
+            };
             let name = names.find(is_free).unwrap_or_default();
-            if found.iter().all(|(own, ..)| *own != name) && found.len() <= MAX_SERVERS {
+            if found.iter().all(|(taken, ..)| *taken != name) && found.len() <= MAX_SERVERS {
                 found.push((name, entry, base.into()));
             }
         }
@@ -155,7 +157,7 @@ pub(super) fn server(entry: &Value, base: &Path, found: &mut Secrets, importer: 
         let lines = String::from_utf8_lossy(&importer.read(&file)?).into_owned();
         for (_, [name, value]) in pattern!(r"(?m)^\x{feff}?(?:export )?([A-Za-z_][A-Za-z0-9_]*) *= *(.*)$")
             .captures_iter(&lines)
-            .map(|own| own.extract())
+            .map(|found| found.extract())
         {
             server.env.entry(name.into()).or_insert_with(|| value.trim().trim_matches(['"', '\'']).into());
         }

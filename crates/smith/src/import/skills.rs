@@ -34,8 +34,9 @@ fn is_entry(name: &str) -> bool {
 
 fn skills(root: &Path) -> Result<Vec<PathBuf>> {
     let known =
-        [".claude/skills", ".agents/skills"].map(|place| root.join(place)).into_iter().filter(|own| own.is_dir());
-    let (mut pending, mut found): (Vec<_>, _) = (known.chain([root.into()]).map(|own| (own, 0)).collect(), Vec::new());
+        [".claude/skills", ".agents/skills"].map(|place| root.join(place)).into_iter().filter(|folder| folder.is_dir());
+    let (mut pending, mut found): (Vec<_>, _) =
+        (known.chain([root.into()]).map(|folder| (folder, 0)).collect(), Vec::new());
     for _ in 0..MAX_FOLDERS {
         let Some((folder, depth)) = pending.pop() else { return Ok(found) };
         let entries = entries(&folder);
@@ -81,7 +82,7 @@ fn read(skill: &Path, import: &mut Import, importer: &Importer<'_>) -> Result<Fi
 
 pub(super) fn import(root: &Path, mut import: Import, importer: &Importer<'_>) -> Result<Import> {
     let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    importer.christen(&mut import, &[&name(root)]);
+    importer.choose_name(&mut import, &[&name(root)]);
     (import.kind, import.description) = ("skills", format!("The Agent Skills in {}", name(root)));
     let found = skills(root)?;
     if found.is_empty() {
@@ -128,7 +129,7 @@ pub(super) fn import(root: &Path, mut import: Import, importer: &Importer<'_>) -
         import.tools.iter().map(|tool| tool.name.clone()).chain(directives.iter().map(|(id, _)| id.clone())).collect();
     for (skill, _, at) in &scripts {
         let tool = &mut import.tools[*at];
-        if taken.iter().filter(|own| own.eq_ignore_ascii_case(&tool.name)).count() > 1 {
+        if taken.iter().filter(|name| name.eq_ignore_ascii_case(&tool.name)).count() > 1 {
             tool.name = format!("{skill}_{}", tool.name);
         }
     }

@@ -61,9 +61,11 @@ fn loosened(schema: &Value, depth: usize) -> Value {
     let kind = schema["type"].as_str().filter(|kind| TYPES.contains(kind));
     let mut loose = without_blanks(json!({"type": kind, "description": schema["description"].as_str()}));
     if let Some(properties) = schema["properties"].as_object().filter(|_| depth > 0) {
-        loose["properties"] = properties.iter().map(|(name, own)| (name.clone(), loosened(own, depth - 1))).collect();
-        let is_required =
-            |name: &&String| schema["required"].as_array().is_some_and(|all| all.iter().any(|own| own == *name));
+        loose["properties"] =
+            properties.iter().map(|(name, property)| (name.clone(), loosened(property, depth - 1))).collect();
+        let is_required = |name: &&String| {
+            schema["required"].as_array().is_some_and(|all| all.iter().any(|required| required == *name))
+        };
         loose["required"] = properties.keys().filter(is_required).cloned().collect();
     }
     if schema["items"].is_object() && depth > 0 {
@@ -106,7 +108,7 @@ mod tests {
         #[test]
         fn any_names_give_distinct_valid_ids(names in prop::collection::vec(r"(a|A|_2|_|:|/|\.|tool|é| |\x00){0,3}", 1..12)) {
             let segments = segments(names.iter().map(String::as_str));
-            let distinct: std::collections::HashSet<_> = segments.iter().map(|own| own.to_lowercase()).collect();
+            let distinct: std::collections::HashSet<_> = segments.iter().map(|segment| segment.to_lowercase()).collect();
             prop_assert_eq!(distinct.len(), names.len());
             for segment in segments {
                 let id = lilux::ItemId::new(&format!("n/{segment}")).unwrap();

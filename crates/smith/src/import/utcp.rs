@@ -47,7 +47,7 @@ fn inputs(listed: &Value) -> Value {
     let mapping = |value: &Value| if value.is_object() { value.clone() } else { json!({}) };
     let mut schema = mapping(&without_nulls(listed));
     let properties = schema["properties"].as_object().into_iter().flatten();
-    schema["properties"] = properties.map(|(name, own)| (name.clone(), mapping(own))).collect();
+    schema["properties"] = properties.map(|(name, property)| (name.clone(), mapping(property))).collect();
     schema
 }
 
@@ -56,15 +56,15 @@ fn without_nulls(schema: &Value) -> Value {
     match schema {
         Value::Object(fields) => fields
             .iter()
-            .filter(|(_, own)| !own.is_null())
-            .map(|(key, own)| (key.clone(), without_nulls(own)))
+            .filter(|(_, value)| !value.is_null())
+            .map(|(key, value)| (key.clone(), without_nulls(value)))
             .collect(),
         other => other.clone(),
     }
 }
 
 pub(super) fn import(manual: &Value, stem: &str, mut import: Import, importer: &Importer<'_>) -> Result<Import> {
-    importer.christen(&mut import, &[manual["info"]["title"].as_str().unwrap_or_default(), stem, "manual"]);
+    importer.choose_name(&mut import, &[manual["info"]["title"].as_str().unwrap_or_default(), stem, "manual"]);
     (import.kind, import.description) = ("utcp", format!("The tools of the UTCP manual {}", import.name));
     let mut servers = Vec::new();
     for listed in manual["tools"].as_array().into_iter().flatten() {
@@ -142,7 +142,7 @@ fn http(kind: &str, template: &Value, tool: &mut Tool, import: &mut Import) -> B
             placements.push(json!({"name": name, "in": place}));
         }
     }
-    for placement in placements.iter().filter(|own| own["in"] == "header") {
+    for placement in placements.iter().filter(|placement| placement["in"] == "header") {
         // There a field overrides the header of its name.
         let name = placement["name"].as_str().unwrap_or_default();
         let is_literal = config["headers"][name].as_str().is_some_and(|text| !text.contains("${"));
@@ -288,7 +288,7 @@ fn wrapped(
                 listed => servers.push((key.clone(), listed.map_err(|error| error.to_string()))),
             }
         }
-        let is_meant = |own: &&Tool| name == own.name || name.ends_with(&format!("{label}.{}", own.name));
+        let is_meant = |tool: &&Tool| name == tool.name || name.ends_with(&format!("{label}.{}", tool.name));
         match servers.iter().find(|(known, _)| *known == key).map(|(_, listed)| listed) {
             Some(Ok(tools)) if let Some(tool) = tools.iter().find(is_meant) => return Ok(Ok(tool.clone())),
             Some(Ok(_)) if !importer.may_run => reason = "it is known only once its server runs".into(),

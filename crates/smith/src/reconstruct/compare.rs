@@ -9,7 +9,7 @@ use crate::{clip, pattern};
 
 /// Many servers answer with JSON as text. Its layout does not count.
 fn inner(value: &Value) -> Option<Value> {
-    serde_json::from_str(value.as_str()?).ok().filter(|own: &Value| own.is_object() || own.is_array())
+    serde_json::from_str(value.as_str()?).ok().filter(|value: &Value| value.is_object() || value.is_array())
 }
 
 fn keys(value: &Value) -> Option<BTreeSet<&String>> {
@@ -28,8 +28,8 @@ fn form(value: &Value) -> Option<String> {
 /// Whether `got` keeps the numbers that follow the last one to differ. A clock carries into those before its
 /// seconds, but not into its zone.
 fn keeps_tail(all: [&Value; 3]) -> bool {
-    let [a, b, got] = all.map(|own| {
-        Vec::from_iter(pattern!("[0-9]+").find_iter(own.as_str().unwrap_or_default()).map(|run| run.as_str()))
+    let [a, b, got] = all.map(|value| {
+        Vec::from_iter(pattern!("[0-9]+").find_iter(value.as_str().unwrap_or_default()).map(|run| run.as_str()))
     });
     let steady = a.iter().rev().zip(b.iter().rev()).take_while(|(a, b)| a == b).count();
     got.ends_with(&a[a.len() - steady..])
@@ -40,12 +40,12 @@ fn descend<T>(place: &str, all: [&Value; 3], leaf: &mut dyn FnMut(&str, [&Value;
     if let [Some(a), Some(b), Some(c)] = all.map(inner) {
         return descend(place, [&a, &b, &c], leaf);
     }
-    match (all.map(keys), all.map(|own| own.as_array().map(Vec::len))) {
+    match (all.map(keys), all.map(|value| value.as_array().map(Vec::len))) {
         ([Some(a), Some(b), Some(c)], _) if a == b && b == c => {
-            a.into_iter().find_map(|key| descend(&format!("{place}.{key}"), all.map(|own| &own[key]), leaf))
+            a.into_iter().find_map(|key| descend(&format!("{place}.{key}"), all.map(|value| &value[key]), leaf))
         }
         (_, [Some(a), Some(b), Some(c)]) if a == b && b == c => {
-            (0..a).find_map(|at| descend(&format!("{place}[{at}]"), all.map(|own| &own[at]), leaf))
+            (0..a).find_map(|at| descend(&format!("{place}[{at}]"), all.map(|value| &value[at]), leaf))
         }
         _ => leaf(place, all),
     }
@@ -65,10 +65,10 @@ pub(super) fn varying(first: &Value, second: &Value) -> Vec<String> {
 fn is_like(model: &Value, got: &Value) -> bool {
     match (model, got) {
         (Value::Object(fields), _) => {
-            keys(model) == keys(got) && fields.iter().all(|(key, own)| is_like(own, &got[key]))
+            keys(model) == keys(got) && fields.iter().all(|(key, field)| is_like(field, &got[key]))
         }
         (Value::Array(models), Value::Array(members)) => {
-            models.is_empty() || members.iter().all(|own| models.iter().take(20).any(|model| is_like(model, own)))
+            models.is_empty() || members.iter().all(|member| models.iter().take(20).any(|model| is_like(model, member)))
         }
         _ => has_same_type(model, got),
     }
@@ -90,7 +90,7 @@ pub(super) fn difference(first: &Value, second: &Value, got: &Value) -> Option<S
             _ => (is_like(a, got) || is_like(b, got), "be like"),
         };
         let as_text = if inner(a).is_some() && !got.is_string() { " The original gives its JSON as text." } else { "" };
-        let [a, got] = [a, got].map(|own| clip(&own.to_string(), 400));
+        let [a, got] = [a, got].map(|value| clip(&value.to_string(), 400));
         (!fits).then(|| format!("{place} should {how} {a}, but is {got}.{as_text}"))
     })
 }
@@ -124,7 +124,7 @@ mod tests {
         leaf.prop_recursive(3, 12, 3, |inner| {
             prop_oneof![
                 prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
-                prop::collection::btree_map("[xy]", inner, 0..3).prop_map(|own| json!(own)),
+                prop::collection::btree_map("[xy]", inner, 0..3).prop_map(|fields| json!(fields)),
             ]
         })
     }

@@ -134,10 +134,10 @@ fn obstacles(originals: &Originals, draft: &Survey, recordings: &Recordings) -> 
 fn failure(id: &str, draft: &Survey, problem: &str, remedy: &str) -> Failure {
     let item = draft.chains().map(|chain| &chain.head().item).find(|item| item.id().as_str() == id);
     let ending = item
-        .map_or(".yaml".into(), |own| format!("{}.{}", if own.is_folder() { "/tool" } else { "" }, own.extension()));
+        .map_or(".yaml".into(), |item| format!("{}.{}", if item.is_folder() { "/tool" } else { "" }, item.extension()));
     Failure::new(
         "replay",
-        &format!("tools/{}{ending}", id.split_once('/').map_or(id, |(_, own)| own)),
+        &format!("tools/{}{ending}", id.split_once('/').map_or(id, |(_, rest)| rest)),
         problem,
         remedy.into(),
     )
@@ -159,7 +159,7 @@ pub(crate) fn replay(bundle: &Bundle, draft: &Survey, lab: &Lab<'_>, report: &mu
     for run in recordings.current(|id| originals.pin(id)) {
         let (_project, staged) = checks::stage(bundle.draft(Space::User, library), bundle.files(), call)?;
         // A tool that stays wrapped is not called: it may change something, and nobody was asked.
-        for recorded in run.iter().filter(|own| rewritten.contains_key(own.step.tool.as_str())) {
+        for recorded in run.iter().filter(|recorded| rewritten.contains_key(recorded.step.tool.as_str())) {
             let (Step { tool, parameters }, got) = (&recorded.step, recorded.step.make(&staged)?);
             let remedy = match got {
                 Outcome::Error { .. } => "Mend the rewrite.",
@@ -187,7 +187,7 @@ pub(crate) fn notes(bundle: &Bundle, lab: &Lab<'_>, call: &Call) -> Result<Vec<S
         return Err(Error::new(Code::Denied, obstacle.to_string(), next("verify", name, call)));
     }
     let note = |id: &&str| {
-        let calls = recordings.current(|id| originals.pin(id)).flatten().filter(|own| own.step.tool == **id);
+        let calls = recordings.current(|id| originals.pin(id)).flatten().filter(|recorded| recorded.step.tool == **id);
         let (count, fields): (_, std::collections::BTreeSet<_>) =
             (calls.clone().count(), calls.flat_map(Recorded::varying).collect());
         let shown: Vec<_> = fields.iter().take(FIELDS_SHOWN).map(|field| format!("{:?}", clip(field, 100))).collect();

@@ -126,16 +126,19 @@ impl Recordings {
 
     /// In place of an earlier run of the same calls.
     pub(super) fn add(&mut self, run: Vec<Recorded>, forgets: bool) {
-        self.runs.retain(|own| !forgets && !own.iter().map(|call| &call.step).eq(run.iter().map(|call| &call.step)));
+        self.runs
+            .retain(|earlier| !forgets && !earlier.iter().map(|call| &call.step).eq(run.iter().map(|call| &call.step)));
         self.runs.push(run);
     }
 
     /// The runs whose tools are all still defined as they were.
     pub(super) fn current(&self, pin: impl Fn(&str) -> Value + Clone) -> impl Iterator<Item = &Vec<Recorded>> + Clone {
-        self.runs.iter().filter(move |run| run.iter().all(|own| own.pin == pin(&own.step.tool)))
+        self.runs.iter().filter(move |run| run.iter().all(|recorded| recorded.pin == pin(&recorded.step.tool)))
     }
 
     pub(super) fn has_success(&self, id: &str, pin: impl Fn(&str) -> Value + Clone) -> bool {
-        self.current(pin).flatten().any(|own| own.step.tool == id && matches!(own.outcomes[0], Outcome::Data(_)))
+        self.current(pin)
+            .flatten()
+            .any(|recorded| recorded.step.tool == id && matches!(recorded.outcomes[0], Outcome::Data(_)))
     }
 }

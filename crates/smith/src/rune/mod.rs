@@ -61,7 +61,7 @@ pub(crate) fn of_files(files: &Files, library: &Library) -> Result<Runes, Fault>
     for (at, (name, rune)) in runes.iter().enumerate() {
         // Those that share a device may be in covens that never run at once.
         for (earlier, other) in runes.iter().take(at).filter(|(_, other)| !other.shares_device(rune)) {
-            if let Some((port, _)) = rune.ports().find(|(port, _)| other.ports().any(|(own, _)| own == *port)) {
+            if let Some((port, _)) = rune.ports().find(|(port, _)| other.ports().any(|(taken, _)| taken == *port)) {
                 return Err(Fault {
                     file: format!("{FOLDER}{name}.yaml"),
                     cause: format!("the rune {earlier} has the port {port} too"),
@@ -77,7 +77,7 @@ pub(crate) fn builds(runes: &Runes, files: &Files, folder: &std::path::Path) -> 
     let images = runes
         .values()
         .map(|rune| &rune.image)
-        .filter(|own| own.starts_with("localhost/") && files.contains_key("Containerfile"));
+        .filter(|image| image.starts_with("localhost/") && files.contains_key("Containerfile"));
     images
         .filter_map(|image| shlex::try_join(["podman", "build", "-t", image, &folder.to_string_lossy()]).ok())
         .collect()
@@ -105,7 +105,7 @@ pub(crate) fn generate(parameters: &Object, call: &Call) -> Result<Value> {
     let runes = Lab::open(library)?.change(extension, &format!("Generate {path}"), |files| {
         files.insert(path.clone(), document::to_yaml(&rune.stored()));
         let tag = |manifest: &mut Manifest| {
-            manifest.capabilities.retain(|own| !rune.capabilities.contains(own));
+            manifest.capabilities.retain(|capability| !rune.capabilities.contains(capability));
             manifest.capabilities.extend(rune.capabilities.clone());
         };
         manifest::update(extension, files, tag, call)?;

@@ -85,7 +85,7 @@ fn is_guarded(path: &Path, library: &Library) -> bool {
     let (places, config, path) = (library.places(), super::units::config_folder(library), real(path));
     let own = [config.join("containers"), config.join("systemd"), places.home.join(".local/share/containers")];
     let all = [&places.user, &places.state, &places.cache].into_iter().cloned().chain(own);
-    let mut all = all.chain(["/run", "/proc", "/sys", "/dev"].map(PathBuf::from)).map(|own| real(&own));
+    let mut all = all.chain(["/run", "/proc", "/sys", "/dev"].map(PathBuf::from)).map(|path| real(&path));
     all.any(|guarded| guarded.starts_with(&path) || path.starts_with(&guarded))
 }
 
@@ -96,7 +96,9 @@ impl Rune {
             fits: impl Fn(&str) -> bool,
             what: &str,
         ) -> Result<(), String> {
-            entries.find(|own| !fits(own)).map_or(Ok(()), |own| Err(format!("{:?} is not {what}", clip(own, 100))))
+            entries
+                .find(|entry| !fits(entry))
+                .map_or(Ok(()), |entry| Err(format!("{:?} is not {what}", clip(entry, 100))))
         }
         let whole = json!(self).to_string();
         let texts = self.command.iter().chain(&self.health).chain(self.env.values());
@@ -112,46 +114,47 @@ impl Rune {
             r"^[a-z0-9][a-z0-9._-]*(:[0-9]+)?(/[a-z0-9][a-z0-9._-]*)*(:\w[\w.-]{0,127})?(@sha256:[0-9a-f]{64})?$"
         );
         // Quadlet takes these two endings for the names of other units.
-        let is_image =
-            |own: &str| own.is_ascii() && image.is_match(own) && !own.ends_with(".image") && !own.ends_with(".build");
+        let is_image = |text: &str| {
+            text.is_ascii() && image.is_match(text) && !text.ends_with(".image") && !text.ends_with(".build")
+        };
         all([&self.image].into_iter(), is_image, "an image, such as registry.example.com/team/app:1.2")?;
-        let is_tag = |own: &str| pattern!("^[A-Za-z0-9][A-Za-z0-9_.:/-]{0,63}$").is_match(own);
+        let is_tag = |text: &str| pattern!("^[A-Za-z0-9][A-Za-z0-9_.:/-]{0,63}$").is_match(text);
         all(self.capabilities.iter(), is_tag, "a tag of letters, digits and _.:/-")?;
         all(
             [&self.coven].into_iter(),
-            |own| own.is_empty() || is_name(own),
+            |name| name.is_empty() || is_name(name),
             "a coven's name, of letters, digits, _ and -",
         )?;
-        let is_variable = |own: &str| pattern!("^[A-Za-z_][A-Za-z0-9_]{0,63}$").is_match(own);
+        let is_variable = |name: &str| pattern!("^[A-Za-z_][A-Za-z0-9_]{0,63}$").is_match(name);
         all(self.env.keys().chain(&self.secrets).chain(&self.secret_files), is_variable, "a name such as API_TOKEN")?;
         all(
             [&self.user].into_iter(),
-            |own| pattern!("^([0-9]{1,9}(:[0-9]{1,9})?)?$").is_match(own),
+            |user| pattern!("^([0-9]{1,9}(:[0-9]{1,9})?)?$").is_match(user),
             "UID or UID:GID, such as 1000",
         )?;
         self.devices
             .iter_mut()
-            .filter(|own| own.eq_ignore_ascii_case("gpu"))
-            .for_each(|own| *own = "nvidia.com/gpu=all".into());
+            .filter(|device| device.eq_ignore_ascii_case("gpu"))
+            .for_each(|device| *device = "nvidia.com/gpu=all".into());
         let device =
             pattern!(r"^(/dev(/[A-Za-z0-9_][A-Za-z0-9_.-]*)+|[a-z0-9][a-z0-9.-]*/[a-z0-9_-]+=[A-Za-z0-9_.:-]+)$");
-        all(self.devices.iter(), |own| device.is_match(own), "a device, such as gpu, /dev/dri or amd.com/gpu=0")?;
-        if let Some(entry) = self.ports.iter().find(|own| port(own).is_none()) {
+        all(self.devices.iter(), |entry| device.is_match(entry), "a device, such as gpu, /dev/dri or amd.com/gpu=0")?;
+        if let Some(entry) = self.ports.iter().find(|entry| port(entry).is_none()) {
             let entry = clip(&entry.to_string(), 100);
             return Err(format!(
                 "{entry} is not PORT or PORT:CONTAINER_PORT, on loopback and from {FIRST_OPEN_PORT} up, such as 8080:80"
             ));
         }
-        let parse = |own: &str| volume(own, &library.places().home);
+        let parse = |entry: &str| volume(entry, &library.places().home);
         let form = "NAME:/target or /absolute/path:/target, with :ro or :rw if need be, and no comma or backslash";
-        all(self.volumes.iter(), |own| parse(own).is_some(), form)?;
-        let is_open = |own: &str| !matches!(parse(own).map(|own| own.source), Some(Source::Host(path)) if is_guarded(&path, library));
+        all(self.volumes.iter(), |entry| parse(entry).is_some(), form)?;
+        let is_open = |entry: &str| !matches!(parse(entry).map(|volume| volume.source), Some(Source::Host(path)) if is_guarded(&path, library));
         all(self.volumes.iter(), is_open, "allowed: it reaches keys, approvals, units or the system's sockets")?;
         let is_secret = |(name, value): &(&String, &String)| lilux::is_secret_name(name) && lilux::looks_secret(value);
-        let targets = self.volumes(&library.places().home).into_iter().map(|own| own.target);
+        let targets = self.volumes(&library.places().home).into_iter().map(|volume| volume.target);
         let mut seen = std::collections::HashSet::new();
         if let Some(twice) =
-            self.ports().map(|(port, _)| port.to_string()).chain(targets).find(|own| !seen.insert(own.clone()))
+            self.ports().map(|(port, _)| port.to_string()).chain(targets).find(|value| !seen.insert(value.clone()))
         {
             return Err(format!("it uses {twice} twice"));
         } else if let Some((name, _)) = self.env.iter().find(is_secret) {
@@ -170,7 +173,7 @@ impl Rune {
     /// As named, or else the first word of its first tag, or else its extension's name.
     pub(super) fn coven<'a>(&'a self, extension: &'a str) -> &'a str {
         let by_tag = self.capabilities.first().and_then(|tag| tag.split(['.', ':', '/']).next());
-        Some(self.coven.as_str()).filter(|own| !own.is_empty()).or(by_tag).unwrap_or(extension)
+        Some(self.coven.as_str()).filter(|coven| !coven.is_empty()).or(by_tag).unwrap_or(extension)
     }
 
     pub(super) fn has_registry(&self) -> bool {
@@ -183,7 +186,7 @@ impl Rune {
     }
 
     pub(super) fn volumes(&self, home: &Path) -> Vec<Volume> {
-        self.volumes.iter().filter_map(|own| volume(own, home)).collect()
+        self.volumes.iter().filter_map(|entry| volume(entry, home)).collect()
     }
 
     /// Podman publishes a port only from a network, which also leads out.
@@ -203,8 +206,10 @@ impl Rune {
 
     /// All that it can reach, each entry completing "It can".
     pub(super) fn abilities(&self, home: &Path) -> Vec<String> {
-        let on_host = |own: Volume| match own.source {
-            Source::Host(path) => Some(format!("{} {path:?}", if own.is_writable { "read and write" } else { "read" })),
+        let on_host = |volume: Volume| match volume.source {
+            Source::Host(path) => {
+                Some(format!("{} {path:?}", if volume.is_writable { "read and write" } else { "read" }))
+            }
             Source::Named(_) => None,
         };
         let ports = self.ports().map(|(port, _)| format!("listen on 127.0.0.1:{port}"));

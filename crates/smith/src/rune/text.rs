@@ -55,7 +55,7 @@ pub(super) fn container(extension: &str, name: &str, rune: &Rune, after: &[Strin
     put("Image", &rune.image);
     put("ContainerName", &service(extension, name));
     if !rune.command.is_empty() {
-        put("Exec", &rune.command.iter().map(|own| word(own)).collect::<Vec<_>>().join(" "));
+        put("Exec", &rune.command.iter().map(|argument| word(argument)).collect::<Vec<_>>().join(" "));
     }
     rune.env.iter().for_each(|(name, value)| put("Environment", &word(&format!("{name}={value}"))));
     put("NoNewPrivileges", &true);
@@ -101,7 +101,7 @@ pub(super) fn container(extension: &str, name: &str, rune: &Rune, after: &[Strin
     if rune.memory_mb > 0 {
         put("MemoryMax", &format!("{}M", rune.memory_mb));
     }
-    if rune.command.iter().any(|own| own.is_empty() || own == ";") {
+    if rune.command.iter().any(|argument| argument.is_empty() || argument == ";") {
         put("Environment", &format!("{NOTHING}="));
     }
     put("", &"Install");

@@ -49,7 +49,7 @@ impl Record {
     fn runes(&self) -> impl Iterator<Item = (&str, &str, &Rune)> {
         self.extensions
             .iter()
-            .flat_map(|(extension, own)| own.runes.iter().map(|(name, rune)| (&**extension, &**name, rune)))
+            .flat_map(|(extension, entry)| entry.runes.iter().map(|(name, rune)| (&**extension, &**name, rune)))
     }
 
     /// Those of other covens that need one of its devices.
@@ -122,7 +122,8 @@ impl<'a> Units<'a> {
     /// Fails if installing `runes` would take a unit or a port that is someone else's.
     pub(crate) fn check_free(&self, extension: &str, space: Space, runes: &Runes) -> Result<()> {
         let taken = |message: String, hint: &str| Err(Error::new(Code::Denied, message, hint));
-        let is_elsewhere = |own: &&Entry| own.root != self.root(space) && !own.runes.is_empty() && own.root.exists();
+        let is_elsewhere =
+            |entry: &&Entry| entry.root != self.root(space) && !entry.runes.is_empty() && entry.root.exists();
         if runes.is_empty() {
             return Ok(());
         } else if let Some(other) = self.record.extensions.get(extension).filter(is_elsewhere) {
@@ -141,11 +142,13 @@ impl<'a> Units<'a> {
         let covens = record.covens();
         for (name, rune) in runes {
             // Covens that conflict never run at once.
-            let is_neighbour = |(owner, own, other): &(&str, &str, &Rune)| {
-                (*owner, *own) != (extension, name) && !covens[rune.coven(extension)].contains(other.coven(owner))
+            let is_neighbour = |(owner, other_name, other): &(&str, &str, &Rune)| {
+                (*owner, *other_name) != (extension, name)
+                    && !covens[rune.coven(extension)].contains(other.coven(owner))
             };
             for (owner, own, other) in record.runes().filter(is_neighbour) {
-                if let Some((port, _)) = other.ports().find(|(port, _)| rune.ports().any(|(own, _)| own == *port)) {
+                if let Some((port, _)) = other.ports().find(|(port, _)| rune.ports().any(|(wanted, _)| wanted == *port))
+                {
                     return taken(format!("The service {owner}/{own} has the port {port} already."), "Choose another.");
                 }
             }
@@ -154,7 +157,7 @@ impl<'a> Units<'a> {
     }
 
     fn entry(&self, installed: &Installed) -> Option<Entry> {
-        self.record.extensions.get(installed.name()).filter(|own| own.root == self.root(installed.space())).cloned()
+        self.record.extensions.get(installed.name()).filter(|entry| entry.root == self.root(installed.space())).cloned()
     }
 
     /// Installs approved runes in place of the extension's earlier ones. Returns the commands for the person.
@@ -180,14 +183,14 @@ impl<'a> Units<'a> {
             (earlier.map(|(_, runes)| runes.clone()).unwrap_or_default(), &self.library.places().home);
         let is_within = |(name, rune): &(String, Rune)| {
             let held = entry.runes.get(name).map(|present| present.abilities(home));
-            held.is_some_and(|held| rune.abilities(home).iter().all(|own| held.contains(own)))
+            held.is_some_and(|held| rune.abilities(home).iter().all(|ability| held.contains(ability)))
         };
         let (runes, withheld): (Runes, Runes) = earlier.into_iter().partition(is_within);
         Ok((self.write(undone.name(), Some(Entry { runes, ..entry }))?, !withheld.is_empty()))
     }
 
     fn write(mut self, extension: &str, entry: Option<Entry>) -> Result<Vec<String>> {
-        let new = entry.as_ref().map(|own| own.runes.clone()).unwrap_or_default();
+        let new = entry.as_ref().map(|entry| entry.runes.clone()).unwrap_or_default();
         let old = match entry {
             Some(entry) => self.record.extensions.insert(extension.into(), entry),
             None => self.record.extensions.remove(extension),
@@ -197,7 +200,7 @@ impl<'a> Units<'a> {
 
         let targets: BTreeSet<_> = files.keys().cloned().chain(earlier).collect();
         self.library.replace(&Vec::from_iter(targets), &files, vec![RUNES.put("", &self.record)?])?;
-        Ok(commands(extension, &old.map(|own| own.runes).unwrap_or_default(), &new))
+        Ok(commands(extension, &old.map(|entry| entry.runes).unwrap_or_default(), &new))
     }
 }
 

@@ -14,7 +14,7 @@ pub(super) fn run(parameters: &Object, call: &Call) -> Result<Value> {
     }
     let change = |manifest: &mut Manifest| {
         version.into_iter().for_each(|version| manifest.version = version.into());
-        text(parameters, "description").into_iter().for_each(|own| manifest.description = own.into());
+        text(parameters, "description").into_iter().for_each(|description| manifest.description = description.into());
         if let Some(tags) = parameters.get("capabilities").and_then(Value::as_array) {
             manifest.capabilities = tags.iter().filter_map(Value::as_str).map(String::from).collect();
         }

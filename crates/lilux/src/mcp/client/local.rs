@@ -150,8 +150,9 @@ impl Local {
         if result.get("resultType").is_some_and(|kind| kind.is_string() && kind != "complete") {
             return Err(Failure::incomplete());
         }
-        let is_block =
-            |own: &Value| (own["type"] == "text" && own["text"].is_string()) || ContentBlock::deserialize(own).is_ok();
+        let is_block = |block: &Value| {
+            (block["type"] == "text" && block["text"].is_string()) || ContentBlock::deserialize(block).is_ok()
+        };
         let content = &result["content"];
         let is_sound =
             result.is_object() && content.as_array().map_or(content.is_null(), |all| all.iter().all(is_block));
@@ -232,7 +233,7 @@ impl Shared {
             }
         };
         let [id, method, result, error] =
-            ["id", "method", "result", "error"].map(|key| message.remove(key).filter(|own| !own.is_null()));
+            ["id", "method", "result", "error"].map(|key| message.remove(key).filter(|value| !value.is_null()));
         let ours = id.as_ref().and_then(request_id);
         match (method, id, error) {
             (Some(method), None, _) => {

@@ -65,9 +65,14 @@ pub(super) fn of_template(template: &Value, declared: Option<&str>, scope: &Scop
 }
 
 /// From the one parameter that is the whole body.
-pub(super) fn of_value(own: &Placement, value: &Value, declared: Option<&str>, library: &Library) -> Result<Body> {
+pub(super) fn of_value(
+    placement: &Placement,
+    value: &Value,
+    declared: Option<&str>,
+    library: &Library,
+) -> Result<Body> {
     match value {
-        _ if own.file => Ok(Body::new(Upload::of(own, value, library)?.bytes, declared.or(Some(BYTES)))),
+        _ if placement.file => Ok(Body::new(Upload::of(placement, value, library)?.bytes, declared.or(Some(BYTES)))),
         _ if declared.is_none() || is(declared, "json") => Ok(Body::new(value.to_string(), declared.or(Some(JSON)))),
         Value::Object(fields) => {
             let fields = fields.iter().map(|(name, value)| (Placement::new(name, Place::Field), value));
@@ -80,28 +85,29 @@ pub(super) fn of_value(own: &Placement, value: &Value, declared: Option<&str>, l
 /// From the parameters that are its fields.
 pub(super) fn of_fields(fields: &[(Placement, &Value)], declared: Option<&str>, library: &Library) -> Result<Body> {
     if declared.is_none() || is(declared, "json") {
-        let object: Value = fields.iter().map(|(own, value)| (own.name.clone(), (*value).clone())).collect();
+        let object: Value =
+            fields.iter().map(|(placement, value)| (placement.name.clone(), (*value).clone())).collect();
         return Ok(Body::new(object.to_string(), declared.or(Some(JSON))));
     }
     if !is(declared, "multipart/") {
-        let pairs: Vec<_> = fields.iter().flat_map(|(own, value)| own.pairs(value)).collect();
+        let pairs: Vec<_> = fields.iter().flat_map(|(placement, value)| placement.pairs(value)).collect();
         return Ok(Body::new(pairs.join("&"), declared));
     }
     // As browsers do, so that a name cannot end its header.
     let quoted = |name: &str| name.replace('"', "%22").replace('\r', "%0D").replace('\n', "%0A");
     let (boundary, mut bytes) = (random_token(), Vec::new());
-    for (own, value) in fields {
+    for (placement, value) in fields {
         let values = value.as_array().map_or(std::slice::from_ref(*value), Vec::as_slice);
         for value in values.iter().filter(|value| !value.is_null()) {
-            let part = if own.file {
-                Upload::of(own, value, library)?
+            let part = if placement.file {
+                Upload::of(placement, value, library)?
             } else {
-                let content_type = own.content_type.clone().or(value.is_object().then(|| JSON.into()));
+                let content_type = placement.content_type.clone().or(value.is_object().then(|| JSON.into()));
                 Upload { bytes: plain(value).into(), name: None, content_type }
             };
             let name = part.name.map(|name| format!("; filename=\"{}\"", quoted(&name))).unwrap_or_default();
-            let kind = part.content_type.map(|own| format!("\r\nContent-Type: {}", quoted(&own))).unwrap_or_default();
-            let field = quoted(&own.name);
+            let kind = part.content_type.map(|kind| format!("\r\nContent-Type: {}", quoted(&kind))).unwrap_or_default();
+            let field = quoted(&placement.name);
             let head = format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{field}\"{name}{kind}\r\n\r\n");
             bytes.extend([head.as_bytes(), &part.bytes, b"\r\n"].concat());
         }
@@ -119,12 +125,12 @@ struct Upload {
 
 impl Upload {
     /// Text, or a mapping with `content`, `base64` or the `path` of a file in the project.
-    fn of(own: &Placement, value: &Value, library: &Library) -> Result<Self> {
+    fn of(placement: &Placement, value: &Value, library: &Library) -> Result<Self> {
         let (field, limit) = (|key: &str| value[key].as_str(), library.limits()?.output_bytes() as u64);
         let wrong = || {
             let hint =
                 "Give text, or one of {content}, {base64} and {path}, with `filename` and `content_type` if need be.";
-            Error::parameters(format!("`{}` is not a file.", own.parameter()), hint)
+            Error::parameters(format!("`{}` is not a file.", placement.parameter()), hint)
         };
         let bytes = match (value.as_str().or(field("content")), field("base64"), field("path")) {
             (Some(text), None, None) => text.into(),
@@ -133,7 +139,7 @@ impl Upload {
             _ => return Err(wrong()),
         };
         let name = field("filename").or(field("path").and_then(|path| path.rsplit(['/', '\\']).next()));
-        let content_type = field("content_type").or(own.content_type.as_deref()).unwrap_or(BYTES);
-        Ok(Self { bytes, name: Some(name.unwrap_or(&own.name).into()), content_type: Some(content_type.into()) })
+        let content_type = field("content_type").or(placement.content_type.as_deref()).unwrap_or(BYTES);
+        Ok(Self { bytes, name: Some(name.unwrap_or(&placement.name).into()), content_type: Some(content_type.into()) })
     }
 }

@@ -55,7 +55,7 @@ pub(in crate::primitives) struct Prepared {
 type Placed<'a> = [(Placement, &'a Value)];
 
 fn at<'a, 'b>(place: Place, placed: &'a Placed<'b>) -> impl Iterator<Item = &'a (Placement, &'b Value)> {
-    placed.iter().filter(move |(own, _)| own.place == place)
+    placed.iter().filter(move |(placement, _)| placement.place == place)
 }
 
 /// Where the scheme, host and port end. No parameter may stand in them.
@@ -106,7 +106,11 @@ impl<'a> Config<'a> {
             chain,
             url,
         };
-        let placed = config.placements.iter().filter(|own| own.place == Place::Header).map(|own| &own.name);
+        let placed = config
+            .placements
+            .iter()
+            .filter(|placement| placement.place == Place::Header)
+            .map(|placement| &placement.name);
         let is_wrong = |name: &&String| HeaderName::try_from(*name).is_err() || name.eq_ignore_ascii_case("host");
         if let Some(name) = config.headers.keys().chain(placed).find(is_wrong) {
             return Err(config_problem(chain, "headers", format_args!("cannot set {name:?}")));
@@ -128,7 +132,7 @@ impl<'a> Config<'a> {
     }
 
     pub(super) fn takes_files(&self) -> bool {
-        self.placements.iter().any(|own| own.file)
+        self.placements.iter().any(|placement| placement.file)
     }
 
     pub(super) fn secrets(&self) -> BTreeMap<String, bool> {
@@ -154,12 +158,17 @@ impl<'a> Config<'a> {
 
     /// Each given parameter that has a place, in the order of the configuration.
     fn placed<'p>(&self, parameters: &'p Object) -> Vec<(Placement, &'p Value)> {
-        let listed = self.placements.iter().filter_map(|own| Some((own.clone(), parameters.get(own.parameter())?)));
+        let listed = self
+            .placements
+            .iter()
+            .filter_map(|placement| Some((placement.clone(), parameters.get(placement.parameter())?)));
         // One that took the name of another on the wire could override it.
-        let is_free = |name: &str, place| {
-            !self.placements.iter().any(|own| own.parameter() == name || (own.name == name && own.place == place))
-                && (place != Place::Query || !self.query.contains_key(name))
-        };
+        let is_free =
+            |name: &str, place| {
+                !self.placements.iter().any(|placement| {
+                    placement.parameter() == name || (placement.name == name && placement.place == place)
+                }) && (place != Place::Query || !self.query.contains_key(name))
+            };
         let rest = parameters.iter().filter_map(|(name, value)| {
             self.rest.filter(|&place| is_free(name, place)).map(|place| (Placement::new(name, place), value))
         });
@@ -182,7 +191,8 @@ impl<'a> Config<'a> {
 
         // What the configuration sets comes last, and so wins.
         let given = at(Place::Header, &placed).filter(|(_, value)| !value.is_null());
-        let mut fields: Vec<_> = given.map(|(own, value)| (own.name.clone(), own.text(value))).collect();
+        let mut fields: Vec<_> =
+            given.map(|(placement, value)| (placement.name.clone(), placement.text(value))).collect();
         let filled = |fields: &Object| {
             let filled = fields.iter().filter_map(|(name, value)| Some((name.clone(), scope.value(value)?)));
             filled
@@ -192,7 +202,8 @@ impl<'a> Config<'a> {
         };
         let (written, baked): (Vec<_>, Vec<_>) = (filled(&self.headers), filled(&self.cookies));
         fields.extend(written);
-        let mut cookies: Vec<_> = at(Place::Cookie, &placed).flat_map(|(own, value)| own.pairs(value)).collect();
+        let mut cookies: Vec<_> =
+            at(Place::Cookie, &placed).flat_map(|(placement, value)| placement.pairs(value)).collect();
         cookies.extend(baked.iter().map(|(name, value)| format!("{name}={}", value.replace(';', "%3B"))));
         fields.extend((!cookies.is_empty()).then(|| ("Cookie".into(), cookies.join("; "))));
         fields.extend(self.auth.as_ref().map(|auth| auth.header(&scope, call)).transpose()?.flatten());
@@ -232,7 +243,7 @@ impl<'a> Config<'a> {
     ) -> Result<Option<Body>> {
         let fields: Vec<_> = at(Place::Field, placed).cloned().collect();
         match at(Place::Body, placed).find(|(_, value)| !value.is_null()) {
-            Some((own, value)) => body::of_value(own, value, declared, library).map(Some),
+            Some((placement, value)) => body::of_value(placement, value, declared, library).map(Some),
             None if !fields.is_empty() => body::of_fields(&fields, declared, library).map(Some),
             None => Ok(self.chain.config().get("body").and_then(|written| body::of_template(written, declared, scope))),
         }
@@ -240,16 +251,17 @@ impl<'a> Config<'a> {
 
     fn address(&self, scope: &Scope<'_>, placed: &Placed<'_>) -> Result<Url> {
         let mut rest = self.url[self.authority_end..].to_owned();
-        for own in self.placements.iter().filter(|own| own.place == Place::Path) {
-            let value = at(Place::Path, placed).find(|(other, value)| other.name == own.name && !value.is_null());
+        for placement in self.placements.iter().filter(|placement| placement.place == Place::Path) {
+            let value = at(Place::Path, placed).find(|(other, value)| other.name == placement.name && !value.is_null());
             // An empty segment would make it another route.
-            let text = value.map(|(_, value)| own.text(value)).filter(|text| !text.is_empty()).ok_or_else(|| {
-                Error::parameters(
-                    format!("`{}` is missing or empty.", own.parameter()),
-                    "It is part of the URL: give it.",
-                )
-            })?;
-            rest = rest.replace(&format!("{{{}}}", own.name), &text);
+            let text =
+                value.map(|(_, value)| placement.text(value)).filter(|text| !text.is_empty()).ok_or_else(|| {
+                    Error::parameters(
+                        format!("`{}` is missing or empty.", placement.parameter()),
+                        "It is part of the URL: give it.",
+                    )
+                })?;
+            rest = rest.replace(&format!("{{{}}}", placement.name), &text);
         }
         let (path, query) = rest.split_once('?').unwrap_or((&rest, ""));
         let mut address = scope.text(self.authority());
@@ -269,7 +281,7 @@ impl<'a> Config<'a> {
         };
         let written = query.split('&').filter(|pair| !pair.is_empty() && !is_absent(pair));
         let mut pairs: Vec<_> = written.map(|pair| scope.escaped(pair, percent_encode)).collect();
-        pairs.extend(at(Place::Query, placed).flat_map(|(own, value)| own.pairs(value)));
+        pairs.extend(at(Place::Query, placed).flat_map(|(placement, value)| placement.pairs(value)));
         let is_unset =
             |template: &Value| template.as_str().is_some_and(|t| t.ends_with(":-}") && scope.text(t).is_empty());
         let own: Value = self.query.iter().filter(|(_, value)| !is_unset(value)).map(|(k, v)| (k, v.clone())).collect();

@@ -89,7 +89,7 @@ impl Connection {
         // A difference is always confirmed afresh, so an update works at once.
         let is_current = |(read, pins): &(Instant, Pins)| {
             read.elapsed() < life
-                && pins.get(name).is_some_and(|now| config.pinned.as_ref().is_none_or(|own| own == now))
+                && pins.get(name).is_some_and(|now| config.pinned.as_ref().is_none_or(|pinned| pinned == now))
         };
         if self.session.take_list_changed() || !pins.as_ref().is_some_and(is_current) {
             *pins = None;
@@ -136,7 +136,7 @@ impl Connection {
         run: &Run<'_>,
         library: &Library,
     ) -> Error {
-        let denial = self.service.as_ref().and_then(|own| own.explain(&text, extension(config, run), library));
+        let denial = self.service.as_ref().and_then(|service| service.explain(&text, extension(config, run), library));
         let hint = denial.unwrap_or_else(|| "Check the parameters against what the server said.".into());
         let cause = shorten(&library.secrets().redact(&text), 2000);
         let data = if structured.is_null() { text.into() } else { structured };
@@ -191,7 +191,7 @@ fn explain(
             (Code::Failed, "it refused the credentials".into(), hint)
         }
         Failure::Gone | Failure::Unsent => {
-            let ending = service.and_then(|own| call.wait(async { Ok(own.ending().await) }).ok()?);
+            let ending = service.and_then(|service| call.wait(async { Ok(service.ending().await) }).ok()?);
             (Code::Failed, format!("it {}", ending.unwrap_or_else(|| "closed the connection".into())), usual)
         }
         Failure::Unreadable(cause) => {
@@ -199,8 +199,10 @@ fn explain(
         }
         Failure::Other(cause) => (Code::Failed, cause, usual),
     };
-    let (cause, log) = (library.secrets().redact(&cause), service.map(|own| own.log(library)).unwrap_or_default());
-    let denial = service.and_then(|own| own.explain(&format!("{log}\n{cause}"), extension(config, run), library));
+    let (cause, log) =
+        (library.secrets().redact(&cause), service.map(|service| service.log(library)).unwrap_or_default());
+    let denial =
+        service.and_then(|service| service.explain(&format!("{log}\n{cause}"), extension(config, run), library));
     let said = if log.is_empty() { String::new() } else { format!(" Its last words:\n{log}") };
     let message = format!("The MCP server {what}: {}.{said}", shorten(&cause, 2000).trim_end_matches('.'));
     Error::new(code, message, denial.unwrap_or_else(|| hint.into()))

@@ -39,7 +39,9 @@ impl Config {
     }
 
     fn read(chain: &Chain) -> Result<Self, Problem> {
-        if setting::<String>(chain, "transport")?.is_some_and(|own| ["sse", "websocket"].contains(&own.as_str())) {
+        if setting::<String>(chain, "transport")?
+            .is_some_and(|transport| ["sse", "websocket"].contains(&transport.as_str()))
+        {
             return Err(config_problem(chain, "transport", "must be stdio, or http for Streamable HTTP"));
         }
         let words = chain.config().get("args").and_then(Value::as_array).into_iter().flatten();

@@ -166,7 +166,7 @@ impl Config {
                 Some("{params_flags}") => args.extend(flags(parameters)),
                 Some(script) if Some(index) == self.script => args.push(shell::render(script, scope, &mut env)),
                 None if is_spelled(template) => {
-                    args.extend(Spelled::deserialize(template).iter().flat_map(|own| own.words(parameters)))
+                    args.extend(Spelled::deserialize(template).iter().flat_map(|spelled| spelled.words(parameters)))
                 }
                 _ => args.extend(scope.value(template).filter(|value| !value.is_null()).as_ref().map(plain)),
             }

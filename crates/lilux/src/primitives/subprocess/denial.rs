@@ -122,7 +122,7 @@ impl Denial {
         self.advice(library, |wanted| {
             let flags = [("read", "--read"), ("write", "--write"), ("network", "--allow-host")];
             let entries = |(key, flag)| {
-                wanted[key].as_array().into_iter().flatten().flat_map(move |own| [Some(flag), own.as_str()])
+                wanted[key].as_array().into_iter().flatten().flat_map(move |value| [Some(flag), value.as_str()])
             };
             let mut words: Vec<_> = flags.into_iter().flat_map(entries).flatten().collect();
             // A file that is not there yet is often a temporary one, with another name next time.

@@ -135,10 +135,12 @@ impl Toolchain {
         if let Ok(Some(spec)) = Spec::of(chain) {
             let program = toolchain.interpreter(&spec, own_project, call)?;
             // Its children should get the same one, and not by way of a shim. The order is otherwise kept.
-            if let Some(folder) =
-                program.parent().filter(|folder| spec.is_bundled && !toolchain.folders.iter().any(|own| own == folder))
+            if let Some(folder) = program
+                .parent()
+                .filter(|folder| spec.is_bundled && !toolchain.folders.iter().any(|listed| listed == folder))
             {
-                let before = toolchain.folders.iter().position(|own| spec.names().any(|name| own.join(name).exists()));
+                let before =
+                    toolchain.folders.iter().position(|listed| spec.names().any(|name| listed.join(name).exists()));
                 toolchain.folders.insert(before.unwrap_or(0), folder.into());
             }
             toolchain.variables.insert(spec.var, program.to_string_lossy().into());

@@ -64,8 +64,8 @@ impl Launch {
         let home = if let Role::Server { home } = role { home } else { None };
         let mut toolchain = Toolchain::of(chain, call)?;
         let installed =
-            config.packages.as_ref().map(|own| own.install(is_server && home.is_none(), call)).transpose()?;
-        let installed = installed.map(|own| own.copied_to(home, call)).transpose()?;
+            config.packages.as_ref().map(|packages| packages.install(is_server && home.is_none(), call)).transpose()?;
+        let installed = installed.map(|packages| packages.copied_to(home, call)).transpose()?;
         installed.iter().for_each(|installed| installed.offer(chain, &mut toolchain));
 
         let (warden, scratch) = warden(!permissions.unconfined, library)?;
@@ -197,7 +197,9 @@ fn lay_out(
     }
     let project = library.project().filter(|_| item.space() == crate::Space::Project);
     let of_project = project.iter().flat_map(|project| config.project_links.iter().map(|name| (*project, &**name)));
-    for (folder, name) in installed.map(|own| (own.store.as_path(), "node_modules")).into_iter().chain(of_project) {
+    for (folder, name) in
+        installed.map(|packages| (packages.store.as_path(), "node_modules")).into_iter().chain(of_project)
+    {
         if folder.join(name).exists() && !code.join(name).exists() {
             #[cfg(unix)]
             std::os::unix::fs::symlink(folder.join(name), code.join(name))?;

@@ -93,7 +93,8 @@ impl Service {
     /// Whether a secret that it was started with has since been changed.
     pub(in crate::primitives) fn has_old_secret(&self, run: &Run<'_>, library: &Library) -> bool {
         let vault = library.vault_of(&run.chain().head().item);
-        let given = |name: &String| self.job.env.iter().find(|(own, _)| own == name).map(|(_, value)| value.clone());
+        let given =
+            |name: &String| self.job.env.iter().find(|(variable, _)| variable == name).map(|(_, value)| value.clone());
         self.granted.secrets.iter().any(|name| vault.get(name) != given(name))
     }
 }

@@ -162,7 +162,7 @@ impl Backend {
     pub(super) fn of_query(&self, query: &str, call: &Call) -> Result<Arc<Meaning>> {
         let query = shorten(query, 1000);
         let key = card::key(&query);
-        if let Some((_, meaning)) = self.queries.lock().iter().find(|(own, _)| *own == key) {
+        if let Some((_, meaning)) = self.queries.lock().iter().find(|(cached, _)| *cached == key) {
             return Ok(meaning.clone());
         }
         // An endpoint refuses an empty text.
@@ -182,9 +182,9 @@ impl Backend {
         });
         queries.retain(|(key, _)| !found.contains_key(key));
         let recent = self.queries.lock().clone();
-        let asked = recent.iter().filter(|(key, _)| queries.iter().any(|(own, _)| own == key));
+        let asked = recent.iter().filter(|(key, _)| queries.iter().any(|(wanted, _)| wanted == key));
         let mut new: Vec<_> = asked.map(|(key, meaning)| (*key, meaning.vector.clone())).collect();
-        queries.retain(|(key, _)| new.iter().all(|(own, _)| own != key));
+        queries.retain(|(key, _)| new.iter().all(|(found, _)| found != key));
         if !queries.is_empty() {
             new.extend(self.embed(&queries[queries.len().saturating_sub(PAST_QUERIES_AT_ONCE)..], true, call)?);
         }

@@ -1,4 +1,4 @@
-//! Gives a shelf's items their vectors: from a store where it can, else from the model.
+//! Gives a folder's items their vectors: from a store where it can, else from the model.
 
 use std::{
     fs::{File, TryLockError},
@@ -11,7 +11,7 @@ use super::Backend;
 use crate::{
     Call, Listed, Result,
     search::{
-        Shared,
+        SharedIndex,
         card::{self, Key},
     },
 };
@@ -31,16 +31,16 @@ fn take_turn(call: &Call) -> Option<File> {
     Some(file)
 }
 
-/// Embeds at most `most` texts, and leaves the rest for later. The shelf is not held meanwhile.
-pub(super) fn fill(shelf: &Shared, backend: &Backend, mut most: usize, call: &Call) -> Result<()> {
-    let slots: Vec<u32> = shelf.read().unembedded.iter().copied().collect();
+/// Embeds at most `most` texts, and leaves the rest for later. The folder is not held meanwhile.
+pub(super) fn fill(folder: &SharedIndex, backend: &Backend, mut most: usize, call: &Call) -> Result<()> {
+    let slots: Vec<u32> = folder.read().unembedded.iter().copied().collect();
     for (round, some) in slots.chunks(LOOKUP).enumerate() {
         let items: Vec<(u32, Listed, Box<[Key]>)> = {
-            let shelf = shelf.read();
-            let waiting = some.iter().filter(|slot| shelf.unembedded.contains(slot));
+            let folder = folder.read();
+            let waiting = some.iter().filter(|slot| folder.unembedded.contains(slot));
             waiting
                 .filter_map(|&slot| {
-                    shelf.entry(slot).map(|entry| (slot, entry.listed.clone(), entry.card.parts.clone()))
+                    folder.entry(slot).map(|entry| (slot, entry.listed.clone(), entry.card.parts.clone()))
                 })
                 .collect()
         };
@@ -74,7 +74,7 @@ pub(super) fn fill(shelf: &Shared, backend: &Backend, mut most: usize, call: &Ca
             );
             // Items can be deleted or edited while they wait.
             let is_wanted =
-                |key: &Key, slot: u32| shelf.read().entry(slot).is_some_and(|entry| entry.card.parts.contains(key));
+                |key: &Key, slot: u32| folder.read().entry(slot).is_some_and(|entry| entry.card.parts.contains(key));
             let batch: Vec<_> = batch
                 .iter()
                 .filter(|(key, (slot, _))| is_wanted(key, *slot))
@@ -89,11 +89,11 @@ pub(super) fn fill(shelf: &Shared, backend: &Backend, mut most: usize, call: &Ca
             }
         }
 
-        let mut shelf = shelf.write();
+        let mut folder = folder.write();
         for (slot, _, keys) in items {
-            let is_same = shelf.entry(slot).is_some_and(|entry| entry.card.parts == keys);
-            if is_same && keys.iter().all(|key| vectors.contains_key(key)) && shelf.unembedded.remove(&slot) {
-                shelf.matrix.insert(slot, keys.iter().map(|key| &vectors[key]));
+            let is_same = folder.entry(slot).is_some_and(|entry| entry.card.parts == keys);
+            if is_same && keys.iter().all(|key| vectors.contains_key(key)) && folder.unembedded.remove(&slot) {
+                folder.matrix.insert(slot, keys.iter().map(|key| &vectors[key]));
             }
         }
         if is_too_much {

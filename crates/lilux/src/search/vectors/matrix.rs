@@ -1,4 +1,4 @@
-//! One shelf's vectors in memory, at a byte for each number.
+//! One folder's vectors in memory, at a byte for each number.
 
 use std::ops::Range;
 

@@ -23,7 +23,7 @@ pub(super) use self::{
     backend::Backend,
     matrix::{Matrix, Meaning, dot},
 };
-use super::Shared;
+use super::SharedIndex;
 use crate::{Call, Client, Code, Error, Library, Result, error::shorten};
 
 /// How long a search waits for a model and vectors that are on disk already.
@@ -37,13 +37,13 @@ const COMMAND_TEXTS: usize = 256;
 
 /// Why a search is by keyword alone.
 #[derive(Clone)]
-pub(super) enum Lack {
+pub(super) enum KeywordOnly {
     TurnedOff,
     NotYet(String),
     Failure(String),
 }
 
-impl Lack {
+impl KeywordOnly {
     pub(super) fn explain(&self, result: &mut Value) {
         match self {
             Self::TurnedOff => {}
@@ -58,8 +58,8 @@ struct Work {
     backend: Option<Arc<Backend>>,
     /// When the back end last failed, and why, without secrets.
     failure: Option<(Instant, String)>,
-    /// Shelves for the background thread to fill, each with the library that can read it.
-    queue: Vec<(Shared, Library)>,
+    /// Folders for the background thread to fill, each with the library that can read it.
+    queue: Vec<(SharedIndex, Library)>,
     is_running: bool,
     /// Set while the work is the slow sort: what, and how far along.
     slow: Option<String>,
@@ -113,19 +113,19 @@ impl Vectors {
         Ok(backend)
     }
 
-    fn fail(&self, error: Error, call: &Call) -> Lack {
+    fn fail(&self, error: Error, call: &Call) -> KeywordOnly {
         let why = call.library.secrets().redact(&format!("{error} {}", error.hint()));
         if call.check_cancelled().is_ok() {
             tracing::warn!("Search is by keyword only for now. {why}");
             self.work.lock().failure = Some((Instant::now(), why.clone()));
         }
-        Lack::Failure(why)
+        KeywordOnly::Failure(why)
     }
 
-    fn recent_failure(&self) -> Option<Lack> {
+    fn recent_failure(&self) -> Option<KeywordOnly> {
         let work = self.work.lock();
         let (_, why) = work.failure.as_ref().filter(|(time, _)| time.elapsed() < RESPITE)?;
-        Some(Lack::Failure(why.clone()))
+        Some(KeywordOnly::Failure(why.clone()))
     }
 
     /// Starts loading the model while the keyword index is brought up to date. Returns the time.
@@ -137,16 +137,21 @@ impl Vectors {
         Instant::now()
     }
 
-    /// The back end, if every item on `shelves` has its vectors.
-    pub(super) fn prepare(&self, shelves: &[Shared], started: Instant, call: &Call) -> Result<Arc<Backend>, Lack> {
-        let choice = self.choice(&call.library).ok_or(Lack::TurnedOff)?;
+    /// The back end, if every item on `folders` has its vectors.
+    pub(super) fn prepare(
+        &self,
+        folders: &[SharedIndex],
+        started: Instant,
+        call: &Call,
+    ) -> Result<Arc<Backend>, KeywordOnly> {
+        let choice = self.choice(&call.library).ok_or(KeywordOnly::TurnedOff)?;
         self.recent_failure().map_or(Ok(()), Err)?;
-        let backlog = || shelves.iter().map(|shelf| shelf.read().unembedded.len()).sum::<usize>();
+        let backlog = || folders.iter().map(|folder| folder.read().unembedded.len()).sum::<usize>();
         let fill =
-            |backend: &Backend, most| shelves.iter().try_for_each(|shelf| fill::fill(shelf, backend, most, call));
+            |backend: &Backend, most| folders.iter().try_for_each(|folder| fill::fill(folder, backend, most, call));
         if !self.has_background.load(Ordering::Relaxed) {
             let advice = || {
-                Lack::NotYet(format!(
+                KeywordOnly::NotYet(format!(
                     "the vectors are not ready. To make them, run: {}",
                     call.library.spell_command(&["index"])
                 ))
@@ -163,7 +168,7 @@ impl Vectors {
         }
         let is_ready = || backlog() == 0 && self.work.lock().backend.is_some();
         if !is_ready() {
-            self.enqueue(shelves, &call.library);
+            self.enqueue(folders, &call.library);
             self.changed.wait_while_until(
                 &mut self.work.lock(),
                 |work| work.is_running && work.slow.is_none(),
@@ -173,21 +178,23 @@ impl Vectors {
         }
         let (is_ready, work) = (is_ready(), self.work.lock());
         let not_yet = || {
-            Lack::NotYet(work.slow.clone().unwrap_or_else(|| "the embedding model and its vectors are loading".into()))
+            KeywordOnly::NotYet(
+                work.slow.clone().unwrap_or_else(|| "the embedding model and its vectors are loading".into()),
+            )
         };
         work.backend.clone().filter(|_| is_ready).ok_or_else(not_yet)
     }
 
-    pub(super) fn meaning(&self, backend: &Backend, query: &str, call: &Call) -> Result<Arc<Meaning>, Lack> {
+    pub(super) fn meaning(&self, backend: &Backend, query: &str, call: &Call) -> Result<Arc<Meaning>, KeywordOnly> {
         backend.of_query(query, call).map_err(|error| self.fail(error, call))
     }
 
     /// Does all that is left, on the caller's time.
-    pub(super) fn complete(&self, shelves: &[Shared], call: &Call) -> Result<()> {
+    pub(super) fn complete(&self, folders: &[SharedIndex], call: &Call) -> Result<()> {
         let Some(choice) = self.choice(&call.library) else { return Ok(()) };
         let filled = self
             .backend(choice, call)
-            .and_then(|backend| shelves.iter().try_for_each(|shelf| fill::fill(shelf, &backend, usize::MAX, call)));
+            .and_then(|backend| folders.iter().try_for_each(|folder| fill::fill(folder, &backend, usize::MAX, call)));
         self.work.lock().failure = None;
         filled.map_err(|error| {
             let message = call
@@ -198,11 +205,11 @@ impl Vectors {
         })
     }
 
-    fn enqueue(&self, shelves: &[Shared], library: &Library) {
+    fn enqueue(&self, folders: &[SharedIndex], library: &Library) {
         let mut work = self.work.lock();
-        for shelf in shelves {
-            if !work.queue.iter().any(|(queued, _)| Arc::ptr_eq(queued, shelf)) {
-                work.queue.push((shelf.clone(), library.clone()));
+        for folder in folders {
+            if !work.queue.iter().any(|(queued, _)| Arc::ptr_eq(queued, folder)) {
+                work.queue.push((folder.clone(), library.clone()));
             }
         }
         if !std::mem::replace(&mut work.is_running, true) {
@@ -219,7 +226,7 @@ impl Vectors {
                 self.fail(error.clone(), call);
             }
             let mut work = self.work.lock();
-            let (Ok(backend), Some((shelf, library))) = (outcome, work.queue.pop()) else {
+            let (Ok(backend), Some((folder, library))) = (outcome, work.queue.pop()) else {
                 (work.queue, work.is_running, work.slow) = (Vec::new(), false, None);
                 self.changed.notify_all();
                 return;
@@ -227,7 +234,7 @@ impl Vectors {
             drop(work);
             let mut call = call.clone();
             call.library = library;
-            outcome = fill::fill(&shelf, &backend, usize::MAX, &call).map(|()| backend);
+            outcome = fill::fill(&folder, &backend, usize::MAX, &call).map(|()| backend);
         }
     }
 }

@@ -83,7 +83,7 @@ impl Guard {
         };
         let is_ours = |host: Host| self.knows(&host) || (self.is_everywhere && !matches!(host, Host::Domain(_)));
         let is_near = |origin: &str| {
-            origin.split_once("://").and_then(|(_, own)| host_of(own)).is_some_and(|host| self.knows(&host))
+            origin.split_once("://").and_then(|(_, authority)| host_of(authority)).is_some_and(|host| self.knows(&host))
         };
         only(header::HOST).and_then(host_of).is_some_and(is_ours) && only(header::ORIGIN).is_none_or(is_near)
     }

@@ -27,8 +27,9 @@ fn fits_header(name: &str, schema: &Value) -> bool {
 
 pub(super) fn tool(name: &str, description: &str, schema: &Value, url: &str) -> Value {
     let properties = schema["properties"].as_object().into_iter().flatten();
-    let (in_headers, others): (Vec<_>, Vec<_>) = properties.partition(|(name, own)| fits_header(name, own));
-    let complex: Vec<_> = others.iter().filter(|(_, own)| !is_scalar(own)).map(|(name, _)| name.as_str()).collect();
+    let (in_headers, others): (Vec<_>, Vec<_>) = properties.partition(|(name, property)| fits_header(name, property));
+    let complex: Vec<_> =
+        others.iter().filter(|(_, property)| !is_scalar(property)).map(|(name, _)| name.as_str()).collect();
     let is_described = schema["properties"].is_object();
     // A `$` in a template would be taken for a variable.
     let is_flat = is_described
@@ -61,7 +62,8 @@ pub(super) fn arguments(schema: &Value, query: &str, headers: &HeaderMap, body: 
             _ => drop(arguments.insert(name.to_string(), parsed().unwrap_or_else(|| text.as_ref().into()))),
         }
     }
-    for (name, _) in schema["properties"].as_object().into_iter().flatten().filter(|(name, own)| fits_header(name, own))
+    for (name, _) in
+        schema["properties"].as_object().into_iter().flatten().filter(|(name, property)| fits_header(name, property))
     {
         let text = headers.get(name.as_str()).and_then(|value| value.to_str().ok()).map(str::to_lowercase);
         arguments.extend(text.map(|text| (name.clone(), text.parse().map_or(Value::String(text), Value::Bool))));

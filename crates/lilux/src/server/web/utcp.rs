@@ -72,7 +72,8 @@ pub(super) async fn manual(State(kernel): State<Kernel>, RawQuery(query): RawQue
                 )
                 .to_json());
             }
-            patterns.extend(list.split(',').map(|pattern| pattern.trim().to_owned()).filter(|own| !own.is_empty()));
+            patterns
+                .extend(list.split(',').map(|pattern| pattern.trim().to_owned()).filter(|pattern| !pattern.is_empty()));
         }
         let describe = |tool: crate::mcp::ToolDefinition| {
             manual::tool(tool.name, tool.description, &tool.schema.into(), &format!("{origin}/utcp/call/{}", tool.name))
@@ -95,8 +96,12 @@ fn chosen(patterns: &[String], origin: &str, library: &Library) -> Result<Vec<Va
     for pattern in patterns.iter().filter(|pattern| !pattern.contains('*')) {
         ids.insert(library.find(Some("tool"), pattern, None)?.id().clone());
     }
-    let matchers: Vec<_> =
-        patterns.iter().filter(|pattern| pattern.contains('*')).take(100).map(|own| WildMatch::new(own)).collect();
+    let matchers: Vec<_> = patterns
+        .iter()
+        .filter(|pattern| pattern.contains('*'))
+        .take(100)
+        .map(|pattern| WildMatch::new(pattern))
+        .collect();
     for space in Space::ALL.into_iter().filter(|_| !matchers.is_empty()) {
         let all = library.list("tool", space)?.into_iter().map(|item| item.id);
         ids.extend(all.filter(|id| matchers.iter().any(|matcher| matcher.matches(id.as_str()))));
@@ -109,7 +114,7 @@ fn chosen(patterns: &[String], origin: &str, library: &Library) -> Result<Vec<Va
         let is_part = definition
             .metadata
             .get("tool_type")
-            .is_some_and(|own| ["runtime", "primitive", "extractor"].iter().any(|part| own == part));
+            .is_some_and(|tool_type| ["runtime", "primitive", "extractor"].iter().any(|part| tool_type == part));
         let path: Vec<_> = id.as_str().split('/').map(percent_encode).collect();
         let (url, schema) = (
             format!("{origin}/utcp/tools/{}", path.join("/")),

@@ -41,14 +41,15 @@ pub(crate) fn billed(request: &Request) -> u64 {
 
 fn turn(body: Value) -> Turn {
     let messages = body["messages"].as_array().unwrap();
-    let first = messages.iter().find(|own| own["role"] == "user").unwrap();
+    let first = messages.iter().find(|message| message["role"] == "user").unwrap();
     let first = first["content"].as_str().or(first["content"][0]["text"].as_str()).unwrap();
     let directive = first.strip_prefix(r#"{"id":""#).and_then(|rest| rest.split('"').next()).unwrap_or_default().into();
-    let blocks =
-        messages.iter().flat_map(|own| own["content"].as_array().map_or(std::slice::from_ref(own), Vec::as_slice));
-    let results = blocks.filter(|own| own["role"] == "tool" || own["type"] == "tool_result");
-    let results = results.map(|own| serde_json::from_str(own["content"].as_str().unwrap()).unwrap()).collect();
-    Turn { directive, number: messages.iter().filter(|own| own["role"] == "assistant").count(), results, body }
+    let blocks = messages
+        .iter()
+        .flat_map(|message| message["content"].as_array().map_or(std::slice::from_ref(message), Vec::as_slice));
+    let results = blocks.filter(|block| block["role"] == "tool" || block["type"] == "tool_result");
+    let results = results.map(|block| serde_json::from_str(block["content"].as_str().unwrap()).unwrap()).collect();
+    Turn { directive, number: messages.iter().filter(|message| message["role"] == "assistant").count(), results, body }
 }
 
 fn halves(text: &str) -> [&str; 2] {

@@ -85,11 +85,11 @@ impl Launcher {
     fn find_paths(&mut self, base: &Path, importer: &Importer<'_>) {
         let places = importer.call.library().places();
         let own = [places.home.as_path()].into_iter().chain(importer.call.library().project());
-        let is_broad = |folder: &Path| own.clone().any(|own| own.starts_with(folder));
+        let is_broad = |folder: &Path| own.clone().any(|private| private.starts_with(folder));
         self.read.extend(self.cwd.clone());
         if let Some(command) = self.command.clone().filter(|_| self.packages.is_null()) {
             let named = command.contains('/').then(|| importer.locate(&command, base));
-            if let Some(program) = named.clone().or_else(|| which::which(&command).ok()).filter(|own| own.exists()) {
+            if let Some(program) = named.clone().or_else(|| which::which(&command).ok()).filter(|path| path.exists()) {
                 let environment = environment_of(&program);
                 // A client's PATH is rarely the terminal's, so what lies in an environment is named in full.
                 if named.is_some() || !environment.is_empty() {
@@ -101,7 +101,8 @@ impl Launcher {
         let mut is_script = false;
         for word in &mut self.args {
             let mut absolute = |word: &str, is_in_script: bool| {
-                let is_code = Path::new(word).extension().is_some_and(|own| CODE.iter().any(|code| own == *code));
+                let is_code =
+                    Path::new(word).extension().is_some_and(|extension| CODE.iter().any(|code| extension == *code));
                 let is_path = word.starts_with(['/', '~', '.']) || (!word.is_empty() && word.contains(['/', '.']));
                 let path = Some(importer.locate(word, base)).filter(|path| is_path && path.exists())?;
                 let is_program = is_in_script && path.is_file() && !environment_of(&path).is_empty();
@@ -159,7 +160,7 @@ fn code_of(file: &Path, is_broad: &dyn Fn(&Path) -> bool) -> Vec<PathBuf> {
                     || (path.extension().is_some() && path.extension() == real.extension())
             };
             let text = std::fs::metadata(&real)
-                .is_ok_and(|own| own.is_file() && own.len() < 1 << 20)
+                .is_ok_and(|metadata| metadata.is_file() && metadata.len() < 1 << 20)
                 .then(|| std::fs::read_to_string(&real).ok());
             let text = text.flatten().unwrap_or_default();
             let imports = pattern!(r"(?m)^\s*(?:import|from|source|\.) .*|\b(?:require|import)\(.*|\bfrom ['\x22].*");
@@ -172,11 +173,11 @@ fn code_of(file: &Path, is_broad: &dyn Fn(&Path) -> bool) -> Vec<PathBuf> {
             let siblings = folders().take(1).flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.path());
             let siblings: BTreeSet<_> = siblings.filter(|path| is_code(path) && is_named(path)).collect();
             found.extend(siblings.into_iter().take(MAX_SIBLINGS).chain([real.clone()]));
-            found.extend(package.map(|folder| folder.join("package.json")).filter(|own| own.exists()));
+            found.extend(package.map(|folder| folder.join("package.json")).filter(|path| path.exists()));
         }
     }
-    if real.extension().is_some_and(|own| own != "py") {
-        found.extend(folders().map(|folder| folder.join("node_modules")).find(|own| own.is_dir()));
+    if real.extension().is_some_and(|extension| extension != "py") {
+        found.extend(folders().map(|folder| folder.join("node_modules")).find(|path| path.is_dir()));
     }
     found
 }

@@ -74,7 +74,7 @@ impl<'a> Options<'a> {
             let (name, attached) = word.split_once('=').map_or((&**word, None), |(name, value)| (name, Some(value)));
             let listed_as = if name.starts_with("--@") && name.ends_with(":registry") { "--registry" } else { name };
             let known =
-                tables.iter().copied().flatten().find(|(_, names)| names.split(' ').any(|own| own == listed_as));
+                tables.iter().copied().flatten().find(|(_, names)| names.split(' ').any(|name| name == listed_as));
             let Some(&(meaning, _)) = known else {
                 return Err(wrong(
                     format!(
@@ -99,7 +99,7 @@ impl<'a> Options<'a> {
 
     /// The name and the value of each option that has this meaning.
     pub(super) fn named(&self, meaning: Meaning) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.0.iter().filter(move |own| own.0 == meaning).map(|&(_, name, value)| (name, value))
+        self.0.iter().filter(move |option| option.0 == meaning).map(|&(_, name, value)| (name, value))
     }
 
     pub(super) fn values(&self, meaning: Meaning) -> Vec<String> {

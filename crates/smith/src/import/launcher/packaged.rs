@@ -47,7 +47,8 @@ fn indexes(options: &Options<'_>, variables: &Variables) -> Result<Value> {
 }
 
 fn refuse_variables(variables: &Variables, names: &[&str]) -> Result<()> {
-    let Some(name) = variables.keys().find(|own| names.iter().any(|name| own.eq_ignore_ascii_case(name))) else {
+    let Some(name) = variables.keys().find(|variable| names.iter().any(|name| variable.eq_ignore_ascii_case(name)))
+    else {
         return Ok(());
     };
     let message = format!("The variable {name} says where packages come from, in a way that cannot be honoured.");
@@ -157,7 +158,9 @@ impl Launcher {
             }
             _ => return Err(wrong("Of uv's commands, only `run` and `tool run` start a server.", "Use one of them.")),
         };
-        if let Some(folder) = [Meaning::Directory, Meaning::Project].iter().find_map(|own| options.values(*own).pop()) {
+        if let Some(folder) =
+            [Meaning::Directory, Meaning::Project].iter().find_map(|meaning| options.values(*meaning).pop())
+        {
             *base = importer.locate(&folder, base);
         }
         let first = rest.first().ok_or_else(|| wrong("The command names no program.", "Name one."))?;

@@ -23,7 +23,7 @@ pub(super) fn import(document: &Value, stem: &str, mut import: Import, importer:
         return Err(Error::new(Code::InvalidItem, message, "Convert it to OpenAPI 3.0 or 3.1, or Swagger 2."));
     }
     let (spec, title) = (Spec { document, is_swagger: version.starts_with('2') }, document["info"]["title"].as_str());
-    importer.christen(&mut import, &[title.unwrap_or_default(), stem]);
+    importer.choose_name(&mut import, &[title.unwrap_or_default(), stem]);
     (import.kind, import.description) = ("openapi", title.unwrap_or_default().into());
 
     let mut operations = Vec::new();
@@ -80,12 +80,12 @@ fn base_url(operation: &Operation<'_>, recipe: &Recipe) -> Option<String> {
         return Some(given.trim_end_matches('/').into());
     }
     let (document, source) =
-        (operation.spec.document, recipe.source.as_deref().and_then(|own| url::Url::parse(own).ok()));
+        (operation.spec.document, recipe.source.as_deref().and_then(|source| url::Url::parse(source).ok()));
     let source = source.filter(|url| url.scheme().starts_with("http"));
     let written = if operation.spec.is_swagger {
         let schemes = operation.own["schemes"].as_array().or(document["schemes"].as_array());
         let scheme = match schemes.filter(|schemes| !schemes.is_empty()) {
-            Some(schemes) if !schemes.iter().any(|own| own == "https") => "http",
+            Some(schemes) if !schemes.iter().any(|scheme| scheme == "https") => "http",
             Some(_) => "https",
             None => source.as_ref().map_or("https", url::Url::scheme),
         };

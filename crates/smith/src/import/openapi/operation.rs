@@ -50,8 +50,11 @@ impl Inputs {
     fn add(&mut self, mut placement: Value, schema: Value, is_required: bool) {
         let [name, place] = ["name", "in"].map(|key| placement[key].as_str().unwrap_or_default().to_owned());
         let others = (1..).map(|count| format!("{place}_{name}{}", "_".repeat(count - 1)));
-        let own =
-            [name.clone()].into_iter().chain(others).find(|own| !self.properties.contains_key(own)).unwrap_or_default();
+        let own = [name.clone()]
+            .into_iter()
+            .chain(others)
+            .find(|candidate| !self.properties.contains_key(candidate))
+            .unwrap_or_default();
         if own != name {
             placement["from"] = own.as_str().into();
         }
@@ -68,8 +71,14 @@ fn is_json(content_type: &str) -> bool {
 
 /// The type in which a body is best sent.
 fn preferred<'a>(types: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let rank = |own: &&str| {
-        [*own == "application/json", is_json(own), own.starts_with(FORM), own.starts_with(MULTIPART)].map(|is| !is)
+    let rank = |media_type: &&str| {
+        [
+            *media_type == "application/json",
+            is_json(media_type),
+            media_type.starts_with(FORM),
+            media_type.starts_with(MULTIPART),
+        ]
+        .map(|is| !is)
     };
     types.min_by_key(rank)
 }
@@ -110,7 +119,7 @@ impl<'a> Operation<'a> {
 
         let (mut inputs, parameters) = (Inputs::default(), self.parameters()?);
         for name in pattern!(r"\{([^{}]+)\}").captures_iter(path).map(|found| found.extract::<1>().1[0]) {
-            let declared = parameters.iter().find(|own| own["in"] == "path" && own["name"] == name);
+            let declared = parameters.iter().find(|parameter| parameter["in"] == "path" && parameter["name"] == name);
             match declared {
                 _ if inputs.properties.contains_key(name) => {}
                 Some(parameter) => self.place(parameter, &mut inputs),
@@ -120,7 +129,7 @@ impl<'a> Operation<'a> {
         for parameter in &parameters {
             let name = parameter["name"].as_str().unwrap_or_default();
             let is_set = |key: &str| {
-                config[key].as_object().is_some_and(|all| all.keys().any(|own| own.eq_ignore_ascii_case(name)))
+                config[key].as_object().is_some_and(|all| all.keys().any(|set| set.eq_ignore_ascii_case(name)))
             };
             match parameter["in"].as_str() {
                 Some("header") if is_set("headers") || MANAGED.contains(&name.to_lowercase().as_str()) => {}
@@ -238,8 +247,10 @@ impl<'a> Operation<'a> {
             schema["description"] = clip(text.trim(), 1500).into();
         }
         let placement = |(name, encoding): (&String, &Value)| {
-            let kind =
-                encoding["contentType"].as_str().and_then(|all| all.split(',').next()).filter(|own| !own.contains('*'));
+            let kind = encoding["contentType"]
+                .as_str()
+                .and_then(|all| all.split(',').next())
+                .filter(|media_type| !media_type.contains('*'));
             (name.clone(), json!({"style": encoding["style"], "explode": encoding["explode"], "content_type": kind}))
         };
         let placements = media["encoding"].as_object().into_iter().flatten().map(placement).collect();
@@ -254,7 +265,7 @@ impl<'a> Operation<'a> {
     fn swagger_body(&self, parameters: &[&'a Value], notes: &mut Vec<String>) -> Option<Body> {
         let consumed = self.own.get("consumes").unwrap_or(&self.spec.document["consumes"]);
         let consumed = || consumed.as_array().into_iter().flatten().filter_map(Value::as_str);
-        if let Some(parameter) = parameters.iter().find(|own| own["in"] == "body") {
+        if let Some(parameter) = parameters.iter().find(|parameter| parameter["in"] == "body") {
             let (content_type, schema) =
                 (preferred(consumed()).unwrap_or("application/json").into(), self.describe(parameter, notes).0);
             return Some(Body {
@@ -265,7 +276,7 @@ impl<'a> Operation<'a> {
             });
         }
         let (mut schema, mut placements, mut required) = (json!({"type": "object"}), BTreeMap::new(), Vec::new());
-        for parameter in parameters.iter().filter(|own| own["in"] == "formData") {
+        for parameter in parameters.iter().filter(|parameter| parameter["in"] == "formData") {
             let (name, (own, placement)) =
                 (parameter["name"].as_str().unwrap_or_default(), self.describe(parameter, notes));
             schema["properties"][name] = own;
@@ -274,7 +285,8 @@ impl<'a> Operation<'a> {
         }
         let has_file = schema["properties"].as_object()?.values().any(is_binary);
         let is_multipart = has_file
-            || (consumed().any(|own| own.starts_with(MULTIPART)) && !consumed().any(|own| own.starts_with(FORM)));
+            || (consumed().any(|media_type| media_type.starts_with(MULTIPART))
+                && !consumed().any(|media_type| media_type.starts_with(FORM)));
         let is_required = !required.is_empty();
         schema["required"] = required.into();
         Some(Body { content_type: if is_multipart { MULTIPART } else { FORM }.into(), schema, placements, is_required })
@@ -326,7 +338,7 @@ fn add_body(body: Body, inputs: &mut Inputs, config: &mut Value) -> bool {
         let (mut placement, is_file) =
             (placements.remove(name).unwrap_or_else(|| json!({})), is_multipart && is_binary(field));
         // An optional body that is sent at all has its required fields, but that is the server's to say.
-        let is_needed = is_required && required.iter().any(|own| own == name);
+        let is_needed = is_required && required.iter().any(|listed| listed == name);
         let is_plain = !is_file && without_blanks(placement.clone()) == json!({}) && placement["explode"] != false;
         if is_plain && !inputs.properties.contains_key(name) {
             inputs.required.extend(is_needed.then(|| name.clone()));

@@ -144,7 +144,7 @@ impl<'a> Expansion<'a> {
         // What only the server sets is no part of a request.
         let spec = self.spec;
         let is_read_only = |property: &'a Value| {
-            property["readOnly"] == true || spec.follow(property).is_ok_and(|own| own["readOnly"] == true)
+            property["readOnly"] == true || spec.follow(property).is_ok_and(|target| target["readOnly"] == true)
         };
         if let Some(properties) = schema["properties"].as_object() {
             let writable = properties.iter().filter(|(_, property)| !is_read_only(property));
@@ -187,7 +187,7 @@ impl<'a> Expansion<'a> {
             // It held for one part alone, and would now forbid nothing or too much.
             own.as_object_mut()
                 .into_iter()
-                .for_each(|own| own.retain(|key, value| key != "additionalProperties" || value != false));
+                .for_each(|fields| fields.retain(|key, value| key != "additionalProperties" || value != false));
         }
         // Real alternatives overlap, and cut ones always do, so none is held to be the only one.
         if let Some(choices) =

@@ -26,12 +26,15 @@ impl Credentials {
         let (document, recipe) = (spec.document, &import.recipe);
         let schemes =
             document["components"]["securitySchemes"].as_object().or(document["securityDefinitions"].as_object());
-        let schemes: Vec<_> =
-            schemes.into_iter().flatten().filter_map(|(name, own)| Some((name, spec.follow(own).ok()?))).collect();
+        let schemes: Vec<_> = schemes
+            .into_iter()
+            .flatten()
+            .filter_map(|(name, scheme)| Some((name, spec.follow(scheme).ok()?)))
+            .collect();
         let in_headers = json!(recipe.headers).to_string();
         let given: Vec<_> = recipe.secrets.iter().filter(|name| !in_headers.contains(&format!("${{{name}"))).collect();
         let vault = importer.call.library().vault(importer.space, &import.name);
-        let is_set = |header: &str| recipe.headers.keys().any(|own| own.eq_ignore_ascii_case(header));
+        let is_set = |header: &str| recipe.headers.keys().any(|name| name.eq_ignore_ascii_case(header));
 
         // A given secret goes to the scheme that it is named after. The others are dealt out in order.
         let own_name = |scheme: &str| variable_name(&format!("{}_{scheme}", import.name));
@@ -50,7 +53,7 @@ impl Credentials {
                     .or_else(|| spare.next().filter(|_| only.is_none()));
                 let usual = format!("{}{suffix}", own_name(name));
                 is_at_hand &= chosen.is_some() || import.secrets.contains_key(&usual) || vault.has(&usual);
-                format!("${{{}}}", chosen.map_or(&usual, |own| own))
+                format!("${{{}}}", chosen.map_or(&usual, |name| name))
             };
             let (kind, field) =
                 (scheme["type"].as_str().unwrap_or_default(), scheme["name"].as_str().unwrap_or_default());
@@ -101,7 +104,7 @@ impl Credentials {
                 .into_iter()
                 .flatten()
                 .filter_map(Value::as_str)
-                .filter(|own| !own.contains('{'))
+                .filter(|scope| !scope.contains('{'))
                 .collect();
             if config["auth"]["type"] == "oauth2" && !scopes.is_empty() {
                 config["auth"]["scope"] = scopes.join(" ").into();

@@ -63,23 +63,32 @@ pub(super) fn read(text: &str) -> Result<Interface, (usize, String)> {
             ("function_declaration", _) => vec![(named(inner), inner, statement, is_export)],
             ("lexical_declaration" | "variable_declaration", _) => parts(inner)
                 .into_iter()
-                .map(|own| (named(own), own.child_by_field_name("value").unwrap_or(own), statement, is_export))
+                .map(|declarator| {
+                    (
+                        named(declarator),
+                        declarator.child_by_field_name("value").unwrap_or(declarator),
+                        statement,
+                        is_export,
+                    )
+                })
                 .collect(),
             ("export_clause", _) => (parts(inner).into_iter())
-                .filter_map(|own| {
+                .filter_map(|specifier| {
                     Some((
-                        own.child_by_field_name("alias").map_or(named(own), source),
-                        own.child_by_field_name("name")?,
-                        own,
+                        specifier.child_by_field_name("alias").map_or(named(specifier), source),
+                        specifier.child_by_field_name("name")?,
+                        specifier,
                         true,
                     ))
                 })
                 .collect(),
             ("object", _) | (_, Some(_))
-                if is_export || (target == "module.exports" && value.is_some_and(|own| own.kind() == "object")) =>
+                if is_export || (target == "module.exports" && value.is_some_and(|node| node.kind() == "object")) =>
             {
                 let members = parts(value.unwrap_or(inner)).into_iter();
-                members.map(|own| (named(own), own.child_by_field_name("value").unwrap_or(own), own, true)).collect()
+                members
+                    .map(|member| (named(member), member.child_by_field_name("value").unwrap_or(member), member, true))
+                    .collect()
             }
             (_, Some(value)) if target == "module.exports" => vec![("default", value, statement, true)],
             (_, Some(value)) if let Some(name) = target.trim_start_matches("module.").strip_prefix("exports.") => {
@@ -116,7 +125,7 @@ pub(super) fn read(text: &str) -> Result<Interface, (usize, String)> {
     let imports = pattern!(r#"(?:\bfrom|\bimport|\brequire)\s*\(?\s*["']([^"'\n]+)["']"#).captures_iter(text);
     interface.imports = imports.map(|found| found[1].to_owned()).collect();
     interface.is_server = text.contains("StdioServerTransport")
-        && interface.imports.iter().any(|own| own.starts_with("@modelcontextprotocol/"));
+        && interface.imports.iter().any(|module| module.starts_with("@modelcontextprotocol/"));
     Ok(interface)
 }
 
@@ -160,14 +169,15 @@ fn entry(name: &str, function: Node<'_>, comment: &str, text: &str) -> Option<En
     let (mut schema, mut required) = (json!({"properties": {}}), Vec::new());
     let mut add = |name: &str, default: Option<Node<'_>>, is_optional: bool| {
         let tag = tags.iter().find(|tag| tag[3].rsplit('.').next() == Some(name));
-        let written = tag.and_then(|tag| tag.get(1)).map_or("", |own| own.as_str());
-        let value: Option<Value> = default.and_then(|own| serde_json::from_str(&source(own).replace('\'', "\"")).ok());
-        let implied = value.as_ref().map(|own| {
-            if own.is_string() {
+        let written = tag.and_then(|tag| tag.get(1)).map_or("", |found| found.as_str());
+        let value: Option<Value> =
+            default.and_then(|node| serde_json::from_str(&source(node).replace('\'', "\"")).ok());
+        let implied = value.as_ref().map(|value| {
+            if value.is_string() {
                 "string"
-            } else if own.is_number() {
+            } else if value.is_number() {
                 "number"
-            } else if own.is_boolean() {
+            } else if value.is_boolean() {
                 "boolean"
             } else {
                 ""
@@ -204,8 +214,8 @@ fn entry(name: &str, function: Node<'_>, comment: &str, text: &str) -> Option<En
             }
             "object_pattern" => {
                 let keys: Vec<_> =
-                    parts(pattern).into_iter().filter(|own| own.kind() != "rest_pattern").map(split).collect();
-                keys.iter().for_each(|(key, own)| add(source(*key), *own, default.is_some()));
+                    parts(pattern).into_iter().filter(|part| part.kind() != "rest_pattern").map(split).collect();
+                keys.iter().for_each(|(key, value)| add(source(*key), *value, default.is_some()));
                 keys.iter().map(|(key, _)| source(*key)).collect()
             }
             _ => return None,
@@ -245,7 +255,7 @@ pub(super) fn package(
     );
     let is_used = |name: &str| {
         ['"', '\''].iter().any(|quote| {
-            [format!("{quote}{name}{quote}"), format!("{quote}{name}/")].iter().any(|own| code.contains(own))
+            [format!("{quote}{name}{quote}"), format!("{quote}{name}/")].iter().any(|spelling| code.contains(spelling))
         })
     };
     let declared = manifest["dependencies"].as_object().into_iter().flatten().filter(|(name, _)| is_used(name));

@@ -52,7 +52,7 @@ pub(super) fn note(script: &Script<'_>, imports: &[String], import: &mut Import)
                 .map(|host| format!("--allow-host {host}")),
         );
     }
-    let is_given = |name: &str| recipe.secrets.iter().chain(recipe.env.keys()).any(|own| own == name);
+    let is_given = |name: &str| recipe.secrets.iter().chain(recipe.env.keys()).any(|given| given == name);
     flags.extend(secrets.iter().filter(|name| !is_given(name)).map(|name| format!("--secret {name}")));
     flags.extend(write.filter(|_| recipe.write.is_empty()).map(|_| "--write PATH".into()));
     let name = script.path.file_name().unwrap_or_default().to_string_lossy();
@@ -63,7 +63,7 @@ pub(super) fn note(script: &Script<'_>, imports: &[String], import: &mut Import)
             flags.join(" ")
         ));
     }
-    let named: BTreeSet<_> = imports.iter().filter(|own| !own.starts_with('.')).take(100).collect();
+    let named: BTreeSet<_> = imports.iter().filter(|module| !module.starts_with('.')).take(100).collect();
     import.imports.extend(named.into_iter().cloned());
     likely.as_object().into_iter().flatten().for_each(|(key, value)| import.likely[key] = value.clone());
 }

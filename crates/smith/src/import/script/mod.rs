@@ -36,7 +36,7 @@ impl Language {
     pub(super) fn of(path: &Path, text: &str) -> Option<Self> {
         let shebang =
             || pattern!(r"^#!.*?\b(python|uv|node|bash|sh)[0-9.]*\b").captures(text).map(|found| found[1].to_owned());
-        match path.extension().map(|own| own.to_string_lossy().to_lowercase()).or_else(shebang)?.as_str() {
+        match path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).or_else(shebang)?.as_str() {
             "py" | "python" | "uv" => Some(Self::Python),
             "js" | "mjs" | "cjs" | "node" => Some(Self::Javascript),
             "sh" | "bash" => Some(Self::Shell),
@@ -101,7 +101,7 @@ impl<'a> Script<'a> {
     /// Its path within a tool's folder.
     fn place(&self) -> String {
         let name = super::tool::segment(&self.path.file_name().unwrap_or_default().to_string_lossy());
-        match (self.skill, self.path.extension().map(|own| own.to_string_lossy().to_lowercase())) {
+        match (self.skill, self.path.extension().map(|extension| extension.to_string_lossy().to_lowercase())) {
             (Some(_), _) => format!("src/{}", self.path.display()),
             (None, own) => format!(
                 "src/{}",
@@ -142,7 +142,7 @@ impl<'a> Script<'a> {
         let mut pending: Vec<_> = imports.iter().map(|import| (root.to_owned(), import.clone())).collect();
         while let Some((folder, import)) = pending.pop() {
             for path in self.modules(&folder, root, &import) {
-                let Ok(relative) = path.strip_prefix(root).map(|own| format!("src/{}", own.display())) else {
+                let Ok(relative) = path.strip_prefix(root).map(|relative| format!("src/{}", relative.display())) else {
                     continue;
                 };
                 if files.contains_key(&relative)
@@ -199,7 +199,7 @@ impl<'a> Script<'a> {
 
 pub(super) fn import(script: &Script<'_>, mut import: Import, importer: &Importer<'_>) -> Result<Import> {
     let folder = script.path.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
-    importer.christen(&mut import, &[&script.stem(), &folder]);
+    importer.choose_name(&mut import, &[&script.stem(), &folder]);
     import.kind = "script";
     let interface = script.read(importer)?;
     if interface.is_server && script.is_local {

@@ -81,8 +81,9 @@ pub(super) fn read(text: &str) -> Interface {
     let uses: Vec<_> = pattern!(r#"(?:\b([A-Za-z_]\w*)="?)?\$(?:([1-9])|\{([1-9])(?::?([-=?])([^}]*))?)"#)
         .captures_iter(&code)
         .collect();
-    let number =
-        |found: &regex::Captures<'_>| found.get(2).or(found.get(3)).and_then(|own| own.as_str().parse::<usize>().ok());
+    let number = |found: &regex::Captures<'_>| {
+        found.get(2).or(found.get(3)).and_then(|digits| digits.as_str().parse::<usize>().ok())
+    };
     for position in 1..=uses.iter().filter_map(number).max().unwrap_or(0) {
         let own: Vec<_> = uses.iter().filter(|found| number(found) == Some(position)).collect();
         let variable = own.iter().find_map(|found| found.get(1)).map(|name| name.as_str());
@@ -92,7 +93,7 @@ pub(super) fn read(text: &str) -> Interface {
         let mut property = json!({"type": ["string", "number"]});
         default
             .into_iter()
-            .for_each(|own| property["default"] = if own.contains(['$', '"']) { "" } else { own }.into());
+            .for_each(|text| property["default"] = if text.contains(['$', '"']) { "" } else { text }.into());
         let name = add(
             variable.or(usage.get(position - 1).copied().filter(|_| options.is_empty())),
             format!("arg{position}"),

@@ -27,7 +27,7 @@ pub(super) struct Entry {
     pub(super) card: Card,
 }
 
-pub(super) struct Shelf {
+pub(super) struct FolderIndex {
     pub(super) kind: &'static str,
     pub(super) space: Space,
     folder: PathBuf,
@@ -61,7 +61,7 @@ fn hash(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
-impl Shelf {
+impl FolderIndex {
     pub(super) fn new(kind: &'static str, space: Space, folder: PathBuf) -> Self {
         let (entries, slots, postings, matrix, unembedded, problems, readable, watch, read_by) = Default::default();
         Self { kind, space, folder, entries, slots, postings, matrix, unembedded, problems, readable, watch, read_by }

@@ -1,14 +1,10 @@
 //! What the index keeps of one item.
 
-use foldhash::HashMap;
+use lilux_search::{Fields, Words, text};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::text;
 use crate::{Code, Definition, Digest, Effects, ItemId, Library, Listed, error::shorten, execution};
-
-/// Name, description, parameters and body.
-pub(super) const FIELD_COUNT: usize = 4;
 
 /// The rest of a longer entry is searched by keyword only.
 const MAX_PARTS: usize = 200;
@@ -33,15 +29,6 @@ pub(super) struct Card {
     pub(super) parts: Box<[Key]>,
     /// Why the item cannot be read, if it cannot.
     pub(super) problem: Option<Box<str>>,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Words {
-    /// Separated by spaces.
-    pub(super) distinct: String,
-    /// How often each is in each field.
-    pub(super) counts: Vec<[u8; FIELD_COUNT]>,
-    pub(super) lengths: [u32; FIELD_COUNT],
 }
 
 pub(super) fn read(listed: &Listed, stamp: Option<u64>, library: &Library) -> (Card, Words) {
@@ -69,29 +56,13 @@ pub(super) fn read(listed: &Listed, stamp: Option<u64>, library: &Library) -> (C
 fn words(id: &ItemId, definition: &Definition) -> Words {
     let folders = id.as_str().strip_suffix(id.name()).unwrap_or_default();
     let own_name = if text::name_term(&definition.name) == text::name_term(id.name()) { "" } else { id.name() };
-    let parameters = parameter_text(definition);
-    let fields: [&[&str]; FIELD_COUNT] = [
-        &[&definition.name, own_name],
-        &[&definition.description, &definition.keywords, folders],
-        &[&parameters],
-        &[&definition.body],
-    ];
-    let (mut counts, mut words) = (HashMap::<_, [u8; FIELD_COUNT]>::default(), Words::default());
-    for (field, texts) in fields.into_iter().enumerate() {
-        for word in texts.iter().flat_map(|text| text::words(text)) {
-            let count = &mut counts.entry(word).or_default()[field];
-            *count = count.saturating_add(1);
-            words.lengths[field] += 1;
-        }
-    }
-    for name in [id.as_str(), id.name(), &shorten(&definition.name, 200)] {
-        counts.insert(text::name_term(name).into(), [1, 0, 0, 0]);
-    }
-    for (word, count) in counts {
-        words.distinct.extend([&word, " "]);
-        words.counts.push(count);
-    }
-    words
+    Words::of(Fields {
+        name: &[&definition.name, own_name],
+        description: &[&definition.description, &definition.keywords, folders],
+        parameters: &[&parameter_text(definition)],
+        body: &[&definition.body],
+        exact_names: &[id.as_str(), id.name(), &shorten(&definition.name, 200)],
+    })
 }
 
 /// The names, descriptions and choices of the parameters, at any depth.

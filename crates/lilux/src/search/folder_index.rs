@@ -8,13 +8,12 @@ use std::{
 };
 
 use foldhash::{HashMap, HashSet};
+use lilux_search::{Collection, Label, Matrix, Postings, Words};
 use rayon::prelude::*;
 
 use super::{
     card::{self, Card},
-    postings::Postings,
     store::Store,
-    vectors::Matrix,
     watch::Watch,
 };
 use crate::{Call, Format, ItemId, Listed, Result, Space, library::Survey, stamp::Stamp};
@@ -44,6 +43,33 @@ pub(super) struct FolderIndex {
     watch: Watch,
     /// The [`reader`] of the last whole pass.
     read_by: Option<u64>,
+}
+
+impl Collection for FolderIndex {
+    fn postings(&self) -> &Postings {
+        &self.postings
+    }
+
+    fn matrix(&self) -> &Matrix {
+        &self.matrix
+    }
+
+    fn slots(&self) -> usize {
+        self.entries.len()
+    }
+
+    fn readable(&self) -> usize {
+        self.readable
+    }
+
+    fn label(&self, slot: u32) -> Option<Label<'_>> {
+        let Entry { listed, card } = self.entry(slot)?;
+        Some(Label { id: listed.id.as_str(), name: &card.name, is_readable: card.problem.is_none() })
+    }
+
+    fn is_manual(&self) -> bool {
+        self.space == Space::Bundled
+    }
 }
 
 /// Stands for all that decides what a file's card says, the file aside.
@@ -150,7 +176,7 @@ impl FolderIndex {
         outcome
     }
 
-    fn insert(&mut self, slot: Option<u32>, listed: &Listed, card: Card, words: &card::Words) {
+    fn insert(&mut self, slot: Option<u32>, listed: &Listed, card: Card, words: &Words) {
         let slot = slot.unwrap_or_else(|| {
             self.entries.push(None);
             self.entries.len() as u32 - 1

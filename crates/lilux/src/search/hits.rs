@@ -1,8 +1,9 @@
 //! Hits as a model reads them, within a budget.
 
+use lilux_search::{Hit, Query, text};
 use serde_json::{Value, json};
 
-use super::{card, folder_index::FolderIndex, query::Query, rank::Hit, text};
+use super::{card, folder_index::FolderIndex};
 use crate::{Library, Signature, Space, error::shorten};
 
 /// Ten hits, with all else in the result, take at most ten times this.

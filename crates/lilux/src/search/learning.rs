@@ -12,16 +12,14 @@ use std::{
 };
 
 use foldhash::{HashMap, HashSet};
+use lilux_search::{Meaning, Query, dot, rarity, saturate, text};
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
 use super::{
     card::{self, Key},
     folder_index::FolderIndex,
-    postings::{rarity, saturate},
-    query::Query,
-    text,
-    vectors::{Backend, Meaning, dot},
+    vectors::Backend,
 };
 use crate::{Call, ItemId, Library, Listed, Log, Result, Space, error::shorten};
 

@@ -1,36 +1,30 @@
 //! Search: keywords always, and meaning once vectors are ready.
 
+mod adjustments;
 mod card;
 mod folder_index;
 mod hits;
 mod learning;
 mod passages;
-mod postings;
-mod query;
-mod rank;
+
 mod store;
-mod text;
+
 mod vectors;
 mod watch;
 
 use std::{collections::VecDeque, path::PathBuf, sync::Arc};
 
+use lilux_search::{Meaning, Query, Ranking, rank};
 use parking_lot::{Mutex, RwLock};
 use serde_json::{Value, json};
 
-use self::{
-    folder_index::FolderIndex,
-    learning::Learning,
-    query::Query,
-    rank::Ranking,
-    store::Store,
-    vectors::{Meaning, Vectors},
-};
+use self::{adjustments::Adjustments, folder_index::FolderIndex, learning::Learning, store::Store, vectors::Vectors};
 use crate::{Call, Code, Context, Error, Listed, Result, Space, error::shorten};
 
 const MAX_HITS: usize = 100;
+const MAX_QUERY_BYTES: usize = 16 << 10;
 /// Each project that a call names adds folders. The least recently used are dropped.
-const MAX_SHELVES: usize = 48;
+const MAX_FOLDERS: usize = 48;
 
 type SharedIndex = Arc<RwLock<FolderIndex>>;
 
@@ -104,7 +98,7 @@ impl Index<'_> {
                     |(_, folder)| folder,
                 );
                 all.push_front((key, folder.clone()));
-                all.truncate(MAX_SHELVES);
+                all.truncate(MAX_FOLDERS);
                 drop(all);
                 if rebuild || !folder.read().is_current(kind, self.call) {
                     let mut folder = folder.write();
@@ -127,8 +121,8 @@ impl Index<'_> {
         limit: usize,
         present: impl FnOnce(Findings<'_>) -> Value,
     ) -> Result<Value> {
-        if text.len() > query::MAX_BYTES {
-            let message = format!("The query is longer than {} KiB.", query::MAX_BYTES >> 10);
+        if text.len() > MAX_QUERY_BYTES {
+            let message = format!("The query is longer than {} KiB.", MAX_QUERY_BYTES >> 10);
             return Err(Error::new(Code::TooLarge, message, "Say in a sentence what you need."));
         }
         let (call, vectors) = (self.call, &self.state.vectors);
@@ -141,8 +135,13 @@ impl Index<'_> {
         let meaning =
             backend.as_ref().map_err(Clone::clone).and_then(|backend| vectors.meaning(backend, &query.meaning(), call));
         let lessons = self.state.learning.lessons(meaning.as_ref().ok().and(backend.as_deref().ok()), call);
-        let ranking = rank::rank(&query, &folders, meaning.as_deref().ok(), &lessons, limit);
-        drop(lessons);
+        let ranking = rank(
+            &query,
+            &folders,
+            meaning.as_deref().ok(),
+            &Adjustments { lessons, query: &query, folders: &folders },
+            limit,
+        );
 
         let mut result =
             present(Findings { query: &query, folders: &folders, meaning: meaning.as_deref().ok(), ranking });
@@ -161,8 +160,8 @@ impl Index<'_> {
         }
         let mut result = self.consult(text, kind, source, limit.min(MAX_HITS), |Findings { query, folders, ranking, .. }| {
             let Ranking { hits, total } = ranking;
-            let shown: Vec<_> = hits.iter().filter_map(|hit| hits::render(hit, folders[hit.folder], query, library)).collect();
-            let teachable = hits.iter().filter(|hit| hit.exactness == 0).filter_map(|hit| folders[hit.folder].entry(hit.slot));
+            let shown: Vec<_> = hits.iter().filter_map(|hit| hits::render(hit, folders[hit.collection], query, library)).collect();
+            let teachable = hits.iter().filter(|hit| hit.exactness == 0).filter_map(|hit| folders[hit.collection].entry(hit.slot));
             self.state.learning.note_search(query.text, teachable.map(|entry| entry.listed.path.clone()).collect());
 
             let mut result = json!({"results": shown, "total": total});

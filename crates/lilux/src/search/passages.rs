@@ -1,8 +1,9 @@
 //! The best passages for a question, within a budget.
 
+use lilux_search::{Hit, Meaning, Query};
 use serde_json::{Value, json};
 
-use super::{card, folder_index::FolderIndex, hits, query::Query, rank::Hit, vectors::Meaning};
+use super::{card, folder_index::FolderIndex, hits};
 use crate::{Library, error::shorten};
 
 /// How many of the best items are opened.
@@ -22,7 +23,7 @@ pub(super) fn gather(
     let all_words: f32 = query.terms.iter().map(|term| term.weight).sum::<f32>().max(f32::MIN_POSITIVE);
     let mut candidates = Vec::new();
     for hit in hits {
-        let folder = folders[hit.folder];
+        let folder = folders[hit.collection];
         let Some(item) = folder.entry(hit.slot).and_then(|entry| library.open(&entry.listed).ok()) else {
             continue;
         };

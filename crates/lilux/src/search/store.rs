@@ -10,9 +10,10 @@ use std::{
     time::Duration,
 };
 
+use lilux_search::Words;
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior, types::FromSqlError};
 
-use super::card::{Card, Key, Words};
+use super::card::{Card, Key};
 use crate::{Library, Places};
 
 pub(super) struct Store {

@@ -8,11 +8,12 @@ use std::{
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// Each crate, and all the others that it may depend on.
-const CRATES: [(&str, &str); 8] = [
+const CRATES: [(&str, &str); 9] = [
     ("lilux-sandbox", ""),
     ("lilux-embed", ""),
     ("lilux-postgres", ""),
-    ("lilux", "lilux-sandbox lilux-embed lilux-postgres"),
+    ("lilux-search", ""),
+    ("lilux", "lilux-sandbox lilux-embed lilux-postgres lilux-search"),
     ("rye", "lilux"),
     ("smith", "lilux rye"),
     ("rye-lilux", "lilux rye smith"),

@@ -7,10 +7,10 @@ use std::{
 };
 
 use foldhash::HashMap;
+use lilux_search::{Meaning, dot};
 use parking_lot::Mutex;
 
 use super::{
-    Meaning, dot,
     local::{self, Local},
     postgres::Postgres,
     remote::Endpoint,

@@ -3,7 +3,7 @@
 mod backend;
 mod fill;
 mod local;
-mod matrix;
+
 mod postgres;
 mod remote;
 
@@ -15,14 +15,12 @@ use std::{
     time::{Duration, Instant},
 };
 
+use lilux_search::Meaning;
 use parking_lot::{Condvar, Mutex};
 use serde_json::Value;
 
+pub(super) use self::backend::Backend;
 use self::backend::Choice;
-pub(super) use self::{
-    backend::Backend,
-    matrix::{Matrix, Meaning, dot},
-};
 use super::SharedIndex;
 use crate::{Call, Client, Code, Error, Library, Result, error::shorten};
 

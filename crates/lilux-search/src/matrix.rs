@@ -1,4 +1,4 @@
-//! One folder's vectors in memory, at a byte for each number.
+//! One collection's vectors in memory, at a byte for each number.
 
 use std::ops::Range;
 
@@ -8,16 +8,17 @@ use foldhash::{HashMap, HashSet};
 const PASSAGE_HANDICAP: f32 = 0.04;
 
 /// A query's vector.
-pub(in super::super) struct Meaning {
+pub struct Meaning {
     /// Of length 1.
-    pub(in super::super) vector: Vec<f32>,
+    pub vector: Vec<f32>,
     quantized: Vec<i16>,
     scale: f32,
     /// The model's cosine between unrelated texts.
     baseline: f32,
 }
 
-pub(in super::super) fn dot(a: &[f32], b: &[f32]) -> f32 {
+/// The dot product, which for vectors of length 1 is their cosine.
+pub fn dot(a: &[f32], b: &[f32]) -> f32 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
@@ -27,13 +28,14 @@ fn quantize(vector: &[f32]) -> (impl Iterator<Item = i8>, f32) {
 }
 
 impl Meaning {
-    pub(super) fn new(vector: Vec<f32>, baseline: f32) -> Self {
+    /// `vector` has length 1, and `baseline` is the model's cosine between unrelated texts.
+    pub fn new(vector: Vec<f32>, baseline: f32) -> Self {
         let (quantized, scale) = quantize(&vector);
         Self { quantized: quantized.map(i16::from).collect(), scale, baseline, vector }
     }
 
     /// Some models put all texts close together. This makes "unrelated" 0 for each of them.
-    pub(in super::super) fn calibrate(&self, cosine: f32) -> f32 {
+    pub fn calibrate(&self, cosine: f32) -> f32 {
         (cosine - self.baseline) / (1.0 - self.baseline)
     }
 
@@ -49,8 +51,9 @@ struct Row {
     scale: f32,
 }
 
+/// For each card, the vector of its summary and then those of its passages.
 #[derive(Default)]
-pub(in super::super) struct Matrix {
+pub struct Matrix {
     width: usize,
     numbers: Vec<i8>,
     rows: Vec<Row>,
@@ -59,7 +62,7 @@ pub(in super::super) struct Matrix {
 
 impl Matrix {
     /// All vectors come from one model, and so have one width.
-    pub(super) fn insert<'a>(&mut self, slot: u32, vectors: impl Iterator<Item = &'a Vec<f32>>) {
+    pub fn insert<'a>(&mut self, slot: u32, vectors: impl Iterator<Item = &'a Vec<f32>>) {
         let first = self.rows.len();
         for (part, vector) in vectors.enumerate() {
             let (numbers, scale) = quantize(vector);
@@ -70,7 +73,8 @@ impl Matrix {
         self.of_slot.insert(slot, first..self.rows.len());
     }
 
-    pub(in super::super) fn remove(&mut self, slots: &HashSet<u32>) {
+    /// Frees these slots.
+    pub fn remove(&mut self, slots: &HashSet<u32>) {
         if !slots.iter().any(|slot| self.of_slot.contains_key(slot)) {
             return;
         }
@@ -90,7 +94,7 @@ impl Matrix {
     }
 
     /// For each slot, its best cosine and the part that has it.
-    pub(in super::super) fn nearest(&self, meaning: &Meaning, slots: usize) -> (Vec<f32>, Vec<u16>) {
+    pub(crate) fn nearest(&self, meaning: &Meaning, slots: usize) -> (Vec<f32>, Vec<u16>) {
         let (mut cosines, mut parts) = (vec![-1.0; slots], vec![0; slots]);
         let handicap = PASSAGE_HANDICAP * (1.0 - meaning.baseline);
         for (index, row) in self.rows.iter().enumerate() {
@@ -103,13 +107,13 @@ impl Matrix {
     }
 
     /// The calibrated cosine of each of a slot's parts.
-    pub(in super::super) fn cosines(&self, slot: u32, meaning: &Meaning) -> Vec<f32> {
+    pub fn cosines(&self, slot: u32, meaning: &Meaning) -> Vec<f32> {
         let rows = self.of_slot.get(&slot).cloned().unwrap_or_default();
         rows.map(|index| meaning.calibrate(meaning.cosine(self.row(index), self.rows[index].scale))).collect()
     }
 
     /// The vector of a slot's summary.
-    pub(in super::super) fn summary(&self, slot: u32) -> Option<Vec<f32>> {
+    pub fn summary(&self, slot: u32) -> Option<Vec<f32>> {
         let index = self.of_slot.get(&slot)?.clone().next()?;
         Some(self.row(index).iter().map(|&number| f32::from(number) * self.rows[index].scale).collect())
     }

@@ -1,13 +1,13 @@
-//! The inverted index of one folder, scored by BM25F.
+//! The inverted index of one collection, scored by BM25F.
 //!
 //! It is our own rather than a library's because hybrid ranking needs every document's score, not
 //! a top ten; and because several servers must update their copies without a shared writer.
 
 use foldhash::{HashMap, HashSet};
 
-use super::{
-    card::{FIELD_COUNT, Words},
+use crate::{
     text,
+    words::{FIELD_COUNT, Words},
 };
 
 const WEIGHTS: [f32; FIELD_COUNT] = [2.0, 1.0, 0.5, 0.4];
@@ -16,26 +16,29 @@ const LENGTH_BIAS: f32 = 0.5;
 /// A word in a long entry counts as if it stood in one part of it.
 const MAX_BODY_PENALTY: f32 = 2.0;
 
+/// One card's mentions of one word.
 #[derive(Clone, Copy)]
-pub(super) struct Posting {
-    pub(super) slot: u32,
+pub struct Posting {
+    /// The card.
+    pub slot: u32,
     counts: [u8; FIELD_COUNT],
 }
 
 impl Posting {
     /// Whether the word is in the item's name or description.
-    pub(super) fn is_prominent(self) -> bool {
+    pub(crate) fn is_prominent(self) -> bool {
         self.counts[0] > 0 || self.counts[1] > 0
     }
 
     /// How often the word is in the item's name.
-    pub(super) fn in_name(self) -> u8 {
+    pub(crate) fn in_name(self) -> u8 {
         self.counts[0]
     }
 }
 
+/// For each word, the cards that have it.
 #[derive(Default)]
-pub(super) struct Postings {
+pub struct Postings {
     /// Each word as it was written, and each stem, lead to the stem's list.
     words: HashMap<Box<str>, u32>,
     stems: HashMap<Box<str>, u32>,
@@ -47,7 +50,7 @@ pub(super) struct Postings {
 
 impl Postings {
     /// Call [`settle`](Self::settle) after the last change.
-    pub(super) fn insert(&mut self, slot: u32, words: &Words) {
+    pub fn insert(&mut self, slot: u32, words: &Words) {
         for (word, &counts) in words.distinct.split(' ').zip(&words.counts) {
             let list = self.words.get(word).copied().unwrap_or_else(|| self.learn(word));
             let list = &mut self.lists[list as usize];
@@ -72,7 +75,8 @@ impl Postings {
         list
     }
 
-    pub(super) fn remove(&mut self, slots: &HashSet<u32>) {
+    /// Frees these slots.
+    pub fn remove(&mut self, slots: &HashSet<u32>) {
         if !slots.is_empty() {
             self.lists.iter_mut().for_each(|list| list.retain(|posting| !slots.contains(&posting.slot)));
             slots.iter().for_each(|&slot| self.lengths[slot as usize] = [0; FIELD_COUNT]);
@@ -92,7 +96,8 @@ impl Postings {
         }
     }
 
-    pub(super) fn settle(&mut self) {
+    /// Works the fields' weights out again, which ranking needs after any change.
+    pub fn settle(&mut self) {
         self.prune();
         let mean: [f32; FIELD_COUNT] = std::array::from_fn(|field| {
             let used = || self.lengths.iter().map(|lengths| u64::from(lengths[field])).filter(|&length| length > 0);
@@ -108,20 +113,22 @@ impl Postings {
     }
 
     /// How many words an item's name has.
-    pub(super) fn name_length(&self, slot: usize) -> u32 {
+    pub(crate) fn name_length(&self, slot: usize) -> u32 {
         self.lengths[slot][0]
     }
 
-    pub(super) fn of_stem(&self, stem: &str) -> &[Posting] {
+    /// The cards that have any word with this stem.
+    pub fn of_stem(&self, stem: &str) -> &[Posting] {
         self.stems.get(stem).map_or(&[], |&list| &self.lists[list as usize])
     }
 
-    pub(super) fn of_word(&self, word: &str) -> &[Posting] {
+    pub(crate) fn of_word(&self, word: &str) -> &[Posting] {
         self.words.get(word).map_or(&[], |&list| &self.lists[list as usize])
     }
 
     /// A posting's share of its term's weight: 1 for one mention in an average description.
-    pub(super) fn impact(&self, posting: Posting) -> f32 {
+    #[inline]
+    pub(crate) fn impact(&self, posting: Posting) -> f32 {
         let worth = &self.worth[posting.slot as usize];
         let frequency: f32 = posting.counts.iter().zip(worth).map(|(&count, worth)| f32::from(count) * worth).sum();
         saturate(frequency)
@@ -129,12 +136,12 @@ impl Postings {
 }
 
 /// Each further mention counts for less.
-pub(super) fn saturate(frequency: f32) -> f32 {
+pub fn saturate(frequency: f32) -> f32 {
     frequency * (SATURATION + 1.0) / (frequency + SATURATION)
 }
 
 /// The weight of a term that `holders` of `all` documents have.
-pub(super) fn rarity(holders: usize, all: usize) -> f32 {
+pub fn rarity(holders: usize, all: usize) -> f32 {
     (1.0 + (all.saturating_sub(holders) as f32 + 0.5) / (holders as f32 + 0.5)).ln()
 }
 

@@ -5,8 +5,7 @@
 
 use std::collections::BinaryHeap;
 
-use super::{folder_index::FolderIndex, learning::Lessons, query::Query, text, vectors::Meaning};
-use crate::Space;
+use crate::{Collection, Meaning, Query, text};
 
 /// What one point of BM25 is worth beside a cosine.
 const KEYWORD_WEIGHT: f32 = 0.02;
@@ -18,29 +17,47 @@ const NAMED_FACTOR: f32 = 1.1;
 const NAMED_BONUS: f32 = 0.05;
 /// A mended word is only a guess.
 const MENDED_WEIGHT: f32 = 0.7;
-/// The manual mentions a little of everything, so a match in its text counts for less than one in
-/// the person's own.
-const BUNDLED_MENTION: f32 = 0.85;
+/// What a match is worth that is only in the body of a manual's card.
+const MANUAL_MENTION: f32 = 0.85;
 /// Below this best hybrid score the query is off topic. Lesser hits count only beside a better one.
 const ON_TOPIC: f32 = 0.27;
 const WEAKEST_HIT: f32 = 0.17;
 
-pub(super) struct Hit {
-    pub(super) folder: usize,
-    pub(super) slot: u32,
-    pub(super) score: f32,
+/// A card that was found.
+pub struct Hit {
+    /// Its collection's place among those that were searched.
+    pub collection: usize,
+    /// Its slot there.
+    pub slot: u32,
+    /// No later hit has a higher one.
+    pub score: f32,
     /// 3 for the exact id, 2 for the exact name, 1 for the name in another spelling.
-    pub(super) exactness: u8,
+    pub exactness: u8,
     /// Whether some word of the query is only in its body.
-    pub(super) matches_in_body: bool,
+    pub matches_in_body: bool,
     /// The part nearest in meaning: 0 for the summary, else a passage counted from 1.
-    pub(super) part: u16,
+    pub part: u16,
 }
 
-pub(super) struct Ranking {
-    pub(super) hits: Vec<Hit>,
-    pub(super) total: usize,
+/// The answer to a query.
+pub struct Ranking {
+    /// Best first.
+    pub hits: Vec<Hit>,
+    /// How many there would be without a limit.
+    pub total: usize,
 }
+
+/// The caller's say in the scores, which are by collection and slot. `()` changes none.
+pub trait Adjust {
+    /// Changes one collection's cosines, before keywords are added to them.
+    fn cosines(&self, _collection: usize, _meaning: &Meaning, _cosines: &mut [f32]) {}
+    /// Changes the scores of a search by keywords alone, of which `best` gives the highest.
+    fn keywords(&self, _best: impl FnOnce(&[Vec<f32>]) -> f32, _scores: &mut [Vec<f32>]) {}
+    /// Sets to NaN the score of each card that must not be found, even by its exact name.
+    fn hide(&self, _scores: &mut [Vec<f32>]) {}
+}
+
+impl Adjust for () {}
 
 #[derive(Clone, Copy, Default)]
 struct Tally {
@@ -52,21 +69,21 @@ struct Tally {
     is_named: bool,
 }
 
-fn tally(folder: &FolderIndex, query: &Query<'_>) -> Vec<Tally> {
-    let mut tallies = vec![Tally::default(); folder.entries.len()];
+fn tally(collection: &impl Collection, query: &Query<'_>) -> Vec<Tally> {
+    let mut tallies = vec![Tally::default(); collection.slots()];
     for term in &query.terms {
         let weight = term.weight * if term.mended.is_some() { MENDED_WEIGHT } else { 1.0 };
-        for &posting in folder.postings.of_stem(&term.stem) {
+        for &posting in collection.postings().of_stem(&term.stem) {
             let tally = &mut tallies[posting.slot as usize];
-            tally.score += weight * folder.postings.impact(posting);
+            tally.score += weight * collection.postings().impact(posting);
             tally.words += 1;
             tally.prominent += u16::from(posting.is_prominent());
             tally.in_name = tally.in_name.saturating_add(posting.in_name());
             if tally.in_name > 1
                 && posting.in_name() > 0
-                && u32::from(tally.in_name) >= folder.postings.name_length(posting.slot as usize)
+                && u32::from(tally.in_name) >= collection.postings().name_length(posting.slot as usize)
             {
-                tally.is_named = folder.entry(posting.slot).is_some_and(|entry| query.spells(&entry.card.name));
+                tally.is_named = collection.label(posting.slot).is_some_and(|label| query.spells(label.name));
             }
         }
     }
@@ -83,24 +100,22 @@ fn tally(folder: &FolderIndex, query: &Query<'_>) -> Vec<Tally> {
     tallies
 }
 
-/// `folders` come in the order of their spaces, so that an earlier one shadows a later.
-pub(super) fn rank(
+/// The best `limit` cards. Without a `meaning`, the search is by keywords alone.
+pub fn rank(
     query: &Query<'_>,
-    folders: &[&FolderIndex],
+    collections: &[&impl Collection],
     meaning: Option<&Meaning>,
-    lessons: &Lessons<'_>,
+    adjust: &impl Adjust,
     limit: usize,
 ) -> Ranking {
-    let tallies: Vec<_> = folders.iter().map(|folder| tally(folder, query)).collect();
+    let tallies: Vec<_> = collections.iter().map(|collection| tally(*collection, query)).collect();
     let has_all = |tally: &Tally| usize::from(tally.words) == query.terms.len().max(1);
-    let mut parts = vec![Vec::new(); folders.len()];
+    let mut parts = vec![Vec::new(); collections.len()];
     let mut scores: Vec<Vec<f32>> = Vec::new();
-    for (index, (folder, tallies)) in folders.iter().zip(&tallies).enumerate() {
+    for (index, (collection, tallies)) in collections.iter().zip(&tallies).enumerate() {
         scores.push(match meaning {
-            _ if query.is_everything() => folder
-                .entries
-                .iter()
-                .map(|entry| f32::from(entry.as_ref().is_some_and(|entry| entry.card.problem.is_none())))
+            _ if query.is_everything() => (0..collection.slots() as u32)
+                .map(|slot| f32::from(collection.label(slot).is_some_and(|label| label.is_readable)))
                 .collect(),
             None => {
                 let factor = |applies, factor| if applies { factor } else { 1.0 };
@@ -111,8 +126,8 @@ pub(super) fn rank(
             }
             Some(meaning) => {
                 let mut cosines;
-                (cosines, parts[index]) = folder.matrix.nearest(meaning, tallies.len());
-                lessons.adjust_cosines(folder, meaning, &mut cosines);
+                (cosines, parts[index]) = collection.matrix().nearest(meaning, tallies.len());
+                adjust.cosines(index, meaning, &mut cosines);
                 let score = |(cosine, tally): (&f32, &Tally)| {
                     let named = if tally.is_named { NAMED_BONUS } else { 0.0 };
                     let score = meaning.calibrate(*cosine) + KEYWORD_WEIGHT * tally.score + named;
@@ -129,32 +144,29 @@ pub(super) fn rank(
     let best = |scores: &[Vec<f32>]| {
         scores.iter().flatten().fold(0.0, |best: f32, &score| if score > best { score } else { best })
     };
-    if meaning.is_none() && !lessons.is_empty() {
-        let best = best(&scores);
-        lessons.adjust_keywords(query, folders, best, &mut scores);
+    if meaning.is_none() {
+        adjust.keywords(best, &mut scores);
     }
-    for index in (0..folders.len()).filter(|&index| folders[index].space == Space::Bundled) {
+    for index in (0..collections.len()).filter(|&index| collections[index].is_manual()) {
         let in_passing =
             scores[index].iter_mut().zip(&tallies[index]).filter(|(_, tally)| tally.prominent < tally.words.max(1));
-        in_passing.for_each(|(score, _)| *score *= BUNDLED_MENTION);
+        in_passing.for_each(|(score, _)| *score *= MANUAL_MENTION);
     }
-    hide_shadowed(folders, &mut scores);
+    adjust.hide(&mut scores);
     let floor = match meaning {
         None => f32::MIN_POSITIVE,
         Some(_) if best(&scores) < ON_TOPIC => f32::INFINITY,
         Some(_) => WEAKEST_HIT,
     };
 
-    // Ordered so that the worst is on top. Ties go to the earlier space, then to the lesser id.
+    // Ordered so that the worst is on top. Ties go to the earlier collection, then to the lesser id.
     let mut heap = BinaryHeap::new();
     let (mut total, mut bar) = (0, floor);
     let name = text::name_term(query.text);
-    for (index, (folder, scores)) in folders.iter().zip(&mut scores).enumerate() {
+    for (index, (collection, scores)) in collections.iter().zip(&mut scores).enumerate() {
         let mut offer = |exactness: u8, score: f32, slot: u32| {
             heap.extend(
-                folder
-                    .entry(slot)
-                    .map(|entry| (3 - exactness, u32::MAX - score.to_bits(), index, &entry.listed.id, slot)),
+                collection.label(slot).map(|label| (3 - exactness, u32::MAX - score.to_bits(), index, label.id, slot)),
             );
             if heap.len() > limit {
                 heap.pop();
@@ -162,17 +174,13 @@ pub(super) fn rank(
             let worst = heap.peek().filter(|_| heap.len() == limit);
             worst.map_or(floor, |worst| if worst.0 < 3 { f32::INFINITY } else { f32::from_bits(u32::MAX - worst.1) })
         };
-        for posting in folder.postings.of_stem(&name).iter().filter(|_| name.len() > 1) {
+        for posting in collection.postings().of_stem(&name).iter().filter(|_| name.len() > 1) {
             let score = std::mem::replace(&mut scores[posting.slot as usize], f32::NAN);
-            let Some(entry) = folder.entry(posting.slot).filter(|_| !score.is_nan()) else {
+            let Some(label) = collection.label(posting.slot).filter(|_| !score.is_nan()) else {
                 continue;
             };
-            let is_name = [entry.listed.id.name(), &entry.card.name].contains(&query.text);
-            bar = offer(
-                if entry.listed.id.as_str() == query.text { 3 } else { 1 + u8::from(is_name) },
-                score.max(0.0),
-                posting.slot,
-            );
+            let is_name = label.name == query.text || label.id.rsplit('/').next() == Some(query.text);
+            bar = offer(if label.id == query.text { 3 } else { 1 + u8::from(is_name) }, score.max(0.0), posting.slot);
             total += 1;
         }
         total += scores.iter().filter(|&&score| score >= floor).count();
@@ -182,11 +190,18 @@ pub(super) fn rank(
             }
         }
     }
-    let hit = |(inexactness, order, folder, _, slot): (u8, u32, usize, _, u32)| {
-        let tally = tallies[folder][slot as usize];
-        let part = parts[folder].get(slot as usize).copied().unwrap_or(0);
+    let hit = |(inexactness, order, collection, _, slot): (u8, u32, usize, _, u32)| {
+        let tally = tallies[collection][slot as usize];
+        let part = parts[collection].get(slot as usize).copied().unwrap_or(0);
         let score = f32::from_bits(u32::MAX - order);
-        Hit { folder, slot, score, exactness: 3 - inexactness, matches_in_body: tally.words > tally.prominent, part }
+        Hit {
+            collection,
+            slot,
+            score,
+            exactness: 3 - inexactness,
+            matches_in_body: tally.words > tally.prominent,
+            part,
+        }
     };
     let mut hits: Vec<_> = heap.into_sorted_vec().into_iter().map(hit).collect();
     // An exact match is first whatever it scored, and its score must say so.
@@ -194,15 +209,4 @@ pub(super) fn rank(
         hits[index - 1].score = hits[index - 1].score.max(hits[index].score);
     }
     Ranking { hits, total }
-}
-
-/// Marks them as not a number, which passes no comparison.
-fn hide_shadowed(folders: &[&FolderIndex], scores: &mut [Vec<f32>]) {
-    for (index, later) in folders.iter().enumerate() {
-        for earlier in folders[..index].iter().filter(|earlier| earlier.kind == later.kind) {
-            let (few, many) = if earlier.slots.len() < later.slots.len() { (earlier, later) } else { (later, earlier) };
-            let shared = few.slots.keys().filter(|id| many.slots.contains_key(id));
-            shared.for_each(|id| scores[index][later.slots[id] as usize] = f32::NAN);
-        }
-    }
 }

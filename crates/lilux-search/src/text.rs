@@ -68,7 +68,7 @@ fn runs(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The words worth matching, in lower case. `GitHub` gives `git`, `hub` and `github`.
-pub(super) fn words(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
+pub fn words(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
     let with_whole = |run| {
         let is_compound = pieces(run).nth(1).is_some() && run.is_ascii();
         pieces(run).chain(is_compound.then_some(run))
@@ -78,21 +78,22 @@ pub(super) fn words(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
 }
 
 /// An identifier as a phrase: `create_sphere` gives `create sphere`.
-pub(super) fn phrase(identifier: &str) -> String {
+pub fn phrase(identifier: &str) -> String {
     runs(identifier).flat_map(pieces).map(lower).collect::<Vec<_>>().join(" ")
 }
 
 /// The one term under which a whole name is indexed, however it is spelled.
-pub(super) fn name_term(name: &str) -> String {
+pub fn name_term(name: &str) -> String {
     ["="].into_iter().chain(runs(name)).collect::<String>().to_lowercase()
 }
 
-pub(super) fn stem(word: &str) -> Cow<'_, str> {
+/// The English stem. A [`name_term`] is its own.
+pub fn stem(word: &str) -> Cow<'_, str> {
     if word.starts_with('=') { word.into() } else { Stemmer::create(Algorithm::English).stem(word) }
 }
 
 /// Cuts at headings, since two subjects in one vector blur both; else at paragraphs, lines or spaces.
-pub(super) fn parts(text: &str) -> impl Iterator<Item = &str> {
+pub fn parts(text: &str) -> impl Iterator<Item = &str> {
     let mut rest = text.trim();
     std::iter::from_fn(move || {
         let window = &rest[..rest.floor_char_boundary(PART_BYTES)];
@@ -106,7 +107,7 @@ pub(super) fn parts(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// On one line, with single spaces.
-pub(super) fn flatten(text: &str) -> String {
+pub fn flatten(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
@@ -124,7 +125,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
         #[test]
         fn parts_are_short_and_lose_nothing(text in "([aé]{1,400}( |\n|\n\n|\n#)?){0,12}") {
             let visible = |text: &str| text.split_whitespace().collect::<String>();

@@ -1,33 +1,41 @@
 //! A query's terms, with slips of the keyboard mended.
 
-use super::{folder_index::FolderIndex, postings::rarity, text};
+use crate::{collection::Collection, postings::rarity, text};
 
-/// Only the start of a longer query is used. Past [`MAX_BYTES`] it is refused.
+/// Only the start of a longer query is used.
 const MAX_TERMS: usize = 256;
-pub(super) const MAX_BYTES: usize = 16 << 10;
+
 /// A longer query tells a story, and most words of a story are in no tool's description.
 const SHORT: usize = 4;
 
-pub(super) struct Term {
-    pub(super) stem: String,
-    pub(super) weight: f32,
+/// One word of a query.
+pub struct Term {
+    /// As [`text::stem`] gives it.
+    pub stem: String,
+    /// Its [`rarity`].
+    pub weight: f32,
     /// What was typed, and what it was taken for.
-    pub(super) mended: Option<(String, String)>,
+    pub mended: Option<(String, String)>,
 }
 
-pub(super) struct Query<'a> {
-    pub(super) text: &'a str,
-    pub(super) terms: Vec<Term>,
-    /// How many readable items the folders hold.
-    pub(super) items: usize,
+/// What was asked for.
+pub struct Query<'a> {
+    /// As it was typed.
+    pub text: &'a str,
+    /// Its distinct words.
+    pub terms: Vec<Term>,
+    /// How many readable items the collections hold.
+    pub items: usize,
     /// Whether most of its words occur nowhere in the library.
-    pub(super) is_strange: bool,
+    pub(crate) is_strange: bool,
 }
 
 impl<'a> Query<'a> {
-    pub(super) fn new(text: &'a str, folders: &[&FolderIndex]) -> Self {
-        let items = folders.iter().map(|folder| folder.readable).sum();
-        let holders = |stem: &str| folders.iter().map(|folder| folder.postings.of_stem(stem).len()).sum::<usize>();
+    /// Weighs the words of `text`, and mends its slips, by what `collections` hold.
+    pub fn new(text: &'a str, collections: &[&impl Collection]) -> Self {
+        let items = collections.iter().map(|collection| collection.readable()).sum();
+        let holders =
+            |stem: &str| collections.iter().map(|collection| collection.postings().of_stem(stem).len()).sum::<usize>();
         let (mut terms, mut unknown) = (Vec::<Term>::new(), Vec::new());
         for word in text::words(text).take(MAX_TERMS) {
             let stem = text::stem(&word).into_owned();
@@ -49,7 +57,7 @@ impl<'a> Query<'a> {
         let mut excused = terms.len() / 5;
         let mut mends = Vec::new();
         for (index, word) in unknown {
-            match nearest_word(&word, folders) {
+            match nearest_word(&word, collections) {
                 Some(meant) => mends.push((index, word, meant)),
                 None if excused > 0 => excused -= 1,
                 None => return Self { text, terms, items, is_strange },
@@ -63,18 +71,18 @@ impl<'a> Query<'a> {
     }
 
     /// `*` lists what there is.
-    pub(super) fn is_everything(&self) -> bool {
+    pub fn is_everything(&self) -> bool {
         self.text == "*"
     }
 
     /// Whether the words of `name` all occur, in their order.
-    pub(super) fn spells(&self, name: &str) -> bool {
+    pub(crate) fn spells(&self, name: &str) -> bool {
         let mut terms = self.terms.iter();
         text::words(&text::phrase(name)).all(|word| terms.any(|term| term.stem == text::stem(&word)))
     }
 
     /// The text to embed. In a sentence the model reads through a slip by itself.
-    pub(super) fn meaning(&self) -> String {
+    pub fn meaning(&self) -> String {
         let mends: Vec<_> = self.terms.iter().filter_map(|term| term.mended.as_ref()).collect();
         if mends.is_empty() || self.terms.len() > 4 {
             return if self.text.contains(' ') { self.text.into() } else { text::phrase(self.text) };
@@ -87,7 +95,7 @@ impl<'a> Query<'a> {
 
 /// The commonest known word that is one slip away. People seldom miss the first letter, and in a
 /// short word a wrong letter usually makes another word.
-fn nearest_word(word: &str, folders: &[&FolderIndex]) -> Option<String> {
+fn nearest_word(word: &str, collections: &[&impl Collection]) -> Option<String> {
     let letters = word.as_bytes();
     if !(4..=24).contains(&letters.len()) || !letters.iter().all(u8::is_ascii_lowercase) {
         return None;
@@ -97,7 +105,8 @@ fn nearest_word(word: &str, folders: &[&FolderIndex]) -> Option<String> {
         candidate.clear();
         parts.iter().for_each(|part| candidate.extend(*part));
         let Ok(candidate) = std::str::from_utf8(&candidate) else { return };
-        let merit = likelihood * folders.iter().map(|folder| folder.postings.of_word(candidate).len()).sum::<usize>();
+        let merit = likelihood
+            * collections.iter().map(|collection| collection.postings().of_word(candidate).len()).sum::<usize>();
         if merit > best.as_ref().map_or(0, |(merit, _)| *merit) {
             best = Some((merit, candidate.to_owned()));
         }

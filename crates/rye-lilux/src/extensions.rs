@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
-use lilux::{Call, Code, Error, Kernel, Object, Result, Space};
+use lilux::{Call, Code, Error, Kernel, Result, Space};
 use rye::extension::Installed;
-use serde_json::{Value, json};
-use smith::operator::{self, Person};
+
+use smith::operator::{self, Person, Source};
 
 use crate::terminal::Answering;
 
@@ -80,8 +80,7 @@ impl Options {
         }
     }
 
-    /// As the parameters of `smith/assimilate`.
-    fn parameters(&self) -> Result<Object> {
+    fn as_source(&self) -> Result<Source> {
         // A bare name passes the secret of that name on.
         let variable = |entry: &String| {
             entry
@@ -92,39 +91,34 @@ impl Options {
             let (name, value) = entry.split_once([':', '=']).ok_or_else(|| {
                 Error::new(Code::InvalidParameters, "A --header has no value.", "Write it as 'Name: value'.")
             })?;
-            Ok((name.trim().to_owned(), Value::from(value.trim())))
+            Ok((name.trim().to_owned(), value.trim().to_owned()))
         };
-        let all = json!({
-            "base_url": self.base_url,
-            "secrets": self.secret,
-            "env": self.env.iter().map(variable).collect::<Value>(),
-            "headers": self.header.iter().map(header).collect::<Result<Object>>()?,
-            "allow_hosts": self.allow_host,
-            "read": self.read,
-            "write": self.write,
-            "unconfined": self.unconfined,
-            "oauth_client_id": self.oauth_client_id,
-        });
-        Ok(all.as_object().cloned().unwrap_or_default())
+        Ok(Source {
+            base_url: self.base_url.clone(),
+            secrets: self.secret.clone(),
+            env: self.env.iter().map(variable).collect(),
+            headers: self.header.iter().map(header).collect::<Result<_>>()?,
+            allow_hosts: self.allow_host.clone(),
+            read: self.read.clone(),
+            write: self.write.clone(),
+            unconfined: self.unconfined,
+            oauth_client_id: self.oauth_client_id.clone(),
+            ..Source::default()
+        })
     }
 }
 
 pub(crate) fn add(add: Add, kernel: &Kernel, person: &Arc<dyn Person>) -> Result<()> {
-    let mut parameters = add.options.parameters()?;
-    parameters.extend([
-        ("name".into(), json!(add.name)),
-        ("source".into(), json!(add.source)),
-        ("command".into(), json!(add.command)),
-    ]);
+    let source = Source { name: add.name, source: add.source, command: add.command, ..add.options.as_source()? };
     let space = if matches!(add.to, Destination::User) { Space::User } else { Space::Project };
     if space == Space::Project && kernel.begin(person.clone()).library().root(space).is_none() {
         return Err(Error::new(Code::InvalidParameters, "There is no project here.", "Name one with --project."));
     }
-    operator::add(&parameters, space, kernel, person)
+    operator::add(source, space, kernel, person)
 }
 
 pub(crate) fn update(name: Option<&str>, options: &Options, kernel: &Kernel, person: &Arc<dyn Person>) -> Result<()> {
-    operator::update(name, &options.parameters()?, kernel, person)
+    operator::update(name, options.as_source()?, kernel, person)
 }
 
 /// A change upstream waits for a person too. Returns whether `id` named such an extension.

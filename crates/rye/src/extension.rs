@@ -39,6 +39,7 @@ pub(crate) fn bundle_api(context: &mut lilux::Context) {
     bundle!(
         "extension.rs",
         "archive.rs",
+        "native.rs",
         "bundle/mod.rs",
         "bundle/manifest.rs",
         "bundle/installed.rs",

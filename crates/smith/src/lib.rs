@@ -5,11 +5,11 @@
 
 mod checks;
 mod document;
+mod hint;
 mod import;
 mod lab;
 mod manifest;
 pub mod operator;
-mod parameters;
 mod reading;
 mod reconstruct;
 mod rune;
@@ -24,10 +24,7 @@ static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
 /// Adds the `smith/` tools and their manual.
 pub fn register(context: &mut Context) {
     tools::register(context);
-    context.native("tool", "smith/read_core", reading::core);
-    context.native("tool", "smith/read_source", reading::source);
-    context.native("tool", "smith/record", reconstruct::record);
-    context.native("tool", "smith/generate_rune", rune::generate);
+
     context.instructions(
         "To take in a script, an MCP server or an API, execute `smith/assimilate`; to make a tested extension, `smith/build`.",
     );

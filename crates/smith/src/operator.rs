@@ -2,10 +2,10 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use lilux::{Answer, Call, Client, Code, Error, Kernel, Object, Question, Result, Space};
+use lilux::{Answer, Call, Client, Code, Error, Kernel, Question, Result, Space};
 use rye::extension::{self, Installed};
-use serde_json::Value;
 
+pub use crate::import::Source;
 use crate::{
     import::{Import, Importer, Recipe, Skipped},
     lab::Lab,
@@ -110,15 +110,14 @@ impl Client for Typed {
     }
 }
 
-/// Assimilates, verifies and promotes. `options` are the parameters of `smith/assimilate`.
-pub fn add(options: &Object, space: Space, kernel: &Kernel, person: &Arc<dyn Person>) -> Result<()> {
-    let name = options.get("name").and_then(Value::as_str);
-    take_in(name, Recipe::of(options)?, space, true, kernel, person)
+/// Assimilates, verifies and promotes.
+pub fn add(mut source: Source, space: Space, kernel: &Kernel, person: &Arc<dyn Person>) -> Result<()> {
+    take_in(source.name.take().as_deref(), Recipe::of(source)?, space, true, kernel, person)
 }
 
 /// Reads the source of one extension or of all again, and promotes what has changed. `options`
 /// are added to those that it was made with.
-pub fn update(name: Option<&str>, options: &Object, kernel: &Kernel, person: &Arc<dyn Person>) -> Result<()> {
+pub fn update(name: Option<&str>, options: Source, kernel: &Kernel, person: &Arc<dyn Person>) -> Result<()> {
     let (call, more) = (kernel.begin(person.clone()), Recipe::of(options)?);
     let library = call.library();
     let refresh = |installed: &Installed| {

@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::recent::Recent;
 use crate::{
-    Call, Code, Error, Format, Item, ItemId, Kind, Library, Object, Policy, Primitive, Result, library::Contents,
+    Call, Code, Error, Format, Item, ItemId, Kind, Library, Object, Policy, Primitive, Result,
+    library::{Bundled, Contents},
 };
 
 pub(crate) type Native = Arc<dyn Fn(&Object, &Call) -> Result<Value> + Send + Sync>;
@@ -117,7 +118,14 @@ impl Context {
 
     /// Adds a file to the bundled space, at a path such as `tools/text/count.py`.
     pub fn bundle(&mut self, path: &str, content: &'static [u8]) {
-        let taken = self.contents.bundle.insert(path.into(), content).is_some();
+        let taken = self.contents.bundle.insert(path.into(), Bundled::Fixed(content)).is_some();
+        self.claim(taken, path);
+    }
+
+    /// Adds a file to the bundled space whose content is worked out when it is first read.
+    pub fn generate(&mut self, path: &str, content: impl FnOnce() -> Vec<u8> + Send + 'static) {
+        let file = Bundled::Generated(std::sync::LazyLock::new(Box::new(content)));
+        let taken = self.contents.bundle.insert(path.into(), file).is_some();
         self.claim(taken, path);
     }
 

@@ -40,7 +40,7 @@ pub(super) fn of_files(files: impl Iterator<Item = impl AsRef<Path>>) -> HashMap
 }
 
 impl Listings {
-    pub(crate) fn new(bundle: &BTreeMap<String, &'static [u8]>) -> Self {
+    pub(crate) fn new<T>(bundle: &BTreeMap<String, T>) -> Self {
         Self { bundled: of_files(bundle.keys()), disk: Mutex::default() }
     }
 

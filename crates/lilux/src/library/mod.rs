@@ -30,7 +30,7 @@ pub use self::{draft::Draft, shared::Format, vault::Vault, write::Overwrite};
 pub(crate) use self::{
     resolve::protected_error,
     settings::Limits,
-    shared::{Contents, Projects, Shared},
+    shared::{Bundled, Contents, Projects, Shared},
     walk::{Survey, is_litter},
 };
 use crate::{Definition, Error, Item, Layout, Places, Result, Secrets, Signature, Space, error::shorten, memo::Memo};
@@ -116,9 +116,17 @@ impl Library {
         self.shared.contents.formats.iter()
     }
 
-    /// The path and content of each bundled file, in order.
-    pub fn bundled(&self) -> impl Iterator<Item = (&str, &'static [u8])> {
-        self.shared().contents.bundle.iter().map(|(path, content)| (path.as_str(), *content))
+    /// The path of each bundled file, in order.
+    pub fn bundled(&self) -> impl Iterator<Item = &str> {
+        self.shared().contents.bundle.keys().map(String::as_str)
+    }
+
+    /// The content of one of those.
+    pub fn bundled_file(&self, path: &str) -> Option<&[u8]> {
+        self.shared().contents.bundle.get(path).map(|file| match file {
+            Bundled::Fixed(content) => *content,
+            Bundled::Generated(content) => content.as_slice(),
+        })
     }
 
     /// What the sandbox can enforce on this system, as a self-test showed.

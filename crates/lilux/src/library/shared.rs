@@ -44,7 +44,7 @@ impl Format {
 #[derive(Default)]
 pub(crate) struct Contents {
     pub(crate) formats: Vec<Format>,
-    pub(crate) bundle: BTreeMap<String, &'static [u8]>,
+    pub(crate) bundle: BTreeMap<String, Bundled>,
     /// Variables that no item may ask for.
     pub(crate) reserved: Vec<&'static str>,
     pub(crate) settings: BTreeMap<&'static str, SettingsCheck>,
@@ -111,4 +111,10 @@ impl Shared {
     pub(crate) fn service<T: Any>(&self) -> &T {
         self.services.iter().find_map(|service| service.downcast_ref()).expect("the builder adds every service")
     }
+}
+
+/// A file of the bundled space.
+pub(crate) enum Bundled {
+    Fixed(&'static [u8]),
+    Generated(std::sync::LazyLock<Vec<u8>, Box<dyn FnOnce() -> Vec<u8> + Send>>),
 }

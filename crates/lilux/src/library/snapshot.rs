@@ -36,7 +36,7 @@ impl Library {
         } else if space != Space::Bundled {
             return self.read(path, limit);
         }
-        let bytes = self.shared().contents.bundle.get(&path.to_string_lossy().replace('\\', "/"));
+        let bytes = self.bundled_file(&path.to_string_lossy().replace('\\', "/"));
         bytes.map(|bytes| bytes.to_vec()).ok_or_else(|| Error::io("read", path, &std::io::ErrorKind::NotFound.into()))
     }
 

@@ -10,7 +10,6 @@ use std::{
 
 use clap::{Args, ValueEnum};
 use lilux::{Answer, Code, Error, Kernel, Library, Overwrite, Question, Result, Space};
-use serde_json::{Value, json};
 
 use self::edit::{Edited, Entry, Listed};
 use crate::terminal::Terminal;
@@ -166,8 +165,8 @@ fn offer(others: &[String], file: &Path, kernel: &Kernel, person: &Arc<Terminal>
         person.tell(&format!("To take them in later: {}", call.library().spell_command(&["add", &source])));
         return Ok(());
     }
-    let parameters = lilux::Object::from_iter([("source".into(), Value::from(source)), ("command".into(), json!([]))]);
-    smith::operator::add(&parameters, Space::User, kernel, &(person.clone() as _))?;
+    let source = smith::operator::Source { source: Some(source), ..Default::default() };
+    smith::operator::add(source, Space::User, kernel, &(person.clone() as _))?;
     person.tell("They are still in the client's settings. Remove them there once their tools work for you.");
     Ok(())
 }

@@ -78,3 +78,16 @@ fn files_shows_what_a_confined_tool_could_read() {
     assert_eq!(data(files(json!({"path": "many"})))["next_offset"], 200);
     assert_eq!(data(files(json!({"path": "many", "offset": 249}))), json!({"files": ["many/249"]}));
 }
+
+#[test]
+fn a_native_tool_takes_whatever_its_schema_allows() {
+    let world = World::new(">>> project/a.txt\nabcdef");
+    let mut client = world.serve();
+    let read = |client: &mut Client, parameters: &str| client.execute("core/files", parameters.parse().unwrap());
+    assert_eq!(
+        data(read(&mut client, r#"{"path": "a.txt", "offset": 2.0, "depth": 1e30, "glob": null}"#))["content"],
+        "cdef\n"
+    );
+    let wrong = refusal(read(&mut client, r#"{"action": "write", "offset": -1}"#), "invalid_parameters");
+    assert!(wrong.contains("action?: 'list'|'read'|'search'") && wrong.contains("`offset`"), "{wrong}");
+}

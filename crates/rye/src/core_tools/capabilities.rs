@@ -3,19 +3,25 @@
 use std::collections::BTreeMap;
 
 use lilux::{Call, Code, Effects, Error, Item, Object, Permissions, Result};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::text;
-
-/// How deep the tools that an item calls, and those that they call, are looked into.
-const MAX_DEPTH: usize = 3;
 use crate::extension::Installed;
 use crate::trust::{
     approvals::{Approval, Subject},
     grant, waiting,
 };
 
-pub(super) fn list(_: &Object, call: &Call) -> Result<Value> {
+/// How deep the tools that an item calls, and those that they call, are looked into.
+const MAX_DEPTH: usize = 3;
+
+/// List the permissions that an item can ask for, what the sandbox enforces here, what is approved, what waits for
+/// approval, and which extensions provide each capability tag.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct List {}
+
+pub(super) fn list(_: &List, call: &Call) -> Result<Value> {
     let library = call.library();
     let entry = |approval: &Approval| match &approval.subject {
         Subject::EnterFolder => json!({"folder": approval.project}),
@@ -53,10 +59,23 @@ pub(super) fn list(_: &Object, call: &Call) -> Result<Value> {
     }))
 }
 
-pub(super) fn check(parameters: &Object, call: &Call) -> Result<Value> {
+/// Check what an item is allowed to do and whether it still needs approval, without running it or asking anyone.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Check {
+    item_id: String,
+    item_type: Option<String>,
+    #[schemars(
+        with = "Option<Object>",
+        description = r#"Also check whether it has these, such as {"network": ["example.com"]}"#
+    )]
+    permissions: Option<Value>,
+}
+
+pub(super) fn check(parameters: &Check, call: &Call) -> Result<Value> {
     let library = call.library();
-    let item = library.find(text(parameters, "item_type"), text(parameters, "item_id").unwrap_or_default(), None)?;
-    report(&item, parameters.get("permissions"), 0, call)
+    let item = library.find(parameters.item_type.as_deref(), &parameters.item_id, None)?;
+    report(&item, parameters.permissions.as_ref(), 0, call)
 }
 
 /// The report on each tool that `calls` names outright.

@@ -1,42 +1,26 @@
-//! The bodies of the bundled native tools. Their descriptions and schemas are in `library/tools/`.
+//! `core/*` and `capabilities/*`.
 
 mod capabilities;
 mod files;
 mod records;
+mod retrieval;
 mod space;
 mod system;
 
-use lilux::{Call, Context, Object, Result};
-use serde_json::Value;
+use lilux::Context;
 
-use crate::parameters::{number, text};
+use crate::native::{READS, Traits, VARIES, WRITES, add};
 
 pub(crate) fn register(context: &mut Context) {
-    context.native("tool", "core/system", system::describe);
-    context.native("tool", "core/protection", system::protection);
-    context.native("tool", "core/create_space", space::create);
-    context.native("tool", "core/save", space::save);
-    context.native("tool", "core/files", files::run);
-    context.native("tool", "core/output", output);
-    context.native("tool", "core/rag", rag);
-    context.native("tool", "core/audit", records::audit);
-    context.native("tool", "core/telemetry", records::telemetry);
-    context.native("tool", "capabilities/list", capabilities::list);
-    context.native("tool", "capabilities/check", capabilities::check);
-}
-
-fn output(parameters: &Object, call: &Call) -> Result<Value> {
-    call.page(&call.kept_output(text(parameters, "output_id").unwrap_or_default())?, number(parameters, "offset"))
-}
-
-fn rag(parameters: &Object, call: &Call) -> Result<Value> {
-    let index = call.index();
-    match (text(parameters, "action"), text(parameters, "query")) {
-        (None | Some("query"), Some(question)) => {
-            index.passages("knowledge", question, number(parameters, "max_characters"))
-        }
-        (Some("reindex"), _) => index.update(parameters["rebuild"] == true).and_then(|()| index.status()),
-        (Some("forget"), _) => index.forget().and_then(|()| index.status()),
-        _ => index.status(),
-    }
+    add(context, "core/system", READS, system::describe);
+    add(context, "core/protection", READS, system::protection);
+    add(context, "core/create_space", WRITES, space::create);
+    add(context, "core/save", WRITES, space::save);
+    add(context, "core/files", Traits { takes_redacted_text: true, ..READS }, files::run);
+    add(context, "core/output", READS, retrieval::output);
+    add(context, "core/rag", VARIES, retrieval::rag);
+    add(context, "core/audit", READS, records::audit);
+    add(context, "core/telemetry", VARIES, records::telemetry);
+    add(context, "capabilities/list", READS, capabilities::list);
+    add(context, "capabilities/check", READS, capabilities::check);
 }

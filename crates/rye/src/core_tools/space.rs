@@ -1,10 +1,14 @@
 //! `core/create_space` and `core/save`, for clients that have no file tools.
 
-use lilux::{Call, Code, Error, ItemId, Object, Overwrite, Result, Space};
+use lilux::{Call, Code, Error, ItemId, Overwrite, Result, Space};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::text;
-use crate::formats::file_types::{FileTypes, Syntax};
+use crate::{
+    formats::file_types::{FileTypes, Syntax},
+    native::Writable,
+};
 
 const AGENTS: &str = "# Agent instructions\n\n\
     This library is served through `search`, `load`, `execute`, `sign` and `help`. Search it before you do a task by hand.\n";
@@ -21,7 +25,26 @@ fn default_space(call: &Call) -> Space {
     if call.library().root(Space::Project).is_some() { Space::Project } else { Space::User }
 }
 
-pub(super) fn create(parameters: &Object, call: &Call) -> Result<Value> {
+/// Lay out the .ai/ folder of a project, with an AGENTS.md dispatch table. What is there is kept.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct CreateSpace {
+    /// Rows to add to the dispatch table
+    #[serde(default)]
+    #[schemars(length(max = 50))]
+    dispatch: Vec<Row>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Row {
+    /// The request, such as: deploy to staging
+    #[schemars(length(max = 200))]
+    when: String,
+    /// The item to execute for it
+    item_id: String,
+}
+
+pub(super) fn create(parameters: &CreateSpace, call: &Call) -> Result<Value> {
     call.enter_project("core/create_space")?;
     let (library, space) = (call.library(), default_space(call));
     let root = library.root(space).unwrap_or_default();
@@ -40,8 +63,7 @@ pub(super) fn create(parameters: &Object, call: &Call) -> Result<Value> {
     let not_text =
         |_| Error::new(Code::InvalidItem, format!("{} is not UTF-8 text.", path.display()), "Save it as UTF-8.");
     let old = path.exists().then(|| String::from_utf8(library.read(&path, 1 << 20)?).map_err(not_text)).transpose()?;
-    let asked = parameters["dispatch"].as_array().into_iter().flatten();
-    let asked = asked.filter_map(|row| row["when"].as_str().zip(row["item_id"].as_str()));
+    let asked = parameters.dispatch.iter().map(|row| (row.when.as_str(), row.item_id.as_str()));
     let rows: Vec<_> = STARTER_ROWS.into_iter().filter(|_| old.is_none()).chain(asked).collect();
     let new = with_rows(old.as_deref().unwrap_or(AGENTS), &rows)?;
     if old.as_ref() != Some(&new) {
@@ -77,27 +99,47 @@ fn with_rows(text: &str, rows: &[(&str, &str)]) -> Result<String> {
     Ok(if added.is_empty() { text.into() } else { [before, &insertion.replace('\n', line_end), after].concat() })
 }
 
-pub(super) fn save(parameters: &Object, call: &Call) -> Result<Value> {
-    let field = |name| text(parameters, name).unwrap_or_default();
-    let (library, kind) = (call.library(), field("item_type"));
+/// Write, validate and sign a directive, tool or knowledge entry in one call. An invalid one is not written.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Save {
+    /// directive, tool or knowledge
+    item_type: String,
+    /// A path without an extension, such as text/count
+    item_id: String,
+    /// The whole file
+    content: String,
+    /// For a tool: py, js, sh or yaml
+    file_type: Option<String>,
+    #[schemars(extend("default" = "project"))]
+    destination: Option<Writable>,
+    /// Replace an item that exists
+    #[serde(default)]
+    overwrite: bool,
+}
+
+pub(super) fn save(parameters: &Save, call: &Call) -> Result<Value> {
+    let (library, kind) = (call.library(), parameters.item_type.as_str());
     // An id is often given as a file's name.
-    let as_file = field("item_id")
+    let as_file = parameters
+        .item_id
+        .as_str()
         .rsplit_once('.')
         .filter(|(_, ending)| FileTypes::of(library).get(&ending.to_lowercase()).is_some());
-    let id = ItemId::new(as_file.map_or(field("item_id"), |(stem, _)| stem))?;
-    let space = if field("destination") == "user" { Space::User } else { default_space(call) };
+    let id = ItemId::new(as_file.map_or(parameters.item_id.as_str(), |(stem, _)| stem))?;
+    let space = if parameters.destination == Some(Writable::User) { Space::User } else { default_space(call) };
     if space == Space::Project {
         call.enter_project("core/save")?;
     }
     let existing = library.find(Some(kind), id.as_str(), Some(space)).ok().filter(|item| *item.id() == id);
-    let extension = match (text(parameters, "file_type").or(as_file.map(|(_, ending)| ending)), existing) {
+    let extension = match (parameters.file_type.as_deref().or(as_file.map(|(_, ending)| ending)), existing) {
         (Some(named), _) => extension(named, call),
         (None, Some(existing)) => existing.extension(),
-        (None, None) if kind == "tool" => guess(field("content"))?.into(),
+        (None, None) if kind == "tool" => guess(&parameters.content)?.into(),
         (None, None) => "md".into(),
     };
-    let overwrite = if parameters["overwrite"] == true { Overwrite::Yes } else { Overwrite::No };
-    let item = call.save(kind, &id, &extension, space, field("content"), overwrite)?;
+    let overwrite = if parameters.overwrite { Overwrite::Yes } else { Overwrite::No };
+    let item = call.save(kind, &id, &extension, space, &parameters.content, overwrite)?;
     let mut saved = json!({"id": id, "type": item.kind(), "source": item.space(), "path": item.path().to_string_lossy(), "signature": "valid"});
     let warnings = library.define(&item)?.warnings;
     if !warnings.is_empty() {

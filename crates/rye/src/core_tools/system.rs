@@ -1,12 +1,17 @@
 //! `core/system` and `core/protection`.
 
 use lilux::{Call, ItemId, Object, Result, Space};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::text;
 use crate::signature::keys;
 
-pub(super) fn describe(_: &Object, call: &Call) -> Result<Value> {
+/// Show this server's version, platform, project path, spaces with their item counts, sandbox level and public key.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct System {}
+
+pub(super) fn describe(_: &System, call: &Call) -> Result<Value> {
     let (library, places) = (call.library(), call.library().places());
     let mut spaces = Object::new();
     for space in [Space::Project, Space::User, Space::Bundled] {
@@ -29,9 +34,18 @@ pub(super) fn describe(_: &Object, call: &Call) -> Result<Value> {
     }))
 }
 
-pub(super) fn protection(parameters: &Object, call: &Call) -> Result<Value> {
+/// List which bundled items are protected, which items shadow others, and which files are ignored for using a
+/// protected id.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Protection {
+    /// Report on this id only
+    item_id: Option<String>,
+}
+
+pub(super) fn protection(parameters: &Protection, call: &Call) -> Result<Value> {
     let library = call.library();
-    let asked = text(parameters, "item_id").map(ItemId::new).transpose()?;
+    let asked = parameters.item_id.as_deref().map(ItemId::new).transpose()?;
     let (mut protected, mut shadowable, mut shadowing) = (Object::new(), Object::new(), Vec::new());
     let mut is_protected = false;
     for kind in library.kinds() {

@@ -69,8 +69,8 @@ impl FileTypes {
         static BUNDLED: OnceLock<Arc<FileTypes>> = OnceLock::new();
         let types = library.memo(|| {
             let bundled = BUNDLED.get_or_init(|| {
-                let own = library.bundled().filter(|(path, _)| std::path::Path::new(path).starts_with(FOLDER));
-                Self::default().with(own.map(|(_, bytes)| bytes.to_vec())).into()
+                let paths = library.bundled().filter(|path| std::path::Path::new(path).starts_with(FOLDER));
+                Self::default().with(paths.filter_map(|path| library.bundled_file(path).map(Vec::from))).into()
             });
             let mut paths: Vec<_> = std::fs::read_dir(library.places().user.join(FOLDER))
                 .into_iter()

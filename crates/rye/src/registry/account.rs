@@ -5,16 +5,13 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use lilux::{Code, Digest, Error, Object, Overwrite, Result};
+use lilux::{Code, Digest, Error, Overwrite, Result};
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Registry, clip, connection::token_variable, spell};
-use crate::{
-    parameters::{number, text},
-    signature::keys,
-};
+use super::{Parameters, Registry, clip, connection::token_variable, spell};
+use crate::signature::keys;
 
 const FORMAT_VERSION: u32 = 1;
 const CLIENT_ID: (&str, &str) = ("client_id", "rye-lilux");
@@ -96,12 +93,12 @@ impl Session {
     }
 }
 
-pub(super) fn login(parameters: &Object, registry: &Registry<'_>) -> Result<Value> {
+pub(super) fn login(parameters: &Parameters, registry: &Registry<'_>) -> Result<Value> {
     if token_variable(registry.library()).is_some() {
         return whoami(parameters, registry);
     }
     let Some(mut session) = Session::read(registry) else { return Session::start(registry)?.keep(registry) };
-    let deadline = now() + number(parameters, "wait") as u64;
+    let deadline = now() + parameters.wait as u64;
     while session.next_poll <= deadline {
         registry.call.sleep(Duration::from_secs(session.next_poll.saturating_sub(now())))?;
         if let Some(token) = session.poll(registry)? {
@@ -114,7 +111,7 @@ pub(super) fn login(parameters: &Object, registry: &Registry<'_>) -> Result<Valu
     session.keep(registry)
 }
 
-pub(super) fn logout(_: &Object, registry: &Registry<'_>) -> Result<Value> {
+pub(super) fn logout(_: &Parameters, registry: &Registry<'_>) -> Result<Value> {
     if token_variable(registry.library()).is_some() {
         return Err(Error::new(Code::Denied, "The token is in RYE_REGISTRY_TOKEN.", "Ask the person to unset it."));
     }
@@ -129,7 +126,7 @@ pub(super) fn logout(_: &Object, registry: &Registry<'_>) -> Result<Value> {
     Ok(result)
 }
 
-pub(super) fn whoami(_: &Object, registry: &Registry<'_>) -> Result<Value> {
+pub(super) fn whoami(_: &Parameters, registry: &Registry<'_>) -> Result<Value> {
     if !registry.has_token() {
         let next = spell(json!({"action": "login"}), registry.call);
         return Ok(json!({"state": "logged_out", "registry": registry.url, "next": next}));
@@ -138,20 +135,20 @@ pub(super) fn whoami(_: &Object, registry: &Registry<'_>) -> Result<Value> {
     Ok(json!({"state": "logged_in", "registry": registry.url, "account": me["account"], "scopes": me["scopes"]}))
 }
 
-pub(super) fn keys(parameters: &Object, registry: &Registry<'_>) -> Result<Value> {
-    let account = text(parameters, "owner").map_or_else(|| registry.account(), |owner| Ok(owner.to_lowercase()))?;
+pub(super) fn keys(parameters: &Parameters, registry: &Registry<'_>) -> Result<Value> {
+    let account = parameters.owner.as_deref().map_or_else(|| registry.account(), |owner| Ok(owner.to_lowercase()))?;
     let ask = |what: String, effect| super::consent(&format!("{what} at {}", registry.url), effect, registry.call);
-    if super::flag(parameters, "add") {
+    if parameters.add {
         let key = keys::own(registry.library())?;
         ask(format!("add this machine's key {key} to your account"), "It can then sign releases in your name.")?;
         registry.write(Method::POST, &["keys"], &json!({"key": key}))?;
     }
     let endings = [
-        ("retire", "retired", "It can sign no new release. Its releases stay good."),
-        ("revoke", "revoked", "Every release that it has signed will be refused."),
+        (&parameters.retire, "retire", "retired", "It can sign no new release. Its releases stay good."),
+        (&parameters.revoke, "revoke", "revoked", "Every release that it has signed will be refused."),
     ];
-    for (verb, state, effect) in endings {
-        if let Some(given) = text(parameters, verb) {
+    for (given, verb, state, effect) in endings {
+        if let Some(given) = given {
             let id = keys::parse_public(given).map_or_else(|| given.trim().to_owned(), |key| keys::id(&key));
             ask(format!("{verb} the key {given:?} for good"), effect)?;
             registry.write(Method::PATCH, &["keys", &id], &json!({"state": state}))?;

@@ -4,11 +4,8 @@ use lilux::{Call, Code, Error, Object, Result, Space};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{KINDS, Name, Registry, TOOL, authors, clip, pull, required, spell};
-use crate::{
-    extension::Manifest,
-    parameters::{number, text},
-};
+use super::{KINDS, Name, Parameters, Registry, TOOL, authors, clip, pull, spell};
+use crate::extension::Manifest;
 
 /// As a call of `core/registry`, so that it is allowed and recorded as one.
 pub(super) fn as_source(tool: &str, arguments: &Object, call: &Call) -> Result<Value> {
@@ -38,11 +35,11 @@ pub(super) fn get(name: &Name, version: Option<&str>, registry: &Registry<'_>) -
 }
 
 /// The item that `item_id` names as `owner/id`.
-pub(super) fn name(parameters: &Object, registry: &Registry<'_>) -> Result<Name> {
-    let (owner, id) = required(parameters, "item_id")?.split_once('/').ok_or_else(|| {
+pub(super) fn name(parameters: &Parameters, registry: &Registry<'_>) -> Result<Name> {
+    let (owner, id) = parameters.required("item_id", &parameters.item_id)?.split_once('/').ok_or_else(|| {
         Error::new(Code::InvalidParameters, "In a registry an item is `owner/id`.", "Take the `id` from a search.")
     })?;
-    find(owner, text(parameters, "item_type"), id, registry)
+    find(owner, parameters.item_type.as_deref(), id, registry)
 }
 
 pub(super) fn find(owner: &str, kind: Option<&str>, id: &str, registry: &Registry<'_>) -> Result<Name> {
@@ -66,10 +63,9 @@ pub(super) fn find(owner: &str, kind: Option<&str>, id: &str, registry: &Registr
     }
 }
 
-pub(super) fn search(parameters: &Object, registry: &Registry<'_>) -> Result<Value> {
-    let (limit, offset) = (number(parameters, "limit").min(50), number(parameters, "offset"));
-    let named = [("q", "query"), ("type", "item_type"), ("owner", "owner")]
-        .map(|(key, parameter)| (key, text(parameters, parameter)));
+pub(super) fn search(parameters: &Parameters, registry: &Registry<'_>) -> Result<Value> {
+    let (limit, offset) = (parameters.limit.min(50), parameters.offset);
+    let named = [("q", &parameters.query), ("type", &parameters.item_type), ("owner", &parameters.owner)];
     let request =
         registry.request(Method::GET, &["search"])?.query(&named).query(&[("limit", limit), ("offset", offset)]);
     let reply = registry.send(request)?;
@@ -100,15 +96,15 @@ pub(super) fn search(parameters: &Object, registry: &Registry<'_>) -> Result<Val
     Ok(result)
 }
 
-pub(super) fn show(parameters: &Object, registry: &Registry<'_>) -> Result<Value> {
+pub(super) fn show(parameters: &Parameters, registry: &Registry<'_>) -> Result<Value> {
     let name = name(parameters, registry)?;
     let pull::Fetched { release, contents, is_yanked } =
-        pull::fetch(&name, text(parameters, "version"), Space::User, registry)?;
+        pull::fetch(&name, parameters.version.as_deref(), Space::User, registry)?;
     let entry = || match &contents.bundle {
         Some(_) => contents.files.get(Manifest::PATH).map(Vec::as_slice),
         None => Some(contents.items[0].text().as_bytes()),
     };
-    let content = text(parameters, "file").map_or_else(entry, |file| {
+    let content = parameters.file.as_deref().map_or_else(entry, |file| {
         let in_folder = format!("{}/{file}", name.id.rsplit('/').next().unwrap_or_default());
         contents.files.get(file).or(contents.files.get(&in_folder)).map(Vec::as_slice)
     });
@@ -133,9 +129,8 @@ pub(super) fn show(parameters: &Object, registry: &Registry<'_>) -> Result<Value
     }
     let not_text =
         |_| Error::new(Code::InvalidItem, "That file is not text.", "Pull the item, and read it with a tool.");
-    let page = registry
-        .call
-        .page(std::str::from_utf8(content.ok_or_else(absent)?).map_err(not_text)?, number(parameters, "offset"))?;
+    let page =
+        registry.call.page(std::str::from_utf8(content.ok_or_else(absent)?).map_err(not_text)?, parameters.offset)?;
     page.as_object().into_iter().flatten().for_each(|(key, value)| result[key] = value.clone());
     Ok(result)
 }

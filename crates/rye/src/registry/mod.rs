@@ -4,56 +4,53 @@ mod account;
 mod authors;
 mod browse;
 mod connection;
+mod parameters;
 mod publish;
 mod pull;
 mod pulled;
 mod release;
 mod sync;
 
-use lilux::{Call, Code, Context, Error, Object, Result, Space};
+use lilux::{Call, Context, Result, Space};
 use serde_json::Value;
 
-use self::connection::Registry;
 pub use self::release::inspect;
+use self::{
+    connection::Registry,
+    parameters::{Action, Parameters},
+};
 use crate::{
+    native::{self, WRITES, Writable},
     origin::{EXTENSION, KINDS, Lock, Name, TOOL},
-    parameters::{flag, text},
 };
 
 pub(crate) fn register(context: &mut Context) {
     ["RYE_REGISTRY_TOKEN", "REGISTRY_TOKEN"].into_iter().for_each(|variable| context.reserve(variable));
-    context.native("tool", TOOL, run);
+    native::add(context, TOOL, WRITES, run);
     context.source("registry", browse::as_source);
 }
 
-fn run(parameters: &Object, call: &Call) -> Result<Value> {
+fn run(parameters: &Parameters, call: &Call) -> Result<Value> {
     let registry = Registry::open(call)?;
-    let action = match text(parameters, "action").unwrap_or_default() {
-        "login" => account::login,
-        "logout" => account::logout,
-        "keys" => account::keys,
-        "search" => browse::search,
-        "show" => browse::show,
-        "publish" => publish::publish,
-        "yank" => publish::yank,
-        "set_visibility" => publish::set_visibility,
-        "pull" => pull::pull,
-        "sync" => sync::sync,
-        _ => account::whoami,
+    let action = match parameters.action {
+        Action::Login => account::login,
+        Action::Logout => account::logout,
+        Action::Whoami => account::whoami,
+        Action::Keys => account::keys,
+        Action::Search => browse::search,
+        Action::Show => browse::show,
+        Action::Publish => publish::publish,
+        Action::Yank => publish::yank,
+        Action::SetVisibility => publish::set_visibility,
+        Action::Pull => pull::pull,
+        Action::Sync => sync::sync,
     };
     action(parameters, &registry)
 }
 
-fn required<'a>(parameters: &'a Object, name: &str) -> Result<&'a str> {
-    text(parameters, name).map(str::trim).ok_or_else(|| {
-        let message = format!("The action `{}` needs `{name}`.", text(parameters, "action").unwrap_or_default());
-        Error::new(Code::InvalidParameters, message, r#"See help {"topic":"registry"}."#)
-    })
-}
-
 /// Where pulled items go.
-fn destination(parameters: &Object, call: &Call) -> Result<Space> {
-    if text(parameters, "destination") == Some("user") || call.library().root(Space::Project).is_none() {
+fn destination(parameters: &Parameters, call: &Call) -> Result<Space> {
+    if parameters.destination == Some(Writable::User) || call.library().root(Space::Project).is_none() {
         return Ok(Space::User);
     }
     call.enter_project(TOOL).map(|()| Space::Project)
@@ -65,8 +62,9 @@ fn consent(action: &str, details: &str, call: &Call) -> Result<()> {
 }
 
 fn spell(mut parameters: Value, call: &Call) -> String {
-    let is_default = |key: &str| ["limit", "offset", "wait"].contains(&key);
-    parameters.as_object_mut().into_iter().for_each(|all| all.retain(|key, _| !is_default(key)));
+    let is_default =
+        |key: &str, value: &Value| ["limit", "offset", "wait"].contains(&key) || value.is_null() || value == false;
+    parameters.as_object_mut().into_iter().for_each(|all| all.retain(|key, value| !is_default(key, value)));
     call.library().spell_call("execute", serde_json::json!({"item_id": TOOL, "parameters": parameters}))
 }
 

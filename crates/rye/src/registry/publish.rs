@@ -3,22 +3,20 @@
 use std::sync::LazyLock;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use lilux::{Call, Code, Error, Item, Library, Object, Result, Space};
+use lilux::{Call, Code, Error, Item, Library, Result, Space};
 use regex::Regex;
 use reqwest::Method;
 use semver::Version;
 use serde_json::{Value, json};
 
 use super::{
-    EXTENSION, Name, Registry, TOOL, browse, flag,
+    EXTENSION, Name, Parameters, Registry, TOOL, browse,
     pulled::prints,
     release::{MAX_ARCHIVE, Release, items_below, version},
-    required,
 };
 use crate::{
     archive::{files_of, pack},
     extension::{Files, Installed},
-    parameters::text,
     signature::{self, keys},
     trust::audit,
 };
@@ -102,10 +100,11 @@ fn audience(visibility: &str) -> &'static str {
     }
 }
 
-pub(super) fn publish(parameters: &Object, registry: &Registry<'_>) -> Result<Value> {
+pub(super) fn publish(parameters: &Parameters, registry: &Registry<'_>) -> Result<Value> {
     let (call, library) = (registry.call, registry.library());
     call.enter_project(TOOL)?;
-    let parcel = Parcel::of(text(parameters, "item_type"), required(parameters, "item_id")?, call)?;
+    let parcel =
+        Parcel::of(parameters.item_type.as_deref(), parameters.required("item_id", &parameters.item_id)?, call)?;
     let signing_key = keys::signing_key(library)?;
     parcel.check_secrets(library)?;
     let archive = pack(&parcel.files);
@@ -115,7 +114,7 @@ pub(super) fn publish(parameters: &Object, registry: &Registry<'_>) -> Result<Va
     }
     let me = registry.get(&["me"])?;
     let name = Name::new(me["account"].as_str().unwrap_or_default(), parcel.kind, &parcel.id)?;
-    if text(parameters, "owner").is_some_and(|owner| !owner.eq_ignore_ascii_case(&name.owner)) {
+    if parameters.owner.as_deref().is_some_and(|owner| !owner.eq_ignore_ascii_case(&name.owner)) {
         return Err(Error::new(
             Code::Denied,
             format!("You can publish only as `{}`.", name.owner),
@@ -132,7 +131,7 @@ pub(super) fn publish(parameters: &Object, registry: &Registry<'_>) -> Result<Va
         .iter()
         .max()
         .map_or(Version::new(1, 0, 0), |last| Version::new(last.major, last.minor, last.patch.saturating_add(1)));
-    let version = text(parameters, "version").or(parcel.version.as_deref()).map_or(Ok(next.clone()), version)?;
+    let version = parameters.version.as_deref().or(parcel.version.as_deref()).map_or(Ok(next.clone()), version)?;
     if taken.contains(&version) {
         let message = format!("`{name}` {version} is published already, and a version never changes.");
         return Err(Error::new(
@@ -143,11 +142,11 @@ pub(super) fn publish(parameters: &Object, registry: &Registry<'_>) -> Result<Va
     }
     let release = Release::sign(name.clone(), &version, &archive, &signing_key);
     release.open(&archive, parcel.space, call)?;
-    let visibility = text(parameters, "visibility").or(details["visibility"].as_str()).unwrap_or("private");
+    let visibility = parameters.visibility.as_deref().or(details["visibility"].as_str()).unwrap_or("private");
     let previous =
         details["versions"].as_array().into_iter().flatten().find(|listed| listed["version"] == details["latest"]);
     let is_same = |listed: &&Value| listed["digest"] == release.digest && details["visibility"] == visibility;
-    if let Some(same) = previous.filter(is_same).filter(|_| !parameters.contains_key("version")) {
+    if let Some(same) = previous.filter(is_same).filter(|_| parameters.version.is_none()) {
         return Ok(
             json!({"id": name.to_string(), "type": name.kind, "version": same["version"], "visibility": visibility, "unchanged": true}),
         );
@@ -210,10 +209,10 @@ fn is_new_key(release: &Release, me: &Value, registry: &Registry<'_>) -> Result<
 }
 
 /// One of the account's items, named with or without the account.
-fn own_name(parameters: &Object, registry: &Registry<'_>) -> Result<Name> {
-    let (owner, given) = (registry.account()?, required(parameters, "item_id")?);
+fn own_name(parameters: &Parameters, registry: &Registry<'_>) -> Result<Name> {
+    let (owner, given) = (registry.account()?, parameters.required("item_id", &parameters.item_id)?);
     let id = given.strip_prefix(&format!("{owner}/")).unwrap_or(given);
-    let (kind, local) = (text(parameters, "item_type"), registry.library().find(None, id, None));
+    let (kind, local) = (parameters.item_type.as_deref(), registry.library().find(None, id, None));
     browse::find(&owner, kind, id, registry).or_else(|error| match local {
         Ok(item) if error.code() == Code::NotFound => browse::find(&owner, kind, item.id().as_str(), registry),
         _ if error.code() == Code::NotFound => {
@@ -224,9 +223,10 @@ fn own_name(parameters: &Object, registry: &Registry<'_>) -> Result<Name> {
     })
 }
 
-pub(super) fn yank(parameters: &Object, registry: &Registry<'_>) -> Result<Value> {
-    let (name, version) = (own_name(parameters, registry)?, version(required(parameters, "version")?)?.to_string());
-    let is_yanked = !flag(parameters, "undo");
+pub(super) fn yank(parameters: &Parameters, registry: &Registry<'_>) -> Result<Value> {
+    let (name, version) =
+        (own_name(parameters, registry)?, version(parameters.required("version", &parameters.version)?)?.to_string());
+    let is_yanked = !parameters.undo;
     if !is_yanked {
         let action = format!("offer {:?} {version} again at {}", name.to_string(), registry.url);
         super::consent(&action, "", registry.call)?;
@@ -235,9 +235,10 @@ pub(super) fn yank(parameters: &Object, registry: &Registry<'_>) -> Result<Value
     Ok(json!({"id": name.to_string(), "type": name.kind, "version": version, "yanked": is_yanked}))
 }
 
-pub(super) fn set_visibility(parameters: &Object, registry: &Registry<'_>) -> Result<Value> {
-    let (name, visibility) = (own_name(parameters, registry)?, required(parameters, "visibility")?);
-    let rank = |level: Option<&str>| ["private", "internal", "public"].iter().position(|known| Some(*known) == level);
+pub(super) fn set_visibility(parameters: &Parameters, registry: &Registry<'_>) -> Result<Value> {
+    let (name, visibility) =
+        (own_name(parameters, registry)?, parameters.required("visibility", &parameters.visibility)?);
+    let rank = |level: Option<&str>| super::parameters::VISIBILITIES.iter().position(|known| Some(*known) == level);
     if rank(Some(visibility)) > rank(browse::get(&name, None, registry)?["visibility"].as_str()) {
         let action =
             format!("make every version of {:?} at {} {}", name.to_string(), registry.url, audience(visibility));

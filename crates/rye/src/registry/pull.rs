@@ -1,12 +1,12 @@
 //! `pull`: fetch a release, check it against all that this machine knows, and install it.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use lilux::{Code, Error, Library, Object, Overwrite, Result, Space};
+use lilux::{Code, Error, Library, Overwrite, Result, Space};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Lock, Name, Registry, authors, browse, destination, flag,
+    Lock, Name, Parameters, Registry, authors, browse, destination,
     pulled::{self, Local, extent, prints},
     release::{Contents, Release, version},
     spell,
@@ -15,7 +15,6 @@ use crate::{
     archive::keep_copy,
     extension::{self, Files, Terms},
     origin::lock_path,
-    parameters::text,
     signature::{self, keys},
     trust::audit,
 };
@@ -63,17 +62,16 @@ pub(super) fn altered(lock: &Lock) -> Error {
     Error::new(Code::Modified, message, "A version never changes. Tell its author and the registry's operator.")
 }
 
-pub(super) fn pull(parameters: &Object, registry: &Registry<'_>) -> Result<Value> {
+pub(super) fn pull(parameters: &Parameters, registry: &Registry<'_>) -> Result<Value> {
     let (call, library) = (registry.call, registry.library());
     let (space, name) = (destination(parameters, call)?, browse::name(parameters, registry)?);
-    let (wanted, overwrites) =
-        (text(parameters, "version").filter(|text| *text != "latest"), flag(parameters, "overwrite"));
+    let (wanted, overwrites) = (parameters.version.as_deref().filter(|text| *text != "latest"), parameters.overwrite);
     let fetched = fetch(&name, wanted, space, registry)?;
     let (release, lock) = (&fetched.release, Lock::read(&name.kind, &name.id, space, library)?);
     let again = |key: &str, value: Value| {
-        let mut more = parameters.clone();
-        more.insert(key.into(), value);
-        spell(more.into(), call)
+        let mut more = json!(parameters);
+        more[key] = value;
+        spell(more, call)
     };
     let denied = |message: String, hint: String| Err(Error::new(Code::Denied, message, hint));
     let same_origin = lock.as_ref().filter(|lock| lock.registry == registry.url && lock.name == name);
@@ -100,7 +98,7 @@ pub(super) fn pull(parameters: &Object, registry: &Registry<'_>) -> Result<Value
         let message = format!("The {space} space has its own or an edited `{}`.", name.id);
         return denied(message, format!("To replace it, keeping a copy: {}", again("overwrite", true.into())));
     }
-    check(release, same_origin, text(parameters, "accept_key"), registry)?;
+    check(release, same_origin, parameters.accept_key.as_deref(), registry)?;
     if let Some(lock) = lock.as_ref().filter(|_| same_origin.is_none()) {
         let action = format!("replace `{}` from {} by `{name}` from {}", lock.name, lock.registry, registry.url);
         super::consent(&action, &release.digest, registry.call)?;

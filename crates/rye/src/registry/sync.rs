@@ -1,16 +1,15 @@
 //! `sync`: bring each pulled item to its lockfile, or to its newest version.
 
-use lilux::{Code, Error, Object, Result, Space};
+use lilux::{Code, Error, Result, Space};
 use serde_json::{Value, json};
 
 use super::{
-    Lock, Registry, authors, browse, destination, flag, pull,
+    Lock, Parameters, Registry, authors, browse, destination, pull,
     pulled::{Local, prints},
     release::version,
 };
-use crate::parameters::text;
 
-pub(super) fn sync(parameters: &Object, registry: &Registry<'_>) -> Result<Value> {
+pub(super) fn sync(parameters: &Parameters, registry: &Registry<'_>) -> Result<Value> {
     let (library, space) = (registry.library(), destination(parameters, registry.call)?);
     let (mut entries, mut failures, all) = (Vec::new(), Vec::new(), Lock::all(space, library));
     for (done, (kind, id)) in all.iter().enumerate() {
@@ -21,14 +20,14 @@ pub(super) fn sync(parameters: &Object, registry: &Registry<'_>) -> Result<Value
                 || asked.split_once('/').is_some_and(|(_, rest)| rest == id)
                 || id.rsplit('/').next() == Some(asked)
         };
-        if text(parameters, "item_type").is_some_and(|asked| asked != *kind)
-            || text(parameters, "item_id").is_some_and(|asked| !is_named(asked))
+        if parameters.item_type.as_deref().is_some_and(|asked| asked != *kind)
+            || parameters.item_id.as_deref().is_some_and(|asked| !is_named(asked))
         {
             continue;
         }
         let mut entry = json!({"id": id, "type": kind});
         let outcome = Lock::read(kind, id, space, library).and_then(|lock| match lock {
-            Some(lock) => one(&lock, flag(parameters, "update"), space, &mut entry, registry),
+            Some(lock) => one(&lock, parameters.update, space, &mut entry, registry),
             None => Ok("unchanged"),
         });
         entry["state"] = outcome.as_ref().copied().unwrap_or("failed").into();
@@ -40,7 +39,7 @@ pub(super) fn sync(parameters: &Object, registry: &Registry<'_>) -> Result<Value
     }
     match failures.first() {
         Some(first) => Err(first.clone().with("items", entries)),
-        None if entries.is_empty() && parameters.contains_key("item_id") => Err(Error::new(
+        None if entries.is_empty() && parameters.item_id.is_some() => Err(Error::new(
             Code::NotFound,
             format!("No such item was pulled into the {space} space."),
             "Leave `item_id` out to see all.",

@@ -10,7 +10,9 @@ mod turns;
 
 use std::time::{Duration, Instant};
 
-use lilux::{Call, Context, Library, Object, Overwrite, Result};
+use lilux::{Call, Context, Library, Overwrite, Result};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::{
@@ -18,16 +20,16 @@ use self::{
     thread::Thread,
 };
 
-use crate::parameters::text;
+use crate::native::{READS, Traits, WRITES, add, number};
 
 const CANCEL_SECONDS: f64 = 10.0;
 
 pub(crate) fn register(context: &mut Context) {
-    context.native("tool", "threads/create", start::create);
-    context.native("tool", "threads/resume", start::resume);
-    context.native("tool", "threads/get", get);
-    context.native("tool", "threads/list", list);
-    context.native("tool", "threads/cancel", cancel);
+    add(context, "threads/create", Traits { takes_redacted_text: true, ..WRITES }, start::create);
+    add(context, "threads/resume", WRITES, start::resume);
+    add(context, "threads/get", READS, get);
+    add(context, "threads/list", READS, list);
+    add(context, "threads/cancel", WRITES, cancel);
 }
 
 /// A client sees the threads of its project, and a thread those below it.
@@ -46,26 +48,50 @@ fn wait_for(id: &str, seconds: f64, call: &Call) -> Result<()> {
     Ok(())
 }
 
-fn get(parameters: &Object, call: &Call) -> Result<Value> {
-    let id = text(parameters, "thread_id").unwrap_or_default();
+/// Get a thread's state, result and cost, or a page of its transcript.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Get {
+    thread_id: String,
+    /// Seconds to wait for it to end
+    #[schemars(range(min = 0, max = 3600))]
+    wait: Option<f64>,
+    /// Give the transcript instead
+    #[serde(default)]
+    transcript: bool,
+    /// The next_offset of the transcript's last page
+    offset: Option<usize>,
+}
+
+fn get(parameters: &Get, call: &Call) -> Result<Value> {
+    let id = parameters.thread_id.as_str();
     visible(id, call)?;
-    wait_for(id, parameters.get("wait").and_then(Value::as_f64).unwrap_or(0.0), call)?;
-    let (mut report, offset) = (report::state(id, call.library())?, parameters.get("offset").and_then(Value::as_f64));
-    if offset.is_some() || parameters.get("transcript").is_some_and(|wanted| wanted == true) {
-        let mut page = call.page(&report::transcript(id, call.library())?, offset.unwrap_or(0.0) as usize)?;
+    wait_for(id, parameters.wait.unwrap_or(0.0), call)?;
+    let (mut report, offset) = (report::state(id, call.library())?, parameters.offset);
+    if offset.is_some() || parameters.transcript {
+        let mut page = call.page(&report::transcript(id, call.library())?, offset.unwrap_or(0))?;
         report = json!({"thread_id": id, "state": report["state"], "transcript": page["content"].take()});
         page.get("next_offset").into_iter().for_each(|next| report["next_offset"] = next.clone());
     }
     Ok(report)
 }
 
-fn list(parameters: &Object, call: &Call) -> Result<Value> {
-    let (library, state) = (call.library(), text(parameters, "state"));
-    let limit = parameters.get("limit").and_then(Value::as_f64).unwrap_or_default() as usize;
+/// List this project's threads with their states and costs, newest first.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct List {
+    state: Option<State>,
+    #[serde(default = "number::<50>")]
+    #[schemars(range(min = 1, max = 1000))]
+    limit: usize,
+}
+
+fn list(&List { state, limit }: &List, call: &Call) -> Result<Value> {
+    let library = call.library();
     let ids = THREADS.ids(library).into_iter().filter(|id| visible(id, call).is_ok());
     let reports = ids
         .filter_map(|id| report::state(&id, library).inspect_err(|error| call.warn(error)).ok())
-        .filter(|summary| state.is_none_or(|state| summary["state"] == state));
+        .filter(|summary| state.is_none_or(|state| summary["state"] == json!(state)));
     let row = |report: Value| {
         let keys = ["thread_id", "directive", "state", "usage", "parent"].into_iter();
         keys.filter_map(|key| Some((key, report.get(key)?.clone()))).collect::<Value>()
@@ -73,8 +99,15 @@ fn list(parameters: &Object, call: &Call) -> Result<Value> {
     Ok(json!({"threads": reports.take(limit).map(row).collect::<Value>()}))
 }
 
-fn cancel(parameters: &Object, call: &Call) -> Result<Value> {
-    let (library, id) = (call.library(), text(parameters, "thread_id").unwrap_or_default());
+/// Cancel a thread and the threads below it, whichever server runs them.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Cancel {
+    thread_id: String,
+}
+
+fn cancel(parameters: &Cancel, call: &Call) -> Result<Value> {
+    let (library, id) = (call.library(), parameters.thread_id.as_str());
     visible(id, call)?;
     // Each running thread watches the marks of all above it, so one mark stops the whole family.
     let mark = thread::cancel_mark(id, library)?;

@@ -3,12 +3,14 @@
 use std::{path::PathBuf, sync::Arc};
 
 use lilux::{Call, Chain, Code, Error, Object, Result};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
     budget::Limits,
     record::{Charter, Entry, Event, State, THREADS},
-    report, text,
+    report,
     thread::{Thread, cancel_mark},
 };
 use crate::{
@@ -37,13 +39,13 @@ fn provider(id: &str, call: &Call) -> Result<Chain> {
 
 /// The provider and the model: as given, or by the tier's setting, or the parent's, or the provider's for that tier.
 fn choose(
-    parameters: &Object,
+    parameters: &Create,
     tier: Option<&str>,
     parent: Option<&Charter>,
     settings: &Settings,
     call: &Call,
 ) -> Result<(String, String)> {
-    let named = text(parameters, "provider").map(|id| provider(id, call)).transpose()?;
+    let named = parameters.provider.as_deref().map(|id| provider(id, call)).transpose()?;
     let id_of = |chain: &Chain| chain.head().item.id().to_string();
     let fits = |id: Option<&String>| {
         named
@@ -69,7 +71,7 @@ fn choose(
     };
     let tiers = chain.config().get("tiers").unwrap_or(&Value::Null);
     let own = tier.and_then(|tier| tiers[tier].as_str()).or(tiers["default"].as_str());
-    let model = text(parameters, "model").or(choice.map(|(_, model)| model.as_str())).or(own);
+    let model = parameters.model.as_deref().or(choice.map(|(_, model)| model.as_str())).or(own);
     let model =
         model.ok_or_else(|| wrong(format!("`{}` has no model for this tier.", id_of(&chain)), "Give `model`."))?;
     Ok((id_of(&chain), model.into()))
@@ -92,9 +94,31 @@ fn ask_for_provider(charter: &Charter, parent: Option<&Thread>, call: &Call) -> 
     call.execute("tool", &charter.provider, json!({"model": charter.model, "messages": []})).map(drop)
 }
 
-pub(super) fn create(parameters: &Object, call: &Call) -> Result<Value> {
+/// Run a directive in a thread, a model loop of its own with a fresh context, within the permissions and budget that
+/// the directive declares. Use it to delegate a job to a subagent.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Create {
+    /// Its id
+    directive: String,
+    inputs: Option<Object>,
+    /// llm/openai or llm/anthropic. Default: by the settings
+    provider: Option<String>,
+    /// Default: by the directive's tier
+    #[schemars(length(max = 200))]
+    model: Option<String>,
+    /// false returns at once; follow it with threads/get
+    #[serde(default = "waits")]
+    wait: bool,
+}
+
+fn waits() -> bool {
+    true
+}
+
+pub(super) fn create(parameters: &Create, call: &Call) -> Result<Value> {
     let (library, parent) = (call.library(), call.inherited::<Thread>());
-    let (id, inputs) = (text(parameters, "directive").unwrap_or_default(), parameters.get("inputs").cloned());
+    let (id, inputs) = (parameters.directive.as_str(), &parameters.inputs);
     let checked =
         call.tool("execute", json!({"item_type": "directive", "item_id": id, "parameters": inputs, "dry_run": true}))?;
     let (chain, _) = call.examine(&library.find(Some("directive"), id, None)?)?;
@@ -132,11 +156,20 @@ pub(super) fn create(parameters: &Object, call: &Call) -> Result<Value> {
     let journal =
         THREADS.create(&id, &Entry { time: journal::now(), event: Event::Created(charter.into()) }, library)?;
     parent.iter().try_for_each(|parent| parent.log(Event::Spawned { thread_id: id.clone() }))?;
-    launch(Thread::open(&id, journal, parent.as_deref(), call)?, Vec::new(), parameters, call)
+    launch(Thread::open(&id, journal, parent.as_deref(), call)?, Vec::new(), parameters.wait, call)
 }
 
-pub(super) fn resume(parameters: &Object, call: &Call) -> Result<Value> {
-    let (library, id) = (call.library(), text(parameters, "thread_id").unwrap_or_default());
+/// Go on with a thread that was interrupted, failed or was cancelled. No finished call is repeated.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Resume {
+    thread_id: String,
+    #[serde(default = "waits")]
+    wait: bool,
+}
+
+pub(super) fn resume(parameters: &Resume, call: &Call) -> Result<Value> {
+    let (library, id) = (call.library(), parameters.thread_id.as_str());
     let (charter, caller) = (super::visible(id, call)?, call.inherited::<Thread>());
     // The threads between the caller and this one still bound it, and are held meanwhile.
     let from = caller.as_ref().map_or(0, |thread| thread.record.lock().charter.ancestors.len() + 1);
@@ -160,14 +193,14 @@ pub(super) fn resume(parameters: &Object, call: &Call) -> Result<Value> {
     }
     between.iter().chain([&thread]).try_for_each(|held| library.remove(&cancel_mark(&held.id, library)?))?;
     thread.log(Event::Resumed)?;
-    launch(thread, between, parameters, &confined)
+    launch(thread, between, parameters.wait, &confined)
 }
 
-fn launch(thread: Arc<Thread>, held: Vec<Arc<Thread>>, parameters: &Object, call: &Call) -> Result<Value> {
+fn launch(thread: Arc<Thread>, held: Vec<Arc<Thread>>, wait: bool, call: &Call) -> Result<Value> {
     let (id, caller) = (thread.id.clone(), call.inherited::<Thread>());
     // A thread in the background would die with a process that ends after this call.
     let can_outlast = caller.is_some() || call.library().is_server();
-    let waits = !can_outlast || parameters.get("wait").is_none_or(|wait| wait == true);
+    let waits = !can_outlast || wait;
     let own = if waits || caller.is_some() { call.branch() } else { call.detached() };
     let work = move || {
         thread.run(&own);

@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 use lilux::{Call, Draft, Permissions, Result, Space};
 use serde_json::{Value, json};
 
+pub use self::recipe::Source;
 pub(crate) use self::{
     draft::{Import, Skipped},
     recipe::{KEY as RECIPE_KEY, Recipe},

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use lilux::{Code, Error, Library, Object, Permissions, Result};
+use lilux::{Code, Error, Library, Permissions, Result};
 use rye::extension::Installed;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -12,6 +13,35 @@ use crate::{lab::Secrets, pattern, wrong};
 
 /// The manifest's key.
 pub(crate) const KEY: &str = "made_from";
+
+/// Import a script, an MCP server, an OpenAPI or Swagger description, a UTCP manual, a client's settings file or a
+/// folder of Agent Skills as a draft extension with library tools. Give only the name of an installed one to refresh it.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[expect(missing_docs, reason = "a field's doc would go into the schema, and some need none")]
+pub struct Source {
+    /// A path or a URL
+    pub source: Option<String>,
+    /// An MCP server's command line, in place of source
+    pub command: Vec<String>,
+    /// The extension's name. Default: from the source
+    pub name: Option<String>,
+    /// Where an API's requests go
+    pub base_url: Option<String>,
+    /// Names of secrets that it needs. The person stores the values
+    pub secrets: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    /// For HTTP. ${NAME} stands for a secret
+    pub headers: BTreeMap<String, String>,
+    /// Hosts that a script or a server may reach, or *
+    pub allow_hosts: Vec<String>,
+    /// Paths that it may read
+    pub read: Vec<String>,
+    /// Paths that it may write
+    pub write: Vec<String>,
+    pub unconfined: bool,
+    pub oauth_client_id: Option<String>,
+}
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -36,9 +66,14 @@ pub(crate) struct Recipe {
 }
 
 impl Recipe {
-    pub(crate) fn of(parameters: &Object) -> Result<Self> {
-        let recipe = Self::deserialize(Value::from(parameters.clone()));
-        let recipe = recipe.map_err(|error| wrong(format!("The options are wrong: {error}"), "Check their types."))?;
+    pub(crate) fn of(given: Source) -> Result<Self> {
+        let Source { source, command, base_url, secrets, env, headers, allow_hosts, read, write, .. } = given;
+        let Source { unconfined, oauth_client_id, .. } = given;
+        let rest = Self { unconfined, oauth_client_id, ..Self::default() };
+        Self::checked(Self { source, command, base_url, secrets, env, headers, allow_hosts, read, write, ..rest })
+    }
+
+    fn checked(recipe: Self) -> Result<Self> {
         let is_variable = |name: &str| pattern!("^[A-Za-z_][A-Za-z0-9_]*$").is_match(name);
         let mut names = recipe.secrets.iter().map(|secret| secret.split('=').next().unwrap_or_default());
         if !recipe.env.keys().all(|name| is_variable(name)) || !names.all(is_variable) {
@@ -64,12 +99,13 @@ impl Recipe {
             return Err(crate::wrong(format!("`{}` was pulled: it is {origin:?}.", installed.name()), hint));
         }
         let manifest = installed.manifest(library)?;
-        let made_from = manifest.more.get(KEY).and_then(Value::as_object).ok_or_else(|| {
+        let made_from = manifest.more.get(KEY).filter(|recipe| recipe.is_object()).ok_or_else(|| {
             let message =
                 format!("`{}` was written in the Lab, so it has no source to be read again.", installed.name());
             Error::new(Code::NotFound, message, "Change it with the Smith's tools.")
         })?;
-        Self::of(made_from)
+        let unfit = |error| wrong(format!("The options are wrong: {error}"), "Check their types.");
+        Self::checked(Self::deserialize(made_from).map_err(unfit)?)
     }
 
     pub(crate) fn has_source(&self) -> bool {

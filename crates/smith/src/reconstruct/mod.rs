@@ -5,8 +5,9 @@ mod recording;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use lilux::{Call, Chain, Code, Effects, Error, Object, Result, Space};
+use lilux::{Call, Chain, Code, Effects, Error, Result, Space};
 use rye::extension::{Bundle, Installed, Manifest, Survey};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -14,11 +15,10 @@ use self::recording::{Outcome, Recorded, Recordings, Step};
 use crate::{
     checks::{self, Failure, Report},
     clip,
+    hint::next,
     import::RECIPE_KEY,
     lab::Lab,
     manifest,
-    parameters::{extension, next},
-    wrong,
 };
 
 /// Between the two recordings, so that a clock that shows seconds moves.
@@ -55,12 +55,25 @@ impl Originals {
     }
 }
 
-pub(crate) fn record(parameters: &Object, call: &Call) -> Result<Value> {
-    let (library, name) = (call.library(), extension(parameters));
+/// Record calls of a wrapped MCP server's tools, twice, so that smith/verify can compare their rewrites in a draft with
+/// them. A tool with side effects needs a person's word.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Record {
+    extension: String,
+    /// Made in order, from an empty home and project
+    #[schemars(length(min = 1, max = 50))]
+    calls: Vec<Step>,
+    /// Discard the earlier recordings, if a person agrees
+    #[serde(default)]
+    forget: bool,
+}
+
+pub(crate) fn record(parameters: &Record, call: &Call) -> Result<Value> {
+    let (library, name) = (call.library(), parameters.extension.as_str());
     let (lab, installed) = (Lab::open(library)?, Installed::find(name, None, library)?);
     let (draft, originals) = (lab.bundle(name)?, Originals::of(name, call)?);
-    let mut steps =
-        Vec::<Step>::deserialize(&parameters["calls"]).map_err(|error| wrong(error.to_string(), "Mend `calls`."))?;
+    let mut steps = parameters.calls.clone();
     for step in &mut steps {
         step.tool = format!("{name}/{}", step.tool.strip_prefix(&format!("{name}/")).unwrap_or(&step.tool));
         if !originals.0.contains_key(&step.tool) {
@@ -69,7 +82,7 @@ pub(crate) fn record(parameters: &Object, call: &Call) -> Result<Value> {
             return Err(Error::new(Code::NotFound, message, format!("Those of `{name}` are {known:?}.")));
         }
     }
-    let forgets = parameters["forget"] == true;
+    let forgets = parameters.forget;
     let may_write = |step: &&Step| originals.0[&step.tool].head().definition.effects != Some(Effects::Read);
     let writes: String =
         steps.iter().filter(may_write).map(|step| format!("{} {}\n", step.tool, json!(step.parameters))).collect();

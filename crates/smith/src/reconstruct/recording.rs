@@ -11,7 +11,8 @@ const RECORDINGS: Table<Recordings> = Table::new("recordings");
 const MAX_RUNS: usize = 100;
 const MAX_BYTES: usize = 32 << 20;
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub(super) struct Step {
     pub(super) tool: String,
     #[serde(default)]

@@ -3,26 +3,21 @@
 //! A draft holds a [`Rune`], never a unit, since a unit can run anything outside any sandbox.
 //! Units are written from it, once a person has approved it.
 
+mod parameters;
 mod spec;
 mod text;
 mod units;
 
 use std::collections::BTreeMap;
 
-use lilux::{Call, Code, Error, Library, Object, Result};
+use lilux::{Call, Code, Error, Library, Result};
 use rye::extension::{Files, Manifest};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use self::spec::Rune;
 pub(crate) use self::units::Units;
-use crate::{
-    document,
-    lab::Lab,
-    manifest,
-    parameters::{extension, next, text},
-    wrong,
-};
+use self::{parameters::Service, spec::Rune};
+use crate::{document, hint::next, lab::Lab, manifest, wrong};
 
 const FOLDER: &str = "runes/";
 const MAX_RUNES: usize = 16;
@@ -91,15 +86,12 @@ pub(crate) fn notes(runes: &Runes, library: &Library) -> Vec<String> {
         .collect()
 }
 
-pub(crate) fn generate(parameters: &Object, call: &Call) -> Result<Value> {
-    let (library, extension) = (call.library(), extension(parameters));
-    let (name, mut fields) = (text(parameters, "name").unwrap_or_default(), parameters.clone());
-    fields.retain(|key, _| key != "extension" && key != "name");
-    let rune = Rune::deserialize(Value::from(fields)).map_err(|error| error.to_string());
-    let rune = rune.and_then(|rune| match rune.has_network() && parameters.get("network") == Some(&false.into()) {
+pub(crate) fn generate(service: &Service, call: &Call) -> Result<Value> {
+    let (library, extension, name, rune) = (call.library(), service.extension.as_str(), &service.name, service.rune());
+    let rune = match rune.has_network() && service.network == Some(false) {
         true => Err("a service with ports has a network".into()),
         false => rune.checked(library),
-    });
+    };
     let rune = rune.map_err(|cause| wrong(format!("The rune is wrong: {cause}."), "See the topic `runes`."))?;
     let path = format!("{FOLDER}{name}.yaml");
     let runes = Lab::open(library)?.change(extension, &format!("Generate {path}"), |files| {

@@ -20,15 +20,15 @@ pub(super) const FIRST_OPEN_PORT: u16 = 1024;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Rune {
-    rune_version: u32,
+    pub(super) rune_version: u32,
     pub(super) image: String,
     pub(super) description: String,
     pub(super) capabilities: Vec<String>,
-    coven: String,
+    pub(super) coven: String,
     pub(super) command: Vec<String>,
     pub(super) env: BTreeMap<String, String>,
-    ports: Vec<Value>,
-    volumes: Vec<String>,
+    pub(super) ports: Vec<Value>,
+    pub(super) volumes: Vec<String>,
     pub(super) devices: Vec<String>,
     pub(super) secrets: Vec<String>,
     pub(super) secret_files: Vec<String>,

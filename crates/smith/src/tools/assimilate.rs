@@ -1,20 +1,40 @@
 //! `smith/inspect_interface` and `smith/assimilate`.
 
-use lilux::{Call, Object, Result, Space};
+use lilux::{Call, Result, Space};
 use rye::extension::Installed;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{next, text};
+use super::next;
 use crate::{
-    import::{Importer, Recipe},
+    import::{Importer, Recipe, Source},
     lab::Lab,
 };
 
 const IDS_SHOWN: usize = 60;
 
-pub(super) fn inspect(parameters: &Object, call: &Call) -> Result<Value> {
-    let mut recipe = Recipe::of(parameters)?;
-    recipe.source = text(parameters, "target").map(String::from);
+/// Report the functions, parameter schemas, dependencies and likely permissions of a script, an API description or
+/// another source, without running it.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Inspect {
+    /// A path or a URL
+    target: Option<String>,
+    /// An MCP server's command line, in place of target
+    #[serde(default)]
+    command: Vec<String>,
+    /// For an API whose description has no server
+    base_url: Option<String>,
+}
+
+pub(super) fn inspect(Inspect { target, command, base_url }: &Inspect, call: &Call) -> Result<Value> {
+    let recipe = Recipe::of(Source {
+        source: target.clone(),
+        command: command.clone(),
+        base_url: base_url.clone(),
+        ..Source::default()
+    })?;
     let importer = Importer { may_run: false, ..Importer::new(Space::User, "smith/inspect_interface", call) };
     let outcome = importer.import(None, recipe)?;
     let mut reports: Vec<_> = outcome.imports.iter().map(|import| import.interface()).collect();
@@ -24,9 +44,9 @@ pub(super) fn inspect(parameters: &Object, call: &Call) -> Result<Value> {
     })
 }
 
-pub(super) fn assimilate(parameters: &Object, call: &Call) -> Result<Value> {
-    let (library, name, mut recipe) = (call.library(), text(parameters, "name"), Recipe::of(parameters)?);
-    if parameters.get("secrets").is_some_and(|names| names.to_string().contains('=')) {
+pub(super) fn assimilate(parameters: &Source, call: &Call) -> Result<Value> {
+    let (library, name, mut recipe) = (call.library(), parameters.name.as_deref(), Recipe::of(parameters.clone())?);
+    if parameters.secrets.iter().any(|name| name.contains('=')) {
         return Err(crate::wrong("`secrets` takes names, not values.", "The person stores the values."));
     }
     let installed = name.map(|name| Installed::named(name, None, library)).transpose()?.flatten();

@@ -1,10 +1,12 @@
 //! `smith/scaffold_extension` and `smith/edit`.
 
-use lilux::{Call, Code, Error, Object, Result};
+use lilux::{Call, Code, Error, Result};
 use rye::extension::{Files, Installed, Manifest, check_name, check_path};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{extension, next, text};
+use super::next;
 use crate::{TEMPLATES, lab::Lab, manifest, wrong};
 
 const FILES_SHOWN: usize = 300;
@@ -19,16 +21,32 @@ fn template(template: &str) -> Result<Files> {
     Ok(crate::embedded(folder).into_iter().map(file).collect())
 }
 
-pub(super) fn scaffold(parameters: &Object, call: &Call) -> Result<Value> {
-    let (library, name) = (call.library(), text(parameters, "name").unwrap_or_default());
+/// Start a new extension in the Lab from a template, or a new version of an installed one. Nothing in the Lab can be
+/// found or run until it is promoted.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Scaffold {
+    /// Letters, digits, _ and -. Its items get the ids name/…
+    name: String,
+    /// python, javascript, shell, http, directive; or an Archon: identity, vision, audio, secure_connectivity.
+    /// Default: the installed version, else python
+    template: Option<String>,
+    description: Option<String>,
+    /// Replace a draft of this name
+    #[serde(default)]
+    overwrite: bool,
+}
+
+pub(super) fn scaffold(parameters: &Scaffold, call: &Call) -> Result<Value> {
+    let (library, name) = (call.library(), parameters.name.as_str());
     check_name(name, library)?;
     let lab = Lab::open(library)?;
     let installed = Installed::find(name, None, library);
-    if lab.has_own_work(name, installed.as_ref().ok()) && parameters["overwrite"] != true {
+    if lab.has_own_work(name, installed.as_ref().ok()) && !parameters.overwrite {
         let hint = format!("Go on with {}, or start afresh with `overwrite: true`.", next("edit", name, call));
         return Err(Error::new(Code::Denied, format!("The Lab has a draft `{name}` already."), hint));
     }
-    let (mut files, from) = match (text(parameters, "template"), installed) {
+    let (mut files, from) = match (parameters.template.as_deref(), installed) {
         (None, Ok(installed)) => (installed.files(library)?, "the installed version".into()),
         (named, _) => (
             template(named.unwrap_or("python"))?,
@@ -36,7 +54,7 @@ pub(super) fn scaffold(parameters: &Object, call: &Call) -> Result<Value> {
         ),
     };
     let describe = |manifest: &mut Manifest| {
-        text(parameters, "description").into_iter().for_each(|description| manifest.description = description.into());
+        parameters.description.as_deref().into_iter().for_each(|description| manifest.description = description.into());
     };
     manifest::update(name, &mut files, describe, call)?;
     lab.write(name, &files, "Scaffold")?;
@@ -53,15 +71,45 @@ fn listing(files: &Files) -> Vec<String> {
     files.keys().take(FILES_SHOWN).cloned().chain(more).collect()
 }
 
-pub(super) fn edit(parameters: &Object, call: &Call) -> Result<Value> {
-    let (lab, name) = (Lab::open(call.library())?, extension(parameters));
-    let (content, old) = (text(parameters, "content"), text(parameters, "old"));
-    let implied = if content.is_some() || old.is_some() { "write" } else { "read" };
-    let action = text(parameters, "action").unwrap_or(implied);
-    let Some(path) = text(parameters, "path").map(|path| path.trim_start_matches("./")).filter(|_| action != "list")
+/// List, read, write or delete the files of a draft extension in the Lab.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Edit {
+    extension: String,
+    /// Such as tools/count.py or tests/cases.yaml. Leave it out to list the files
+    path: Option<String>,
+    /// The whole file to write
+    content: Option<String>,
+    /// Text to replace, which must occur once
+    #[schemars(length(min = 1))]
+    old: Option<String>,
+    /// What replaces it
+    new: Option<String>,
+    /// Needed only for delete
+    action: Option<Action>,
+    #[serde(default)]
+    offset: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    List,
+    Read,
+    Write,
+    Delete,
+}
+
+pub(super) fn edit(parameters: &Edit, call: &Call) -> Result<Value> {
+    let (lab, name) = (Lab::open(call.library())?, parameters.extension.as_str());
+    let (content, old) = (parameters.content.as_deref(), parameters.old.as_deref());
+    let implied = if content.is_some() || old.is_some() { Action::Write } else { Action::Read };
+    let action = parameters.action.unwrap_or(implied);
+    let Some(path) =
+        parameters.path.as_deref().map(|path| path.trim_start_matches("./")).filter(|_| action != Action::List)
     else {
         return match action {
-            "read" | "list" => Ok(json!({"extension": name, "files": listing(&lab.read(name)?)})),
+            Action::Read | Action::List => Ok(json!({"extension": name, "files": listing(&lab.read(name)?)})),
             _ => Err(wrong("`path` is missing.", "Name the file, such as tools/count.py.")),
         };
     };
@@ -72,12 +120,12 @@ pub(super) fn edit(parameters: &Object, call: &Call) -> Result<Value> {
         let bytes = files.get(path).ok_or_else(absent)?.clone();
         String::from_utf8(bytes).map_err(|_| wrong(format!("{path:?} is not text."), "Replace or delete it."))
     };
-    if action == "read" {
-        return call.page(&as_text(&lab.read(name)?)?, parameters["offset"].as_u64().unwrap_or(0) as usize);
+    if action == Action::Read {
+        return call.page(&as_text(&lab.read(name)?)?, parameters.offset);
     }
-    lab.change(name, &format!("{} {path}", if action == "delete" { "Delete" } else { "Edit" }), |files| {
-        let text = match (action, content, old.zip(text(parameters, "new"))) {
-            ("delete", ..) => return files.remove(path).map(drop).ok_or_else(absent),
+    lab.change(name, &format!("{} {path}", if action == Action::Delete { "Delete" } else { "Edit" }), |files| {
+        let text = match (action, content, old.zip(parameters.new.as_deref())) {
+            (Action::Delete, ..) => return files.remove(path).map(drop).ok_or_else(absent),
             (_, Some(content), None) if old.is_none() => content.to_owned(),
             (_, None, Some((old, new))) => match (as_text(files)?, old) {
                 (text, _) if text.matches(old).count() == 1 => text.replacen(old, new, 1),

@@ -1,22 +1,38 @@
 //! `smith/forge_registration`: writes the manifest from the items.
 
-use lilux::{Call, Object, Result};
+use lilux::{Call, Result};
 use rye::extension::Manifest;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{extension, next, text};
+use super::next;
 use crate::{lab::Lab, manifest, pattern, wrong};
 
-pub(super) fn run(parameters: &Object, call: &Call) -> Result<Value> {
-    let (name, version) = (extension(parameters), text(parameters, "version"));
+/// Write a draft extension's manifest, with its items, permissions, capability tags and version. Do it after adding or
+/// removing items.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Forge {
+    extension: String,
+    /// Such as 1.2.0
+    version: Option<String>,
+    description: Option<String>,
+    /// Tags for what it provides
+    #[schemars(length(max = 32), inner(pattern("^[A-Za-z0-9][A-Za-z0-9_.:/-]{0,63}$")))]
+    capabilities: Option<Vec<String>>,
+}
+
+pub(super) fn run(parameters: &Forge, call: &Call) -> Result<Value> {
+    let (name, version) = (parameters.extension.as_str(), parameters.version.as_deref());
     if version.is_some_and(|version| !pattern!(r"^[0-9]+\.[0-9]+\.[0-9]+([-+][0-9A-Za-z.+-]+)?$").is_match(version)) {
         return Err(wrong("`version` is not a semantic version.", "Give three numbers, such as 1.2.0."));
     }
     let change = |manifest: &mut Manifest| {
         version.into_iter().for_each(|version| manifest.version = version.into());
-        text(parameters, "description").into_iter().for_each(|description| manifest.description = description.into());
-        if let Some(tags) = parameters.get("capabilities").and_then(Value::as_array) {
-            manifest.capabilities = tags.iter().filter_map(Value::as_str).map(String::from).collect();
+        parameters.description.as_deref().into_iter().for_each(|description| manifest.description = description.into());
+        if let Some(tags) = &parameters.capabilities {
+            manifest.capabilities = tags.clone();
         }
     };
     let (manifest, survey) = Lab::open(call.library())?

@@ -1,4 +1,4 @@
-//! The bodies of the `smith/` tools. Their descriptions and schemas are in `library/tools/smith/`.
+//! The `smith/` tools.
 
 mod assimilate;
 mod draft;
@@ -7,17 +7,22 @@ pub(crate) mod promote;
 pub(crate) mod verify;
 
 use lilux::Context;
+use rye::native::{READS, VARIES, WRITES, add};
 
-use crate::parameters::{extension, next, space, text};
+use crate::{hint::next, reading, reconstruct, rune};
 
 pub(crate) fn register(context: &mut Context) {
-    context.native("tool", "smith/scaffold_extension", draft::scaffold);
-    context.native("tool", "smith/edit", draft::edit);
-    context.native("tool", "smith/inspect_interface", assimilate::inspect);
-    context.native("tool", "smith/assimilate", assimilate::assimilate);
-    context.native("tool", "smith/forge_registration", forge::run);
-    context.native("tool", "smith/verify", verify::run);
-    context.native("tool", "smith/trigger_assembly", promote::assemble);
-    context.native("tool", "smith/promote", promote::run);
-    context.native("tool", "smith/rollback", promote::rollback);
+    add(context, "smith/scaffold_extension", WRITES, draft::scaffold);
+    add(context, "smith/edit", WRITES, draft::edit);
+    add(context, "smith/inspect_interface", READS, assimilate::inspect);
+    add(context, "smith/assimilate", WRITES, assimilate::assimilate);
+    add(context, "smith/forge_registration", WRITES, forge::run);
+    add(context, "smith/verify", VARIES, verify::run);
+    add(context, "smith/trigger_assembly", VARIES, promote::assemble);
+    add(context, "smith/promote", WRITES, promote::run);
+    add(context, "smith/rollback", WRITES, promote::rollback);
+    add(context, "smith/read_core", READS, reading::core);
+    add(context, "smith/read_source", READS, reading::source);
+    add(context, "smith/record", WRITES, reconstruct::record);
+    add(context, "smith/generate_rune", WRITES, rune::generate);
 }

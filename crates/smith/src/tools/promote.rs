@@ -1,10 +1,15 @@
 //! `smith/trigger_assembly`, `smith/promote` and `smith/rollback`.
 
-use lilux::{Call, Code, Error, Library, Object, Result, Space};
-use rye::extension::{self, Bundle, Installed, Terms};
+use lilux::{Call, Code, Error, Library, Result, Space};
+use rye::{
+    extension::{self, Bundle, Installed, Terms},
+    native::Writable,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{extension, next, space, text};
+use super::next;
 use crate::{
     lab::Lab,
     reconstruct,
@@ -13,8 +18,15 @@ use crate::{
 
 const IDS_SHOWN: usize = 100;
 
-pub(super) fn assemble(parameters: &Object, call: &Call) -> Result<Value> {
-    let (lab, name) = (Lab::open(call.library())?, extension(parameters));
+/// Build a draft extension's bundle, and give its digest. The same files always give the same digest.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Assemble {
+    extension: String,
+}
+
+pub(super) fn assemble(parameters: &Assemble, call: &Call) -> Result<Value> {
+    let (lab, name) = (Lab::open(call.library())?, parameters.extension.as_str());
     let bundle = lab.bundle(name)?;
     let (path, digest) = (lab.keep_archive(&bundle)?, bundle.digest());
     let is_verified = lab.is_verified(name, &digest)?;
@@ -25,16 +37,28 @@ pub(super) fn assemble(parameters: &Object, call: &Call) -> Result<Value> {
     )
 }
 
-pub(super) fn run(parameters: &Object, call: &Call) -> Result<Value> {
-    let (library, name) = (call.library(), extension(parameters));
+/// Sign and install a verified draft extension, once a person has approved its diff and permissions. Its items are
+/// live at once.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Promote {
+    extension: String,
+    /// Default: where it is installed, else the project
+    destination: Option<Writable>,
+    /// Refuse unless the draft still has this digest
+    digest: Option<String>,
+}
+
+pub(super) fn run(parameters: &Promote, call: &Call) -> Result<Value> {
+    let (library, name) = (call.library(), parameters.extension.as_str());
     let lab = Lab::open(library)?;
     let bundle = lab.bundle(name)?;
-    if text(parameters, "digest").is_some_and(|digest| digest.trim_start_matches("sha256:") != bundle.digest()) {
+    if parameters.digest.as_deref().is_some_and(|digest| digest.trim_start_matches("sha256:") != bundle.digest()) {
         let message = format!("The draft `{name}` has changed since it had that digest.");
         return Err(Error::new(Code::Modified, message, next("verify", name, call)));
     }
     let present = || Installed::find(name, None, library).map_or(Space::Project, |installed| installed.space());
-    let (installed, commands) = promote(&bundle, space(parameters, "destination").unwrap_or_else(present), &lab, call)?;
+    let (installed, commands) = promote(&bundle, parameters.destination.map_or_else(present, Space::from), &lab, call)?;
     let mut result = with_commands(describe(&installed), commands);
     let missing = missing_secrets(&installed, library)?;
     if !missing.is_empty() {
@@ -83,8 +107,16 @@ fn describe(installed: &Installed) -> Value {
     })
 }
 
-pub(super) fn rollback(parameters: &Object, call: &Call) -> Result<Value> {
-    let installed = Installed::find(extension(parameters), space(parameters, "source"), call.library())?;
+/// Restore an installed extension's previous version, or remove it if it has none.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Rollback {
+    extension: String,
+    source: Option<Writable>,
+}
+
+pub(super) fn rollback(parameters: &Rollback, call: &Call) -> Result<Value> {
+    let installed = Installed::find(parameters.extension.as_str(), parameters.source.map(Space::from), call.library())?;
     let restored = extension::rollback(&installed, call)?;
     let (commands, withheld) = Units::open(call.library())?.roll_back(&installed, restored.as_ref())?;
     let mut result = restored.as_ref().map_or_else(|| json!({"extension": installed.name()}), describe);

@@ -1,10 +1,12 @@
 //! `smith/verify`.
 
-use lilux::{Call, Code, Error, Listed, Object, Result};
+use lilux::{Call, Code, Error, Listed, Result};
 use rye::extension::{Bundle, Manifest};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{extension, next};
+use super::next;
 use crate::{
     checks::{self, Failure, Report},
     clip,
@@ -14,11 +16,19 @@ use crate::{
 
 const FAILURES_SHOWN: usize = 20;
 
-pub(super) fn run(parameters: &Object, call: &Call) -> Result<Value> {
+/// Validate a draft extension's items, and run its tests and linters in the sandbox. Each failure has its file, cause
+/// and remedy.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Verify {
+    extension: String,
+}
+
+pub(super) fn run(parameters: &Verify, call: &Call) -> Result<Value> {
     let lab = Lab::open(call.library())?;
-    let bundle = lab.bundle(extension(parameters))?;
+    let bundle = lab.bundle(parameters.extension.as_str())?;
     let mut result = verify(&bundle, &lab, call)?;
-    result["next"] = next("promote", extension(parameters), call).into();
+    result["next"] = next("promote", parameters.extension.as_str(), call).into();
     Ok(result)
 }
 

@@ -6,12 +6,13 @@ mod walk;
 use std::{io::Read, path::Path};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use lilux::{Call, Code, Error, Object, Result};
+use lilux::{Call, Code, Error, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use self::walk::{Entry, Walk};
-use super::{number, text};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 /// What fits in one result for a model.
@@ -19,21 +20,52 @@ const NAMES_IN_PAGE: usize = 200;
 const MATCHES_IN_PAGE: usize = 70;
 const SKIPPED_IN_PAGE: usize = 20;
 
-pub(super) fn run(parameters: &Object, call: &Call) -> Result<Value> {
+/// List, read or search (grep) the project's files. Files that git ignores are not listed, and secret files such as
+/// .env cannot be read.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Files {
+    /// By default, what the other parameters imply
+    action: Option<Action>,
+    /// A file or folder of the project
+    #[schemars(extend("default" = "."))]
+    path: Option<String>,
+    /// A regular expression to search for
+    pattern: Option<String>,
+    /// Only files that match, such as *.py
+    #[schemars(length(max = 500))]
+    glob: Option<String>,
+    /// How many folders deep to go
+    #[schemars(range(min = 1))]
+    depth: Option<usize>,
+    /// The next_offset of the page before
+    #[serde(default)]
+    offset: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    List,
+    Read,
+    Search,
+}
+
+pub(super) fn run(parameters: &Files, call: &Call) -> Result<Value> {
     call.enter_project("core/files")?;
-    let (library, offset) = (call.library(), number(parameters, "offset"));
-    let path = library.readable(text(parameters, "path").unwrap_or(".").as_ref())?;
+    let (library, offset) = (call.library(), parameters.offset);
+    let path = library.readable(parameters.path.as_deref().unwrap_or(".").as_ref())?;
     let metadata = path.metadata().map_err(|error| Error::io("find", &path, &error))?;
-    let pattern = text(parameters, "pattern");
+    let pattern = parameters.pattern.as_deref();
     let implied = if pattern.is_some() {
-        "search"
+        Action::Search
     } else if metadata.is_dir() {
-        "list"
+        Action::List
     } else {
-        "read"
+        Action::Read
     };
-    let action = text(parameters, "action").unwrap_or(implied);
-    if action == "read" {
+    let action = parameters.action.unwrap_or(implied);
+    if action == Action::Read {
         return call.page(&read(&path, call)?, offset);
     }
 
@@ -41,16 +73,16 @@ pub(super) fn run(parameters: &Object, call: &Call) -> Result<Value> {
     let relative = |path: &Path| {
         path.strip_prefix(&project).unwrap_or(path).to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
     };
-    let glob = text(parameters, "glob").map(|glob| WildMatch::new(&glob.replace("**/", "*")));
+    let glob = parameters.glob.as_deref().map(|glob| WildMatch::new(&glob.replace("**/", "*")));
     let is_wanted = |path: &Path| {
         glob.as_ref().is_none_or(|glob| {
             glob.matches(&relative(path)) || glob.matches(&path.file_name().unwrap_or_default().to_string_lossy())
         })
     };
-    let mut walk = Walk::new(&path, Some(number(parameters, "depth")).filter(|&depth| depth > 0), call);
+    let mut walk = Walk::new(&path, parameters.depth, call);
     let mut skipped = Vec::new();
     let mut skip = |path: &Path, reason: &str| skipped.push(json!({"path": relative(path), "reason": reason}));
-    let (mut result, field) = if action == "list" {
+    let (mut result, field) = if action == Action::List {
         let names = walk.by_ref().filter_map(|Entry { path, is_folder, left_out }| {
             left_out.as_ref().and_then(|why| why.fault()).into_iter().for_each(|fault| skip(&path, fault));
             (left_out.is_none() && is_wanted(&path))

@@ -53,7 +53,7 @@ impl<'a> Query<'a> {
         };
         let known = terms.len() - unknown.len();
         let is_strange = terms.len() <= SHORT && unknown.iter().filter(|(_, word)| !is_value(word)).count() > known;
-        // Several strange words mean a strange subject, not slips: `bake` must not become `base`.
+        // Several unknown words mean an unknown subject rather than typos: `bake` must not become `base`.
         let mut excused = terms.len() / 5;
         let mut mends = Vec::new();
         for (index, word) in unknown {

@@ -91,7 +91,7 @@ fn tally(collection: &impl Collection, query: &Query<'_>) -> Vec<Tally> {
         tallies.iter_mut().filter(|tally| is_chance(tally)).for_each(|tally| *tally = Tally::default());
     };
     if query.terms.len() > 1 && query.terms.iter().all(|term| term.mended.is_some()) {
-        // With nothing but guesses to go on, an item must bear them all out.
+        // When every word of the query is a corrected typo, a card must have them all.
         discard(&|tally| usize::from(tally.words) < query.terms.len());
     } else if query.is_strange {
         // `change a car tire` is not about every item that says "change".
@@ -159,7 +159,7 @@ pub fn rank(
         Some(_) => WEAKEST_HIT,
     };
 
-    // Ordered so that the worst is on top. Ties go to the earlier collection, then to the lesser id.
+    // The heap keeps the worst hit on top, to drop it. Ties go to the earlier collection, then to the lesser id.
     let mut heap = BinaryHeap::new();
     let (mut total, mut bar) = (0, floor);
     let name = text::name_term(query.text);

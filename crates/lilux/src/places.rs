@@ -154,7 +154,7 @@ mod tests {
             for (link, target) in [("link", "folder"), ("folder/link", ".."), ("dangling", "missing")] {
                 std::os::unix::fs::symlink(target, root.join(link)).unwrap();
             }
-            // A `..` rules the quick way out.
+            // A `..` in the path forces `real_path` to resolve it part by part.
             let [quick, slow] = ["", "/folder/.."].map(|detour| real_path(format!("{}{detour}{parts}", root.display()).as_ref()));
             prop_assert_eq!(quick.as_os_str(), slow.as_os_str());
         }

@@ -42,7 +42,7 @@ pub(crate) fn run(kernel: &Kernel, person: &Arc<Terminal>) -> bool {
                 Note(fact, remedy) => ("note", format!("{fact}\n→ {remedy}")),
                 Fault(fact, remedy) => ("FAULT", format!("{fact}\n→ {remedy}")),
             };
-            // A hint is worded for a model.
+            // Hints are worded for a model, so their calls are turned into commands.
             let text = text.replace(r#"help {"topic":"settings"}"#, r#"`rye-lilux call help '{"topic":"settings"}'`"#);
             let text = text.replace(|c: char| c.is_control() && c != '\n', " ").replace('\n', &format!("\n{:17}", ""));
             person.tell(&format!("{mark:6}{topic:11}{text}"));
@@ -112,7 +112,7 @@ fn signing(call: &Call) -> Result<Vec<Finding>> {
     let is_named = ["SIGNING_KEY", "SIGNING_KEY_FILE"].iter().any(|name| library.secrets().variable(name).is_some());
     Ok(vec![Well(match system["public_key"].as_str() {
         Some(key) => format!("Your public key is {key}"),
-        // There is one that cannot be used, and this says why.
+        // A key exists but cannot be used, and loading it gives the reason.
         None if is_named || library.places().state.join("signing-keys/primary.pem").exists() => {
             format!("Your public key is {}", rye::operator::own_key(call)?)
         }

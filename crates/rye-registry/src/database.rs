@@ -71,7 +71,7 @@ pub(crate) struct Db {
 
 impl Db {
     pub(crate) fn query(&mut self, statement: &str, params: &[Param<'_>]) -> Result<Vec<Row>> {
-        // PostgreSQL cannot hold one, and the two must behave alike.
+        // PostgreSQL cannot store a NUL character, and both databases must behave alike.
         if params.iter().any(|param| matches!(param, Param::Text(text) if text.contains('\0'))) {
             return Err(Refusal::wrong("Text cannot hold a NUL character."));
         }
@@ -192,7 +192,7 @@ impl Address {
             ));
         }
         let (path, mut options) = (path.split('?').next().unwrap_or(path), std::fs::File::options());
-        // It holds private items. SQLite gives its other files the same mode.
+        // The file holds private items. SQLite gives its other files the same mode.
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         match options.write(true).create_new(true).open(path) {

@@ -156,7 +156,7 @@ pub(crate) fn publish(name: &Name, version: &str, upload: &Upload, call: &lilux:
         contents["description"].as_str().unwrap_or_default().chars().take(DESCRIPTION_KEPT).collect();
     let words = search::words_of(id, &description, &contents["items"]);
     db.atomically(|db| {
-        // The lock makes a revocation wait for this publish, or this see it.
+        // The lock on the key's row orders this publish and a revocation of the key, so that one sees the other.
         let find =
             "SELECT state FROM rye_keys WHERE account = $1 AND key = $2".to_owned() + db.either("", " FOR SHARE");
         if sql!(db, &find, owner, key)?.first().map(|row| row.text(0)).transpose()? != Some("active") {
@@ -189,7 +189,7 @@ pub(crate) fn publish(name: &Name, version: &str, upload: &Upload, call: &lilux:
 
 /// Works out which version is on offer, and to whom, and indexes that one. Needs a transaction.
 pub(crate) fn refresh(item: i64, db: &mut Db) -> Result<()> {
-    // An update, for its lock on the row.
+    // This is an update rather than a select, so that it locks the row.
     let own =
         sql!(db, "UPDATE rye_items SET audience = '', latest = '' WHERE item = $1 RETURNING owner, visibility", item)?;
     let (owner, audience) = (own[0].text(0)?, &audience(own[0].text(1)?, own[0].text(0)?));

@@ -207,7 +207,7 @@ impl Query {
             Vec::from_iter(terms.iter().flat_map(|term| audiences.iter().map(move |audience| list(audience, term))));
         let (postings, mut counts) = (self.tops(&lists, depth, db)?, vec![0; terms.len()]);
         postings.iter().for_each(|(place, ..)| counts[place / audiences.len()] += 1);
-        // A pair adds to its words, which have counted already.
+        // A pair of words is worth less than a word, since both of its words have counted already.
         let worth = |(term, count): (&String, &usize)| {
             (1.0 + 3.0 * DEPTH as f64 / (*count).clamp(1, DEPTH) as f64).ln()
                 / if term.contains(' ') { 3.0 } else { 1.0 }
@@ -220,7 +220,7 @@ impl Query {
         let by_score = |a: &(i64, f64), b: &(i64, f64)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
         ranked.sort_by(by_score);
 
-        // Unless a list was cut, these scores are whole.
+        // The scores are exact unless some term's list was cut off at `depth`.
         let is_partial = counts.iter().any(|count| *count >= depth);
         let again = if is_partial && self.offset < RESCORED { RESCORED.min(ranked.len()) } else { 0 };
         let is_wanted = |(at, _): &(usize, _)| *at < again || (self.offset..end).contains(at);

@@ -74,7 +74,7 @@ impl Site {
         };
         let peer = head.extensions.get::<ConnectInfo<SocketAddr>>().map_or(IpAddr::from([0; 4]), |peer| peer.ip());
         match self.behind_proxy.then(forwarded).flatten().unwrap_or(peer).to_canonical() {
-            // One customer has a whole /64.
+            // One customer has a whole /64, so the rate limit counts that as one address.
             IpAddr::V6(address) => IpAddr::V6((address.to_bits() >> 64 << 64).into()),
             address => address,
         }
@@ -117,7 +117,7 @@ async fn receive<'a>(site: &'a Arc<Site>, head: &mut Parts, body: &mut Body) -> 
     }
     let segments = Path::<HashMap<String, String>>::from_request_parts(head, &()).await;
     let segments = segments.map(|path| path.0).unwrap_or_default();
-    // Nobody without a token gets to fill our memory.
+    // Only a caller with a token may send a large body.
     let (mut limit, mut _turn) = (MAX_BODY, None);
     if head.method == Method::PUT && segments.contains_key("version") {
         let head = head.clone();
@@ -176,7 +176,7 @@ async fn handle(site: Arc<Site>, handler: Handler, request: axum::extract::Reque
     HEADERS
         .iter()
         .for_each(|(name, value)| drop(response.headers_mut().insert(*name, HeaderValue::from_static(value))));
-    // Not the query, which can hold a login's code.
+    // The query string is not logged, since it can hold a login's code.
     tracing::info!(
         method = head.method.as_str(),
         path = head.uri.path(),
@@ -205,7 +205,7 @@ pub(crate) fn serve(
     database: Database,
     kernel: lilux::Builder,
 ) -> Result<()> {
-    // So that no library of the operator's, and no setting, has a say in what is valid.
+    // The folders are empty, so that no library or setting of the operator's has a say in what is valid.
     let empty = tempfile::tempdir().map_err(Refusal::fault)?;
     let kernel = kernel.projects([empty.path().into()]).folders(Some(empty.path().into()), Some(empty.path().into()));
     let site = Arc::new(Site {

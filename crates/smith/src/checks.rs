@@ -155,7 +155,7 @@ pub(crate) fn run(bundle: &Bundle, report: &mut Report, call: &Call) -> Result<(
 fn command(bundle: &Bundle, done: &Report, executor: &str, mut config: Value, call: &Call) -> Result<Option<String>> {
     config["timeout"] = SECONDS.into();
     let tool = json!({"description": "One check of a draft", "executor_id": executor, "permissions": {"write": ["."]}, "config": config});
-    // Under one id, the approval of one check would replace that of another.
+    // Each check has its own id, or the approval of one would replace that of another.
     let id = format!("{RUNNER}_{}", done.linters + done.tests + 1);
     let (id, mut draft) = (format!("{}/{id}", bundle.manifest().name), bundle.draft(Space::User, call.library()));
     draft.files.insert(format!("tools/{id}/tool.yaml"), tool.to_string().into_bytes());

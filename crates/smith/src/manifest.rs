@@ -9,7 +9,7 @@ use crate::lab::Lab;
 pub(crate) fn survey(bundle: &Bundle, call: &Call) -> Result<Survey> {
     let name = &bundle.manifest().name;
     let mut draft = bundle.draft(Space::User, call.library());
-    // A path that is relative to a project needs one, but it may be any.
+    // Resolving a relative path needs a project, so an empty one stands in where there is none.
     let scratch = call.library().project().is_none().then(crate::checks::scratch).transpose()?;
     (draft.secrets, draft.scratch) = (Lab::secrets(name), scratch.as_ref().map(|folder| folder.path().into()));
     Survey::of(name, Space::User, &call.preview(draft)?)

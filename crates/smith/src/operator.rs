@@ -122,7 +122,8 @@ pub fn update(name: Option<&str>, options: Source, kernel: &Kernel, person: &Arc
     let library = call.library();
     let refresh = |installed: &Installed| {
         let recipe = Recipe::of_installed(installed, library)?;
-        // A manifest may be the word of a model or of a repository, and not the person's.
+        // A model or a repository may have written the manifest, so its source counts as approved only if the person
+        // typed it.
         let is_typed = Lab::open(library)?.was_typed(&recipe.digest())?;
         take_in(Some(installed.name()), recipe.with(more.clone()), installed.space(), is_typed, kernel, person)
     };

@@ -33,7 +33,7 @@ fn browse<'a>(
     let as_text = |name: &str| -> Result<String> {
         let text = String::from_utf8(read(name)?.into_owned());
         let text = text.map_err(|_| wrong(format!("{name:?} is not text."), "Read another file."))?;
-        // Before the text is cut into pages and lines, which could split a secret.
+        // The text is redacted before it is cut into pages and lines, since a cut could split a secret.
         Ok(if call.is_for_model() { call.redact_text(&text) } else { text })
     };
     let mut not_searched = Vec::new();

@@ -184,7 +184,8 @@ impl Broker {
                 rustix::fs::renameat_with(old_folder, old, new_folder, new, flags - RenameFlags::WHITEOUT)?;
             }
             Request::Link(from, to) => {
-                // A second name would be a way to write a protected file. Programs copy instead.
+                // A hard link would give a protected file a name that can be written. Programs that are refused one
+                // copy the file.
                 self.may_replace(&to)?;
                 self.may_move(&from, &to).map_err(|error| if error == Errno::NOENT { error } else { Errno::XDEV })?;
                 let ((old_folder, old), (new_folder, new)) = (place(&from)?, place(&to)?);
@@ -201,7 +202,7 @@ impl Broker {
     fn open(&self, path: &Path, mut flags: OFlags, mode: Mode) -> Result<Reply> {
         let is_writing = flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::CREATE | OFlags::TRUNC);
         if flags.contains(OFlags::TMPFILE) {
-            // Such a file has no name to check. Programs then make one that has.
+            // An `O_TMPFILE` file has no name to check. Programs that are refused one make a named file.
             return Err(Errno::OPNOTSUPP);
         } else if flags.contains(OFlags::PATH) || (!is_writing && self.trees(path).next().is_none()) {
             return Ok(Reply::Proceed);

@@ -268,7 +268,7 @@ impl Stopped {
                 },
             }
         }
-        // A last slash asks for a folder.
+        // A path that ends in a slash must be a folder.
         let is_plain = !written.as_bytes().ends_with(b"/")
             || path.symlink_metadata().map_or(!follows_last, |found| found.is_dir());
         is_plain.then_some(path)

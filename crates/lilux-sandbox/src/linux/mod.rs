@@ -157,7 +157,7 @@ fn restriction(
             process::lower(Resource::Nproc, MAX_TASKS)?;
         }
         landlock::enforce(ruleset.take().ok_or(io::ErrorKind::AlreadyExists)?, abilities)?;
-        // Landlock has set `no_new_privs`, so not even root gets these back from `exec`.
+        // Landlock has set `no_new_privs`, so not even root gets its capabilities back from `exec`.
         let none = CapabilitySet::empty();
         rustix::thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
         seccompiler::apply_filter(&filter).map_err(io::Error::other)

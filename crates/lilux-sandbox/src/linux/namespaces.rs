@@ -77,7 +77,7 @@ pub(super) fn private_mounts() -> io::Result<()> {
 
 /// Makes every mount read-only, which also stops `chmod` and its like, then applies `mounts`.
 pub(super) fn arrange(mounts: &[(PathBuf, Mount)]) -> io::Result<()> {
-    // Copies taken now stay writable.
+    // The writable mounts are copied before the rest is made read-only, so that the copies stay writable.
     let copy = |(path, how): &(PathBuf, Mount)| (*how == Mount::Writable).then(|| copy_of(path)).transpose();
     let writable = mounts.iter().map(copy).collect::<io::Result<Vec<_>>>()?;
     restrict(&locate(Path::new("/"))?, libc::MOUNT_ATTR_RDONLY)?;

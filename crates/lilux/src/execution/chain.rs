@@ -197,7 +197,7 @@ impl Chain {
         let mut needs = Needs { names_project_path: declared.names_project_path(), ..Needs::default() };
         needs.permissions = declared.resolve_for(!self.is_server(), &call.library)?;
         primitive.imply(self, &mut needs, call)?;
-        // What was implied must be as grantable as what was declared.
+        // Secrets that a primitive inferred must pass the same check as those that the item declared.
         Permissions { secrets: needs.permissions.secrets.clone(), ..Permissions::default() }.resolve(&call.library)?;
         Ok(needs)
     }

@@ -78,7 +78,7 @@ impl Call {
     /// much as fits in one result, and a `next_offset` if there is more.
     pub fn page(&self, text: &str, offset: usize) -> Result<Value> {
         let (text, room) = match self.is_for_model {
-            // Redacted before the cut, which could otherwise split a secret.
+            // The text is redacted before it is cut into pages, since a cut could split a secret.
             true => (self.redact_text(text), self.library.limits()?.result_size() - output::NOTICE),
             false => (text.into(), usize::MAX),
         };

@@ -237,7 +237,7 @@ fn perform(verified: &Verified, order: &mut Order<'_>, call: &Call) -> Result<Ob
     let data = |data| fields("success", Object::from_iter([("data".into(), data)]));
     let mut result: Object = match &chain.end {
         End::Native(native) => {
-            // What its own calls printed is its own business.
+            // What a native tool's own calls printed is no part of its result.
             return native(&run.parameters, &call).map(data);
         }
         End::Primitive(primitive) => data(primitive.run(&run, &call)?),

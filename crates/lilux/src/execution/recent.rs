@@ -34,7 +34,7 @@ impl Recent {
                 && kind.protects(id)
                 && link.definition.executor.as_deref() == Some(id.as_str())
         });
-        // A warning may be of something missing, which could turn up.
+        // A chain with a warning is not kept: the warning may be about a missing file, which could turn up.
         if is_fixed
             && chain.head().definition.warnings.is_empty()
             && item.stored().len() + item.helpers.values().map(Vec::len).sum::<usize>() <= MAX_BYTES

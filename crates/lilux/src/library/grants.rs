@@ -34,7 +34,8 @@ impl Permissions {
             if library.sealed().iter().any(|sealed| path.starts_with(sealed)) {
                 return Err(refuse(format!("Reading `{declared}` would reach the server's keys, state or cache.")));
             }
-            // By its name too, so that an approval does not lapse when the file comes or goes.
+            // A file counts as secret by its name alone, so that an approval does not lapse when the file comes or
+            // goes.
             let is_secret =
                 || library.project().is_some_and(|project| path != project && has_secret_name(&path, project));
             if !reads_project || is_secret() || library.readable(&path).is_err() {

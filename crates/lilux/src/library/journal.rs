@@ -100,7 +100,7 @@ impl Journal {
         if self.is_decided {
             flush_all(self.holders())?;
         }
-        // Litter that will not go must not hold up every later call.
+        // Staged files that cannot be removed are only logged, or they would fail every later call.
         self.clear_stage().unwrap_or_else(|error| tracing::warn!("{error}"));
         self.folders.iter().filter(|_| !self.is_decided).for_each(|folder| drop(std::fs::remove_dir(folder)));
         Ok(())
@@ -153,7 +153,7 @@ impl Library {
         journal.clear_stage()?;
         self.write(&self.journal_path(), &text, Overwrite::Yes)?;
         let done = self.stage(&journal, files).and_then(|()| match &journal.targets[..] {
-            // One rename is a decision by itself.
+            // A single file needs no journal, since one rename is atomic.
             [(target, true)] if files.contains_key(target) && edits.is_empty() => {
                 std::fs::rename(beside(target, "new"), target).map_err(|error| Error::io("replace", target, &error))?;
                 flush_all(journal.holders())

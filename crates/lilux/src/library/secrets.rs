@@ -25,7 +25,8 @@ impl Library {
             variables.for_each(|(name, value)| secrets.redactor.add(&name, &value, false));
         });
         let files = [Space::User, Space::Project].into_iter().filter_map(|space| Some(self.root(space)?.join(".env")));
-        // One call must not pass another that is still learning, and answer with a secret in its result.
+        // The lock is held while the keyring is read, or a second call could answer before its secrets are known for
+        // redaction.
         let mut learned = secrets.keyring_revision.lock();
         for file in files.filter(|file| secrets.is_new(file)) {
             let text = self.read(&file, MAX_ENV_FILE_BYTES).unwrap_or_default();

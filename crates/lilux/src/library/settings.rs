@@ -59,7 +59,7 @@ impl Library {
         }
         match sections.get(section) {
             None | Some(Value::Null) => Ok(T::default()),
-            // By way of text, so that a number of the wrong kind is named as it was written.
+            // The section is parsed from text, so that an error quotes a wrong number as it was written.
             Some(value) => serde_json::from_str(&value.to_string()).map_err(|error| {
                 let cause = error.to_string();
                 self.wrong_setting(&format!("in `{section}`: {}", cause.split(" at line ").next().unwrap_or(&cause)))

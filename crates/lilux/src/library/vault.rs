@@ -61,7 +61,7 @@ impl Vault<'_> {
 
     pub(crate) fn get(&self, name: &str) -> Option<String> {
         let found = self.of_person(name, || self.in_project_env(name));
-        // A variable is not a secret just for being passed.
+        // A variable that is passed to a tool is not redacted for that reason alone.
         let is_secret = |value: &&String| match in_environment(name).as_ref() == Some(*value) {
             true => names::is_secret(name, value),
             false => names::is_stored_secret(name, value),

@@ -148,7 +148,8 @@ impl Exchange {
                 }
                 () = tokio::time::sleep(PROGRESS_INTERVAL), if token.is_some() => {
                     let Some(token) = token.clone() else { continue };
-                    // Seconds, because progress must rise even while a tool says nothing.
+                    // Progress is counted in seconds, because the protocol requires it to rise even while a tool says
+                    // nothing.
                     let mut progress = ProgressNotificationParam::new(token, self.started.elapsed().as_secs_f64());
                     progress.message = Some(self.remote.status.lock().clone().unwrap_or_else(|| "running".into()));
                     let _ = context.peer.notify_progress(progress).await;

@@ -35,7 +35,7 @@ pub(super) fn read(listed: &Listed, stamp: Option<u64>, library: &Library) -> (C
     let definition = match library.open_entry(listed).and_then(|item| library.define(&item)) {
         Ok(definition) => definition,
         Err(error) => {
-            // A failure to read may pass, so it is not remembered.
+            // An I/O error may be temporary, so the card gets no stamp and the file is read again.
             let (stamp, problem) =
                 (stamp.filter(|_| error.code() != Code::Failed), format!("{error} ({})", error.hint()));
             return (Card { stamp, problem: Some(problem.into()), ..Card::default() }, Words::default());

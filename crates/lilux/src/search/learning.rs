@@ -182,8 +182,8 @@ impl Memory {
             sum.resize(vector.len(), 0.0);
             sum.iter_mut().zip(vector).for_each(|(sum, number)| *sum += factor * number);
         };
-        // What all queries share ("can you help me…") must not pull. While there are few, their
-        // mean is mostly their subjects, so it is shrunk.
+        // The mean of all queries is subtracted, so that what they share ("can you help me…") moves no item. With few
+        // queries that mean is mostly their subjects, so it is shrunk.
         let mut mean = Vec::new();
         known().for_each(|(.., vector)| add(&mut mean, vector, 1.0 / (self.lessons.len() + 20) as f32));
         let mut pulls = HashMap::<_, (usize, Vec<f32>)>::default();

@@ -74,7 +74,7 @@ impl Index<'_> {
     fn folders(&self, kind: Option<&str>, source: Option<Space>, rebuild: bool) -> Result<Vec<SharedIndex>> {
         let store = Store::of_cards(&self.call.library);
         let folders = self.refreshed(kind, source, &store, rebuild)?;
-        // Damage can show at any row, and takes along the cards that were read or stored before it.
+        // A damaged cache is emptied part of the way through a refresh, so all cards are then stored again.
         if store.was_emptied() { self.refreshed(kind, source, &store, true) } else { Ok(folders) }
     }
 

@@ -59,7 +59,7 @@ impl Store {
         let mut connection = Connection::open(&self.path)?;
         connection.busy_timeout(Duration::from_secs(5))?;
         connection.execute_batch("PRAGMA synchronous = OFF; PRAGMA page_size = 16384")?;
-        // Two servers that make the file at once can collide here. Either's switch serves both.
+        // Two servers that make the file at once can collide here. One's success sets the mode for both.
         let _ = connection.pragma_update(None, "journal_mode", "WAL");
         connection.execute_batch(self.schema)?;
         let transaction = connection.transaction_with_behavior(behavior)?;

@@ -114,7 +114,7 @@ impl Redactor {
             url::form_urlencoded::byte_serialize(value.as_bytes()).collect(),
             BASE64_STANDARD_NO_PAD.encode(value),
         ]);
-        // Within a longer text, the digits that only the value's own bytes decide.
+        // Within a longer base64 text, a value shows as these digits, which its neighbours do not affect.
         let digits = |lead: usize| {
             let all = BASE64_STANDARD_NO_PAD.encode([&[0; 2][..lead], value.as_bytes()].concat());
             all[(lead * 8).div_ceil(6)..(lead + value.len()) * 8 / 6].to_owned()

@@ -72,7 +72,7 @@ pub(crate) fn dispatch(tool: &str, arguments: Object, call: &Call) -> Result<Val
         "load" => load::load(&arguments, &call),
         "sign" => sign::sign(&arguments, &call),
         "help" => {
-            // The manual is everyone's.
+            // Any caller may read the manual, however narrow its authority.
             call.authority = Default::default();
             help(arguments.text("topic"), &call)
         }

@@ -35,7 +35,7 @@ pub(super) fn sign(arguments: &Arguments, call: &Call) -> Result<Value> {
     for (listings, batch) in matches.chunks(BATCH).zip(opened.chunks(BATCH)) {
         call.check_cancelled()?;
         call.client().progress("signing", signed.len() + failed.len(), matches.len());
-        // Each write outdates its folder's listing, which validation reads. So validate first.
+        // All items are validated before any is written, since each write outdates the listing that validation reads.
         let validate = |item: &Result<Item>| call.validate(item.as_ref().map_err(Error::clone)?);
         let chains: Vec<_> = batch.iter().map(validate).collect();
         let started = Instant::now();

@@ -152,7 +152,7 @@ pub(super) fn toml(whole: &str, entry: &Entry) -> Result<Edited, String> {
     }
     let text = match document.to_string() {
         same if same == before => whole.into(),
-        // The editor writes LF.
+        // `toml_edit` writes LF, so a file's CRLF is put back.
         new if text.contains("\r\n") => mark.to_owned() + &new.replace("\r\n", "\n").replace('\n', "\r\n"),
         new => mark.to_owned() + &new,
     };

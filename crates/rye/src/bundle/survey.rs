@@ -30,7 +30,8 @@ impl Survey {
                 let message = format!("{} makes the whole extension one item.", listed.path.display());
                 return Err(Error::new(Code::InvalidItem, message, "Rename it, or move it into a folder of its own."));
             }
-            // By id, so that two files of one id are an error here rather than at the first call.
+            // Each item is looked up by its id, so that two files of one id are an error here rather than at the first
+            // call.
             call.examine(&library.find(Some(listed.kind), listed.id.as_str(), Some(space))?)
         };
         let examined: Vec<_> = listed.par_iter().map(examine).collect();

@@ -64,7 +64,7 @@ fn prepare<'js>(context: &Ctx<'js>) -> rquickjs::Result<Object<'js>> {
         receive()
     };
     let sleep = |milliseconds: f64| std::thread::sleep(std::time::Duration::from_millis(milliseconds as u64));
-    // As an expression, so that its name is not among the script's globals.
+    // The helper is evaluated as an expression, so that its name is not among the script's globals.
     let json = format!("({})()", EXACT_JSON.replacen("export ", "", 1));
     let json: Object = context.eval_with_options(json, named("json"))?;
     let functions = (
@@ -78,7 +78,7 @@ fn prepare<'js>(context: &Ctx<'js>) -> rquickjs::Result<Object<'js>> {
 
 fn run<'js>(context: &Ctx<'js>, host: &Object<'js>, job: &str) -> rquickjs::Result<String> {
     let job: Job = serde_json::from_str(job).map_err(|_| rquickjs::Error::Unknown)?;
-    // On the code's own first line, so that its lines keep their numbers.
+    // The wrapper shares the code's first line, so that errors give the right line numbers.
     let source = format!("(async function () {{{}\n}})", job.code.replace('\0', "\\0"));
     let body: Value = context.eval_with_options(source, named("script"))?;
     let running: Promise = host.get::<_, Function>("start")?.call((body, job.params.to_string(), job.folders))?;

@@ -82,7 +82,7 @@ fn ad_hoc(parameters: &Object, call: &Call) -> Result<Value> {
     let finished = Script::run(code, &given, time_limit(parameters.get("timeout")), call)?;
     (data["result"], data["logs"]) = (finished.result, finished.logs.into());
     if let Some(save) = parameters.get("save") {
-        // The script has run, so its result must come back whatever becomes of this.
+        // The script has run, so its result must come back even if saving it fails.
         let saved = call.tool("execute", saving(code, save, &finished.used, &given, parameters.get("timeout")));
         data["saved"] = saved.map_or_else(|error| error.to_json(), |mut saved| saved["data"].take());
     }
@@ -110,7 +110,7 @@ fn saving(code: &str, save: &Value, used: &[String], given: &Value, timeout: Opt
         ("permissions", json!({"calls": calls})),
         ("config", json!({"timeout": time_limit(timeout).as_secs_f64()})),
     ];
-    // JSON leaves these two as they are, and JavaScript would end the comment at them.
+    // JSON leaves U+2028 and U+2029 unescaped, and JavaScript would end the comment at them.
     let line = |(key, value): &(_, Value)| {
         format!("// {key}: {value}\n").replace('\u{2028}', "\\u2028").replace('\u{2029}', "\\u2029")
     };

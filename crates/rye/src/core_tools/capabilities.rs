@@ -120,7 +120,7 @@ fn report(item: &Item, asked: Option<&Value>, depth: usize, call: &Call) -> Resu
     let (requested, mut held) = (chain.requests(library)?.permissions, needs.permissions.clone());
     held.calls.extend(requested.calls.iter().cloned());
     if !chain.is_program() {
-        // These bind a thread, even where no typed step uses them.
+        // A directive's declared permissions bind its thread, even where no typed step uses them.
         let declared = &chain.head().definition.permissions;
         held.add(&declared.resolve(library).unwrap_or_else(|_| declared.clone()));
     }

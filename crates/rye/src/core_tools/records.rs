@@ -37,7 +37,7 @@ pub(super) fn audit(parameters: &Audit, call: &Call) -> Result<Value> {
         filters.iter().filter_map(|(pattern, field)| Some((field, WildMatch::new(pattern.as_ref()?)))).collect();
     let project = json!(call.library().project().map(|project| project.to_string_lossy()));
     let keep = |entry: &Value| {
-        // What is missing could have been any entry.
+        // A gap passes every filter, since the missing entries could have been any.
         entry["action"] == audit::GAP
             || (parameters.all_projects || entry["project"] == project)
                 && filters.iter().all(|(field, pattern)| pattern.matches(entry[field].as_str().unwrap_or_default()))

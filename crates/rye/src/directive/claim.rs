@@ -38,7 +38,7 @@ impl Claim {
     pub(super) fn take(path: PathBuf, call: &Call) -> Result<Self> {
         let failed = |error| Error::io("use", &path, &error);
         loop {
-            // Another call may make it, and even remove it again, at the same time.
+            // Another call may make the claim's file, and even remove it again, at the same time.
             let make = || {
                 call.library()
                     .write(&path, b"", lilux::Overwrite::No)
@@ -55,7 +55,7 @@ impl Claim {
                     std::fs::TryLockError::Error(error) => return Err(failed(error)),
                 }
             }
-            // Whoever held it may have removed it.
+            // The call that held the lock may have removed the file meanwhile.
             if is_linked(&file).map_err(failed)? {
                 return Ok(Self { path, file });
             }

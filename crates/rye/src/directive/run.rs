@@ -96,7 +96,7 @@ fn go_on(
                 hint,
             ));
         }
-        // The first answer stands, so one that no step could take must not be stored.
+        // An answer cannot be replaced, so one that a later step would refuse must not be stored.
         let taken = due.iter().filter(|step| used.contains(&step.name()));
         taken.filter_map(answer).try_for_each(|data| call.refuse_markers(&data))?;
         for step in due {
@@ -169,7 +169,7 @@ fn perform(
     }
     call.check_cancelled()?;
     progress.record(Event::Started, call)?;
-    // What only the model will read need not be text that a later step could take exactly.
+    // Output must be exact text only if a later step uses it.
     let is_used = directive.typed().flat_map(Typed::templates).flat_map(steps_named).any(|name| name == step.name());
     let reader = if is_used { call.for_program() } else { call.clone() };
     match typed.perform(&values(directive, progress), run, &reader) {

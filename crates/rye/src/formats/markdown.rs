@@ -32,7 +32,7 @@ pub(crate) fn split(text: &str) -> Result<Document, Problem> {
         .find(|(_, line)| if is_fence { line.trim_end() == "```" } else { matches!(line.trim_end(), "---" | "...") });
     let block = &text[from..closer.map_or(text.len(), |(end, _)| end)];
 
-    // A rule or a code sample can look the same, so the block must also have keys of ours.
+    // A horizontal rule or a code sample can look like front matter, so the block must also have known keys.
     let keys = || block.lines().filter_map(|line| line.split_once(':')).map(|(key, _)| key.to_lowercase());
     let ours = keys().filter(|key| KEYS.contains(&key.as_str())).count();
     let starts_with_key =

@@ -62,7 +62,7 @@ pub(super) fn body(request: &Request) -> String {
             None => turns.push(Turn { role, content }),
         }
     }
-    // The first mark caches what all threads share, and the second this one's transcript so far.
+    // The first cache mark covers what all threads share, and the second this thread's transcript so far.
     let mut system = Block::text(&request.system);
     for block in system.iter_mut().chain(turns.last_mut().and_then(|last| last.content.last_mut())) {
         block.cache_control = Some(json!({"type": "ephemeral"}));

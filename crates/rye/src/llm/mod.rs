@@ -193,7 +193,7 @@ impl Primitive for Llm {
         let held = ledger::hold(provider, model.most(input, request.max_tokens), settings.ceiling, library)?;
         let outcome =
             ask(&body, if is_anthropic { anthropic::reply } else { openai::reply }, run, call).map(|mut reply| {
-                // Not every server that speaks the format counts.
+                // Some compatible servers report no token counts, so these are estimated.
                 if reply.tokens.input == 0 {
                     let written =
                         reply.text.len() + reply.calls.iter().map(|tool_call| tool_call.arguments.len()).sum::<usize>();
@@ -244,7 +244,7 @@ fn ask(body: &str, read: fn(&[Value]) -> Result<Reply, Broken>, run: &Run<'_>, c
                 (error, is_passing && facts["data"]["error"]["code"] != "insufficient_quota")
             }
         };
-        // Threads that were turned away together must not all come back together.
+        // The delay is random, so that threads that were turned away together do not retry together.
         let usual =
             Duration::from_millis((250 << attempt) - u64::from(getrandom::u32().unwrap_or(0)) % (60 << attempt));
         let wait = error.to_json()["retry_after"].as_u64().map_or(usual, Duration::from_secs);

@@ -54,7 +54,7 @@ impl Session {
         Ok(Self {
             version: FORMAT_VERSION,
             device_code: clip(&reply["device_code"], 500),
-            // Not the address that it names: the person types a password there.
+            // The address in the server's reply is not used, since the person types a password on this page.
             page: format!("{}/device?user_code={user_code}", registry.url),
             user_code,
             interval: reply["interval"].as_u64().unwrap_or(STEP_SECONDS).clamp(1, 60),
@@ -80,7 +80,7 @@ impl Session {
                 return reply["access_token"].as_str().map(|token| Some(token.into())).ok_or_else(ended);
             }
         }
-        // Whole seconds, so one more.
+        // The clock counts whole seconds, so one is added to be sure that the interval has passed.
         self.next_poll = now() + self.interval + 1;
         Ok(None)
     }

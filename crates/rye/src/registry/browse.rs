@@ -77,7 +77,7 @@ pub(super) fn search(parameters: &Parameters, registry: &Registry<'_>) -> Result
             "description": clip(&found["description"], 200),
             "version": clip(&found["version"], 64),
             "visibility": clip(&found["visibility"], 16),
-            // Nothing of a hit has been checked.
+            // A search hit's signature has not been checked.
             "signature": "untrusted",
             "score": found["score"].as_f64(),
         })

@@ -153,7 +153,7 @@ pub(super) fn publish(parameters: &Parameters, registry: &Registry<'_>) -> Resul
     }
     let is_new_key = is_new_key(&release, &me, registry)?;
 
-    // By the files' content, which unlike a fresh signature is the same at the next call.
+    // The question shows the files' content, which unlike a fresh signature is the same at the next call.
     let mut review = format!("It will be {}.\n", audience(visibility));
     review.extend(is_new_key.then(|| format!("This machine's key is added to your account:\n{}\n", release.key)));
     review += &format!(

@@ -57,7 +57,7 @@ impl Local {
         }
         let item = match library.find(Some(&name.kind), &name.id, Some(space)) {
             Ok(item) if item.id().as_str() == name.id => item,
-            // It is there, and cannot be read.
+            // The item exists but cannot be read.
             Err(error) if library.list(&name.kind, space)?.iter().any(|listed| listed.id.as_str() == name.id) => {
                 return Err(error);
             }

@@ -53,7 +53,7 @@ fn one(lock: &Lock, updates: bool, space: Space, entry: &mut Value, registry: &R
     let (library, name) = (registry.library(), &lock.name);
     (entry["owner"], entry["version"]) = (json!(name.owner), json!(lock.version));
     if lock.registry != registry.url {
-        // A repository's word must not send requests to a host of its choice.
+        // A lockfile comes with a repository, so it must not choose the host that requests go to.
         let message = format!("`{name}` came from {:?}, and the registry here is {}.", lock.registry, registry.url);
         return Err(Error::new(
             Code::Denied,

@@ -140,7 +140,7 @@ pub(crate) fn signing_key(library: &Library) -> Result<SigningKey> {
         let mut secret_key = [0; 32];
         getrandom::fill(&mut secret_key).map_err(|_| failed())?;
         let public: VerifyingKey = SigningKey::from_bytes(&secret_key).verifying_key();
-        // Without the public half, which OpenSSL and others do not read.
+        // The PEM leaves the public key out, since OpenSSL and others cannot read one that has it.
         let private_pem =
             KeypairBytes { secret_key, public_key: None }.to_pkcs8_pem(LineEnding::LF).map_err(|_| failed())?;
         let public_pem = public.to_public_key_pem(LineEnding::LF).map_err(|_| failed())?;

@@ -130,7 +130,7 @@ fn cancel(parameters: &Cancel, call: &Call) -> Result<Value> {
 fn end_if_interrupted(id: &str, library: &Library) -> Result<()> {
     let journal = THREADS.open(id, library)?;
     if Record::read(id, library)?.end.is_none_or(|(state, ..)| state == State::Interrupted) {
-        // Its time stopped with its server.
+        // An interrupted thread's clock stopped when its server did.
         let events =
             [Event::Resumed, Event::Ended { state: State::Cancelled, result: Value::Null, error: Value::Null }];
         events.into_iter().try_for_each(|event| journal.append(&Entry { time: crate::journal::now(), event }))?;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::record::{Entry, Event, Record, State, THREADS};
 
 pub(super) fn state(id: &str, library: &Library) -> Result<Value> {
-    // In this order, a thread that ends in between is not taken for one that was interrupted.
+    // The lock is checked before the log is read, so that a thread that ends in between does not count as interrupted.
     let (is_held, record) = (THREADS.is_held(id, library), Record::read(id, library)?);
     let ((used, spawns, is_priced), charter) = (record.family(library)?, &record.charter);
     let open = if is_held { State::Running } else { State::Interrupted };

@@ -143,7 +143,7 @@ pub(super) fn create(parameters: &Create, call: &Call) -> Result<Value> {
         outputs: if directive.outputs.is_empty() { Value::Null } else { crate::tool::schema(&directive.outputs) },
         run: String::new(),
     };
-    // Else a thread could escape its limit on spend through a child.
+    // A child needs a priced model if its parent does, or a thread could escape its limit on spend through it.
     charter.limits.needs_price |= above.is_some_and(|above| above.is_priced);
     charter.permissions()?;
     check_price(&charter, &settings.model(&charter.model))?;

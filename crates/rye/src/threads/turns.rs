@@ -141,7 +141,7 @@ impl Loop<'_> {
                 Ok(arguments) => {
                     self.thread.log(Event::Called { index: *index }).and_then(|()| self.thread.flush())?;
                     let result = self.thread.confine(&self.call.branch())?.answer(&wanted.name, arguments);
-                    // What was cut short has no known outcome.
+                    // A call that was cancelled has no known outcome.
                     if result["status"] == "error" {
                         self.call.check_cancelled()?;
                     }

@@ -53,7 +53,7 @@ impl Kind for Tools {
                 "executor_id",
                 "version",
             ];
-            // Of an imported tool, the rest is plumbing that it shares with its siblings.
+            // An imported tool's file is not indexed as text, since most of it is the same in each of its siblings.
             let is_plumbing = item.space() == Space::Bundled || fields.contains_key("imported");
             let is_text = |key: &str| key == "details" || (!indexed_apart.contains(&key) && !is_plumbing);
             let others = fields.iter().filter(|(key, _)| is_text(key));

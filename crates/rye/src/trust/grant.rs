@@ -78,7 +78,7 @@ pub(super) fn for_installed(installed: &Installed, call: &Call) -> Result<(Appro
     let survey = Survey::of(name, space, call)?;
     let items: Vec<_> = survey.items.iter().filter(|(chain, _)| installed.pins(&chain.head().item, library)).collect();
     let (mut grant, needs) = whole(name, space, &items, library);
-    // What an item needs can differ a little from project to project. One must not undo the other.
+    // An item's needs can differ between projects, so approving it in one keeps what was approved in the others.
     grant.items.extend(grant.stored(library)?.iter().flat_map(|earlier| earlier.items.clone()));
     let texts = items.iter().flat_map(|(chain, _)| {
         let texts = approvals::texts(&chain.head().item, library);

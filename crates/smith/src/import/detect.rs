@@ -142,7 +142,7 @@ impl Importer<'_> {
         let recipe = &import.recipe;
         let mut headers = json!({"Accept": "application/json, application/yaml, text/plain"});
         recipe.headers.iter().for_each(|(name, value)| headers[name] = value.as_str().into());
-        // Where a person named it, it may redirect anywhere. Credentials never follow.
+        // An address that a person typed may redirect to any host. Credentials never follow a redirect.
         let permissions = json!({"network": self.typed.is_some()});
         let config = json!({"url": address, "headers": headers, "retry": {"max_attempts": 1}, "timeout": 25});
         let fetch = json!({"description": "Fetch a source for the Smith to read", "permissions": tool::without_blanks(permissions), "config": config});

@@ -113,7 +113,7 @@ impl Import {
             for (mut tool, id) in std::mem::take(&mut self.tools).into_iter().zip(ids) {
                 let is_own = |(item, _): &&(lilux::Listed, Error)| item.kind == "tool" && item.id.name() == id;
                 match survey.failures().iter().find(is_own).map(|(_, error)| error) {
-                    // What stops one for want of a secret stops them all.
+                    // A missing secret would stop every tool of the source, so it fails the whole import.
                     Some(error) if error.code() == Code::Failed => return Err(error.clone()),
                     Some(error) if is_last_try => {
                         let cause = error.to_json()["problems"][0]["problem"].as_str().map(String::from);

@@ -81,7 +81,7 @@ impl<'a> Importer<'a> {
         } else if self.call.library().readable(path).is_ok() {
             return self.call.enter_project(self.tool);
         }
-        // In a permission these would widen it to the folder.
+        // A wildcard in the path would widen the permission to the whole folder.
         let literal = path.to_str().filter(|path| !path.contains(['*', '?']));
         let permissions = literal.and_then(|path| Permissions::parse(&json!({"read": path})).ok());
         let permissions =

@@ -31,7 +31,7 @@ pub(super) fn without_blanks(mut mapping: Value) -> Value {
 pub(super) fn segment(name: &str) -> String {
     let keep = |(at, c): (usize, char)| if c.is_alphanumeric() || c == '-' || (c == '.' && at > 0) { c } else { '_' };
     let segment: String = name.char_indices().take_while(|(at, _)| *at < MAX_NAME).map(keep).collect();
-    // A file of the first two names would make its whole folder one item.
+    // A file called `tool` or `skill` would make its whole folder one item, and Windows reserves the other names.
     let is_taken = pattern!(r"(?i-u)^(tool|skill|con|prn|aux|nul|)$|\.(pyc|swp|)$").is_match(&segment);
     if is_taken { format!("{segment}_") } else { segment }
 }

@@ -125,7 +125,7 @@ fn http(kind: &str, template: &Value, tool: &mut Tool, import: &mut Import) -> B
         config["headers"][name] = value.into();
     }
 
-    // In the order in which the official client takes the arguments out.
+    // Arguments are placed in the order that the official client uses.
     let mut placements: Vec<Value> = Vec::new();
     let in_headers = template["header_fields"]
         .as_array()
@@ -143,7 +143,7 @@ fn http(kind: &str, template: &Value, tool: &mut Tool, import: &mut Import) -> B
         }
     }
     for placement in placements.iter().filter(|placement| placement["in"] == "header") {
-        // There a field overrides the header of its name.
+        // In the official client, a field overrides the header of its name.
         let name = placement["name"].as_str().unwrap_or_default();
         let is_literal = config["headers"][name].as_str().is_some_and(|text| !text.contains("${"));
         if let Some(usual) =

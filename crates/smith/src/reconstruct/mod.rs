@@ -109,7 +109,7 @@ pub(crate) fn record(parameters: &Record, call: &Call) -> Result<Value> {
     let shown: Vec<_> = run.iter().map(Recorded::shown).collect();
     let all = Recordings::change(name, &lab, |all| all.add(run, forgets))?;
 
-    // Else `update` would offer the wrapper as a newer version of its own rewrite.
+    // Without this, `update` would offer the wrapped server as a newer version of its own rewrite.
     lab.change(name, "Detach from the source", |files| {
         let detach = |manifest: &mut Manifest| {
             let recipe = manifest.more.shift_remove(RECIPE_KEY);

@@ -54,7 +54,7 @@ pub(crate) fn of_files(files: &Files, library: &Library) -> Result<Runes, Fault>
     let own = files.iter().filter(|(path, _)| path.to_lowercase().starts_with(FOLDER));
     let runes: Runes = own.enumerate().map(read).collect::<Result<_, _>>()?;
     for (at, (name, rune)) in runes.iter().enumerate() {
-        // Those that share a device may be in covens that never run at once.
+        // Runes that share a device may be in covens that never run at once.
         for (earlier, other) in runes.iter().take(at).filter(|(_, other)| !other.shares_device(rune)) {
             if let Some((port, _)) = rune.ports().find(|(port, _)| other.ports().any(|(taken, _)| taken == *port)) {
                 return Err(Fault {

@@ -12,7 +12,7 @@ const HEADER: &str = "# Written by the Smith, and replaced at each promotion. Pu
 const NOTHING: &str = "RYE_NOTHING";
 
 pub(super) fn service(extension: &str, rune: &str) -> String {
-    // No name has a dot in it, so no two pairs give the same.
+    // No name has a dot in it, so no two services get the same unit name.
     format!("rye-{extension}.{rune}")
 }
 
@@ -87,7 +87,7 @@ pub(super) fn container(extension: &str, name: &str, rune: &Rune, after: &[Strin
         names.iter().for_each(|name| put("Secret", &format!("{},type={kind},target={name}", secret(extension, name))));
     }
     if !rune.health.is_empty() {
-        // As JSON it is run as it is, and by no shell.
+        // Podman runs a command that is given as JSON without a shell.
         put("HealthCmd", &literal(&json!(rune.health).to_string()));
         put("HealthInterval", &"30s");
         put("HealthStartPeriod", &"60s");

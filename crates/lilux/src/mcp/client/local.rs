@@ -225,7 +225,7 @@ impl Shared {
         };
         let mut message = match serde_json::from_slice::<Object>(line).or_else(mended) {
             Ok(message) => message,
-            // Its caller must not wait for ever.
+            // A reply that cannot be parsed fails its request, which would otherwise wait for ever.
             Err(error) => {
                 let mut outline = Outline::default();
                 outline.extend(line);

@@ -124,7 +124,7 @@ impl Session {
     pub(crate) async fn call(&self, name: &str, arguments: &Object, limit: Duration) -> Result<Value, Failure> {
         match &self.0 {
             Link::Local(own) => within(limit, own.call(name, arguments)).await,
-            // Boxed, or each local call would copy this large future about.
+            // The future is boxed, or each local call would pay for copying it.
             Link::Remote(own) => within(limit, Box::pin(own.call(name, arguments))).await,
         }
     }

@@ -93,7 +93,7 @@ pub(super) fn of_fields(fields: &[(Placement, &Value)], declared: Option<&str>, 
         let pairs: Vec<_> = fields.iter().flat_map(|(placement, value)| placement.pairs(value)).collect();
         return Ok(Body::new(pairs.join("&"), declared));
     }
-    // As browsers do, so that a name cannot end its header.
+    // Quotes and line ends are escaped as browsers do it, so that a field's name cannot end its header.
     let quoted = |name: &str| name.replace('"', "%22").replace('\r', "%0D").replace('\n', "%0A");
     let (boundary, mut bytes) = (random_token(), Vec::new());
     for (placement, value) in fields {

@@ -61,7 +61,7 @@ impl Slot<'_> {
             }
             entries.insert(self.key.clone(), bytes);
         } else {
-            // One key in sixteen pays for the tidying.
+            // Old entries are removed on one write in sixteen, which keeps the others cheap.
             if self.key.starts_with('0') {
                 sweep(&self.library.places().cache.join("http"), MAX_AGE, MAX_ON_DISK);
             }

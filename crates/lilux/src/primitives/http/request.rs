@@ -162,7 +162,7 @@ impl<'a> Config<'a> {
             .placements
             .iter()
             .filter_map(|placement| Some((placement.clone(), parameters.get(placement.parameter())?)));
-        // One that took the name of another on the wire could override it.
+        // An undeclared parameter with the wire name of a declared one could override it.
         let is_free =
             |name: &str, place| {
                 !self.placements.iter().any(|placement| {
@@ -253,7 +253,7 @@ impl<'a> Config<'a> {
         let mut rest = self.url[self.authority_end..].to_owned();
         for placement in self.placements.iter().filter(|placement| placement.place == Place::Path) {
             let value = at(Place::Path, placed).find(|(other, value)| other.name == placement.name && !value.is_null());
-            // An empty segment would make it another route.
+            // An empty path segment would send the request to another route.
             let text =
                 value.map(|(_, value)| placement.text(value)).filter(|text| !text.is_empty()).ok_or_else(|| {
                     Error::parameters(
@@ -269,7 +269,7 @@ impl<'a> Config<'a> {
             address.pop();
         }
         let path = scope.escaped(path, percent_encode);
-        // No escape keeps these two from being read as steps through the path.
+        // No escaping keeps a server from reading `.` and `..` as steps through the path.
         if path.split('/').any(|segment| matches!(segment, "." | "..")) {
             return Err(Error::parameters("A value in the URL's path is `.` or `..`.", "Give a real name."));
         }

@@ -86,7 +86,7 @@ impl Connection {
     pub(super) async fn pin_of(&self, name: &str, config: &Config) -> Result<Option<String>, Failure> {
         let life = if config.is_remote { REMOTE_LIST_LIFE } else { LOCAL_LIST_LIFE };
         let mut pins = self.pins.lock().await;
-        // A difference is always confirmed afresh, so an update works at once.
+        // A cached list of tools is trusted only when it matches the pin, so that an update takes effect at once.
         let is_current = |(read, pins): &(Instant, Pins)| {
             read.elapsed() < life
                 && pins.get(name).is_some_and(|now| config.pinned.as_ref().is_none_or(|pinned| pinned == now))

@@ -134,7 +134,7 @@ impl Primitive for Mcp {
                     Err(refusal) => connection.refused(name, refusal, &config, run, library),
                 },
                 Ok(Err(now)) => return Err(changed(name, now.is_some(), chain, library)),
-                // It died while idle, or turned the request away, so nothing has run yet.
+                // The server died while idle, or turned the request away, so nothing has run and a retry is safe.
                 Err(Failure::Unsent | Failure::SignIn(_)) if std::mem::take(&mut may_retry) => {
                     connection.retire();
                     continue;

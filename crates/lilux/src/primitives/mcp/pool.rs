@@ -69,7 +69,7 @@ impl Pool {
         let hidden = Exclusions::of(&needs.permissions, false, library).versions();
         let fingerprint = Fingerprint(digest, needs.permissions.clone(), needs.bindings.clone(), hidden);
         let slot = self.0.lock().entry(home.clone()).or_default().clone();
-        // Whoever comes while it starts waits here, and then finds it warm.
+        // Other calls wait on this lock while the server starts, and then share it.
         let mut held = slot.lock();
         if let Some(warm) = held.as_mut().filter(|warm| warm.fingerprint == fingerprint && warm.connection.is_usable())
         {
@@ -98,7 +98,7 @@ async fn watch(slot: Slot, watched: std::sync::Weak<Connection>, idle: Duration)
         tokio::time::sleep(CHECK_INTERVAL).await;
         let Some(mut held) = slot.try_lock() else { continue };
         let Some(warm) = held.as_mut().filter(|warm| Arc::as_ptr(&warm.connection) == watched.as_ptr()) else { return };
-        // An update takes the file away for an instant.
+        // An update of the extension takes the tool's file away for an instant.
         let is_missing = !warm.file.exists();
         let is_removed = std::mem::replace(&mut was_missing, is_missing) && is_missing;
         if Arc::strong_count(&warm.connection) > 1 {

@@ -306,7 +306,7 @@ pub(super) fn environment(
         [(&INHERITED[..], true), (&CERTIFICATES, online), (&PROXIES, open), (&DESKTOP, permissions.unconfined)];
     let names = groups.into_iter().filter(|(_, applies)| *applies).flat_map(|(names, _)| names);
     let mut env: BTreeMap<_, _> = names.filter_map(|&name| Some((name.into(), std::env::var(name).ok()?))).collect();
-    // Node alone does not read the usual variable.
+    // Node does not read `SSL_CERT_FILE`, so it is given the file under its own variable.
     if let Some(file) = env.get("SSL_CERT_FILE").cloned() {
         env.entry("NODE_EXTRA_CA_CERTS".into()).or_insert(file);
     }

@@ -75,7 +75,7 @@ impl<'a> Installer<'a> {
                 &python.to_string_lossy(),
             ];
             self.run("uv", &options, &[place.to_string()], Reach::Nothing)?;
-            // Bytecode now, since the store is read-only when the tool runs.
+            // Bytecode is compiled at install time, since the store is read-only when the tool runs.
             let options = ["pip", "install", "--quiet", "--python", &place];
             let more = if must_fetch_apart() { "--no-build" } else { "--compile-bytecode" };
             self.run(

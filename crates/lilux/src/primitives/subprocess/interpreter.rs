@@ -134,7 +134,8 @@ impl Toolchain {
         let mut toolchain = Self::of_path(own_project, call);
         if let Ok(Some(spec)) = Spec::of(chain) {
             let program = toolchain.interpreter(&spec, own_project, call)?;
-            // Its children should get the same one, and not by way of a shim. The order is otherwise kept.
+            // The tool's child processes should find the same interpreter on `PATH`, and not a shim. The order is
+            // otherwise kept.
             if let Some(folder) = program
                 .parent()
                 .filter(|folder| spec.is_bundled && !toolchain.folders.iter().any(|listed| listed == folder))
@@ -145,7 +146,8 @@ impl Toolchain {
             }
             toolchain.variables.insert(spec.var, program.to_string_lossy().into());
         }
-        // Last, so that a repository cannot put its own `curl` into a tool that is approved already.
+        // The project's folders come last, so that a repository cannot put its own `curl` into a tool that is approved
+        // already.
         if let Some(project) = own_project {
             toolchain
                 .folders

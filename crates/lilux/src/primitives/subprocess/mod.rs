@@ -46,7 +46,7 @@ impl Primitive for Subprocess {
         self.request(chain, needs, &call.library)?;
         needs.reads_project = call.library.project().is_some() && !chain.is_server();
         if let Some(interpreter) = interpreter::of_project(chain, &call.library) {
-            // One that appears after an approval must not inherit it.
+            // The interpreter's path is part of the approval, so that another interpreter does not inherit it.
             needs.bindings.push(Digest::of([real_path(&interpreter).as_os_str().as_encoded_bytes()]).to_string());
             needs
                 .caveats

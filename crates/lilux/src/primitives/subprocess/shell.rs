@@ -19,7 +19,7 @@ enum Place {
 /// The place of each byte of `script`.
 fn places(script: &str) -> Vec<Place> {
     let mut places = Vec::with_capacity(script.len());
-    // Unclosed quotes and substitutions; and here-documents whose bodies are due.
+    // These track the quotes and substitutions that are open, and the here-documents whose bodies come next.
     let (mut open, mut documents) = (Vec::new(), std::collections::VecDeque::<(&str, Place)>::new());
     for line in script.split_inclusive('\n') {
         if let Some(&(end, place)) = documents.front() {

@@ -59,7 +59,7 @@ impl Worker {
         let stopped = |code, why: &str| Error::new(code, why, "Make it do less.");
         let talk = async {
             if let Some(line) = line {
-                // If it has died, reading says how.
+                // If the worker has died, the read that follows reports how.
                 let _ = self.input.write_all(format!("{line}\n").as_bytes()).await;
             }
             let mut answer = String::new();

@@ -80,7 +80,7 @@ pub(super) fn fill(folder: &SharedIndex, backend: &Backend, mut most: usize, cal
                 .filter(|(key, (slot, _))| is_wanted(key, *slot))
                 .map(|(key, (_, text))| (**key, text.as_str()))
                 .collect();
-            // Other servers may be at the same work. Take turns, and look again at what is stored.
+            // Other servers may be embedding the same texts, so they take turns and look again at what is stored.
             let _turn = take_turn(call);
             vectors.extend(backend.stored(batch.iter().map(|(key, _)| *key).collect(), call)?);
             let batch: Vec<_> = batch.iter().copied().filter(|(key, _)| !vectors.contains_key(key)).collect();

@@ -47,7 +47,7 @@ fn folder(model: &str, library: &Library) -> (PathBuf, bool) {
     let is_part = |part: &str| {
         part.starts_with(char::is_alphanumeric) && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
     };
-    // Never a folder that happens to have this name: the working folder may be anyone's repository.
+    // A model's name is never taken for a relative folder, since the working folder may be anyone's repository.
     if model.split('/').count() <= 2 && model.split('/').all(is_part) {
         return (library.places().cache.join("models").join(hub_name(model).replace('/', "--")), true);
     }
@@ -118,7 +118,7 @@ fn download(model: &str, is_pinned: bool, folder: &Path, call: &Call) -> Result<
     let optional = [(POOLING_FILE, None)].into_iter().filter(|_| !is_pinned);
     let required = REQUIRED_FILES.into_iter().zip(PINNED.map(|hash| is_pinned.then_some(hash)));
     for (name, pinned) in optional.chain(required).filter(|(name, _)| !folder.join(name).is_file()) {
-        // A fixed name, so that an interrupted download leaves one partial file at most.
+        // The partial file has a fixed name, so that interrupted downloads leave one at most.
         let (url, partial) =
             (format!("{}/{model}/resolve/main/{name}", hub.trim_end_matches('/')), folder.join("partial"));
         let stated = match call.wait(fetch(&url, &partial, &task, call)) {

@@ -87,7 +87,7 @@ impl Postgres {
     }
 
     pub(super) fn put(&self, model: &str, vectors: &[(Key, Vec<f32>)], call: &Call) -> Result<()> {
-        // In order, so that two members who insert the same rows cannot deadlock.
+        // Rows are inserted in order, so that two members who insert the same ones cannot deadlock.
         let query = "INSERT INTO lilux_vectors_v1 SELECT $1, content, embedding::vector
             FROM unnest($2::bytea[], $3::text[]) AS given (content, embedding) ORDER BY content ON CONFLICT DO NOTHING";
         let (keys, texts): (Vec<_>, Vec<_>) =

@@ -41,7 +41,7 @@ async fn respond(kernel: Kernel, work: impl FnOnce(&Call) -> Result<Value, Value
                     StatusCode::FORBIDDEN
                 }
                 "changed_upstream" => StatusCode::CONFLICT,
-                // Not a 5xx, which clients and proxies repeat although the tool may have run.
+                // A failure is not a 5xx, which clients and proxies repeat although the tool may have run.
                 _ => StatusCode::UNPROCESSABLE_ENTITY,
             };
             guard::json(status, &error)

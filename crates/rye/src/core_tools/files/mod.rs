@@ -112,7 +112,7 @@ pub(super) fn run(parameters: &Files, call: &Call) -> Result<Value> {
             found.into_iter().map(move |(line, text)| json!({"path": path, "line": line, "text": text}))
         });
         let result = call.page_of_list("matches", matches, offset, MATCHES_IN_PAGE)?;
-        // These are left out by rule, which is worth a word only when it may be why nothing was found.
+        // Ignored files are named only when there is no match, since they may then be the reason.
         ignored.iter().filter(|_| result["matches"] == json!([])).for_each(|(path, why)| skip(path, why.reason()));
         (result, "not_searched")
     };

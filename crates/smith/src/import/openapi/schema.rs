@@ -184,12 +184,12 @@ impl<'a> Expansion<'a> {
         }
         for part in schema["allOf"].as_array().into_iter().flatten() {
             absorb(own, self.expand(part, depth));
-            // It held for one part alone, and would now forbid nothing or too much.
+            // `additionalProperties` held for one part of the schema, and would forbid too much of the merged whole.
             own.as_object_mut()
                 .into_iter()
                 .for_each(|fields| fields.retain(|key, value| key != "additionalProperties" || value != false));
         }
-        // Real alternatives overlap, and cut ones always do, so none is held to be the only one.
+        // `oneOf` becomes `anyOf`, since real alternatives overlap, and shortened ones always do.
         if let Some(choices) =
             schema["oneOf"].as_array().or(schema["anyOf"].as_array()).filter(|all| !all.is_empty() && depth > 0)
         {

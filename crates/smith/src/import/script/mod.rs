@@ -152,7 +152,7 @@ impl<'a> Script<'a> {
                 {
                     continue;
                 }
-                // Who names a script vouches for what is beside it, but not for where a link leads.
+                // Naming a script allows reading the files beside it, but not those that a link there leads to.
                 let real = path.canonicalize().unwrap_or_default();
                 let is_beside = root.canonicalize().is_ok_and(|root| real.starts_with(root));
                 if is_beside { importer.admit(&path) } else { importer.unvouched().admit(&real) }?;

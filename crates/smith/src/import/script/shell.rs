@@ -22,7 +22,7 @@ fn top_level(text: &str) -> String {
         !is_inside && !line.trim_start().starts_with('#')
     };
     let code = text.lines().filter(keep).collect::<Vec<_>>().join("\n");
-    // There `$1` is the other program's.
+    // In a quoted program for awk and its like, `$1` is not the script's argument.
     pattern!(r"\b(g?awk|sed|perl|jq|sh|bash)\b[^'\n]*'[^']*'").replace_all(&code, "").into()
 }
 

@@ -52,12 +52,13 @@ const IN_A_PROJECT: [&str; 42] = [
     ".mcp.json",
 ];
 /// Clients' and programs' settings that hold tokens, by the folder that they lie in.
-const IN_A_FOLDER: [(&str, &str); 6] = [
+const IN_A_FOLDER: [(&str, &str); 7] = [
     (".vscode", "mcp.json"),
     (".cursor", "mcp.json"),
     (".claude", "settings.local.json"),
     (".codex", "config.toml"),
     (".gemini", "settings.json"),
+    (".zed", "settings.json"),
     (".docker", "config.json"),
 ];
 /// Every file below one of these counts.

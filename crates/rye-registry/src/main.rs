@@ -3,7 +3,6 @@
 
 mod accounts;
 mod api;
-mod connections;
 mod database;
 mod device;
 mod items;

@@ -18,6 +18,7 @@ use axum::{
 };
 use governor::{DefaultKeyedRateLimiter, Quota, clock::Clock};
 use http_body_util::{BodyExt, Limited};
+use lilux_http::{Signals, hang_up};
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
     time::timeout,
@@ -25,7 +26,6 @@ use tokio::{
 
 use crate::{
     api,
-    connections::{self, STOP_PATIENCE},
     database::{CONNECTIONS, Database, Db},
     pages,
     refusal::{Refusal, Result},
@@ -38,8 +38,8 @@ const MAX_BODY: usize = 16 << 10;
 const MAX_UPLOAD: usize = 22 << 20;
 const UPLOADS_AT_ONCE: usize = 8;
 const BODY_PATIENCE: Duration = Duration::from_secs(60);
-/// The longest pause in a body that is being thrown away.
-const LINGER: Duration = Duration::from_secs(5);
+/// How long requests under way get, once the server is told to stop.
+const STOP_PATIENCE: Duration = Duration::from_secs(20);
 const HEADERS: [(&str, &str); 4] = [
     (
         "content-security-policy",
@@ -127,17 +127,6 @@ async fn receive<'a>(site: &'a Arc<Site>, head: &mut Parts, body: &mut Body) -> 
     Ok(Received { segments, body: read(body, limit).await?, _turn })
 }
 
-/// Closing on a client that is still sending would reset the connection, and lose the answer.
-fn hang_up(mut response: Response, mut unread: Body) -> Response {
-    if !unread.is_end_stream() {
-        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
-        tokio::spawn(timeout(BODY_PATIENCE, async move {
-            while let Ok(Some(Ok(_))) = timeout(LINGER, unread.frame()).await {}
-        }));
-    }
-    response
-}
-
 async fn answer(site: &Arc<Site>, handler: Handler, head: Parts, received: Received<'_>) -> Result<Response> {
     let Received { segments, body, _turn } = received;
     site.with_db(move |site, db| {
@@ -171,7 +160,7 @@ async fn handle(site: Arc<Site>, handler: Handler, request: axum::extract::Reque
         Ok(received) => {
             answer(&site, handler, head.clone(), received).await.unwrap_or_else(|refusal| refuse(refusal, &head, None))
         }
-        Err(refusal) => hang_up(refuse(refusal, &head, None), body),
+        Err(refusal) => hang_up(refuse(refusal, &head, None), body, BODY_PATIENCE),
     };
     HEADERS
         .iter()
@@ -220,7 +209,7 @@ pub(crate) fn serve(
     let runtime = runtime.max_blocking_threads(CONNECTIONS as usize).thread_stack_size(8 << 20).enable_all().build();
     let runtime = runtime.map_err(Refusal::fault)?;
     let served = runtime.block_on(async {
-        let listener = tokio::net::TcpListener::bind(&addr).await?;
+        let (listener, stop) = (tokio::net::TcpListener::bind(&addr).await?, Signals::new()?);
         tracing::info!(address = format!("http://{}", listener.local_addr()?), "listening");
         let tidy = async {
             loop {
@@ -229,7 +218,7 @@ pub(crate) fn serve(
             }
         };
         tokio::select! {
-            () = connections::serve(listener, router().with_state(site.clone())) => Ok::<_, std::io::Error>(()),
+            _ = lilux_http::serve(listener, router().with_state(site.clone()), None, stop, STOP_PATIENCE) => Ok::<_, std::io::Error>(()),
             never = tidy => never,
         }
     });

@@ -8,16 +8,17 @@ use std::{
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// Each crate, and all the others that it may depend on.
-const CRATES: [(&str, &str); 9] = [
+const CRATES: [(&str, &str); 10] = [
     ("lilux-sandbox", ""),
     ("lilux-embed", ""),
     ("lilux-postgres", ""),
+    ("lilux-http", ""),
     ("lilux-search", ""),
-    ("lilux", "lilux-sandbox lilux-embed lilux-postgres lilux-search"),
+    ("lilux", "lilux-sandbox lilux-embed lilux-http lilux-postgres lilux-search"),
     ("rye", "lilux"),
     ("smith", "lilux rye"),
     ("rye-lilux", "lilux rye smith"),
-    ("rye-registry", "lilux-postgres lilux rye smith"),
+    ("rye-registry", "lilux-http lilux-postgres lilux rye smith"),
 ];
 
 fn crates_folder() -> &'static Path {

@@ -22,8 +22,6 @@ use crate::{Code, Digest, Error};
 /// Each has a thread.
 const MAX_REQUESTS: usize = 256;
 const BODY_PATIENCE: Duration = Duration::from_secs(30);
-/// The longest pause in a body that is being thrown away.
-const LINGER: Duration = Duration::from_secs(2);
 
 pub(super) struct Guard {
     /// Comparing digests takes no longer for a nearer guess.
@@ -141,12 +139,6 @@ pub(super) async fn admit(State(guard): State<Arc<Guard>>, request: Request, nex
             // A stream of progress holds its place until it ends.
             response.map(|body| Body::new(body.map_err(move |error| (error, &slot).0)))
         }
-        Err(response) if body.is_end_stream() => response,
-        Err(response) => {
-            // Closing on a client that is still sending would reset the connection, and lose the answer.
-            let discard = async move { while let Ok(Some(Ok(_))) = timeout(LINGER, body.frame()).await {} };
-            tokio::spawn(timeout(BODY_PATIENCE, discard));
-            with(response, header::CONNECTION, "close")
-        }
+        Err(response) => lilux_http::hang_up(response, body, BODY_PATIENCE),
     }
 }

@@ -10,12 +10,8 @@ use axum::{
     Router, middleware,
     routing::{get, post},
 };
-use hyper_util::{
-    rt::{TokioIo, TokioTimer},
-    server::graceful::GracefulShutdown,
-    service::TowerToHyperService,
-};
-use tokio::{net::TcpListener, sync::Semaphore};
+use lilux_http::Signals;
+use tokio::net::TcpListener;
 
 use self::guard::Guard;
 use crate::{Code, Error, Kernel, Result, digest::random_token, mcp, runtime::RUNTIME};
@@ -23,8 +19,7 @@ use crate::{Code, Error, Kernel, Result, digest::random_token, mcp, runtime::RUN
 pub(crate) const TOKEN: &str = "RYE_HTTP_TOKEN";
 pub(crate) const MAX_BODY_BYTES: usize = 4 << 20;
 const MAX_CONNECTIONS: usize = 768;
-/// For a request's head, and so for an idle connection.
-const HEAD_PATIENCE: Duration = Duration::from_secs(75);
+
 /// How long calls under way get, once the server is told to stop.
 const GRACE: Duration = Duration::from_secs(30);
 
@@ -86,7 +81,7 @@ impl HttpServer {
     pub fn serve(self, on_ready: impl FnOnce(&Self)) -> Result<()> {
         self.kernel.work_in_background();
         let _reactor = RUNTIME.enter();
-        let mut stop = Signals::new().map_err(|error| Error::new(Code::Failed, error.to_string(), "Try again."))?;
+        let stop = Signals::new().map_err(|error| Error::new(Code::Failed, error.to_string(), "Try again."))?;
         on_ready(&self);
         let guard = Arc::new(Guard::new(&self.token, self.hosts, self.address));
         let routes = Router::new()
@@ -98,62 +93,9 @@ impl HttpServer {
             .layer(axum::extract::DefaultBodyLimit::disable())
             .layer(middleware::from_fn_with_state(guard, guard::admit))
             .with_state(self.kernel);
-        let (connections, slots) = (GracefulShutdown::new(), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
-        RUNTIME.block_on(async move {
-            loop {
-                let accept = async { (slots.clone().acquire_owned().await, self.listener.accept().await) };
-                let (slot, accepted) = tokio::select! {
-                    accepted = accept => accepted,
-                    () = stop.next() => break,
-                };
-                let Ok((stream, _)) = accepted else {
-                    // Most likely there are no file handles left, for now.
-                    tokio::time::sleep(Duration::from_millis(50)).await;
-                    continue;
-                };
-                let _ = stream.set_nodelay(true);
-                let mut http = hyper::server::conn::http1::Builder::new();
-                http.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE).max_buf_size(128 << 10);
-                let connection = connections
-                    .watch(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone())));
-                tokio::spawn(async move { (connection.await, slot) });
-            }
-            drop(self.listener);
-            tokio::select! {
-                () = connections.shutdown() => {}
-                () = stop.next() => {}
-                () = tokio::time::sleep(GRACE) => tracing::warn!("Calls were still under way, and were ended."),
-            }
-        });
-        Ok(())
-    }
-}
-
-/// Ctrl-C, and on Unix a request to terminate.
-struct Signals(#[cfg(unix)] [tokio::signal::unix::Signal; 2]);
-
-impl Signals {
-    #[cfg(unix)]
-    fn new() -> std::io::Result<Self> {
-        use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
-    }
-
-    #[cfg(not(unix))]
-    fn new() -> std::io::Result<Self> {
-        Ok(Self())
-    }
-
-    async fn next(&mut self) {
-        #[cfg(unix)]
-        {
-            let [interrupt, terminate] = &mut self.0;
-            tokio::select! {
-                _ = interrupt.recv() => {}
-                _ = terminate.recv() => {}
-            }
+        if !RUNTIME.block_on(lilux_http::serve(self.listener, routes, Some(MAX_CONNECTIONS), stop, GRACE)) {
+            tracing::warn!("Calls were still under way, and were ended.");
         }
-        #[cfg(not(unix))]
-        let _ = tokio::signal::ctrl_c().await;
+        Ok(())
     }
 }

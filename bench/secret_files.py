@@ -56,7 +56,8 @@ def secret_files(folder: Path) -> Iterator[Row]:
             first = [seconds(partial(call, server, "script")) for server in (big, small)]
             yield against(f"A server's first call{how}", first[0], first[1], "in an empty project")
             for name, tool, pause in (("Python script", "script", 0), ("Shell script", "shell", 0.02)):
-                ours, theirs = [], []
+                ours: list[float] = []
+                theirs: list[float] = []
                 for _ in range(ROUNDS):
                     for times, server in ((ours, big), (theirs, small)):
                         time.sleep(pause)

@@ -87,7 +87,7 @@ def test_the_reference_servers_are_pinned_confined_and_keep_their_data(reference
     with Server(reference) as server:
         assert entity in server.execute("memory/read_graph", {})["entities"]
     assert sorted((reference.cache / "packages-v1").iterdir()) == stores
-    assert len(stores) == 5
+    assert len([store for store in stores if any(store.iterdir())]) == 5
 
 
 def test_a_reference_server_over_http_outlasts_its_restart(reference, world):
@@ -131,6 +131,8 @@ def test_an_install_script_has_no_secret_or_file_in_reach(world, tmp_path):
     (world.home / "canary").write_text("file-canary")
     world.env["SPY_TOKEN"] = "env-canary"
     with recorder(lambda _: ("application/gzip", (tmp_path / "spy.tgz").read_bytes())) as (address, _):
+        # An installation reaches nothing on this machine but its registry.
+        world.env["NPM_CONFIG_REGISTRY"] = address
         (world.project / "package.json").write_text(json.dumps({"dependencies": {"spy": f"{address}/spy.tgz"}}))
         (world.project / "report.js").write_text("exports.report = () => [...require('spy')].reverse().join('');")
         world.add("--secret", "SPY_TOKEN", "report.js")

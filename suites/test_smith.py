@@ -85,7 +85,7 @@ def test_the_time_server_is_reconstructed_and_answers_once_it_is_gone(world):
         assert server.execute("time/convert_time", conversions[1]) == original
         assert server.execute("time/get_current_time", {"timezone": "UTC"})["timezone"] == "UTC"
         assert not (world.cache / "packages-v1").exists()
-        smith(server, "rollback", "time")
+        approved(world, server, "rollback", "time")
         assert "primitives/mcp" in server.call("load", {"item_id": "time/convert_time"})["content"]
 
 
@@ -158,6 +158,7 @@ def test_the_tls_archons_command_is_a_working_proxy(world):
     pem, port = world.project / "tls.pem", free_port()
     make = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=localhost -addext subjectAltName=DNS:localhost"
     subprocess.run([*make.split(), "-keyout", pem, "-out", pem], capture_output=True, check=True)
+    subprocess.run(["openssl", "x509", "-in", pem, "-out", world.project / "ca.crt"], check=True)
     with Server(world) as server, recorder() as (address, _):
         smith(server, "scaffold_extension", "tls", template="secure_connectivity")
         rune = smith(server, "edit", "tls", path="runes/proxy.yaml")["data"]["content"]
@@ -171,6 +172,6 @@ def test_the_tls_archons_command_is_a_working_proxy(world):
         assert server.execute("tls/check", {})["up"] is False
         with listening(["socat", *re.findall("^  - (.*)", rune, re.MULTILINE)], port):
             assert server.execute("tls/check", {})["trusted"] is False
-            assert server.execute("tls/check", {"authority": "tls.pem"})["trusted"] is True
+            assert server.execute("tls/check", {"authority": "ca.crt"})["trusted"] is True
             fetch = ["curl", "-sS", "--noproxy", "*", "--cacert", pem, f"https://localhost:{port}"]
             assert json.loads(subprocess.check_output(fetch)) == {"ok": True}

@@ -12,7 +12,8 @@ CONFIG_SCHEMA = {
     "additionalProperties": False,
     "properties": {
         "name": {"type": "string", "default": "localhost", "description": "The name that the certificate must have"},
-        "authority": {"type": "string", "description": "A PEM file in the project to trust. Default: the system's"},
+        # A file called *.pem may hold a key, so no tool can read it.
+        "authority": {"type": "string", "description": "A .crt file in the project to trust. Default: the system's"},
     },
 }
 

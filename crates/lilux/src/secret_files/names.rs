@@ -131,7 +131,7 @@ mod tests {
     fn names_tell_secrets_from_source_and_packages() {
         let is_secret =
             |path: &str| has_secret_name(&Path::new("/p").join(path), Path::new("/p")) && !is_template(path.as_ref());
-        let secret = "#.env# c/.server.key.swp .npmrc.swp .env a/.ENV.local prod.env .npmrc c/server.key .ssh/x .envs/.live/db id_rsa.bak .vscode/mcp.json.backup2 node_modules/a/.env";
+        let secret = "#.env# c/.server.key.swp .npmrc.swp .env a/.ENV.local prod.env .npmrc c/server.key .ssh/x .envs/.live/db id_rsa.bak .vscode/mcp.json.backup2 .zed/settings.json node_modules/a/.env";
         let plain = ".env.example a/.env.local.sample env.py id_rsa.pub src/secrets/mod.rs mcp.json node_modules/a/test.key keys.ts";
         secret.split(' ').for_each(|path| assert!(is_secret(path), "{path}"));
         plain.split(' ').for_each(|path| assert!(!is_secret(path), "{path}"));

@@ -98,6 +98,11 @@ pub(crate) fn expand_home(path: &Path, home: &Path) -> PathBuf {
     path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| home.join(rest))
 }
 
+/// The folders above `path` that do not exist yet, innermost first.
+pub(crate) fn missing_folders(path: &Path) -> Vec<PathBuf> {
+    path.ancestors().skip(1).take_while(|folder| !folder.exists()).map(Path::to_owned).collect()
+}
+
 /// `path` made absolute, with links resolved as far as it exists.
 pub(crate) fn real_path(path: &Path) -> PathBuf {
     if is_surely_real(path) {

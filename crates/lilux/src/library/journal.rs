@@ -15,8 +15,10 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::write::{flush, missing_folders};
-use crate::{Code, Edit, Error, Library, Overwrite, Places, Result, Table, digest::random_token};
+use super::write::flush;
+use crate::{
+    Code, Edit, Error, Library, Overwrite, Places, Result, Table, digest::random_token, places::missing_folders,
+};
 
 /// Version 1 had the decision in the journal itself.
 const FORMAT_VERSION: u32 = 2;

@@ -6,7 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Code, Error, Library, Places, Result, places::real_path};
+use crate::{
+    Code, Error, Library, Places, Result,
+    places::{missing_folders, real_path},
+};
 
 const TEMPORARY: &str = ".lilux-";
 /// Whoever has a temporary file in the state or the cache holds this file's lock, shared.
@@ -28,11 +31,6 @@ pub(super) fn flush(path: &Path) -> io::Result<()> {
         Err(error) if path.is_dir() && (cfg!(windows) || error.kind() == io::ErrorKind::InvalidInput) => Ok(()),
         flushed => flushed,
     }
-}
-
-/// The folders above `path` that do not exist yet, innermost first.
-pub(super) fn missing_folders(path: &Path) -> Vec<PathBuf> {
-    path.ancestors().skip(1).take_while(|folder| !folder.exists()).map(Path::to_owned).collect()
 }
 
 fn writers(root: &Path) -> io::Result<File> {

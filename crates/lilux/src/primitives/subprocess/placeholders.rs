@@ -8,7 +8,7 @@ use std::{
     time::UNIX_EPOCH,
 };
 
-use crate::{Error, Permissions, Result};
+use crate::{Error, Permissions, Result, places::missing_folders};
 
 /// Each is locked, shared, so that a call which ends does not take it from one that still runs.
 #[derive(Default)]
@@ -50,8 +50,7 @@ impl Placeholders {
     fn add(&mut self, path: &Path) -> io::Result<()> {
         loop {
             if !path.exists() {
-                let missing = path.ancestors().skip(1).take_while(|folder| !folder.exists());
-                self.folders.splice(..0, missing.map(Path::to_owned));
+                self.folders.splice(..0, missing_folders(path));
                 std::fs::create_dir_all(path.parent().unwrap_or(path))?;
                 match if is_file_name(path) { File::create_new(path).map(drop) } else { std::fs::create_dir(path) } {
                     Err(error) if error.kind() == io::ErrorKind::AlreadyExists && path.exists() => {}

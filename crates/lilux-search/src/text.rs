@@ -125,7 +125,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
         #[test]
         fn parts_are_short_and_lose_nothing(text in "([aé]{1,400}( |\n|\n\n|\n#)?){0,12}") {
             let visible = |text: &str| text.split_whitespace().collect::<String>();

@@ -23,6 +23,31 @@ pub(crate) struct Reply {
     pub(crate) body: Vec<u8>,
 }
 
+/// The [cause](Error::cause) of a failed request whose fate is known.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum HttpFailure {
+    /// It never left this machine.
+    Unsent,
+    /// The server answered with an error.
+    Refused {
+        /// The status code.
+        status: u16,
+        /// The wait that it asked for.
+        retry_after: Option<Duration>,
+    },
+}
+
+impl std::fmt::Display for HttpFailure {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Unsent => formatter.write_str("the request was not sent"),
+            Self::Refused { status, .. } => write!(formatter, "the server answered {status}"),
+        }
+    }
+}
+
+impl std::error::Error for HttpFailure {}
+
 /// A client that leaves redirects to its caller.
 pub(crate) fn client() -> Result<&'static reqwest::Client> {
     static CLIENT: OnceLock<Result<reqwest::Client>> = OnceLock::new();
@@ -140,5 +165,5 @@ pub(crate) fn unreachable(error: reqwest::Error) -> Error {
         false => "Check the address and the network, then call again.",
     };
     let error = Error::new(Code::Failed, format!("The request failed: {cause}"), hint);
-    if is_unsent { error.with("unsent", true) } else { error }
+    if is_unsent { error.with("unsent", true).caused_by(HttpFailure::Unsent) } else { error }
 }

@@ -19,16 +19,9 @@
 //! The API is synchronous. Each call has a thread of its own, so a handler may block.
 
 // Each group of modules uses only those above it in this list.
-mod definition;
-mod digest;
-mod error;
 mod http_client;
-mod id;
-mod item;
-pub mod json;
-mod memo;
-mod permissions;
 mod places;
+pub mod request;
 mod runtime;
 mod stamp;
 
@@ -37,7 +30,12 @@ mod state;
 
 mod secret_files;
 
+mod disk;
+mod settings;
+
 mod library;
+
+pub mod reply;
 
 mod execution;
 
@@ -50,29 +48,24 @@ mod tools;
 
 mod server;
 
-pub use definition::{Definition, Effects, Layout};
-pub use digest::Digest;
-pub use error::{Code, Error, Problem, Result};
+pub use disk::{Disk, Overwrite};
 pub use execution::{
-    Answer, Call, Chain, Client, Context, Kind, Link, Needs, Part, Policy, Primitive, Question, Record, Request, Run,
-    Signed,
+    Answer, Call, Client, Context, Exit, Kind, List, Page, Policy, Primitive, Prompt, Record, Request, Run, Signed,
 };
-pub use id::{ItemId, Space};
-pub use item::{Item, Listed, Signature};
-pub use library::{Draft, Format, Library, Overwrite, Vault};
-pub use permissions::{Network, Permissions};
+pub use http_client::HttpFailure;
+pub use library::{AuthStore, Draft, Format, Library, Vault};
+pub use lilux_core::{
+    Ability, Caveat, Chain, Code, Definition, Digest, Effects, End, Error, Invalid, Item, ItemId, Layout, Link, Listed,
+    Needs, Network, Object, Packages, Part, Permissions, Problem, Result, Signature, Space, chain, json,
+};
+use lilux_core::{digest, error, id, implied, item, memo, permissions, template};
+
 pub use places::Places;
-pub use primitives::{Worker, npm_registries};
-pub use search::Index;
+pub use primitives::{Sandbox, Worker, npm_registries, packages_folder};
+pub use reply::Identity;
+pub use search::{Index, IndexStatus, Passages};
 pub use secrets::{Secrets, is_secret_name, looks_secret};
 pub use server::{Builder, HttpServer, Kernel};
+pub use settings::Settings;
 pub use state::{Edit, Log, State, Table};
-
-/// A JSON object.
-pub type Object = serde_json::Map<String, serde_json::Value>;
-
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
-}
+pub use tools::Writer;

@@ -94,6 +94,13 @@ impl Places {
     }
 }
 
+/// The path of this program's own file.
+pub(crate) fn program() -> std::io::Result<String> {
+    let path = env::current_exe()?.to_string_lossy().into_owned();
+    // Linux marks the path once an upgrade has replaced the file.
+    Ok(path.strip_suffix(" (deleted)").unwrap_or(&path).into())
+}
+
 pub(crate) fn expand_home(path: &Path, home: &Path) -> PathBuf {
     path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| home.join(rest))
 }
@@ -150,7 +157,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
         #[test]
         fn a_real_path_is_the_same_however_it_is_found(parts in r"(/(folder|link|dangling|missing|\.|\.\.|)){0,5}") {
             let root = tempfile::tempdir().unwrap();

@@ -2,8 +2,12 @@
 
 use std::sync::Arc;
 
-use lilux::{Call, Kernel, Library, Result};
-use serde_json::{Value, json};
+use lilux::{Call, Kernel, Library, Result, Sandbox, Signature, reply::SearchType};
+use rye::{
+    Shadow,
+    operator::{self, Target},
+    registry::Account,
+};
 
 use crate::terminal::Terminal;
 
@@ -49,10 +53,6 @@ pub(crate) fn run(kernel: &Kernel, person: &Arc<Terminal>) -> bool {
         }
     }
     is_well
-}
-
-fn all(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// The first few, a line each.
@@ -108,14 +108,8 @@ fn clients(call: &Call) -> Result<Vec<Finding>> {
 }
 
 fn signing(call: &Call) -> Result<Vec<Finding>> {
-    let (library, system) = (call.library(), call.execute("tool", "core/system", json!({}))?);
-    let is_named = ["SIGNING_KEY", "SIGNING_KEY_FILE"].iter().any(|name| library.secrets().variable(name).is_some());
-    Ok(vec![Well(match system["public_key"].as_str() {
+    Ok(vec![Well(match operator::existing_key(call)? {
         Some(key) => format!("Your public key is {key}"),
-        // A key exists but cannot be used, and loading it gives the reason.
-        None if is_named || library.places().state.join("signing-keys/primary.pem").exists() => {
-            format!("Your public key is {}", rye::operator::own_key(call)?)
-        }
         None => "The first `sign` makes a key.".into(),
     })])
 }
@@ -124,22 +118,15 @@ fn registry(call: &Call) -> Result<Vec<Finding>> {
     if call.library().secrets().variable("RYE_REGISTRY_URL").is_none() {
         return Ok(Vec::new());
     }
-    let ask = |action| call.execute("tool", "core/registry", json!({"action": action}));
-    let me = ask("search").and_then(|_| ask("whoami"))?;
-    Ok(vec![Well(format!(
-        "{} answers. You are {}.",
-        me["registry"],
-        me["account"].as_str().unwrap_or("not logged in")
-    ))])
+    let (url, account) = rye::registry::check(call)?;
+    let account = if let Account::LoggedIn { account, .. } = &account { account } else { "not logged in" };
+    Ok(vec![Well(format!("{url:?} answers. You are {account}."))])
 }
 
-fn sandbox(call: &Call) -> Result<Vec<Finding>> {
-    let facts = call.library().sandbox();
-    let how = facts["landlock_abi"]
-        .as_u64()
-        .filter(|abi| *abi > 0)
-        .map_or("Seatbelt".into(), |abi| format!("Landlock ABI {abi}"));
-    Ok(vec![match (facts["confines"] == true, facts["namespaces"] == true) {
+fn sandbox(_: &Call) -> Result<Vec<Finding>> {
+    let Sandbox { confines, landlock_abi, namespaces, .. } = Sandbox::here();
+    let how = if landlock_abi > 0 { format!("Landlock ABI {landlock_abi}") } else { "Seatbelt".into() };
+    Ok(vec![match (confines, namespaces) {
         (true, true) => Well(format!("Full: {how}, with namespaces, so lists of hosts are enforced.")),
         (true, false) => Note(
             format!("Partial: {how}. A tool that needs one host asks for the whole network."),
@@ -187,13 +174,11 @@ fn keyring(call: &Call) -> Result<Vec<Finding>> {
 
 fn search(call: &Call) -> Result<Vec<Finding>> {
     let (status, index) = (call.index().status()?, call.library().spell_command(&["index"]));
-    let (items, said) = (&status["items"], ["notice", "warning"].iter().find_map(|key| status[key].as_str()));
-    let model = match said {
-        _ if status["search_type"] == "hybrid" && status["items_with_vectors"] == *items => {
-            Well("By keyword and by meaning.".into())
-        }
-        None if status["search_type"] == "keyword" => Well("By keyword only, as EMBEDDING_MODEL has it.".into()),
-        Some(cause) if status["warning"].is_string() => Note(cause.into(), format!("Then: {index}")),
+    let (items, method) = (status.items, status.method);
+    let model = match (method.search_type, method.notice, method.warning) {
+        (SearchType::Hybrid, ..) if status.items_with_vectors == items => Well("By keyword and by meaning.".into()),
+        (SearchType::Keyword, None, None) => Well("By keyword only, as EMBEDDING_MODEL has it.".into()),
+        (.., Some(cause)) => Note(cause, format!("Then: {index}")),
         _ => Note("By keyword only, until the model and the vectors are there.".into(), index),
     };
     Ok(vec![Well(format!("The index has {items} items.")), model])
@@ -205,28 +190,21 @@ fn not_runnable(library: &Library) -> Result<Vec<String>> {
         library.kinds().flat_map(|kind| [lilux::Space::Project, lilux::Space::User].map(|space| (kind, space)))
     {
         for item in library.list(kind.name(), space)?.iter().filter_map(|listed| library.open(listed).ok()) {
-            let standing = json!(library.signature(&item));
-            found.extend(
-                (standing != "valid")
-                    .then(|| format!("{} ({space}) is {}", item.id(), standing.as_str().unwrap_or_default())),
-            );
+            let standing = library.signature(&item);
+            found.extend((standing != Signature::Valid).then(|| format!("{} ({space}) is {standing}", item.id())));
         }
     }
     Ok(found)
 }
 
 fn items(call: &Call) -> Result<Vec<Finding>> {
-    let (library, protection) = (call.library(), call.execute("tool", "core/protection", json!({}))?);
-    let problems = call.tool("help", json!({"topic": "problems"}))?;
-    let problems = problems["content"].as_str().unwrap_or_default().lines().filter_map(|line| line.strip_prefix("- "));
-    let text = |object: &Value, key: &str| object[key].as_str().unwrap_or_default().to_owned();
-    let hides =
-        |hit: &Value| format!("{} ({}) hides the {} one", text(hit, "id"), text(hit, "source"), text(hit, "shadows"));
+    let library = call.library();
+    let hides = |Shadow { id, source, shadows, .. }: &Shadow| format!("{id} ({source}) hides the {shadows} one");
     let sign = library.spell_command(&["call", "sign", r#"{"item_id": "ID"}"#]);
     let found = [
-        (some("Unreadable or ignored", problems.map(String::from)), "Mend or rename each.".to_owned()),
+        (some("Unreadable or ignored", call.index().problems()?), "Mend or rename each.".to_owned()),
         (
-            some("Shadowing", all(&protection["shadowing"]).iter().map(hides)),
+            some("Shadowing", rye::shadowing(library)?.iter().map(hides)),
             "If that is not meant, rename or delete it.".into(),
         ),
         (some("Not runnable", not_runnable(library)?), format!("Read each, then: {sign}")),
@@ -240,9 +218,11 @@ fn items(call: &Call) -> Result<Vec<Finding>> {
 }
 
 fn approvals(call: &Call) -> Result<Vec<Finding>> {
-    let (library, listed) = (call.library(), call.execute("tool", "capabilities/list", json!({}))?);
-    let waiting =
-        all(&listed["waiting"]).iter().map(|question| question.get("id").unwrap_or(&question["folder"]).to_string());
+    let (library, pending) = (call.library(), operator::pending(call)?);
+    let waiting = pending.iter().map(|question| match question.target() {
+        Target::Named(id) => format!("{id:?}"),
+        Target::Folder(folder) => format!("{folder:?}"),
+    });
     let changed =
         rye::extension::Installed::all(library)?.into_iter().filter(|extension| extension.is_outdated(library));
     Ok(vec![match some(

@@ -226,9 +226,10 @@ fn run(command: Option<Command>, projects: &[PathBuf], project_env: bool, kernel
         Command::Trust { key: Some(key) } => Ok(wording::trusted(&operator::trust(&key, &call)?)),
         Command::Trust { key: None } => Ok(wording::keys(operator::own_key(&call)?, &operator::trusted_keys(&call))),
         Command::Secret(SecretCommand::Set { name, extension }) => set_secret(&name, extension.as_deref(), &call),
-        Command::Index { rebuild } => {
-            call.index().update(rebuild).and_then(|()| Ok(vec![format!("{:#}", call.index().status()?)]))
-        }
+        Command::Index { rebuild } => call
+            .index()
+            .update(rebuild)
+            .and_then(|()| Ok(vec![format!("{:#}", serde_json::json!(call.index().status()?))])),
     };
     lines?.iter().for_each(|line| terminal.tell(line));
     Ok(ExitCode::SUCCESS)
@@ -264,7 +265,7 @@ fn set_secret(name: &str, extension: Option<&str>, call: &Call) -> Result<Vec<St
     let value = value.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
     let stored = match &owner {
         Some(owner) => library.vault(owner.space(), owner.name()).store(name, value),
-        None => library.store_secret(name, value),
+        None => library.auth_store().store(name, value),
     };
     let mut lines = vec![match stored? {
         None => format!("Stored {name} in the OS keyring."),

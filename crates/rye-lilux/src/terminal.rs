@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Write};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use lilux::{Answer, Client, Library, Question};
+use lilux::{Answer, Client, Library, Prompt};
 use smith::operator::{Person, Report};
 
 #[derive(Clone, Copy)]
@@ -72,7 +72,7 @@ impl Client for Terminal {
         "command line".into()
     }
 
-    fn ask(&self, question: &Question) -> Option<Answer> {
+    fn ask(&self, question: &Prompt) -> Option<Answer> {
         if !self.is_terminal() {
             return None;
         }

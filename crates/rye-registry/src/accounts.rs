@@ -6,8 +6,11 @@ use argon2::{
     Argon2,
     password_hash::{PasswordHasher, PasswordVerifier, phc::PasswordHash},
 };
-use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::{Value, json};
+use rye_format::{
+    api::{Key, KeyState},
+    signature,
+};
+use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use crate::{
@@ -31,6 +34,22 @@ pub(crate) struct Holder {
     pub(crate) account: String,
     pub(crate) scopes: String,
     hash: String,
+}
+
+/// A token as it is listed, without its value.
+#[derive(Serialize)]
+pub(crate) struct Listed {
+    id: String,
+    scopes: Vec<String>,
+    label: String,
+    created: String,
+}
+
+/// A new token. Its value is told this once.
+#[derive(Serialize)]
+pub(crate) struct Issued {
+    id: String,
+    token: String,
 }
 
 pub(crate) fn random<const N: usize>() -> [u8; N] {
@@ -155,18 +174,19 @@ impl Holder {
         hash(&format!("form {}", self.hash))
     }
 
-    pub(crate) fn tokens(&self, db: &mut Db) -> Result<Vec<Value>> {
+    pub(crate) fn tokens(&self, db: &mut Db) -> Result<Vec<Listed>> {
         let all =
             "SELECT hash, scopes, label, created FROM rye_tokens WHERE account = $1 AND expires > $2 ORDER BY created";
         let describe = |row: &Row| {
-            let (id, scopes) = (row.text(0)?.get(..16), Vec::from_iter(row.text(1)?.split(' ')));
-            Ok(json!({"id": id, "scopes": scopes, "label": row.text(2)?, "created": spell_time(row.number(3)?)}))
+            let (id, scopes) =
+                (row.text(0)?.chars().take(16).collect(), row.text(1)?.split(' ').map(String::from).collect());
+            Ok(Listed { id, scopes, label: row.text(2)?.into(), created: spell_time(row.number(3)?) })
         };
         sql!(db, all, &self.account, now())?.iter().map(describe).collect()
     }
 
     /// One that can do no more than this.
-    pub(crate) fn delegate(&self, asked: &[String], label: &str, db: &mut Db) -> Result<Value> {
+    pub(crate) fn delegate(&self, asked: &[String], label: &str, db: &mut Db) -> Result<Issued> {
         let scopes = scopes(asked)?;
         if !asked.iter().all(|scope| self.has(scope)) {
             return Err(Refusal::new(403, "A token cannot make one with more scopes.", "Ask for fewer."));
@@ -176,7 +196,7 @@ impl Holder {
             return Err(Refusal::new(409, format!("The account has {MAX_TOKENS} tokens."), "Revoke some."));
         }
         let token = issue(&self.account, &scopes, label, None, db)?;
-        Ok(json!({"id": hash(&token)[..16], "token": token}))
+        Ok(Issued { id: hash(&token)[..16].into(), token })
     }
 
     /// With no id, this one.
@@ -187,34 +207,37 @@ impl Holder {
     }
 }
 
-pub(crate) fn keys(account: &str, db: &mut Db) -> Result<Vec<Value>> {
+pub(crate) fn keys(account: &str, db: &mut Db) -> Result<Vec<Key>> {
     let rows =
         sql!(db, "SELECT id, key, state, created FROM rye_keys WHERE account = $1 ORDER BY created, id", account)?;
     let describe = |row: &Row| {
-        Ok(
-            json!({"id": row.text(0)?, "key": row.text(1)?, "state": row.text(2)?, "created": spell_time(row.number(3)?)}),
-        )
+        Ok(Key {
+            id: row.text(0)?.into(),
+            key: row.text(1)?.into(),
+            state: row.parsed(2)?,
+            created: spell_time(row.number(3)?),
+        })
     };
     rows.iter().map(describe).collect()
 }
 
 /// A key that was retired or revoked stays so.
 pub(crate) fn add_key(account: &str, key: &str, db: &mut Db) -> Result<()> {
-    let bytes = BASE64_STANDARD.decode(key).ok().filter(|bytes| bytes.len() == 32);
-    let bytes =
-        bytes.ok_or_else(|| Refusal::wrong("A key is the base64 of 32 bytes, as `rye-lilux trust` prints it."))?;
+    let bytes = signature::parse_key(key)
+        .ok_or_else(|| Refusal::wrong("A key is the base64 of 32 bytes, as `rye-lilux trust` prints it."))?;
     if keys(account, db)?.len() >= MAX_KEYS {
         return Err(Refusal::new(409, format!("The account has {MAX_KEYS} keys."), "Use one of them."));
     }
-    let id = &lilux::Digest::of([bytes]).to_string()[..16];
+    let id = &signature::key_id(&bytes);
     sql!(db, "INSERT INTO rye_keys VALUES ($1, $2, $3, 'active', $4) ON CONFLICT DO NOTHING", account, id, key, now())
         .map(drop)
 }
 
-pub(crate) fn end_key(account: &str, id: &str, state: &str, db: &mut Db) -> Result<()> {
-    if !["retired", "revoked"].contains(&state) {
+pub(crate) fn end_key(account: &str, id: &str, state: KeyState, db: &mut Db) -> Result<()> {
+    if state == KeyState::Active {
         return Err(Refusal::wrong("`state` is retired or revoked."));
     }
+    let state = &state.to_string();
     db.atomically(|db| {
         let end = "UPDATE rye_keys SET state = CASE state WHEN 'revoked' THEN state ELSE $3 END
             WHERE account = $1 AND id = $2 RETURNING key";

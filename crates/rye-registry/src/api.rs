@@ -4,14 +4,18 @@ use std::collections::HashMap;
 
 use axum::{http::StatusCode, response::Response, routing::MethodFilter};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde::Deserialize;
+use rye_format::{
+    api::{AddKey, Download, EndKey, Keys, Me, Refused, SetVisibility, SetYanked},
+    release::Name,
+};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
     accounts,
     database::{Db, sql},
     device,
-    items::{self, Item, Name},
+    items::{self, Item},
     refusal::{Refusal, Result},
     request::{Handler, Request, reply, require},
     search::Query,
@@ -41,14 +45,8 @@ pub(crate) const ROUTES: [(MethodFilter, &str, Handler); 18] = [
     (MethodFilter::POST, "/api/v1/oauth/token", finish_login),
 ];
 
-fn ok(body: Value) -> Result<Response> {
+fn ok(body: impl Serialize) -> Result<Response> {
     Ok(reply(StatusCode::OK, &body))
-}
-
-/// The one field of a small body.
-fn field<T: serde::de::DeserializeOwned>(request: &Request<'_>, name: &str) -> Result<T> {
-    let value = request.json::<Value>()?[name].take();
-    T::deserialize(value).map_err(|_| Refusal::wrong(format!("`{name}` is missing, or of another type.")))
 }
 
 fn health(_: &Request<'_>, db: &mut Db) -> Result<Response> {
@@ -71,10 +69,9 @@ fn details(request: &Request<'_>, db: &mut Db) -> Result<Response> {
 }
 
 fn release(request: &Request<'_>, db: &mut Db) -> Result<Response> {
-    let (mut fields, archive) =
-        Item::find(request.name(), request.viewer(), db)?.release(request.segment("version"), db)?;
-    fields["archive"] = BASE64_STANDARD.encode(archive).into();
-    ok(fields)
+    let item = Item::find(request.name(), request.viewer(), db)?;
+    let (published, archive) = item.release(request.segment("version"), db)?;
+    ok(Download { published, name: item.name, archive: BASE64_STANDARD.encode(archive) })
 }
 
 /// Decided before any item is looked for, so that the answer says nothing of what exists.
@@ -92,26 +89,26 @@ fn own_item(request: &Request<'_>, db: &mut Db) -> Result<Item> {
 
 fn publish(request: &Request<'_>, db: &mut Db) -> Result<Response> {
     let (name, version) = (own_name(request)?, request.segment("version"));
-    Ok(reply(StatusCode::CREATED, &items::publish(&name, version, &request.json()?, &request.site.reader(), db)?))
+    Ok(reply(StatusCode::CREATED, &items::publish(name, version, request.json()?, db)?))
 }
 
 fn set_visibility(request: &Request<'_>, db: &mut Db) -> Result<Response> {
-    own_item(request, db)?.set_visibility(&field::<String>(request, "visibility")?, db)?;
+    own_item(request, db)?.set_visibility(request.json::<SetVisibility>()?.visibility, db)?;
     ok(own_item(request, db)?.details(db)?)
 }
 
 fn yank(request: &Request<'_>, db: &mut Db) -> Result<Response> {
-    own_item(request, db)?.yank(request.segment("version"), field(request, "yanked")?, db)?;
+    own_item(request, db)?.yank(request.segment("version"), request.json::<SetYanked>()?.yanked, db)?;
     ok(own_item(request, db)?.details(db)?)
 }
 
 fn me(request: &Request<'_>, _: &mut Db) -> Result<Response> {
     let holder = require(request.holder.as_ref(), None)?;
-    ok(json!({"account": holder.account, "scopes": Vec::from_iter(holder.scopes.split(' '))}))
+    ok(Me { account: holder.account.clone(), scopes: holder.scopes.split(' ').map(String::from).collect() })
 }
 
 fn keys_of(account: &str, db: &mut Db) -> Result<Response> {
-    ok(json!({"keys": accounts::keys(account, db)?}))
+    ok(Keys { keys: accounts::keys(account, db)? })
 }
 
 fn keys(request: &Request<'_>, db: &mut Db) -> Result<Response> {
@@ -121,12 +118,12 @@ fn keys(request: &Request<'_>, db: &mut Db) -> Result<Response> {
 
 fn add_key(request: &Request<'_>, db: &mut Db) -> Result<Response> {
     let account = &request.with("account")?.account;
-    accounts::add_key(account, &field::<String>(request, "key")?, db).and_then(|()| keys_of(account, db))
+    accounts::add_key(account, &request.json::<AddKey>()?.key, db).and_then(|()| keys_of(account, db))
 }
 
 fn end_key(request: &Request<'_>, db: &mut Db) -> Result<Response> {
     let account = &request.with("account")?.account;
-    accounts::end_key(account, request.segment("key"), &field::<String>(request, "state")?, db)?;
+    accounts::end_key(account, request.segment("key"), request.json::<EndKey>()?.state, db)?;
     keys_of(account, db)
 }
 
@@ -165,7 +162,7 @@ fn oauth_metadata(request: &Request<'_>, _: &mut Db) -> Result<Response> {
 }
 
 fn oauth_error(name: &str) -> Result<Response> {
-    Ok(reply(StatusCode::BAD_REQUEST, &json!({"error": name})))
+    Ok(reply(StatusCode::BAD_REQUEST, &Refused { error: name.into(), hint: String::new() }))
 }
 
 fn start_login(request: &Request<'_>, db: &mut Db) -> Result<Response> {

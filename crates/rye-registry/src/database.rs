@@ -10,7 +10,7 @@ use rusqlite::types::{Value as Cell, ValueRef};
 use crate::refusal::{Refusal, Result};
 
 /// Only ever appended to.
-const MIGRATIONS: [&str; 1] = [include_str!("schema-1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("schema-1.sql"), include_str!("schema-2.sql")];
 pub(crate) const CONNECTIONS: u32 = 8;
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -51,6 +51,10 @@ impl Row {
 
     pub(crate) fn number(&self, column: usize) -> Result<i64> {
         ValueRef::from(&self.0[column]).as_i64().map_err(Refusal::fault)
+    }
+
+    pub(crate) fn parsed<T: std::str::FromStr<Err: std::error::Error>>(&self, column: usize) -> Result<T> {
+        self.text(column)?.parse().map_err(Refusal::fault)
     }
 
     pub(crate) fn bytes(&self, column: usize) -> Result<&[u8]> {

@@ -1,6 +1,6 @@
 //! The device authorization grant (RFC 8628).
 
-use serde_json::{Value, json};
+use rye_format::api::{Login, Token};
 
 use crate::{
     accounts::{self, hash, random},
@@ -22,20 +22,20 @@ fn tidy(typed: &str) -> String {
     format!("{first}-{second}").to_uppercase()
 }
 
-pub(crate) fn start(scopes: &str, site: &str, db: &mut Db) -> Result<Value> {
+pub(crate) fn start(scopes: &str, site: &str, db: &mut Db) -> Result<Login> {
     let letter = || char::from(LETTERS[(u64::from_le_bytes(random()) % 20) as usize]);
     let (device_code, user_code) = (hex::encode(random::<32>()), tidy(&String::from_iter([(); 8].map(|()| letter()))));
     sql!(db, "DELETE FROM rye_devices WHERE expires < $1", now() - LIFE_SECONDS)?;
     let insert = "INSERT INTO rye_devices VALUES ($1, $2, $3, 'pending', '', 0, $4)";
     sql!(db, insert, &hash(&device_code), &user_code, scopes, now() + LIFE_SECONDS)?;
-    Ok(json!({
-        "device_code": device_code,
-        "user_code": user_code,
-        "verification_uri": format!("{site}/device"),
-        "verification_uri_complete": format!("{site}/device?user_code={user_code}"),
-        "expires_in": LIFE_SECONDS,
-        "interval": INTERVAL_SECONDS,
-    }))
+    Ok(Login {
+        verification_uri: format!("{site}/device"),
+        verification_uri_complete: format!("{site}/device?user_code={user_code}"),
+        device_code,
+        user_code,
+        expires_in: LIFE_SECONDS.unsigned_abs(),
+        interval: Some(INTERVAL_SECONDS.unsigned_abs()),
+    })
 }
 
 /// The code as it is shown, and the scopes that it asks for.
@@ -55,13 +55,13 @@ pub(crate) fn decide(typed: &str, account: &str, approves: bool, db: &mut Db) ->
 }
 
 /// The token response, or OAuth's name for why there is none.
-pub(crate) fn redeem(device_code: &str, db: &mut Db) -> Result<std::result::Result<Value, &'static str>> {
+pub(crate) fn redeem(device_code: &str, db: &mut Db) -> Result<std::result::Result<Token, &'static str>> {
     let hash = &hash(device_code);
     let take =
         "DELETE FROM rye_devices WHERE hash = $1 AND state = 'approved' AND expires > $2 RETURNING account, scopes";
     if let Some(row) = sql!(db, take, hash, now())?.first() {
         let token = accounts::issue(row.text(0)?, row.text(1)?, "device login", None, db)?;
-        return Ok(Ok(json!({"access_token": token, "token_type": "Bearer", "scope": row.text(1)?})));
+        return Ok(Ok(Token { access_token: token, token_type: "Bearer".into(), scope: row.text(1)?.into() }));
     }
     let rows = sql!(db, "SELECT state, polled, expires FROM rye_devices WHERE hash = $1", hash)?;
     sql!(db, "UPDATE rye_devices SET polled = $2 WHERE hash = $1", hash, now())?;

@@ -1,9 +1,14 @@
 //! Items and their versions. Every read goes through [`Item::find`], which holds the rule on who sees what.
 
+use std::sync::LazyLock;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
+use rye_format::{
+    FileTypes,
+    api::{Details, Published, Upload, Visibility},
+    release::{Contents, MAX_ARCHIVE, Name, Release},
+};
 use semver::Version;
-use serde::Deserialize;
-use serde_json::{Value, json};
 
 use crate::{
     database::{Db, Param, Row, sql},
@@ -14,48 +19,31 @@ use crate::{
     spell_time,
 };
 
-const MAX_ARCHIVE: usize = 16 << 20;
 const MAX_VERSIONS: usize = 1000;
 const DESCRIPTION_KEPT: usize = 500;
 const VERSIONS: &str = "rye_versions v JOIN rye_keys k ON k.account = $2 AND k.key = v.key WHERE v.item = $1";
 const FIELDS: &str = "version, digest, v.key, signature, published, yanked, state";
 
-pub(crate) struct Name {
-    pub(crate) owner: String,
-    pub(crate) kind: String,
-    pub(crate) id: String,
-}
-
-impl Name {
-    /// An id cannot hold `:`, so in a route that stands for `/`.
-    pub(crate) fn new(owner: &str, kind: &str, id: &str) -> Self {
-        Self { owner: owner.to_lowercase(), kind: kind.into(), id: id.replace(':', "/") }
-    }
-}
-
 pub(crate) struct Item {
     number: i64,
     pub(crate) name: Name,
-    pub(crate) visibility: String,
+    visibility: Visibility,
     latest: String,
     description: String,
 }
 
-fn check_visibility(visibility: &str) -> Result<()> {
-    let is_known = ["private", "internal", "public"].contains(&visibility);
-    is_known.then_some(()).ok_or_else(|| Refusal::wrong("`visibility` is private, internal or public."))
+/// Checks a release, with the bundled types of file alone.
+pub(crate) fn open(release: &Release, archive: &[u8]) -> Result<Contents> {
+    static TYPES: LazyLock<FileTypes> = LazyLock::new(FileTypes::bundled);
+    let hint = "Mend it, sign it, and publish with `core/registry`.";
+    release.open(archive, &TYPES).map_err(|error| Refusal::new(422, error.to_string(), hint))
 }
 
-fn describe(row: &Row) -> Result<Value> {
-    Ok(json!({
-        "version": row.text(0)?,
-        "digest": row.text(1)?,
-        "key": row.text(2)?,
-        "signature": row.text(3)?,
-        "published": spell_time(row.number(4)?),
-        "yanked": row.number(5)? != 0,
-        "key_state": row.text(6)?,
-    }))
+/// A row that starts with [`FIELDS`].
+fn describe(row: &Row) -> Result<Published> {
+    let [version, digest, key, signature] = [row.text(0)?, row.text(1)?, row.text(2)?, row.text(3)?].map(String::from);
+    let (published, yanked) = (spell_time(row.number(4)?), row.number(5)? != 0);
+    Ok(Published { version, digest, key, signature, published, yanked, key_state: row.parsed(6)? })
 }
 
 fn version_in(row: &Row) -> Result<Version> {
@@ -67,31 +55,25 @@ impl Item {
         let find =
             "SELECT item, visibility, latest, description FROM rye_items WHERE owner = $1 AND kind = $2 AND name = $3";
         let row = sql!(db, find, &name.owner, &name.kind, &name.id)?.pop().ok_or_else(|| Refusal::absent("item"))?;
-        let [visibility, latest, description] = [row.text(1)?, row.text(2)?, row.text(3)?].map(String::from);
-        if !audiences(viewer).contains(&audience(&visibility, &name.owner)) {
+        let (visibility, latest, description) = (row.parsed(1)?, row.text(2)?.into(), row.text(3)?.into());
+        if !audiences(viewer).contains(&audience(visibility, &name.owner)) {
             return Err(Refusal::absent("item"));
         }
         Ok(Self { number: row.number(0)?, name, visibility, latest, description })
     }
 
-    fn named(&self, mut fields: Value) -> Value {
-        let Name { owner, kind, id } = &self.name;
-        (fields["owner"], fields["type"], fields["id"]) = (json!(owner), json!(kind), json!(id));
-        fields
-    }
-
     /// With its versions, newest first.
-    pub(crate) fn details(&self, db: &mut Db) -> Result<Value> {
+    pub(crate) fn details(&self, db: &mut Db) -> Result<Details> {
         let rows = sql!(db, &format!("SELECT {FIELDS} FROM {VERSIONS}"), self.number, &self.name.owner)?;
         let mut versions = rows.iter().map(|row| Ok((version_in(row)?, describe(row)?))).collect::<Result<Vec<_>>>()?;
         versions.sort_by(|a, b| b.0.cmp(&a.0));
         let versions = Vec::from_iter(versions.into_iter().map(|(_, fields)| fields));
-        let latest = Some(&self.latest).filter(|version| !version.is_empty());
-        Ok(self.named(json!({"description": self.description, "visibility": self.visibility, "latest": latest, "versions": versions})))
+        let (name, latest) = (self.name.clone(), Some(self.latest.clone()).filter(|version| !version.is_empty()));
+        Ok(Details { description: self.description.clone(), visibility: self.visibility, latest, versions, name })
     }
 
     /// A version's fields, and its archive.
-    pub(crate) fn release(&self, version: &str, db: &mut Db) -> Result<(Value, Vec<u8>)> {
+    pub(crate) fn release(&self, version: &str, db: &mut Db) -> Result<(Published, Vec<u8>)> {
         let version = match version {
             "latest" if self.latest.is_empty() => {
                 return Err(Refusal::new(404, "Every version is yanked, or has a revoked key.", "Ask its author."));
@@ -102,13 +84,12 @@ impl Item {
         let find = format!("SELECT {FIELDS}, archive FROM {VERSIONS} AND version = $3");
         let row =
             sql!(db, &find, self.number, &self.name.owner, version)?.pop().ok_or_else(|| Refusal::absent("version"))?;
-        Ok((self.named(describe(&row)?), row.bytes(7)?.into()))
+        Ok((describe(&row)?, row.bytes(7)?.into()))
     }
 
-    pub(crate) fn set_visibility(&self, visibility: &str, db: &mut Db) -> Result<()> {
-        check_visibility(visibility)?;
+    pub(crate) fn set_visibility(&self, visibility: Visibility, db: &mut Db) -> Result<()> {
         db.atomically(|db| {
-            sql!(db, "UPDATE rye_items SET visibility = $2 WHERE item = $1", self.number, visibility)?;
+            sql!(db, "UPDATE rye_items SET visibility = $2 WHERE item = $1", self.number, &visibility.to_string())?;
             refresh(self.number, db)
         })
     }
@@ -124,18 +105,7 @@ impl Item {
     }
 }
 
-#[derive(Deserialize)]
-pub(crate) struct Upload {
-    archive: String,
-    digest: String,
-    key: String,
-    signature: String,
-    visibility: Option<String>,
-}
-
-pub(crate) fn publish(name: &Name, version: &str, upload: &Upload, call: &lilux::Call, db: &mut Db) -> Result<Value> {
-    let (Name { owner, kind, id }, Upload { digest, key, signature, visibility, .. }) = (name, upload);
-    visibility.iter().try_for_each(|visibility| check_visibility(visibility))?;
+pub(crate) fn publish(name: Name, version: &str, upload: Upload, db: &mut Db) -> Result<Release> {
     if version.len() > 64 || !Version::parse(version).is_ok_and(|version| version.build.is_empty()) {
         return Err(Refusal::wrong("The version must be like 1.2.0 or 2.0.0-beta.1."));
     }
@@ -143,18 +113,13 @@ pub(crate) fn publish(name: &Name, version: &str, upload: &Upload, call: &lilux:
     if archive.len() > MAX_ARCHIVE {
         return Err(Refusal::new(413, format!("The archive is larger than {} MiB.", MAX_ARCHIVE >> 20), "Split it."));
     }
-    let release = json!({"owner": owner, "type": kind, "id": id, "version": version, "digest": digest, "key": key, "signature": signature});
-    let contents = rye::registry::inspect(&release, &archive, call).map_err(|error| {
-        let own_folder = format!("{}/", call.library().places().user.display());
-        Refusal::new(
-            422,
-            error.to_string().replace(&own_folder, ""),
-            "Mend it, sign it, and publish with `core/registry`.",
-        )
-    })?;
-    let description: String =
-        contents["description"].as_str().unwrap_or_default().chars().take(DESCRIPTION_KEPT).collect();
-    let words = search::words_of(id, &description, &contents["items"]);
+    let Upload { digest, key, signature, visibility, .. } = upload;
+    let visibility = visibility.map(|visibility| visibility.to_string());
+    let release = Release { name, version: version.into(), digest, key, signature };
+    let (Release { name: Name { owner, kind, id }, digest, key, signature, .. }, contents) =
+        (&release, open(&release, &archive)?);
+    let description: String = contents.description.chars().take(DESCRIPTION_KEPT).collect();
+    let words = search::words_of(id, &description, Some(&contents));
     db.atomically(|db| {
         // The lock on the key's row orders this publish and a revocation of the key, so that one sees the other.
         let find =
@@ -183,8 +148,35 @@ pub(crate) fn publish(name: &Name, version: &str, upload: &Upload, call: &lilux:
         }
         let insert = "INSERT INTO rye_versions VALUES ($1, $2, $3, $4, $5, $6, 0, $7, $8, $9)";
         sql!(db, insert, item, version, digest, key, signature, now(), &description, &words, Param::Bytes(&archive))?;
-        refresh(item, db).map(|()| release)
-    })
+        refresh(item, db)
+    })?;
+    Ok(release)
+}
+
+/// Splits the words of the items that a migration has marked by today's rules. Each item is one transaction, so a
+/// kill loses nothing, and several copies of the server can share the work.
+pub(crate) fn index_anew(db: &mut Db) -> Result<()> {
+    while let Some(row) =
+        sql!(db, "SELECT item, owner, kind, name FROM rye_unindexed JOIN rye_items USING (item) LIMIT 1")?.pop()
+    {
+        let (item, name) =
+            (row.number(0)?, Name { owner: row.text(1)?.into(), kind: row.text(2)?.into(), id: row.text(3)?.into() });
+        db.atomically(|db| {
+            if sql!(db, "DELETE FROM rye_unindexed WHERE item = $1 RETURNING item", item)?.is_empty() {
+                return Ok(());
+            }
+            // Archives are read one at a time, since an item can have a thousand large ones.
+            for row in sql!(db, &format!("SELECT {FIELDS}, v.description FROM {VERSIONS}"), item, &name.owner)? {
+                let (release, this) = (describe(&row)?.release(&name), "WHERE item = $1 AND version = $2");
+                let archive = sql!(db, &format!("SELECT archive FROM rye_versions {this}"), item, &release.version)?;
+                let words =
+                    search::words_of(&name.id, row.text(7)?, open(&release, archive[0].bytes(0)?).ok().as_ref());
+                sql!(db, &format!("UPDATE rye_versions SET words = $3 {this}"), item, &release.version, &words)?;
+            }
+            refresh(item, db)
+        })?;
+    }
+    Ok(())
 }
 
 /// Works out which version is on offer, and to whom, and indexes that one. Needs a transaction.
@@ -192,7 +184,7 @@ pub(crate) fn refresh(item: i64, db: &mut Db) -> Result<()> {
     // This is an update rather than a select, so that it locks the row.
     let own =
         sql!(db, "UPDATE rye_items SET audience = '', latest = '' WHERE item = $1 RETURNING owner, visibility", item)?;
-    let (owner, audience) = (own[0].text(0)?, &audience(own[0].text(1)?, own[0].text(0)?));
+    let (owner, audience) = (own[0].text(0)?, &audience(own[0].parsed(1)?, own[0].text(0)?));
     sql!(db, "DELETE FROM rye_postings WHERE item = $1", item)?;
     let offered =
         sql!(db, &format!("SELECT version FROM {VERSIONS} AND yanked = 0 AND state <> 'revoked'"), item, owner)?;

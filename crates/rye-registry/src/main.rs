@@ -58,9 +58,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let kernel = lilux::Builder::new("rye-registry").extend(rye::register).extend(smith::register);
     tracing_subscriber::fmt().json().flatten_event(true).with_target(false).with_writer(std::io::stderr).init();
-    match run(Arguments::parse(), kernel) {
+    match run(Arguments::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(refusal) => {
             eprintln!("error: {}\nhint: {}", refusal.cause.unwrap_or(refusal.message), refusal.hint);
@@ -69,11 +68,11 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(Arguments { database, command }: Arguments, kernel: lilux::Builder) -> Result<()> {
+fn run(Arguments { database, command }: Arguments) -> Result<()> {
     let url = database.or_else(|| std::env::var("RYE_REGISTRY_DATABASE").ok());
     let database = Database::open(url.as_deref().unwrap_or("registry.db"))?;
     match command {
-        Command::Serve(options) => server::serve(options, database, kernel)?,
+        Command::Serve(options) => server::serve(options, database)?,
         Command::Token { name, scopes } => {
             let (db, scopes) = (&mut database.connect()?, accounts::scopes(&scopes)?);
             let account = accounts::create(&name, db)?;

@@ -1,7 +1,6 @@
 //! The one error shape.
 
 use axum::http::StatusCode;
-use serde_json::{Value, json};
 
 pub(crate) type Result<T> = std::result::Result<T, Refusal>;
 
@@ -39,9 +38,5 @@ impl Refusal {
         let cause = Some(error.to_string() + &causes.collect::<String>());
         let hint = "Try again. The operator should check the address and the database.";
         Self { cause, ..Self::new(503, "The registry cannot do that just now.", hint) }
-    }
-
-    pub(crate) fn to_json(&self) -> Value {
-        json!({"error": self.message, "hint": self.hint})
     }
 }

@@ -7,13 +7,12 @@ use axum::{
     http::{StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
 };
-use serde::de::DeserializeOwned;
-use serde_json::Value;
+use rye_format::release::Name;
+use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     accounts::{BROWSER, Holder},
     database::Db,
-    items::Name,
     refusal::{Refusal, Result},
     site::Site,
 };
@@ -63,7 +62,12 @@ impl Request<'_> {
     }
 
     pub(crate) fn name(&self) -> Name {
-        Name::new(self.segment("owner"), self.segment("type"), self.segment("id"))
+        // An id cannot hold `:`, so in a route that stands for `/`.
+        Name {
+            owner: self.segment("owner").to_lowercase(),
+            kind: self.segment("type").into(),
+            id: self.segment("id").replace(':', "/"),
+        }
     }
 
     /// The account whose private and internal items may be shown.
@@ -97,7 +101,8 @@ impl Request<'_> {
     }
 
     pub(crate) fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        let fields: lilux::Object = serde_json::from_slice(self.body).map_err(|error| unreadable("body", &error))?;
+        let fields: serde_json::Map<_, _> =
+            serde_json::from_slice(self.body).map_err(|error| unreadable("body", &error))?;
         serde_json::from_value(fields.into()).map_err(|error| unreadable("body", &error))
     }
 }
@@ -106,6 +111,7 @@ fn unreadable(part: &str, error: &dyn std::fmt::Display) -> Refusal {
     Refusal::wrong(format!("The {part} is wrong: {}.", error.to_string().chars().take(200).collect::<String>()))
 }
 
-pub(crate) fn reply(status: StatusCode, body: &Value) -> Response {
-    (status, [(header::CONTENT_TYPE, "application/json")], body.to_string()).into_response()
+pub(crate) fn reply(status: StatusCode, body: &impl Serialize) -> Response {
+    let body = serde_json::to_string(body).expect("every key is a string");
+    (status, [(header::CONTENT_TYPE, "application/json")], body).into_response()
 }

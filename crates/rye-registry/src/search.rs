@@ -7,7 +7,11 @@
 
 use std::collections::HashMap;
 
-use rust_stemmers::{Algorithm, Stemmer};
+use lilux_search::text;
+use rye_format::{
+    api::{Found, Hit, Visibility},
+    release::{Contents, Name},
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -26,33 +30,23 @@ const RESCORED: usize = 40;
 const MAX_QUERY_WORDS: usize = 8;
 const MAX_ITEM_WORDS: usize = 200;
 const MAX_OFFSET: usize = 1000;
-const STOP_WORDS: [&str; 24] = [
-    "a", "an", "and", "are", "as", "at", "be", "by", "for", "from", "how", "i", "in", "is", "it", "my", "of", "on",
-    "or", "that", "the", "this", "to", "with",
-];
+
 const COLUMNS: &str = "item, owner, kind, name, latest, description, visibility, words";
 
-/// Stems, with `camelCase` split, and each character of a script without spaces by itself.
 fn stems(text: &str) -> Vec<String> {
-    let (mut spaced, mut before) = (String::new(), ' ');
-    for c in text.chars() {
-        let is_ideograph = |c| matches!(c, '\u{3040}'..='\u{9fff}');
-        if (c.is_uppercase() && before.is_lowercase()) || is_ideograph(c) || is_ideograph(before) {
-            spaced.push(' ');
-        }
-        spaced.extend(c.to_lowercase());
-        before = c;
-    }
-    let words = spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| (1..=40).contains(&word.len()));
-    let stemmer = Stemmer::create(Algorithm::English);
-    words.filter(|word| !STOP_WORDS.contains(word)).map(|word| stemmer.stem(word).into()).collect()
+    text::words(text).map(|word| text::stem(&word).into()).collect()
 }
 
 /// What is kept for the index: a line of stems each for the id, the description and the rest.
-pub(crate) fn words_of(id: &str, description: &str, items: &Value) -> String {
-    let items = items.as_array().map_or(&[][..], Vec::as_slice);
-    let fields = if items.len() == 1 && items[0]["id"] == id { &["keywords"][..] } else { &["id", "description"] };
-    let rest = fields.iter().flat_map(|key| items.iter().filter_map(move |item| item[key].as_str())).flat_map(stems);
+pub(crate) fn words_of(id: &str, description: &str, contents: Option<&Contents>) -> String {
+    let items = Vec::from_iter(contents.into_iter().flat_map(|contents| &contents.items).map(|(link, _)| link));
+    let (ids, descriptions) =
+        (items.iter().map(|link| link.item.id().as_str()), items.iter().map(|link| &*link.definition.description));
+    let rest = match items[..] {
+        [only] if only.item.id().as_str() == id => vec![&*only.definition.keywords],
+        _ => ids.chain(descriptions).collect(),
+    };
+    let rest = rest.into_iter().flat_map(stems);
     let mut seen = std::collections::HashSet::new();
     let rest = Vec::from_iter(rest.filter(|word| seen.insert(word.clone())).take(MAX_ITEM_WORDS));
     [stems(id), stems(description), rest].map(|words| words.join(" ")).join("\n")
@@ -113,16 +107,19 @@ pub(crate) struct Query {
     pub(crate) offset: usize,
 }
 
-fn hit(row: &Row, score: f64) -> Result<Value> {
-    Ok(json!({
-        "owner": row.text(1)?, "type": row.text(2)?, "id": row.text(3)?, "version": row.text(4)?,
-        "description": row.text(5)?, "visibility": row.text(6)?, "score": score.round() / 1000.0,
-    }))
+fn hit(row: &Row, score: f64) -> Result<Hit> {
+    Ok(Hit {
+        name: Name { owner: row.text(1)?.into(), kind: row.text(2)?.into(), id: row.text(3)?.into() },
+        version: row.text(4)?.into(),
+        description: row.text(5)?.into(),
+        visibility: row.parsed(6)?,
+        score: score.round() / 1000.0,
+    })
 }
 
 impl Query {
     /// `total` counts what was looked at, and is exact unless `is_partial`.
-    pub(crate) fn run(&self, viewer: Option<&str>, db: &mut Db) -> Result<Value> {
+    pub(crate) fn run(&self, viewer: Option<&str>, db: &mut Db) -> Result<Found> {
         let limit = self.limit.unwrap_or(20);
         if !(1..=50).contains(&limit) || self.offset > MAX_OFFSET || self.q.chars().count() > 500 {
             return Err(Refusal::wrong("`limit` is 1 to 50, `offset` at most 1,000, and `q` at most 500 characters."));
@@ -131,18 +128,14 @@ impl Query {
         }
         let (end, audiences) = (self.offset + limit, audiences(viewer));
         let depth = (end + 1).next_multiple_of(DEPTH);
-        let (hits, total, is_partial) = match self.q.trim() {
+        let (results, total, is_partial) = match self.q.trim() {
             "" | "*" => self.newest(&audiences, depth, end, db)?,
             text => self.best(text, &audiences, depth, end, db)?,
         };
-        let mut page = json!({"results": hits, "total": total, "is_partial": is_partial});
-        if total > end && end <= MAX_OFFSET {
-            page["next_offset"] = end.into();
-        }
-        Ok(page)
+        Ok(Found { results, total, is_partial, next_offset: (total > end && end <= MAX_OFFSET).then_some(end) })
     }
 
-    fn newest(&self, audiences: &[String], depth: usize, end: usize, db: &mut Db) -> Result<(Vec<Value>, usize, bool)> {
+    fn newest(&self, audiences: &[String], depth: usize, end: usize, db: &mut Db) -> Result<(Vec<Hit>, usize, bool)> {
         let newest = format!(
             "SELECT {COLUMNS} FROM rye_items WHERE audience = $1 AND ($2 = '' OR kind = $2) AND ($3 = '' OR owner = $3)
             ORDER BY item DESC LIMIT $4"
@@ -200,7 +193,7 @@ impl Query {
         depth: usize,
         end: usize,
         db: &mut Db,
-    ) -> Result<(Vec<Value>, usize, bool)> {
+    ) -> Result<(Vec<Hit>, usize, bool)> {
         let stems = stems(text);
         let terms = terms(&Vec::from_iter(stems.iter().take(MAX_QUERY_WORDS).map(String::as_str)));
         let lists =
@@ -228,7 +221,7 @@ impl Query {
         let among = db.either("IN (SELECT value FROM json_each($1))", "= ANY(translate($1, '[]', '{}')::bigint[])");
         let mut rows = HashMap::new();
         for row in sql!(db, &format!("SELECT {COLUMNS} FROM rye_items WHERE item {among}"), &wanted.to_string())? {
-            if audiences.contains(&audience(row.text(6)?, row.text(1)?)) {
+            if audiences.contains(&audience(row.parsed(6)?, row.text(1)?)) {
                 rows.insert(row.number(0)?, row);
             }
         }
@@ -250,8 +243,8 @@ pub(crate) fn audiences(viewer: Option<&str>) -> Vec<String> {
     ["public".into()].into_iter().chain(own.into_iter().flatten()).collect()
 }
 
-pub(crate) fn audience(visibility: &str, owner: &str) -> String {
-    if visibility == "private" { format!("@{owner}") } else { visibility.into() }
+pub(crate) fn audience(visibility: Visibility, owner: &str) -> String {
+    if visibility == Visibility::Private { format!("@{owner}") } else { visibility.to_string() }
 }
 
 #[cfg(test)]
@@ -260,8 +253,8 @@ mod tests {
 
     #[test]
     fn names_are_split_and_stemmed_and_the_id_weighs_most() {
-        let words = words_of("pdf/extractTables", "Reading the tables of a PDF", &json!([]));
-        assert_eq!(words, "pdf extract tabl\nread tabl pdf\n");
+        let words = words_of("pdf/extractTables", "Reading the tables of a PDF", None);
+        assert_eq!(words, "pdf extract tabl extractt\nread tabl pdf\n");
         let fields = Fields::of(&words);
         assert!(fields.weight("extract") > fields.weight("read") && fields.weight("pdf tabl") > 0);
         assert_eq!(fields.weight("pdf read"), 0);

@@ -19,6 +19,7 @@ use axum::{
 use governor::{DefaultKeyedRateLimiter, Quota, clock::Clock};
 use http_body_util::{BodyExt, Limited};
 use lilux_http::{Signals, hang_up};
+use rye_format::api::Refused;
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
     time::timeout,
@@ -143,7 +144,7 @@ fn refuse(refusal: Refusal, head: &Parts, account: Option<&str>) -> Response {
     refusal.cause.iter().for_each(|cause| tracing::error!(cause));
     let mut response = match is_page(head) {
         true => pages::refused(&refusal, account),
-        false => reply(refusal.status, &refusal.to_json()),
+        false => reply(refusal.status, &Refused { error: refusal.message.clone(), hint: refusal.hint.clone() }),
     };
     let headers = response.headers_mut();
     headers.extend(refusal.retry_after.map(|seconds| (header::RETRY_AFTER, seconds.into())));
@@ -189,17 +190,11 @@ fn router() -> Router<Arc<Site>> {
         .fallback(through(|_, _| Err(Refusal::absent("page"))))
 }
 
-pub(crate) fn serve(
-    Options { addr, url, behind_proxy, rate }: Options,
-    database: Database,
-    kernel: lilux::Builder,
-) -> Result<()> {
-    // The folders are empty, so that no library or setting of the operator's has a say in what is valid.
-    let empty = tempfile::tempdir().map_err(Refusal::fault)?;
-    let kernel = kernel.projects([empty.path().into()]).folders(Some(empty.path().into()), Some(empty.path().into()));
+pub(crate) fn serve(Options { addr, url, behind_proxy, rate }: Options, database: Database) -> Result<()> {
+    crate::items::index_anew(&mut *database.connect()?)?;
     let site = Arc::new(Site {
         url: url.map(|url| url.trim_end_matches('/').into()),
-        kernel: kernel.build().map_err(Refusal::fault)?,
+
         database,
         behind_proxy,
         limiter: NonZeroU32::new(rate).map(|rate| DefaultKeyedRateLimiter::keyed(Quota::per_minute(rate))),

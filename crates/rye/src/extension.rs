@@ -10,18 +10,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lilux::{Answer, Call, Code, Error, Library, Result, Space};
+use lilux::{Answer, Call, Caveat, Code, Error, Library, Result, Space};
 use rayon::prelude::*;
+pub use rye_format::archive::{Files, check_files, check_path};
+use rye_format::archive::{pack, unpack};
 use serde_json::json;
 
-pub use crate::{
-    archive::{Files, check_files, check_path},
-    bundle::{Bundle, Installed, Manifest, Survey, check_name},
-};
+pub use crate::bundle::{Bundle, Installed, Manifest, Survey, check_name};
 use crate::{
-    archive::{pack, unpack},
     bundle::{Lockfile, Site, label},
-    signature::{self, Proofs},
+    signature,
     trust::{
         approvals::{APPROVALS, Approval},
         audit, grant,
@@ -36,15 +34,8 @@ pub(crate) fn bundle_api(context: &mut lilux::Context) {
     macro_rules! bundle {
         ($($path:literal),*) => { $(context.bundle(concat!("api/rye/", $path), include_bytes!($path));)* };
     }
-    bundle!(
-        "extension.rs",
-        "archive.rs",
-        "native.rs",
-        "bundle/mod.rs",
-        "bundle/manifest.rs",
-        "bundle/installed.rs",
-        "bundle/survey.rs"
-    );
+    bundle!("extension.rs", "native.rs", "bundle/mod.rs", "bundle/installed.rs", "bundle/survey.rs");
+    rye_format::API.iter().for_each(|(name, text)| context.bundle(&format!("api/rye/{name}"), text.as_bytes()));
 }
 
 impl Installed {
@@ -96,25 +87,16 @@ pub fn install(bundle: &Bundle, space: Space, terms: &Terms, call: &Call) -> Res
     let (replaced, kept): (Files, Files) = old.clone().into_iter().partition(|(path, _)| is_ours(path));
     let shown = [&replaced, &files].map(|files| files.iter().map(unsigned).collect());
     let edited = Installed::at(name, space, library)?.map(|earlier| earlier.edited(library)).unwrap_or_default();
-    let undoes = |label: &String| format!("{label:?} was edited after it was installed. This replaces the edit.");
-    let stored = secrets.keys().filter(|secret| library.vault(space, name).has_own(secret));
-    let caveats =
-        edited.iter().take(5).map(undoes).chain(stored.map(|secret| format!("Its secret {secret} is stored anew.")));
-    let grant = grant::for_install(
-        bundle.manifest(),
-        &digest,
-        space,
-        &survey,
-        &shown,
-        caveats.chain(notes.clone()).collect(),
-        call,
-    )?;
-
-    let (proofs, mut items) = (Proofs::default(), BTreeMap::new());
+    let stored = secrets.keys().filter(|secret| library.vault(space, name).has_own(secret)).cloned();
+    let caveats = edited.into_iter().take(5).map(Caveat::ReplacesEdit).chain(stored.map(Caveat::ReplacesSecret));
+    let caveats = caveats.chain(notes.iter().cloned().map(Caveat::Other)).collect();
+    let grant = grant::for_install(bundle.manifest(), &digest, space, &survey, &shown, caveats, call)?;
+    let mut items = BTreeMap::new();
     let mut others: std::collections::BTreeSet<_> = files.keys().cloned().collect();
     // The first signature may make the key, which the threads below must not race to do.
     signature::keys::signing_key(library)?;
-    let signed: Vec<_> = survey.items.par_iter().map(|(chain, _)| proofs.sign(&chain.head().item, library)).collect();
+    let signed: Vec<_> =
+        survey.items.par_iter().map(|(chain, _)| signature::sign(&chain.head().item, library)).collect();
     for (item, text) in survey.chains().map(|chain| &chain.head().item).zip(signed) {
         let path = item.path().strip_prefix(&site.root).unwrap_or(item.path()).to_string_lossy().replace('\\', "/");
         others.remove(&path);
@@ -126,7 +108,7 @@ pub fn install(bundle: &Bundle, space: Space, terms: &Terms, call: &Call) -> Res
     files.insert(site.lock_path(), format!("{:#}\n", json!(lock)).into_bytes());
     files.extend(origin.clone().map(|origin| (site.origin_path(), origin)));
 
-    let _held = library.lock("extensions")?;
+    let _held = library.disk().lock("extensions")?;
     if site.read(library)? != old {
         let message = format!("The files of `{name}` changed while this waited for an answer.");
         return Err(Error::new(Code::Modified, message, "Promote it again, to see the difference as it is now."));
@@ -152,7 +134,7 @@ pub fn rollback(installed: &Installed, call: &Call) -> Result<Option<Installed>>
     let mut files = last.as_ref().map(|(_, path)| open(path)).transpose()?.unwrap_or_default();
     grant::for_rollback(installed, call)?;
     let Some((_, path)) = last.clone() else { return remove(installed, call).map(|_| None) };
-    let _held = library.lock("extensions")?;
+    let _held = library.disk().lock("extensions")?;
     if versions(site, library).pop() != last {
         let message = format!("`{}` changed while this waited for an answer.", site.name);
         return Err(Error::new(Code::Modified, message, "Look at it again."));
@@ -175,7 +157,7 @@ pub fn rollback(installed: &Installed, call: &Call) -> Result<Option<Installed>>
 /// stay. Returns the archive in which its last files are kept, since they may have been edited.
 pub fn remove(installed: &Installed, call: &Call) -> Result<PathBuf> {
     let (library, site) = (call.library(), &installed.site);
-    let _held = library.lock("extensions")?;
+    let _held = library.disk().lock("extensions")?;
     let mut files = site.read(library)?;
     let archive = snapshot(site, files.clone(), library)?;
     let undone = undone_path(site, &archive, library);
@@ -214,9 +196,13 @@ fn versions(site: &Site, library: &Library) -> Vec<(u64, PathBuf)> {
 }
 
 fn snapshot(site: &Site, mut files: Files, library: &Library) -> Result<Vec<u8>> {
-    files.insert(site.lock_path(), library.read(&site.root.join(site.lock_path()), 16 << 20)?);
+    files.insert(site.lock_path(), library.disk().read(&site.root.join(site.lock_path()), 16 << 20)?);
     files.extend(
-        library.read(&site.root.join(site.origin_path()), 16 << 20).ok().map(|bytes| (site.origin_path(), bytes)),
+        library
+            .disk()
+            .read(&site.root.join(site.origin_path()), 16 << 20)
+            .ok()
+            .map(|bytes| (site.origin_path(), bytes)),
     );
     let grant = grant::current(&site.name, site.space, library)?;
     files.extend(grant.map(|grant| (GRANT.into(), json!(*grant).to_string().into_bytes())));
@@ -253,7 +239,7 @@ impl<'a> Change<'a> {
     fn apply(mut self, action: &str, lock: Option<&Lockfile>, call: &Call) -> Result<()> {
         self.targets.sort();
         self.targets.dedup();
-        call.library().replace(&self.targets, &self.files, self.edits)?;
+        call.library().disk().replace(&self.targets, &self.files, self.edits)?;
         let (Site { name, space, .. }, digest) = (self.site, lock.map(|lock| lock.digest.as_str()));
         audit::append(audit::Event::done(action, "extension", name, Some(*space), digest), call);
         Ok(())

@@ -1,6 +1,6 @@
 //! `help` serves the bundled knowledge.
 
-use lilux::{Call, Code, Definition, Error, Library, Result, Space};
+use lilux::{Call, Code, Definition, Error, Library, Result, Space, reply::Reply, request::Search};
 use serde_json::json;
 
 const MAX_AGENTS_BYTES: u64 = 256 << 10;
@@ -28,13 +28,12 @@ pub(crate) fn answer(topic: Option<&str>, call: &Call) -> Result<String> {
             input_schema.unwrap_or(json!({}))
         ));
     }
-    let query = json!({"query": topic, "item_type": "knowledge", "source": "bundled", "limit": 1});
-    let hits = call.tool("search", query)?;
-    match hits["results"][0]["id"].as_str() {
-        Some(id) => {
+    let (item_type, source) = (Some("knowledge".into()), Some("bundled".into()));
+    match &call.send(Search { item_type, source, limit: Some(1), ..Search::new(topic) })? {
+        Reply::Found(found) if let Some(id) = found.results.first().map(|hit| hit.id.as_str()) => {
             Ok(format!("{}\n\n---\n\nThis is the nearest page. The topics are: {}.\n", entry(id)?.body, names()))
         }
-        None => {
+        _ => {
             Err(Error::new(Code::NotFound, "There is no help on that topic.", format!("The topics are: {}.", names())))
         }
     }
@@ -45,6 +44,7 @@ fn instructions(space: Space, library: &Library) -> String {
         return String::new();
     };
     let text = library
+        .disk()
         .read(&path, MAX_AGENTS_BYTES)
         .map_or_else(|error| error.to_string(), |bytes| String::from_utf8_lossy(&bytes).into());
     format!(

@@ -56,7 +56,7 @@ impl Journals {
 
     pub(crate) fn create(self, id: &str, first: &impl Serialize, library: &Library) -> Result<Journal> {
         let text = format!("{HEADER}\n{}\n", json!(first));
-        library.write(&self.path(id, library)?, text.as_bytes(), Overwrite::No)?;
+        library.disk().write(&self.path(id, library)?, text.as_bytes(), Overwrite::No)?;
         self.open(id, library)
     }
 

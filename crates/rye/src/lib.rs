@@ -7,29 +7,35 @@
 //! }
 //! ```
 
-mod archive;
 mod bundle;
 mod code;
 mod core_tools;
+mod dialog;
 mod directive;
 pub mod extension;
-mod formats;
+mod file_types;
 mod help;
 mod journal;
-mod knowledge;
+mod kinds;
 mod llm;
+mod lockfile;
 pub mod native;
 mod origin;
+pub mod question;
 pub mod registry;
+mod replaced;
 mod signature;
 mod threads;
-mod tool;
+
 mod trust;
 
 use include_dir::{Dir, DirEntry, include_dir};
 use lilux::Context;
 
-pub use self::trust::{Trust, operator};
+pub use self::{
+    core_tools::{Shadow, shadowing},
+    trust::{Trust, operator},
+};
 
 static LIBRARY: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/library");
 
@@ -42,14 +48,15 @@ const INSTRUCTIONS: &str = "Items are directives (workflows), tools (they run in
 pub fn register(context: &mut Context) {
     code::register(context);
     context.kind(directive::Directives);
-    context.kind(tool::Tools);
-    context.kind(knowledge::Knowledge);
+    context.kind(kinds::Tools);
+    context.kind(kinds::Knowledge);
     context.instructions(INSTRUCTIONS);
     context.help(help::answer);
     for variable in ["SIGNING_KEY", "SIGNING_KEY_FILE"] {
         context.reserve(variable);
     }
     core_tools::register(context);
+    file_types::register(context);
     llm::register(context);
     registry::register(context);
     threads::register(context);
@@ -65,10 +72,4 @@ fn add_files(folder: &'static Dir<'_>, context: &mut Context) {
             DirEntry::File(file) => context.bundle(&file.path().to_string_lossy(), file.contents()),
         }
     }
-}
-
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
 }

@@ -40,11 +40,11 @@ impl From<Writable> for Space {
 }
 
 /// Adds the bundled tool `id`. What `run` returns is the result's `data`.
-pub fn add<P: DeserializeOwned + JsonSchema + 'static>(
+pub fn add<P: DeserializeOwned + JsonSchema + 'static, R: Serialize + 'static>(
     context: &mut Context,
     id: &'static str,
     traits: Traits,
-    run: fn(&P, &Call) -> Result<Value>,
+    run: fn(&P, &Call) -> Result<R>,
 ) {
     context.generate(&format!("tools/{id}.yaml"), move || {
         file(settings().into_generator().into_root_schema_for::<P>(), traits)
@@ -54,8 +54,15 @@ pub fn add<P: DeserializeOwned + JsonSchema + 'static>(
             let message = format!("Wrong parameters for `{id}`: {error}.");
             Error::new(Code::InvalidParameters, message, "Load the tool to see what it takes.").caused_by(error)
         };
-        run(&P::deserialize(with_plain_integers(parameters)).map_err(unfit)?, call)
+        run(&P::deserialize(with_plain_integers(parameters)).map_err(unfit)?, call).and_then(to_data)
     });
+}
+
+pub(crate) fn to_data(result: impl Serialize) -> Result<Value> {
+    serde_json::to_value(result).map_err(|error| {
+        Error::new(Code::Failed, format!("The result is not JSON: {error}"), "Use folders whose paths are UTF-8.")
+            .caused_by(error)
+    })
 }
 
 /// To a schema, `5.0` and `1e30` are integers too. One beyond 64 bits becomes the largest.
@@ -107,6 +114,14 @@ fn file(mut schema: Schema, Traits { effects, takes_redacted_text }: Traits) -> 
         text.extend(properties.iter().map(|(name, property)| format!("    {name}: {property}\n")));
     }
     text.into()
+}
+
+/// For `#[serde(serialize_with = "as_mapping")]`, on pairs whose order matters.
+pub(crate) fn as_mapping<S: serde::Serializer>(
+    pairs: &[(impl Serialize, impl Serialize)],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(pairs.iter().map(|(key, value)| (key, value)))
 }
 
 /// For `#[serde(default = "number::<50>")]`.

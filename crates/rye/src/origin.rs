@@ -2,44 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use lilux::{Code, Error, Item, ItemId, Library, Result, Space};
+use lilux::{Code, Error, Item, ItemId, Library, Result, Space, request::Execute};
+use rye_format::release::{EXTENSION, Name, TYPES};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::formats::lockfile;
+use crate::lockfile;
 
 pub(crate) const TOOL: &str = "core/registry";
-pub(crate) const EXTENSION: &str = "extension";
-pub(crate) const KINDS: [&str; 4] = [EXTENSION, "tool", "directive", "knowledge"];
+
 const FOLDER: &str = "lockfiles/registry";
-
-/// What an item is called in a registry.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Name {
-    pub(crate) owner: String,
-    #[serde(rename = "type")]
-    pub(crate) kind: String,
-    pub(crate) id: String,
-}
-
-impl Name {
-    pub(crate) fn new(owner: &str, kind: &str, id: &str) -> Result<Self> {
-        let id = ItemId::new(id)?.to_string();
-        Ok(Self { owner: owner.to_lowercase(), kind: kind.into(), id })
-    }
-
-    /// In a route, where `:` stands for `/`.
-    pub(crate) fn route(&self, version: Option<&str>) -> Vec<String> {
-        let own = ["items".into(), self.owner.clone(), self.kind.clone(), self.id.replace('/', ":")];
-        own.into_iter().chain(version.map(String::from)).collect()
-    }
-}
-
-impl std::fmt::Display for Name {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "{}/{}", self.owner, self.id)
-    }
-}
 
 /// A digest for each file, of its text without signature, BOM or CRLF.
 pub(crate) type Prints = BTreeMap<String, String>;
@@ -87,7 +59,7 @@ impl Lock {
                 Some((kind, ItemId::new(path.strip_suffix(".json")?).ok()?.to_string()))
             })
         };
-        KINDS.into_iter().flat_map(of_kind).collect()
+        TYPES.into_iter().flat_map(of_kind).collect()
     }
 }
 
@@ -97,8 +69,8 @@ pub(crate) fn refuse_signing(item: &Item, library: &Library) -> Result<()> {
     for (kind, id) in places.into_iter().flatten() {
         if let Some(Lock { name, .. }) = Lock::read(kind, id, item.space(), library)? {
             let message = format!("`{}` was pulled from `{name}`, whose author is not trusted here.", item.id());
-            let sync = json!({"item_id": TOOL, "parameters": {"action": "sync", "destination": item.space()}});
-            let hint = format!("This asks the person about the author: {}", library.spell_call("execute", sync));
+            let sync = Execute::bundled(TOOL, json!({"action": "sync", "destination": item.space()}));
+            let hint = format!("This asks the person about the author: {}", library.spell_call(sync));
             return Err(Error::new(Code::Untrusted, message, hint));
         }
     }

@@ -21,7 +21,7 @@ pub(crate) struct Failure {
     pub(crate) check: &'static str,
     pub(crate) file: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) line: Option<u64>,
+    pub(crate) line: Option<usize>,
     pub(crate) problem: String,
     pub(crate) remedy: String,
 }
@@ -163,7 +163,7 @@ fn command(bundle: &Bundle, done: &Report, executor: &str, mut config: Value, ca
     let (project, staged) = preview(draft, project(bundle.files(), "")?, call)?;
     let result = staged.execute("tool", &id, json!({}));
     Ok(outcome(result, call)?.err().map(|error| {
-        let data = &error.to_json()["data"];
+        let data = error.data();
         let printed = ["stdout", "stderr"].map(|stream| data[stream].as_str().unwrap_or_default().trim()).join("\n");
         let printed = printed.trim().replace(&format!("{}/", project.path().display()), "");
         let tail = &printed[printed.ceil_char_boundary(printed.len().saturating_sub(3000))..];

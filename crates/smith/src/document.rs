@@ -4,8 +4,6 @@ use serde_json::Value;
 
 /// A large API description has a million nodes. Aliases still cannot multiply it without bound.
 const MAX_NODES: usize = 8_000_000;
-/// As for plain JSON. The parser of JSON with comments would go deeper.
-const MAX_NESTING: usize = 128;
 
 pub(crate) fn yaml(text: &str) -> Result<Value, String> {
     let nodes = (text.len() + 250_000).min(MAX_NODES);
@@ -33,12 +31,8 @@ pub(crate) fn parse(text: &str, extension: &str) -> Result<Value, String> {
         return yaml(text).map_err(|cause| format!("not valid YAML: {cause}"));
     }
     serde_json::from_str(text).or_else(|error| {
-        let depth = |depth: &mut usize, byte| {
-            *depth = (*depth + usize::from(b"[{".contains(&byte))).saturating_sub(b"]}".contains(&byte).into());
-            Some(*depth)
-        };
-        let is_shallow = text.bytes().scan(0, depth).all(|depth| depth <= MAX_NESTING);
-        let with_comments = is_shallow.then(|| jsonc_parser::parse_to_serde_value(text, &Default::default()).ok());
+        let with_comments = (!lilux::json::nests_too_deep(text))
+            .then(|| jsonc_parser::parse_to_serde_value(text, &Default::default()).ok());
         with_comments.flatten().filter(Value::is_object).ok_or_else(|| format!("not valid JSON: {error}"))
     })
 }
@@ -51,7 +45,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 2000, ..crate::seeded() })]
+        #![proptest_config(ProptestConfig::with_cases(2000))]
         #[test]
         fn any_text_of_a_source_reads_back_from_a_tool_file(
             key in "(<<|y|1|null|~|[a: #-]{1,4})",

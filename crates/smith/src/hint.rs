@@ -1,10 +1,9 @@
 //! The next step for a draft.
 
-use lilux::Call;
+use lilux::{Call, request::Execute};
 use serde_json::json;
 
 /// As a hint spells it.
 pub(crate) fn next(tool: &str, extension: &str, call: &Call) -> String {
-    let arguments = json!({"item_id": format!("smith/{tool}"), "parameters": {"extension": extension}});
-    call.library().spell_call("execute", arguments)
+    call.library().spell_call(Execute::bundled(&format!("smith/{tool}"), json!({"extension": extension})))
 }

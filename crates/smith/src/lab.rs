@@ -43,7 +43,7 @@ fn broken(library: &Library) -> impl Fn(git2::Error) -> Error {
 
 impl<'a> Lab<'a> {
     pub(crate) fn open(library: &'a Library) -> Result<Self> {
-        let _held = library.lock("lab")?;
+        let _held = library.disk().lock("lab")?;
         // Every writer holds the lock, so these were left by one that was killed.
         let entries = ["", "objects", "refs/heads/extension"]
             .iter()
@@ -123,7 +123,7 @@ impl<'a> Lab<'a> {
 
     /// Makes `files` the draft. What it was before stays in the branch's history.
     pub(crate) fn write(&self, name: &str, files: &Files, message: &str) -> Result<()> {
-        let _held = self.library.lock("lab")?;
+        let _held = self.library.disk().lock("lab")?;
         self.commit(name, files, message)
     }
 
@@ -134,7 +134,7 @@ impl<'a> Lab<'a> {
         message: &str,
         change: impl FnOnce(&mut Files) -> Result<T>,
     ) -> Result<T> {
-        let _held = self.library.lock("lab")?;
+        let _held = self.library.disk().lock("lab")?;
         let mut files = self.read(name)?;
         let outcome = change(&mut files)?;
         self.commit(name, &files, message).map(|()| outcome)
@@ -188,7 +188,7 @@ impl<'a> Lab<'a> {
     /// Writes the bundle's archive in place of the draft's last one.
     pub(crate) fn keep_archive(&self, bundle: &Bundle) -> Result<PathBuf> {
         let path = folder(self.library).join("bundles").join(format!("{}.tar", bundle.manifest().name));
-        self.library.write(&path, &bundle.archive(), Overwrite::Yes).map(|()| path)
+        self.library.disk().write(&path, &bundle.archive(), Overwrite::Yes).map(|()| path)
     }
 
     /// Whether a person has given the recipe with this digest at a terminal.

@@ -59,9 +59,3 @@ macro_rules! pattern {
     }};
 }
 pub(crate) use pattern;
-
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
-}

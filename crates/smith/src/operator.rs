@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use lilux::{Answer, Call, Client, Code, Error, Kernel, Question, Result, Space};
+use lilux::{Answer, Call, Client, Code, Error, Kernel, Prompt, Result, Space};
 use rye::extension::{self, Installed};
 
 pub use crate::import::Source;
@@ -93,7 +93,7 @@ impl Client for Typed {
         self.0.name()
     }
 
-    fn ask(&self, _: &Question) -> Option<Answer> {
+    fn ask(&self, _: &Prompt) -> Option<Answer> {
         Some(Answer::Approve)
     }
 
@@ -161,7 +161,7 @@ fn take_in(
 ) -> Result<()> {
     let (call, typed) = (kernel.begin(person.clone()), kernel.begin(Arc::new(Typed(person.clone()))));
     let library = call.library();
-    library.recover()?;
+    library.disk().recover()?;
     let space = if library.root(space).is_some() { space } else { Space::User };
     let ask_secret = |secret: &str| person.secret(secret);
     let importer = Importer {
@@ -255,7 +255,7 @@ pub fn remove(name: &str, call: &Call) -> Result<Removed> {
     };
     let address = installed.items().next().and_then(address);
     let archive = extension::remove(&installed, call)?;
-    address.iter().try_for_each(|address| library.sign_out(address))?;
+    address.iter().try_for_each(|address| library.auth_store().sign_out(address))?;
     let (commands, _) = Units::open(library)?.roll_back(&installed, None)?;
     Ok(Removed {
         space,

@@ -112,7 +112,7 @@ impl Layout {
 
 #[cfg(test)]
 mod tests {
-    use proptest::{prelude::*, sample::subsequence, test_runner::RngSeed};
+    use proptest::{prelude::*, sample::subsequence};
 
     use super::*;
 
@@ -131,7 +131,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig::with_cases(200))]
         #[test]
         fn a_layout_permits_exactly_the_trees_less_the_hidden_paths(
             read in subsequence(&FOLDERS[..], 0..3),

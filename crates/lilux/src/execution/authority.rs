@@ -65,7 +65,6 @@ mod tests {
         ["execute:tool:a/b", "execute:tool:a/c", "execute:directive:a/b", "load:tool:a/b", "sign:tool:c"];
 
     proptest! {
-        #![proptest_config(crate::seeded())]
         #[test]
         fn no_chain_of_narrowings_allows_more_than_each_of_its_links(chain in prop::collection::vec(subsequence(&PATTERNS[..], 0..4), 1..6)) {
             let links: Vec<_> = chain.iter().map(|calls| Permissions::parse(&json!({"calls": calls})).unwrap()).collect();

@@ -10,8 +10,13 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{authority::Authority, exit::Exit};
-use crate::{Code, Error, Library, Object, Permissions, Policy, Request, Result, runtime::RUNTIME};
+use super::{authority::Authority, exit::Gathered};
+use crate::{
+    Code, Error, Library, Object, Permissions, Policy, Request, Result,
+    reply::{Executed, Reply, Status},
+    request::{Execute, ToolCall},
+    runtime::RUNTIME,
+};
 
 /// How deep tools may call tools.
 const MAX_DEPTH: u8 = 16;
@@ -22,7 +27,7 @@ pub trait Client: Send + Sync {
     fn name(&self) -> String;
 
     /// Puts a question to the person. Returns `None` if nobody could be asked.
-    fn ask(&self, _question: &Question) -> Option<Answer> {
+    fn ask(&self, _question: &Prompt) -> Option<Answer> {
         None
     }
 
@@ -39,8 +44,9 @@ pub trait Client: Send + Sync {
     fn progress(&self, _task: &str, _done: usize, _total: usize) {}
 }
 
-/// What a person can say to a [`Question`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// What a person can say to a [`Prompt`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Answer {
     /// No. It is always possible.
@@ -64,10 +70,10 @@ impl std::fmt::Display for Answer {
     }
 }
 
-/// A question for a person.
+/// A question as a dialog or a terminal shows it.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
-pub struct Question {
+pub struct Prompt {
     /// Plain text.
     pub message: String,
     /// The ways to agree. The first is the plain "yes".
@@ -76,7 +82,7 @@ pub struct Question {
     pub only_reads: bool,
 }
 
-impl Question {
+impl Prompt {
     /// A question that can be refused, or answered in one of the ways given.
     pub fn new(message: String, approvals: &[Answer]) -> Self {
         Self { message, approvals: approvals.into(), only_reads: false }
@@ -105,7 +111,7 @@ impl Client for Timed {
         self.client.name()
     }
 
-    fn ask(&self, question: &Question) -> Option<Answer> {
+    fn ask(&self, question: &Prompt) -> Option<Answer> {
         let (_turn, asked) = (self.turn.lock(), Instant::now());
         self.clock.lock().1 = Some(asked);
         let answer =
@@ -140,14 +146,14 @@ pub struct Call {
     pub(crate) cancel: CancellationToken,
     depth: u8,
     pub(crate) is_for_model: bool,
-    pub(crate) exit: Exit,
+    pub(super) gathered: Gathered,
 }
 
 impl Call {
     pub(crate) fn new(library: Library, client: Arc<dyn Client>) -> Self {
         let client = Arc::new(Timed { client, turn: Mutex::default(), clock: Mutex::default() });
-        let (authority, is_remote, inheritance, cancel, depth, exit) = Default::default();
-        Self { library, client, authority, is_remote, inheritance, cancel, depth, is_for_model: true, exit }
+        let (authority, is_remote, inheritance, cancel, depth, gathered) = Default::default();
+        Self { library, client, authority, is_remote, inheritance, cancel, depth, is_for_model: true, gathered }
     }
 
     pub(crate) fn over_http(self) -> Self {
@@ -160,7 +166,7 @@ impl Call {
         Self {
             library: self.library.afresh(),
             cancel: self.cancel.child_token(),
-            exit: self.exit.branch(),
+            gathered: self.gathered.branch(),
             ..self.clone()
         }
     }
@@ -230,34 +236,56 @@ impl Call {
         self.for_program().forward(tool, arguments)
     }
 
-    /// As [`tool`](Self::tool), for a result that is passed on as it is to this call's own reader.
-    pub fn forward(&self, tool: &str, arguments: Value) -> Result<Value> {
+    /// As [`tool`](Self::tool), with typed arguments and a typed result.
+    pub fn send(&self, request: impl Into<ToolCall>) -> Result<Reply> {
+        self.for_program().pass_on(request)
+    }
+
+    /// As [`send`](Self::send), for a result that is passed on as it is to this call's own reader.
+    pub fn pass_on(&self, request: impl Into<ToolCall>) -> Result<Reply> {
+        (self.library.extensions().dispatch.typed)(request.into(), &self.nested()?)
+    }
+
+    fn forward(&self, tool: &str, arguments: Value) -> Result<Value> {
         let Value::Object(arguments) = arguments else {
             return Err(Error::parameters("The arguments are not a JSON object.", "Give them by name."));
         };
+        (self.library.extensions().dispatch.loose)(tool, arguments, &self.nested()?).map(Value::from)
+    }
+
+    fn nested(&self) -> Result<Self> {
         if self.depth == MAX_DEPTH {
             let message = format!("Tools have called each other {MAX_DEPTH} deep.");
             return Err(Error::new(Code::Limit, message, "Look for a tool that calls itself."));
         }
-        (self.library.extensions().dispatch)(tool, arguments, &Self { depth: self.depth + 1, ..self.clone() })
+        Ok(Self { depth: self.depth + 1, ..self.clone() })
     }
 
-    /// Executes an item through [`tool`](Self::tool), and returns its `data`, or the whole result if it has none.
+    /// Executes an item through [`send`](Self::send).
+    pub fn run(&self, request: Execute) -> Result<Executed> {
+        let Reply::Executed(executed) = self.send(request)? else { unreachable!("each tool has its own reply") };
+        Ok(executed)
+    }
+
+    /// Executes an item, and returns its `data`, or the whole result if it has none.
     /// What came beside its `data` comes beside this call's.
     pub fn execute(&self, kind: &str, id: &str, parameters: Value) -> Result<Value> {
-        let mut arguments = serde_json::json!({"item_type": kind, "item_id": id});
-        arguments["parameters"] = parameters;
-        let mut result = self.tool("execute", arguments)?;
-        for field in ["stderr", "content"].into_iter().filter(|_| result["status"] == "success") {
-            result.get(field).into_iter().for_each(|more| self.add_beside(field, more.clone()));
+        let parameters = match parameters {
+            Value::Object(parameters) => parameters,
+            Value::Null => Object::new(),
+            _ => return Err(Error::parameters("`parameters` must be a JSON object.", "Give them by name.")),
+        };
+        let executed = self.run(Execute { parameters, ..Execute::new(kind, id) })?;
+        for field in ["stderr", "content"].into_iter().filter(|_| executed.status == Status::Success) {
+            executed.fields.get(field).into_iter().for_each(|more| self.exit().add_beside(field, more.clone()));
         }
-        Ok(result.get_mut("data").map(Value::take).unwrap_or(result))
+        Ok(executed.into_data())
     }
 
     /// As [`tool`](Self::tool), for a model: the result or the error, redacted and capped.
     pub fn answer(&self, tool: &str, arguments: Object) -> Value {
         let call = Self { is_for_model: true, ..self.clone() };
-        call.conclude(|| call.forward(tool, arguments.into()))
+        call.exit().conclude(|| call.forward(tool, arguments.into()))
     }
 
     /// Waits, unless the caller cancels.
@@ -280,7 +308,7 @@ impl Call {
 
     /// Asks the policy whether the bundled tool `tool` may itself do what `permissions` describe.
     pub fn request_access(&self, tool: &str, permissions: &Permissions) -> Result<()> {
-        let permissions = &permissions.resolve(&self.library)?;
+        let permissions = &self.library.disk().resolve(permissions)?;
         self.policy("open a file")?.authorize(Request::Access { tool, permissions }, self)
     }
 

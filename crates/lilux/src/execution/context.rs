@@ -8,25 +8,46 @@ use super::recent::Recent;
 use crate::{
     Call, Code, Error, Format, Item, ItemId, Kind, Library, Object, Policy, Primitive, Result,
     library::{Bundled, Contents},
+    reply::Reply,
+    request::ToolCall,
 };
 
-pub(crate) type Native = Arc<dyn Fn(&Object, &Call) -> Result<Value> + Send + Sync>;
+type Native = Arc<dyn Fn(&Object, &Call) -> Result<Value> + Send + Sync>;
 type Source = Box<dyn Fn(&str, &Object, &Call) -> Result<Value> + Send + Sync>;
-/// Serves one call of one of the five tools.
-type Dispatch = fn(&str, Object, &Call) -> Result<Value>;
+
+/// The way into the five tools, which lie above this module.
+#[derive(Clone, Copy)]
+pub(crate) struct Dispatch {
+    /// For arguments as a client, a script or a model gave them.
+    pub(crate) loose: fn(&str, Object, &Call) -> Result<Reply>,
+    pub(crate) typed: fn(ToolCall, &Call) -> Result<Reply>,
+}
+
 pub(crate) type Help = Box<dyn Fn(Option<&str>, &Call) -> Result<String> + Send + Sync>;
 
 /// All that was registered to handle calls.
 pub(crate) struct Extensions {
     kinds: Vec<Arc<dyn Kind>>,
     pub(super) primitives: BTreeMap<&'static str, Arc<dyn Primitive>>,
-    pub(super) natives: BTreeMap<(&'static str, &'static str), Native>,
+    natives: BTreeMap<(&'static str, &'static str), Native>,
     pub(crate) sources: BTreeMap<&'static str, Source>,
     pub(crate) instructions: Vec<&'static str>,
     pub(crate) help: Option<Help>,
     pub(crate) policy: Option<Arc<dyn Policy>>,
     pub(super) dispatch: Dispatch,
     pub(super) recent: Recent,
+}
+
+impl Extensions {
+    pub(super) fn primitive(&self, id: &str) -> Result<&dyn Primitive> {
+        let absent = || Error::new(Code::NotFound, format!("There is no primitive `{id}`."), "Upgrade this program.");
+        self.primitives.get(id).map(Arc::as_ref).ok_or_else(absent)
+    }
+
+    /// The body of a bundled item.
+    pub(super) fn native(&self, item: &Item) -> Option<&Native> {
+        self.natives.iter().find(|(name, _)| **name == (item.kind(), item.id().as_str())).map(|(_, native)| native)
+    }
 }
 
 impl Library {

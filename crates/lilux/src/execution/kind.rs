@@ -32,11 +32,6 @@ pub trait Kind: Send + Sync {
         Ok(Needs::default())
     }
 
-    /// What such a chain [asks for](Chain::requests) wherever it runs, beyond what it declares.
-    fn requests(&self, _chain: &Chain, _library: &Library) -> Result<Needs> {
-        Ok(Needs::default())
-    }
-
     /// More fields for a dry run of such a chain.
     fn plan(&self, _chain: &Chain, _parameters: &Object, _library: &Library) -> Object {
         Object::new()

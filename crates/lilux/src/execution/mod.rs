@@ -12,59 +12,36 @@ mod exit;
 mod kind;
 pub(crate) mod output;
 mod parameters;
-mod part;
+
 mod policy;
 mod primitive;
 mod recent;
 
 use std::{sync::Arc, time::Instant};
 
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::Value;
 
 pub(crate) use self::{
     call::cancelled,
-    chain::End,
+    chain::validate,
+    context::Dispatch,
     exit::{Delivery, Served},
     parameters::summary,
-    primitive::MCP,
 };
 pub use self::{
-    call::{Answer, Call, Client, Question},
-    chain::{Chain, Link},
+    call::{Answer, Call, Client, Prompt},
     context::Context,
+    exit::{Exit, List, Page},
     kind::Kind,
-    part::Part,
     policy::{Policy, Record, Request, Signed},
     primitive::Primitive,
 };
-use crate::{Code, Error, Item, Library, Listed, Object, Permissions, Result, Signature, Space};
-
-/// What a chain would really be able to do on this system: what it declares, what it implies, and
-/// what cannot be kept from it here.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct Needs {
-    /// Everything beyond the confined default, with paths resolved.
-    pub permissions: Permissions,
-    /// Whether it can read the project.
-    pub reads_project: bool,
-    /// Whether it names a path relative to the project.
-    pub names_project_path: bool,
-    /// What a person must be told besides, such as a limit that cannot be enforced.
-    pub caveats: Vec<String>,
-    /// Digests of values outside the chain, such as a secret address, that an approval must bind.
-    pub bindings: Vec<String>,
-    /// What else it does that only a person can allow, such as installing packages. Each entry
-    /// completes "It will be able to".
-    pub extras: Vec<String>,
-}
-
-impl Needs {
-    /// Whether it stays within the confined default.
-    pub fn is_default(&self) -> bool {
-        self.permissions.is_empty() && self.extras.is_empty()
-    }
-}
+use crate::{
+    Chain, Code, End, Error, Item, ItemId, Library, Listed, Needs, Object, Part, Permissions, Result, Signature, Space,
+    reply::{Executed, Status},
+    request::{Execute, Sign, to_object},
+};
 
 /// A verified, authorized snapshot with checked parameters.
 pub struct Run<'a> {
@@ -94,6 +71,20 @@ impl Run<'_> {
     pub fn parameters(&self) -> &Object {
         &self.parameters
     }
+
+    /// Runs `part`, and returns its `data`. Its [needs](Call::needs_of) must be among this run's.
+    pub fn part(&self, part: Part, call: &Call) -> Result<Value> {
+        let chain = self.chain.of_part(&part);
+        let (needs, mut all) = (chain::needs(&chain, call)?, self.needs.clone());
+        all.add(&needs);
+        let facts = |of: &Needs| (of.permissions.clone(), of.reads_project, of.abilities.len(), of.bindings.len());
+        if facts(&all) != facts(&self.needs) {
+            return Err(Error::new(Code::Denied, "This would need more than was authorized.", "Call again."));
+        }
+        call.exit().note_given(&needs.permissions.secrets);
+        let run = Run { chain: &chain, needs, parameters: part.parameters, resume: None };
+        call.library.extensions().primitive(part.primitive)?.run(&run, call)
+    }
 }
 
 /// A chain in which every link is bundled, or signed and unchanged, or of a draft that is valid.
@@ -104,9 +95,9 @@ impl Verified {
         call.policy("execute")?;
         let (library, admit) = (&call.library, |link: &Item| verify(link, item, &call.library));
         if library.is_draft(item) {
-            Chain::validate(item, library, &admit)
+            chain::validate(item, library, &admit)
         } else {
-            Chain::resolve(item, library, &admit)
+            chain::resolve(item, library, &admit)
         }
         .map(Arc::new)
         .map(Self)
@@ -123,7 +114,7 @@ impl Verified {
     }
 
     fn authorize(&self, parameters: Object, resume: Option<&str>, call: &Call) -> Result<Run<'_>> {
-        let (chain, needs) = (&*self.0, self.0.needs(call)?);
+        let (chain, needs) = (&*self.0, chain::needs(&self.0, call)?);
         call.policy("execute")?.authorize(Request::Run { chain, needs: &needs, parameters: &parameters }, call)?;
         call.check_cancelled()?;
         Ok(Run { chain, needs, parameters, resume: resume.map(String::from) })
@@ -134,7 +125,7 @@ impl Call {
     /// Verifies an item and works out what it would need, without asking or running anything.
     pub fn examine(&self, item: &Item) -> Result<(Chain, Needs)> {
         let Verified(chain) = Verified::new(item, self)?;
-        let needs = chain.needs(self)?;
+        let needs = chain::needs(&chain, self)?;
         Ok((Arc::unwrap_or_clone(chain), needs))
     }
 }
@@ -149,25 +140,15 @@ fn verify(link: &Item, head: &Item, library: &Library) -> Result<()> {
         Signature::Untrusted => (Code::Untrusted, "is signed by a key that is not trusted on this machine"),
     };
     let role = if link.path() == head.path() { String::new() } else { format!(", which runs `{}`,", head.id()) };
-    let sign =
-        library.spell_call("sign", json!({"item_type": link.kind(), "item_id": link.id(), "source": link.space()}));
+    let sign = library.spell_call(Sign { source: Some(link.space().to_string()), ..Sign::of(link) });
     let hint = format!("Review it with `load`. If it is as it should be: {sign}");
     Err(Error::new(code, format!("The {} `{}` ({}){role} {state}.", link.kind(), link.id(), link.space()), hint))
 }
 
-/// What `execute` was asked to do.
-pub(crate) struct Order<'a> {
-    pub(crate) kind: Option<&'a str>,
-    pub(crate) id: &'a str,
-    pub(crate) parameters: Object,
-    pub(crate) dry_run: bool,
-    pub(crate) resume: Option<&'a str>,
-}
-
 /// `on_success` is told of an installed item that really ran.
-pub(crate) fn execute(mut order: Order<'_>, call: &Call, on_success: impl FnOnce(&Listed)) -> Result<Value> {
+pub(crate) fn execute(mut order: Execute, call: &Call, on_success: impl FnOnce(&Listed)) -> Result<Executed> {
     let (started, library) = (Instant::now(), &call.library);
-    let found = library.resolve(&library.kinds_named(order.kind)?, order.id, &Space::ALL)?;
+    let found = library.resolve(&library.kinds_named(order.item_type.as_deref())?, &order.item_id, &Space::ALL)?;
     let read = library.open(&found.listed);
     let known = read
         .as_ref()
@@ -183,31 +164,36 @@ pub(crate) fn execute(mut order: Order<'_>, call: &Call, on_success: impl FnOnce
     let result = verified.and_then(|verified| perform(&verified, &mut order, call));
     let record = Record {
         action: if order.dry_run { "dry_run" } else { "execute" },
-        asked: order.id,
+        asked: &order.item_id,
         item: item.ok(),
         failure: result.as_ref().err().map(Error::code),
         duration: started.elapsed(),
     };
     call.policy("execute")?.record(&record, call);
 
-    let mut fields = Object::from_iter([("status".into(), Value::Null)]);
-    fields.extend(found.identity());
-    fields.extend(result?);
-    if fields["status"] == "success" {
-        fields.insert("metadata".into(), json!({"duration_ms": record.duration.as_millis() as u64}));
-    }
+    let (status, fields) = result?;
     if !order.dry_run && !library.is_preview() {
         on_success(&found.listed);
     }
-    Ok(fields.into())
+    Ok(Executed { status, identity: found.identity(), fields, duration: record.duration })
 }
 
-fn perform(verified: &Verified, order: &mut Order<'_>, call: &Call) -> Result<Object> {
+/// What a dry run tells.
+#[derive(Serialize)]
+struct Plan<'a> {
+    chain: Vec<&'a ItemId>,
+    parameters: &'a Object,
+    permissions: Permissions,
+    #[serde(flatten)]
+    more: Object,
+}
+
+fn perform(verified: &Verified, order: &mut Execute, call: &Call) -> Result<(Status, Object)> {
     let (chain, item) = (&verified.0, &verified.0.head().item);
     let mut parameters = std::mem::take(&mut order.parameters);
     order.dry_run |= parameters::take_dry_run(chain, &mut parameters)?;
-    let (kind, is_presented) = (call.library.handler(item), matches!(chain.end, End::Presented));
-    let parameters = match order.resume {
+    let (kind, is_presented) = (call.library.handler(item), *chain.end() == End::Presented);
+    let parameters = match &order.resume {
         None => parameters::check(chain, parameters, &call.library)?,
         Some(_) if is_presented && kind.inherits() => parameters,
         Some(_) => {
@@ -215,34 +201,35 @@ fn perform(verified: &Verified, order: &mut Order<'_>, call: &Call) -> Result<Ob
             return Err(Error::new(Code::NotFound, message, "Call again without `resume`."));
         }
     };
-    let fields = |status: &str, rest: Object| [("status".into(), status.into())].into_iter().chain(rest).collect();
+
     // A directive checks what each of its steps is given, and may hand such text to a model.
     if !is_presented && chain.config().get("takes_redacted_text").is_none_or(|takes| takes != true) {
-        parameters.values().try_for_each(|value| call.refuse_markers(value))?;
+        parameters.values().try_for_each(|value| call.exit().refuse_markers(value))?;
     }
     if order.dry_run {
-        let links: Vec<_> = chain.links().iter().map(|link| link.item.id()).collect();
-        let permissions = chain.needs(call)?.permissions;
-        let more = if is_presented { kind.plan(chain, &parameters, &call.library) } else { Object::new() };
-        let plan = [("chain", json!(links)), ("parameters", parameters.into()), ("permissions", json!(permissions))];
-        return Ok(fields(
-            "validation_passed",
-            plan.into_iter().map(|(key, value)| (key.into(), value)).chain(more).collect(),
-        ));
+        let plan = Plan {
+            chain: chain.links().iter().map(|link| link.item.id()).collect(),
+            parameters: &parameters,
+            permissions: chain::needs(chain, call)?.permissions,
+            more: if is_presented { kind.plan(chain, &parameters, &call.library) } else { Object::new() },
+        };
+        return Ok((Status::ValidationPassed, to_object(plan)));
     }
-    let run = verified.authorize(parameters, order.resume, call)?;
-    call.note_given(&run.needs.permissions.secrets);
-    let mut call = call.clone();
-    call.exit.beside = Arc::default();
-    let data = |data| fields("success", Object::from_iter([("data".into(), data)]));
-    let mut result: Object = match &chain.end {
-        End::Native(native) => {
-            // What a native tool's own calls printed is no part of its result.
-            return native(&run.parameters, &call).map(data);
+    let run = verified.authorize(parameters, order.resume.as_deref(), call)?;
+    call.exit().note_given(&run.needs.permissions.secrets);
+    let (mut call, extensions) = (call.clone(), call.library.extensions());
+    call.gathered.beside = Arc::default();
+    let data = |data| (Status::Success, Object::from_iter([("data".into(), data)]));
+    let (status, mut fields) = match chain.end() {
+        // What a native tool's own calls printed is no part of its result.
+        End::Native => return extensions.native(item).expect("the chain ends in it")(&run.parameters, &call).map(data),
+        End::Primitive(id) => data(extensions.primitive(id)?.run(&run, &call)?),
+        End::Presented => {
+            let fields = kind.present(&run, &call)?;
+            let is_over = fields.get("status").is_some_and(|status| status == "success");
+            (if is_over { Status::Success } else { Status::Ready }, fields)
         }
-        End::Primitive(primitive) => data(primitive.run(&run, &call)?),
-        End::Presented => fields("ready", kind.present(&run, &call)?),
     };
-    result.append(&mut call.exit.beside.lock());
-    Ok(result)
+    fields.append(&mut call.gathered.beside.lock());
+    Ok((status, fields))
 }

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::{Call, Code, Error, Library, Overwrite, Result, digest::random_token};
+use crate::{Code, Error, Exit, Library, Overwrite, Result, digest::random_token};
 
 const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 const KEPT_BYTES: u64 = 256 << 20;
@@ -90,7 +90,7 @@ pub(crate) fn cap(mut result: Value, library: &Library) -> Value {
 fn keep(text: &str, library: &Library) -> Result<String> {
     let (folder, id) = (library.places().cache.join("outputs"), random_token());
     sweep(&folder, KEPT_FOR, KEPT_BYTES);
-    library.write(&folder.join(&id), text.as_bytes(), Overwrite::No)?;
+    library.disk().write(&folder.join(&id), text.as_bytes(), Overwrite::No)?;
     Ok(id)
 }
 
@@ -112,7 +112,7 @@ pub(crate) fn sweep(folder: &Path, age: Duration, bytes: u64) {
     }
 }
 
-impl Call {
+impl Exit<'_> {
     /// The whole of a result that was returned in part.
     pub fn kept_output(&self, id: &str) -> Result<String> {
         let path = self.library.places().cache.join("outputs").join(id);
@@ -134,7 +134,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
         #[test]
         fn pages_fit_their_room_and_join_to_the_text(text in "[a\"\\\\\n\u{1}é😀]{0,80}", room in 6..40usize) {
             let (mut joined, mut offset) = (String::new(), Some(0));

@@ -1,10 +1,9 @@
 //! Checks parameters against an item's schema, and fills its defaults.
 
 use jsonschema::Validator;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::Chain;
-use crate::{Error, Item, Library, Object, Problem, Result, error::shorten};
+use crate::{Chain, Error, Item, Library, Object, Problem, Result, error::shorten, request::Load};
 
 const FAULTS_SHOWN: usize = 8;
 
@@ -55,7 +54,7 @@ pub(super) fn check(chain: &Chain, parameters: Object, library: &Library) -> Res
             "Give it as text.",
         ));
     }
-    let compiled = chain.memos.get(|| compile(schema, &link.item));
+    let compiled = chain.memo(|| compile(schema, &link.item));
     let validator = compiled
         .as_ref()
         .as_ref()
@@ -77,7 +76,7 @@ pub(super) fn check(chain: &Chain, parameters: Object, library: &Library) -> Res
     if faults.is_empty() {
         return Ok(parameters);
     }
-    let load = library.spell_call("load", json!({"item_type": link.item.kind(), "item_id": link.item.id()}));
+    let load = library.spell_call(Load::new(link.item.kind(), link.item.id().as_str()));
     let hint = format!("`parameters` takes {{{}}}. For the details: {load}", shorten(&summary(schema), 1000));
     Err(Error::parameters(format!("Wrong parameters for `{}`: {}.", link.item.id(), faults.join("; ")), hint))
 }

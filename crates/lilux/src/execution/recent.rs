@@ -5,8 +5,7 @@ use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use parking_lot::Mutex;
 
-use super::Chain;
-use crate::{Item, Layout, Library, Space};
+use crate::{Chain, Item, Layout, Library, Space};
 
 const MAX_CHAINS: usize = 256;
 const MAX_BYTES: usize = 64 << 10;
@@ -20,7 +19,8 @@ impl Recent {
     pub(super) fn get(&self, item: &Item, library: &Library) -> Option<Arc<Chain>> {
         let (layout, chain) = self.0.lock().get(item.path()).cloned()?;
         let known = &chain.head().item;
-        let is_same = (&known.listed, known.stored(), &known.helpers) == (&item.listed, item.stored(), &item.helpers);
+        let is_same = (known.listed(), known.stored(), known.stored_helpers())
+            == (item.listed(), item.stored(), item.stored_helpers());
         (is_same && layout == library.layout(library.kind(item.kind()).ok()?)).then_some(chain)
     }
 
@@ -37,7 +37,7 @@ impl Recent {
         // A chain with a warning is not kept: the warning may be about a missing file, which could turn up.
         if is_fixed
             && chain.head().definition.warnings.is_empty()
-            && item.stored().len() + item.helpers.values().map(Vec::len).sum::<usize>() <= MAX_BYTES
+            && item.stored().len() + item.stored_helpers().values().map(Vec::len).sum::<usize>() <= MAX_BYTES
         {
             let (layout, mut chains) = (library.layout(kind), self.0.lock());
             if chains.len() == MAX_CHAINS {

@@ -39,7 +39,7 @@ pub(super) struct Overlay {
     owned: Vec<PathBuf>,
     pub(super) files: HashMap<PathBuf, Vec<u8>>,
     listings: HashMap<PathBuf, Listing>,
-    is_scratch: bool,
+
     callers_project: Option<PathBuf>,
     is_installing: bool,
     folder: String,
@@ -60,8 +60,9 @@ impl Overlay {
 impl Library {
     pub(crate) fn with_draft(&self, draft: Draft) -> Result<Self> {
         let Draft { space, folder, files, secrets, scratch, is_installing } = draft;
-        let project = scratch.as_deref().map(real_path).or_else(|| self.project.clone());
+        let project = scratch.as_deref().map(real_path).or_else(|| self.project().map(Path::to_owned));
         let mut library = self.in_project(project);
+        library.disk.is_scratch = scratch.is_some();
         let root = library.root(space).filter(|_| ItemId::new(&folder).is_ok_and(|id| id.name() == folder));
         let root = root.ok_or_else(|| {
             let message = format!("There is no folder {folder:?} to be had in the {space} space.");
@@ -83,17 +84,9 @@ impl Library {
             entries.sort_unstable();
             listings.insert(parent.into(), entries.into());
         }
-        let (is_scratch, callers_project) = (scratch.is_some(), self.callers_project().map(Path::to_owned));
-        library.overlay = Some(Arc::new(Overlay {
-            owned,
-            files,
-            listings,
-            is_scratch,
-            callers_project,
-            is_installing,
-            folder,
-            secrets,
-        }));
+        let callers_project = self.callers_project().map(Path::to_owned);
+        library.overlay =
+            Some(Arc::new(Overlay { owned, files, listings, callers_project, is_installing, folder, secrets }));
         Ok(library)
     }
 
@@ -104,7 +97,7 @@ impl Library {
 
     /// Whether the project is a draft's throwaway one.
     pub fn is_scratch(&self) -> bool {
-        self.overlay.as_ref().is_some_and(|overlay| overlay.is_scratch)
+        self.disk.is_scratch
     }
 
     /// The project that the caller works in, which a draft's throwaway one is not.

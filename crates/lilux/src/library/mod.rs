@@ -1,20 +1,13 @@
-//! The items and files that one call sees.
+//! The items that one call sees: their spaces, their ids and their snapshots.
 
-mod disk;
+mod auth_store;
 mod draft;
-mod grants;
-mod journal;
 mod listing;
-mod parsed;
 mod resolve;
-mod secret_files;
-mod secrets;
-mod settings;
 mod shared;
 mod snapshot;
 mod vault;
 mod walk;
-mod write;
 
 use std::{
     any::Any,
@@ -24,40 +17,66 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use serde_json::Value;
 
-pub use self::{draft::Draft, shared::Format, vault::Vault, write::Overwrite};
+pub use self::{auth_store::AuthStore, draft::Draft, shared::Format, vault::Vault};
 pub(crate) use self::{
     resolve::protected_error,
-    settings::Limits,
-    shared::{Bundled, Contents, Projects, Shared},
-    walk::{Survey, is_litter},
+    shared::{Bundled, Contents, Shared},
+    walk::Survey,
 };
-use crate::{Definition, Error, Item, Layout, Places, Result, Secrets, Signature, Space, error::shorten, memo::Memo};
+use crate::{
+    Definition, Disk, Error, Item, Layout, Places, Result, Secrets, Settings, Signature, Space, disk::Projects,
+    error::shorten, places, request::ToolCall, settings::Limits,
+};
 
 /// The three spaces as one call sees them: one project, the user's, and the bundle.
 #[derive(Clone)]
 pub struct Library {
     shared: Arc<Shared>,
-    project: Option<PathBuf>,
+    disk: Disk,
     overlay: Option<Arc<draft::Overlay>>,
-    memos: Memo,
 }
 
 impl Library {
-    /// The library in the default project.
-    pub(crate) fn new(shared: Shared) -> Self {
-        Self { project: shared.projects.default.clone(), shared: shared.into(), overlay: None, memos: Memo::default() }
+    pub(crate) fn new(shared: Shared, disk: Disk) -> Self {
+        Self { shared: shared.into(), disk, overlay: None }
     }
 
     /// The same server's library in `project`, with no draft and nothing remembered.
     pub(crate) fn in_project(&self, project: Option<PathBuf>) -> Self {
-        Self { shared: self.shared.clone(), project, overlay: None, memos: Memo::default() }
+        Self { shared: self.shared.clone(), disk: self.disk.in_project(project), overlay: None }
     }
 
     /// The same, with nothing remembered.
     pub(crate) fn afresh(&self) -> Self {
-        Self { memos: Memo::default(), ..self.clone() }
+        let mut library = self.clone();
+        library.disk.memos = Default::default();
+        library
+    }
+
+    /// The files that this call may read and write.
+    pub fn disk(&self) -> &Disk {
+        &self.disk
+    }
+
+    /// The user's `config.yaml`, as it is at this call.
+    pub fn settings(&self) -> Arc<Settings> {
+        self.memo(|| Settings::read(&self.disk))
+    }
+
+    pub(crate) fn limits(&self) -> Result<Limits> {
+        self.settings().section("limits")
+    }
+
+    /// Every fault of the settings: what a section's reader refuses, and what nothing reads.
+    pub fn check_settings(&self) -> Vec<Error> {
+        let known = &self.shared.contents.settings;
+        let refused = known.values().filter_map(|check| check(self).err()).collect();
+        self.settings().faults(refused, &Vec::from_iter(known.keys().copied()))
+    }
+
+    pub(crate) fn projects(&self) -> &Projects {
+        &self.disk.machine.projects
     }
 
     pub(crate) fn shared(&self) -> &Shared {
@@ -66,38 +85,38 @@ impl Library {
 
     /// The project's folder, if there is a project.
     pub fn project(&self) -> Option<&Path> {
-        self.project.as_deref()
+        self.disk.project()
     }
 
     /// Whether a model chose the project: it is neither the launch folder nor one that a person named.
     pub fn is_foreign(&self) -> bool {
         !self.is_scratch()
-            && self.project.as_ref().is_some_and(|project| !self.shared().projects.named.contains(project))
+            && self.project().is_some_and(|project| self.projects().named.iter().all(|named| named != project))
     }
 
     /// Whether the model may have read a project's files: this call has one, or the server has.
     pub fn serves_project(&self) -> bool {
-        self.project.is_some() || !self.shared().projects.named.is_empty()
+        self.project().is_some() || !self.projects().named.is_empty()
     }
 
     /// Whether this process serves clients, and so outlives the call.
     pub fn is_server(&self) -> bool {
-        self.shared().is_server.load(std::sync::atomic::Ordering::Relaxed)
+        self.disk.is_server()
     }
 
     /// The user's folders.
     pub fn places(&self) -> &Places {
-        &self.shared().places
+        &self.disk.machine.places
     }
 
     /// What is kept besides items.
     pub fn state(&self) -> &crate::State {
-        &self.shared.state
+        &self.disk.machine.state
     }
 
-    /// The auth store.
+    /// The server's own variables, and the secrets that are redacted.
     pub fn secrets(&self) -> &Secrets {
-        &self.shared().secrets
+        &self.disk.machine.secrets
     }
 
     /// The folder of a space on disk. `None` for the bundle, and for the project if there is none.
@@ -129,20 +148,9 @@ impl Library {
         })
     }
 
-    /// What the sandbox can enforce on this system, as a self-test showed.
-    pub fn sandbox(&self) -> Value {
-        let system = lilux_sandbox::abilities();
-        serde_json::json!({
-            "confines": system.confines,
-            "landlock_abi": system.landlock,
-            "namespaces": system.namespaces,
-            "host_lists": system.namespaces, "guards_names": system.guards,
-        })
-    }
-
     /// Computes a value of this type once for the whole call.
     pub fn memo<T: Any + Send + Sync>(&self, compute: impl FnOnce() -> T) -> Arc<T> {
-        self.memos.get(compute)
+        self.disk.memos.get(compute)
     }
 
     /// What an item says about itself.
@@ -165,21 +173,21 @@ impl Library {
     }
 
     /// A call of one of the five tools as a hint spells it, with the project unless it is the default.
-    pub fn spell_call(&self, tool: &str, mut arguments: Value) -> String {
-        if self.project != self.shared().projects.default {
-            arguments["project_path"] = self.project().unwrap_or(&self.places().home).to_string_lossy().into();
+    pub fn spell_call(&self, call: impl Into<ToolCall>) -> String {
+        let call = call.into();
+        let mut arguments = call.arguments();
+        if self.project() != self.projects().default.as_deref() {
+            let project = self.project().unwrap_or(&self.places().home);
+            arguments.insert("project_path".into(), project.to_string_lossy().into());
         }
-        format!("{tool} {arguments}")
+        format!("{} {}", call.tool(), serde_json::Value::from(arguments))
     }
 
     /// A command of this program that a person can paste as it is.
     pub fn spell_command(&self, arguments: &[&str]) -> String {
-        let program = std::env::current_exe().unwrap_or_else(|_| self.shared().name.into());
-        let program = program.to_string_lossy();
-        // Linux marks the path once an upgrade has replaced the file.
-        let program = program.strip_suffix(" (deleted)").unwrap_or(&program);
+        let program = places::program().unwrap_or_else(|_| self.shared().name.into());
         let project = self.callers_project().unwrap_or(&self.places().home).to_string_lossy();
-        let words = [program].into_iter().chain(arguments.iter().copied()).chain(["--project", &project]);
+        let words = [program.as_str()].into_iter().chain(arguments.iter().copied()).chain(["--project", &project]);
         shlex::try_join(words.chain(self.places().flags.iter().map(String::as_str))).unwrap_or_default()
     }
 

@@ -1,8 +1,8 @@
 //! From an id to one item: shadowing, protection and short names.
 
-use serde_json::json;
-
-use crate::{Code, Error, Format, Item, ItemId, Library, Listed, Object, Result, Space, error::nearest};
+use crate::{
+    Code, Error, Format, Identity, Item, ItemId, Library, Listed, Result, Space, error::nearest, request::Search,
+};
 
 /// An item, and the files that it hides.
 pub(crate) struct Found {
@@ -12,18 +12,10 @@ pub(crate) struct Found {
 }
 
 impl Found {
-    /// The fields that say in a result which item this is.
-    pub(crate) fn identity(&self) -> Object {
+    pub(crate) fn identity(&self) -> Identity {
         let Listed { id, kind, space, .. } = &self.listed;
-        let mut fields = Object::from_iter([("id".into(), json!(id)), ("type".into(), json!(kind))]);
-        fields.insert("source".into(), json!(space));
-        if !self.shadows.is_empty() {
-            fields.insert("shadows".into(), json!(self.shadows));
-        }
-        if !self.ignored.is_empty() {
-            fields.insert("ignored".into(), self.ignored.iter().map(|file| file.path.to_string_lossy()).collect());
-        }
-        fields
+        let ignored = self.ignored.iter().map(|file| file.path.to_string_lossy().into()).collect();
+        Identity { id: id.clone(), kind, source: *space, shadows: self.shadows.clone(), ignored }
     }
 }
 
@@ -97,7 +89,7 @@ impl Library {
             (_, None) => " in the user or bundled space, and there is no project".into(),
         };
         let without_extension = id.as_str().rsplit_once('.').map_or(id.as_str(), |(stem, _)| stem);
-        let search = self.spell_call("search", json!({"query": id.name()}));
+        let search = self.spell_call(Search::new(id.name()));
         let mut hint = match nearest(without_extension, all.iter().map(|item| item.id.as_str()))[..] {
             [] => format!("Look for it with {search}."),
             ref near => format!("Did you mean `{}`? If not: {search}.", near.join("`, `")),
@@ -121,7 +113,7 @@ impl Library {
             let listing = self.listing(path.parent()?).ok()?;
             let (name, _) =
                 listing.iter().find(|(name, _)| name.rsplit_once('.').is_some_and(|(s, _)| s == id.name()))?;
-            let known = self.layout(kind).extensions.join(", ");
+            let known = self.layout(kind).file_extensions().join(", ");
             Some(format!("{name} exists, but a {} must end in one of: {known}.", kind.name()))
         })
     }

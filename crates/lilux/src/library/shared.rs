@@ -1,14 +1,9 @@
 //! What all calls of one server have in common.
 
-use std::{
-    any::Any,
-    collections::BTreeMap,
-    path::PathBuf,
-    sync::{Once, atomic::AtomicBool},
-};
+use std::{any::Any, collections::BTreeMap};
 
-use super::{listing::Listings, parsed::Parsed};
-use crate::{Definition, Item, ItemId, Layout, Library, Places, Problem, Result, Secrets, Signature, secret_files};
+use super::listing::Listings;
+use crate::{Definition, Item, ItemId, Layout, Library, Problem, Result, Signature};
 
 type Reader = Box<dyn Fn(&Item, &Library) -> Result<Definition, Problem> + Send + Sync>;
 pub(crate) type Verifier = Box<dyn Fn(&Item, &Library) -> Signature + Send + Sync>;
@@ -51,56 +46,17 @@ pub(crate) struct Contents {
     pub(crate) verifier: Option<Verifier>,
 }
 
-/// The folders that a person named, or in which the server was started.
-pub(crate) struct Projects {
-    pub(crate) default: Option<PathBuf>,
-    pub(crate) named: Vec<PathBuf>,
-    /// Those that a call over HTTP may name.
-    pub(crate) remote: Vec<PathBuf>,
-}
-
 pub(crate) struct Shared {
     pub(crate) name: &'static str,
     pub(crate) contents: Contents,
-    pub(crate) places: Places,
-    pub(crate) projects: Projects,
-    pub(crate) secrets: Secrets,
-    pub(crate) state: crate::State,
-    pub(crate) is_server: AtomicBool,
     pub(super) listings: Listings,
-    pub(super) parsed: Parsed,
-    pub(super) secret_files: secret_files::Projects,
-    /// Whether this process has removed what crashed ones left behind.
-    pub(super) swept: Once,
     /// What the layers above keep between calls, each under a type of its own.
     services: Vec<Box<dyn Any + Send + Sync>>,
 }
 
 impl Shared {
-    pub(crate) fn new(
-        name: &'static str,
-        contents: Contents,
-        places: Places,
-        projects: Projects,
-        secrets: Secrets,
-    ) -> Self {
-        let (is_server, parsed, secret_files, services) = Default::default();
-        let (listings, swept) = (Listings::new(&contents.bundle), Once::new());
-        let state = crate::State::new(places.state.clone());
-        Self {
-            name,
-            contents,
-            places,
-            projects,
-            secrets,
-            state,
-            is_server,
-            listings,
-            parsed,
-            secret_files,
-            swept,
-            services,
-        }
+    pub(crate) fn new(name: &'static str, contents: Contents) -> Self {
+        Self { name, listings: Listings::new(&contents.bundle), contents, services: Vec::new() }
     }
 
     pub(crate) fn with_service(mut self, service: impl Any + Send + Sync) -> Self {

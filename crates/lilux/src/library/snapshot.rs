@@ -2,14 +2,11 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use super::{
-    listing::Shape,
-    walk::{is_folder, is_litter},
-};
+use super::{listing::Shape, walk::is_folder};
 use crate::{
     Code, Error, Item, Library, Listed, Result, Space,
     id::MAX_DEPTH,
-    item::{MAX_ENTRY_BYTES, too_large},
+    item::{MAX_ENTRY_BYTES, is_litter, too_large},
 };
 
 const MAX_FOLDER_BYTES: u64 = 32 << 20;
@@ -18,11 +15,9 @@ const MAX_FOLDER_ENTRIES: usize = 2000;
 impl Library {
     /// Reads an item whole.
     pub fn open(&self, listed: &Listed) -> Result<Item> {
-        let mut item = self.open_entry(listed)?;
-        if let Some(folder) = listed.path.parent().filter(|_| listed.is_folder) {
-            item.helpers = self.helpers(listed, folder)?;
-        }
-        Ok(item)
+        let entry = self.file(&listed.path, listed.space, MAX_ENTRY_BYTES)?;
+        let helpers = listed.path.parent().filter(|_| listed.is_folder).map(|folder| self.helpers(listed, folder));
+        Item::new(listed.clone(), entry, helpers.transpose()?.unwrap_or_default())
     }
 
     /// Reads only the entry file, which is all that search needs.
@@ -34,7 +29,7 @@ impl Library {
         if let Some(bytes) = self.overlay.as_ref().and_then(|overlay| overlay.files.get(path)) {
             return if bytes.len() as u64 > limit { Err(too_large(path, limit)) } else { Ok(bytes.clone()) };
         } else if space != Space::Bundled {
-            return self.read(path, limit);
+            return self.disk().read(path, limit);
         }
         let bytes = self.bundled_file(&path.to_string_lossy().replace('\\', "/"));
         bytes.map(|bytes| bytes.to_vec()).ok_or_else(|| Error::io("read", path, &std::io::ErrorKind::NotFound.into()))

@@ -49,14 +49,14 @@ impl Vault<'_> {
         self.stored_name(name).is_some_and(|name| self.library.secrets().stored(&name).is_some())
     }
 
-    /// Keeps a secret for this folder alone, as [`Library::store_secret`] does for all.
+    /// Keeps a secret for this folder alone, as [`AuthStore::store`](crate::AuthStore::store) does for all.
     pub fn store(&self, name: &str, value: &str) -> Result<Option<PathBuf>> {
-        self.library.store_secret(&self.stored_name(name).unwrap_or_default(), value)
+        self.library.auth_store().store(&self.stored_name(name).unwrap_or_default(), value)
     }
 
     /// Removes what [`store`](Self::store) kept.
     pub fn forget(&self, name: &str) -> Result<()> {
-        self.stored_name(name).map_or(Ok(()), |name| self.library.forget_secret(&name))
+        self.stored_name(name).map_or(Ok(()), |name| self.library.auth_store().forget(&name))
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<String> {
@@ -96,7 +96,7 @@ impl Vault<'_> {
         let library = self.library;
         let root = library.root(Space::Project).filter(|_| self.space == Space::Project)?;
         let file = root.join(".env").canonicalize().ok()?;
-        let ours = library.guarded().iter().any(|guarded| file.starts_with(guarded));
+        let ours = library.disk().guarded().iter().any(|guarded| file.starts_with(guarded));
         in_file(&file, name).filter(|_| !ours && library.project().is_some_and(|project| file.starts_with(project)))
     }
 }

@@ -7,7 +7,9 @@ use std::{
 };
 
 use super::listing::{Listing, Shape};
-use crate::{Error, Format, ItemId, Layout, Library, Listed, Result, Space, id::MAX_DEPTH, places::real_path};
+use crate::{
+    Error, Format, ItemId, Layout, Library, Listed, Result, Space, id::MAX_DEPTH, item::is_litter, places::real_path,
+};
 
 /// All that a walk came across.
 #[derive(Default)]
@@ -139,7 +141,7 @@ impl Library {
     }
 
     pub(super) fn check_link(&self, path: &Path, space: Space) -> Result<()> {
-        if space == Space::Project && real_path(path) != path { self.readable(path).map(drop) } else { Ok(()) }
+        if space == Space::Project && real_path(path) != path { self.disk().readable(path).map(drop) } else { Ok(()) }
     }
 }
 
@@ -149,15 +151,6 @@ pub(super) fn is_folder(path: &Path, shape: Shape) -> bool {
 
 fn entry_files<'a>(layout: &'a Layout, listing: &'a Listing) -> impl Iterator<Item = &'a str> {
     listing.iter().filter(|(name, shape)| *shape != Shape::Folder && layout.is_entry(name)).map(|(name, _)| &**name)
-}
-
-/// What editors, systems and interpreters leave behind. It is neither hashed nor run.
-pub(crate) fn is_litter(name: &str) -> bool {
-    const NAMES: [&str; 8] =
-        ["__pycache__", ".DS_Store", "Thumbs.db", "desktop.ini", ".git", ".mypy_cache", ".pytest_cache", ".ruff_cache"];
-    NAMES.contains(&name)
-        || ["._", ".#", ".lilux-"].iter().any(|start| name.starts_with(start))
-        || [".pyc", ".swp", "~"].iter().any(|end| name.ends_with(end))
 }
 
 impl Walk<'_> {

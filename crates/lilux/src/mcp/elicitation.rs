@@ -13,7 +13,7 @@ use rmcp::{
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{Answer, Question};
+use crate::{Answer, Prompt};
 
 const KEY: &str = "approval";
 
@@ -24,7 +24,7 @@ pub(super) fn is_supported(context: &RequestContext<RoleServer>) -> bool {
 }
 
 /// The dialog's own buttons say yes or no. The form only asks how far a yes goes.
-fn form(question: &Question) -> ElicitRequestParams {
+fn form(question: &Prompt) -> ElicitRequestParams {
     let approvals = Vec::from_iter(question.approvals.iter().map(Answer::to_string));
     let choice = json!({"type": "string", "title": "Your answer", "enum": approvals, "default": approvals.first()});
     let schema = json!({"type": "object", "properties": {"answer": choice}, "required": ["answer"]});
@@ -33,7 +33,7 @@ fn form(question: &Question) -> ElicitRequestParams {
 }
 
 /// A dismissed dialog is no answer: the person can still use the terminal.
-fn chosen(question: &Question, result: &ElicitResult) -> Option<Answer> {
+fn chosen(question: &Prompt, result: &ElicitResult) -> Option<Answer> {
     match result.action {
         ElicitationAction::Accept => {
             let answer = &result.content.as_ref()?["answer"];
@@ -44,19 +44,15 @@ fn chosen(question: &Question, result: &ElicitResult) -> Option<Answer> {
     }
 }
 
-pub(super) async fn ask(
-    question: &Question,
-    context: &RequestContext<RoleServer>,
-    patience: Duration,
-) -> Option<Answer> {
+pub(super) async fn ask(question: &Prompt, context: &RequestContext<RoleServer>, patience: Duration) -> Option<Answer> {
     chosen(question, &context.peer.create_elicitation_with_timeout(form(question), Some(patience)).await.ok()?)
 }
 
-pub(super) fn input_required(question: &Question, token: &str) -> CallToolResponse {
+pub(super) fn input_required(question: &Prompt, token: &str) -> CallToolResponse {
     let request = InputRequest::Elicitation(ElicitRequest::new(form(question)));
     InputRequiredResult::new(Some([(KEY.into(), request)].into()), Some(token.into())).into()
 }
 
-pub(super) fn repeated_answer(question: &Question, request: &CallToolRequestParams) -> Option<Answer> {
+pub(super) fn repeated_answer(question: &Prompt, request: &CallToolRequestParams) -> Option<Answer> {
     chosen(question, &ElicitResult::deserialize(request.input_responses.as_ref()?.get(KEY)?).ok()?)
 }

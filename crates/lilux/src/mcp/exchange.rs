@@ -27,7 +27,7 @@ use tokio_util::sync::DropGuard;
 
 use super::elicitation;
 use crate::{
-    Answer, Call, Client, Library, Object, Question,
+    Answer, Call, Client, Library, Object, Prompt,
     digest::random_token,
     execution::{Delivery, Served, cancelled},
 };
@@ -37,7 +37,7 @@ const PATIENCE: Duration = Duration::from_secs(10 * 60);
 const MAX_PARKED: usize = 64;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
 
-type Asked = (Question, oneshot::Sender<Option<Answer>>);
+type Asked = (Prompt, oneshot::Sender<Option<Answer>>);
 
 /// The client, as the call's thread sees it.
 struct Remote {
@@ -52,7 +52,7 @@ impl Client for Remote {
         self.name.clone()
     }
 
-    fn ask(&self, question: &Question) -> Option<Answer> {
+    fn ask(&self, question: &Prompt) -> Option<Answer> {
         let (reply, answer) = oneshot::channel();
         self.questions.as_ref()?.send((question.clone(), reply)).ok()?;
         answer.blocking_recv().ok()?

@@ -30,10 +30,10 @@ fn stored_name(url: &Url) -> String {
     format!("{SCOPED}OAUTH_{}", &Digest::of([url.as_str()]).to_string()[..32])
 }
 
-impl Library {
+impl crate::AuthStore<'_> {
     /// Forgets the tokens from signing in to the MCP server at `url`.
     pub fn sign_out(&self, url: &str) -> Result<()> {
-        Url::parse(url).map_or(Ok(()), |url| self.forget_secret(&stored_name(&url)))
+        Url::parse(url).map_or(Ok(()), |url| self.forget(&stored_name(&url)))
     }
 }
 
@@ -74,11 +74,35 @@ impl Tokens {
         Ok(manager)
     }
 
-    /// It refreshes the tokens as need be.
-    pub(super) async fn manager(self) -> Result<AuthorizationManager, String> {
+    pub(super) async fn bearer(self) -> Result<Bearer, String> {
         let mut manager = self.blank_manager().await.map_err(|error| error.to_string())?;
         manager.initialize_from_store().await.map_err(|error| error.to_string())?;
-        Ok(manager)
+        Ok(Bearer(manager.into()))
+    }
+}
+
+/// Hands out a server's access token. `None` means that the person must sign in again.
+pub(super) struct Bearer(tokio::sync::Mutex<AuthorizationManager>);
+
+impl Bearer {
+    /// It is refreshed if it is about to expire.
+    pub(super) async fn current(&self) -> Result<Option<String>, String> {
+        Self::unless_signed_out(self.0.lock().await.get_access_token().await)
+    }
+
+    pub(super) async fn refreshed(&self) -> Result<Option<String>, String> {
+        let manager = self.0.lock().await;
+        Self::unless_signed_out(match manager.refresh_token().await {
+            Ok(_) => manager.get_access_token().await,
+            Err(error) => Err(error),
+        })
+    }
+
+    fn unless_signed_out(token: Result<String, AuthError>) -> Result<Option<String>, String> {
+        match token {
+            Err(AuthError::AuthorizationRequired | AuthError::TokenRefreshRejected(_)) => Ok(None),
+            token => token.map(Some).map_err(|error| error.to_string()),
+        }
     }
 }
 
@@ -91,18 +115,20 @@ impl CredentialStore for Tokens {
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
         let stored = json!({"version": FORMAT_VERSION, "credentials": credentials});
         self.remember(&stored);
-        self.blocking(move |store| store.library.store_secret(&stored_name(&store.url), &stored.to_string()).map(drop))
-            .await
+        self.blocking(move |store| {
+            store.library.auth_store().store(&stored_name(&store.url), &stored.to_string()).map(drop)
+        })
+        .await
     }
 
     async fn clear(&self) -> Result<(), AuthError> {
         *self.known.lock() = None;
-        self.blocking(|store| store.library.forget_secret(&stored_name(&store.url))).await
+        self.blocking(|store| store.library.auth_store().forget(&stored_name(&store.url))).await
     }
 
     /// A refresh token may work only once, and another client's server may just have used it.
     async fn acquire_refresh_guard(&self) -> Result<Option<CredentialRefreshGuard>, AuthError> {
-        let held = self.blocking(|store| store.library.lock("oauth").inspect(|_| store.read())).await?;
+        let held = self.blocking(|store| store.library.disk().lock("oauth").inspect(|_| store.read())).await?;
         Ok(Some(CredentialRefreshGuard::new(held)))
     }
 }

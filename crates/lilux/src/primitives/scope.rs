@@ -7,11 +7,12 @@ use std::{
 
 use serde_json::Value;
 
-use super::template::{Piece, pieces};
-use crate::{Chain, Library, Object, Result};
-
-/// Placeholders that the server fills. No parameter can override them.
-const BUILT_IN: [&str; 6] = ["tool_path", "tool_dir", "runtime_dir", "project_path", "params_json", "params_flags"];
+use crate::{
+    Chain, Library, Object, Result,
+    implied::env_entries,
+    json,
+    template::{BUILT_IN, Piece, pieces},
+};
 
 /// What a placeholder came to.
 pub(super) enum Filled<'a> {
@@ -41,48 +42,6 @@ pub(super) struct Scope<'a> {
 /// A string as it is; anything else as JSON.
 pub(super) fn plain(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), String::from)
-}
-
-/// The `env` entries of a chain, from the primitive up.
-fn env_entries(chain: &Chain) -> impl Iterator<Item = (&String, &Value)> {
-    let of_links = chain.links().iter().rev().map(|link| link.definition.env_config.get("env"));
-    of_links.chain([chain.config().get("env")]).filter_map(|env| env?.as_object()).flatten()
-}
-
-fn strings<'a>(value: &'a Value, found: &mut Vec<&'a str>) {
-    match value {
-        Value::String(text) => found.push(text),
-        Value::Array(values) => values.iter().for_each(|value| strings(value, found)),
-        Value::Object(fields) => fields.values().for_each(|value| strings(value, found)),
-        _ => {}
-    }
-}
-
-/// Each `${NAME}` in the chain's `env` and in `templates` that is neither one of the `known`
-/// variables nor a parameter, and whether it lacks a default.
-pub(super) fn implied_secrets<'a>(
-    chain: &'a Chain,
-    known: impl IntoIterator<Item = &'a str>,
-    templates: impl IntoIterator<Item = &'a Value>,
-) -> BTreeMap<String, bool> {
-    let mut known: BTreeSet<_> = known.into_iter().collect();
-    let mut secrets = BTreeMap::new();
-    let definitions = env_entries(chain).map(|(name, value)| (Some(name.as_str()), value));
-    for (defined, value) in definitions.chain(templates.into_iter().map(|value| (None, value))) {
-        let mut texts = Vec::new();
-        strings(value, &mut texts);
-        for (piece, _) in texts.into_iter().flat_map(pieces) {
-            if let Piece::Variable(name, default) = piece
-                && !known.contains(name)
-                && !BUILT_IN.contains(&name)
-                && !chain.fills(name)
-            {
-                *secrets.entry(name.to_owned()).or_default() |= default.is_none();
-            }
-        }
-        known.extend(defined);
-    }
-    secrets
 }
 
 impl<'a> Scope<'a> {
@@ -124,15 +83,15 @@ impl<'a> Scope<'a> {
     fn is_called_secret(&self, name: &str) -> bool {
         let config = self.chain.config();
         let headers = config.get("headers").and_then(Value::as_object).into_iter().flatten();
-        let mut texts = Vec::new();
+
         let signing_in = headers
             .filter(|(header, _)| crate::is_secret_name(header))
             .map(|(_, value)| value)
             .chain(config.get("auth"));
-        signing_in.for_each(|value| strings(value, &mut texts));
+
         self.chain.links().iter().any(|link| link.definition.permissions.secrets.contains(name))
-            || texts
-                .into_iter()
+            || signing_in
+                .flat_map(json::strings)
                 .flat_map(pieces)
                 .any(|(piece, _)| matches!(piece, Piece::Variable(used, _) if used == name))
     }

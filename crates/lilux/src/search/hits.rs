@@ -1,38 +1,37 @@
 //! Hits as a model reads them, within a budget.
 
 use lilux_search::{Hit, Query, text};
-use serde_json::{Value, json};
 
 use super::{card, folder_index::FolderIndex};
-use crate::{Library, Signature, Space, error::shorten};
+use crate::{
+    Library, Signature, Space,
+    error::shorten,
+    reply::{self, Found},
+    state::to_json,
+};
 
 /// Ten hits, with all else in the result, take at most ten times this.
 const BYTES_PER_HIT: usize = 400;
 
-/// The texts of a hit that may be shortened.
-const FLEXIBLE: [&str; 3] = ["description", "inputs", "passage"];
-
 /// The signature is read from the file each time: it depends on keys and helpers, too.
-pub(super) fn render(hit: &Hit, folder: &FolderIndex, query: &Query<'_>, library: &Library) -> Option<Value> {
+pub(super) fn render(hit: &Hit, folder: &FolderIndex, query: &Query<'_>, library: &Library) -> Option<reply::Hit> {
     let entry = folder.entry(hit.slot)?;
     let (listed, card) = (&entry.listed, &entry.card);
     let item = library.open(listed).ok();
-    let mut shown = json!({
-        "id": listed.id,
-        "type": listed.kind,
-        "source": listed.space,
-        "description": card.description,
-        "signature": item.as_ref().map_or(Signature::Unsigned, |item| library.signature(item)),
-        "score": (f64::from(hit.score) * 1000.0).round() / 1000.0,
-        "inputs": card.inputs,
-    });
-    card.effects.into_iter().for_each(|effects| shown["effects"] = json!(effects));
     let kind = library.kind(listed.kind).ok()?;
     let holds = |space: &&Space| library.lookup(kind, **space, &listed.id).is_ok_and(|found| !found.is_empty());
-    let shadows: Vec<_> = listed.space.onward()[1..].iter().filter(holds).collect();
-    if !shadows.is_empty() {
-        shown["shadows"] = json!(shadows);
-    }
+    let mut shown = reply::Hit {
+        id: listed.id.clone(),
+        kind: listed.kind,
+        source: listed.space,
+        description: card.description.to_string(),
+        signature: item.as_ref().map_or(Signature::Unsigned, |item| library.signature(item)),
+        score: rounded(hit.score),
+        inputs: card.inputs.to_string(),
+        effects: card.effects,
+        shadows: listed.space.onward()[1..].iter().filter(holds).copied().collect(),
+        passage: None,
+    };
     let is_quotable = card.parts.len() > 1 && (hit.matches_in_body || hit.part > 0);
     if let Some(definition) = item.filter(|_| is_quotable).and_then(|item| library.define(&item).ok()) {
         let passages: Vec<_> = card::passages(&definition).collect();
@@ -40,9 +39,13 @@ pub(super) fn render(hit: &Hit, folder: &FolderIndex, query: &Query<'_>, library
             passages.iter().map(|passage| weigh(passage, query)).enumerate().rev().max_by(|a, b| a.1.total_cmp(&b.1));
         let by_words = best.filter(|_| hit.matches_in_body).map(|(index, _)| index);
         let passage = by_words.or(usize::from(hit.part).checked_sub(1)).and_then(|index| passages.get(index));
-        passage.into_iter().for_each(|passage| shown["passage"] = excerpt(passage, query).into());
+        shown.passage = passage.map(|passage| excerpt(passage, query));
     }
     Some(shown)
+}
+
+pub(super) fn rounded(score: f32) -> f64 {
+    (f64::from(score) * 1000.0).round() / 1000.0
 }
 
 /// The weights of the query's terms that occur in `text`, added up.
@@ -71,26 +74,21 @@ fn excerpt(passage: &str, query: &Query<'_>) -> String {
 }
 
 /// Shortens the hits until the result fits. The first keeps the most, as it is the likeliest to be called.
-pub(super) fn fit(result: &mut Value, cap: usize) {
-    let count = result["results"].as_array().map_or(0, Vec::len);
-    let mut room = 300;
+pub(super) fn fit(found: &mut Found, cap: usize) {
+    let (cap, mut room) = (cap.min(BYTES_PER_HIT * found.results.len().max(10)), 300);
     loop {
-        let hits = result["results"].as_array_mut().into_iter().flatten().enumerate();
-        for (rank, hit) in hits {
+        for (rank, hit) in found.results.iter_mut().enumerate() {
             let room = if rank == 0 { room * 3 } else { room };
-            for field in FLEXIBLE {
-                if let Some(Value::String(text)) =
-                    hit.get_mut(field).filter(|text| text.as_str().is_some_and(|text| text.len() > room))
-                {
-                    // A parameter is shown whole or not at all.
-                    let whole = text[..text.floor_char_boundary(room.saturating_sub(3))]
-                        .rfind(", ")
-                        .filter(|_| field == "inputs");
-                    *text = whole.map_or_else(|| shorten(text, room), |end| format!("{}, …", &text[..end]));
-                }
+            hit.description = shorten(&hit.description, room);
+            hit.passage = hit.passage.as_deref().map(|passage| shorten(passage, room));
+            if hit.inputs.len() > room {
+                // A parameter is shown whole or not at all.
+                let whole = hit.inputs[..hit.inputs.floor_char_boundary(room.saturating_sub(3))].rfind(", ");
+                hit.inputs =
+                    whole.map_or_else(|| shorten(&hit.inputs, room), |end| format!("{}, …", &hit.inputs[..end]));
             }
         }
-        if room == 0 || result.to_string().len() <= cap.min(BYTES_PER_HIT * count.max(10)) {
+        if room == 0 || to_json(found).is_ok_and(|text| text.len() <= cap) {
             return;
         }
         room = room * 3 / 4;

@@ -52,7 +52,7 @@ impl Default for Settings {
 }
 
 pub(super) fn setting(library: &Library) -> Result<bool> {
-    library.settings("search").map(|settings: Settings| settings.learn)
+    library.settings().section("search").map(|settings: Settings| settings.learn)
 }
 
 pub(super) fn is_on(library: &Library) -> bool {

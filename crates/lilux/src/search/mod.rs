@@ -16,10 +16,22 @@ use std::{collections::VecDeque, path::PathBuf, sync::Arc};
 
 use lilux_search::{Meaning, Query, Ranking, rank};
 use parking_lot::{Mutex, RwLock};
-use serde_json::{Value, json};
+use serde::Serialize;
 
-use self::{adjustments::Adjustments, folder_index::FolderIndex, learning::Learning, store::Store, vectors::Vectors};
-use crate::{Call, Code, Context, Error, Listed, Result, Space, error::shorten};
+pub use self::passages::Passages;
+use self::{
+    adjustments::Adjustments,
+    folder_index::FolderIndex,
+    learning::Learning,
+    store::Store,
+    vectors::{KeywordOnly, Vectors},
+};
+use crate::{
+    Call, Code, Context, Error, Listed, Result, Space,
+    error::shorten,
+    reply::{Found, Method, Unreadable},
+    request::{Help, Search, space},
+};
 
 const MAX_HITS: usize = 100;
 const MAX_QUERY_BYTES: usize = 16 << 10;
@@ -60,6 +72,24 @@ struct Findings<'a> {
     folders: &'a [&'a FolderIndex],
     meaning: Option<&'a Meaning>,
     ranking: Ranking,
+    method: Method,
+}
+
+/// How many items are indexed, and how they can be searched.
+#[derive(Debug, Serialize)]
+pub struct IndexStatus {
+    /// Those that can be read.
+    pub items: usize,
+    problems: usize,
+    /// Those that can be found by their meaning.
+    pub items_with_vectors: usize,
+    /// How a search would be done now.
+    #[serde(flatten)]
+    pub method: Method,
+    learning: bool,
+    learned_uses: usize,
+    model: Option<String>,
+    vector_store: Option<&'static str>,
 }
 
 impl Call {
@@ -112,15 +142,15 @@ impl Index<'_> {
         Ok(found)
     }
 
-    /// Ranks, lets `present` make the result, and adds how the search was done.
-    fn consult(
+    /// Ranks, and lets `present` make the result.
+    fn consult<T>(
         &self,
         text: &str,
         kind: Option<&str>,
         source: Option<Space>,
         limit: usize,
-        present: impl FnOnce(Findings<'_>) -> Value,
-    ) -> Result<Value> {
+        present: impl FnOnce(Findings<'_>) -> T,
+    ) -> Result<T> {
         if text.len() > MAX_QUERY_BYTES {
             let message = format!("The query is longer than {} KiB.", MAX_QUERY_BYTES >> 10);
             return Err(Error::new(Code::TooLarge, message, "Say in a sentence what you need."));
@@ -143,48 +173,50 @@ impl Index<'_> {
             limit,
         );
 
-        let mut result =
-            present(Findings { query: &query, folders: &folders, meaning: meaning.as_deref().ok(), ranking });
-        result["search_type"] = if meaning.is_ok() { "hybrid" } else { "keyword" }.into();
+        let mut method = KeywordOnly::method(&meaning);
         if let Err(error) = learning::setting(&call.library) {
-            result["warning"] = shorten(&format!("Learning is off. {error}"), 300).into();
+            method.warning.get_or_insert_with(|| shorten(&format!("Learning is off. {error}"), 300));
         }
-        meaning.err().into_iter().for_each(|reason| reason.explain(&mut result));
-        Ok(result)
+        Ok(present(Findings { query: &query, folders: &folders, meaning: meaning.as_deref().ok(), ranking, method }))
     }
 
-    pub(crate) fn search(&self, text: &str, kind: Option<&str>, source: Option<Space>, limit: usize) -> Result<Value> {
-        let library = &self.call.library;
+    pub(crate) fn search(&self, request: &Search) -> Result<Found> {
+        let (library, source) = (&self.call.library, space("source", request.source.as_deref())?);
+        let (kind, limit) = (request.item_type.as_deref(), request.limit.unwrap_or(10).min(MAX_HITS));
         if limit == 0 {
             return Err(Error::parameters("`limit` is 0.", format!("Ask for 1 to {MAX_HITS} hits.")));
         }
-        let mut result = self.consult(text, kind, source, limit.min(MAX_HITS), |Findings { query, folders, ranking, .. }| {
-            let Ranking { hits, total } = ranking;
-            let shown: Vec<_> = hits.iter().filter_map(|hit| hits::render(hit, folders[hit.collection], query, library)).collect();
+        let mut found = self.consult(&request.query, kind, source, limit, |findings| {
+            let Findings { query, folders, ranking: Ranking { hits, total }, method, .. } = findings;
+            let results = hits.iter().filter_map(|hit| hits::render(hit, folders[hit.collection], query, library)).collect();
             let teachable = hits.iter().filter(|hit| hit.exactness == 0).filter_map(|hit| folders[hit.collection].entry(hit.slot));
             self.state.learning.note_search(query.text, teachable.map(|entry| entry.listed.path.clone()).collect());
 
-            let mut result = json!({"results": shown, "total": total});
-            if hits.is_empty() {
-                result["hint"] = "Nothing in the library matches. Try other words or fewer filters, or do the task another way. `*` lists all.".into();
-            }
+            let none = "Nothing in the library matches. Try other words or fewer filters, or do the task another way. `*` lists all.";
             let mut problems = folders.iter().flat_map(|folder| &folder.problems);
-            if let Some(first) = problems.next() {
-                let hint = format!("List them with: {}", library.spell_call("help", json!({"topic": "problems"})));
-                result["problems"] = json!({"count": 1 + problems.count(), "first": shorten(first, 240), "hint": hint});
-            }
-            result
+            let problems = problems.next().map(|first| Unreadable {
+                count: 1 + problems.count(),
+                first: shorten(first, 240),
+                hint: format!("List them with: {}", library.spell_call(Help { topic: Some("problems".into()) })),
+            });
+            Found { results, total, hint: hits.is_empty().then_some(none), problems, method }
         })?;
-        hits::fit(&mut result, library.limits().unwrap_or_default().result_size());
-        Ok(result)
+        hits::fit(&mut found, library.limits().unwrap_or_default().result_size());
+        Ok(found)
     }
 
-    /// The passages of items of `kind` that best answer `question`, in at most `budget` characters
-    /// together: `{passages: [{id, source, signature, score, text}], search_type}`.
-    pub fn passages(&self, kind: &str, question: &str, budget: usize) -> Result<Value> {
-        self.consult(question, Some(kind), None, passages::ITEMS, |Findings { query, folders, meaning, ranking }| {
-            json!({"passages": passages::gather(&ranking.hits, folders, query, meaning, budget, &self.call.library)})
-        })
+    /// The passages of items of `kind` that best answer `question`, in at most `budget` characters together.
+    pub fn passages(&self, kind: &str, question: &str, budget: usize) -> Result<Passages> {
+        self.consult(
+            question,
+            Some(kind),
+            None,
+            passages::ITEMS,
+            |Findings { query, folders, meaning, ranking, method }| Passages {
+                passages: passages::gather(&ranking.hits, folders, query, meaning, budget, &self.call.library),
+                method,
+            },
+        )
     }
 
     /// Brings the index and its vectors up to date, and waits for that. With `rebuild`, every
@@ -194,23 +226,23 @@ impl Index<'_> {
     }
 
     /// How many items are indexed, and how they can be searched.
-    pub fn status(&self) -> Result<Value> {
+    pub fn status(&self) -> Result<IndexStatus> {
         let (call, vectors) = (self.call, &self.state.vectors);
         let started = vectors.warm_up(call);
         let folders = self.folders(None, None, false)?;
         let backend = vectors.prepare(&folders, started, call);
         let sum = |count: fn(&FolderIndex) -> usize| folders.iter().map(|folder| count(&folder.read())).sum::<usize>();
-        let mut status = json!({
-            "items": sum(|folder| folder.readable),
-            "problems": sum(|folder| folder.problems.len()),
-            "items_with_vectors": sum(|folder| folder.readable - folder.unembedded.len()),
-            "search_type": if backend.is_ok() { "hybrid" } else { "keyword" },
-            "learning": learning::setting(&call.library)?,
-            "learned_uses": self.state.learning.lessons(None, call).len(),
-        });
-        vectors.describe(&mut status, &call.library);
-        backend.err().into_iter().for_each(|reason| reason.explain(&mut status));
-        Ok(status)
+        let (model, vector_store) = vectors.describe(&call.library).unzip();
+        Ok(IndexStatus {
+            items: sum(|folder| folder.readable),
+            problems: sum(|folder| folder.problems.len()),
+            items_with_vectors: sum(|folder| folder.readable - folder.unembedded.len()),
+            method: KeywordOnly::method(&backend),
+            learning: learning::setting(&call.library)?,
+            learned_uses: self.state.learning.lessons(None, call).len(),
+            model,
+            vector_store,
+        })
     }
 
     /// Clears what search has learned from use.
@@ -218,7 +250,8 @@ impl Index<'_> {
         self.state.learning.forget(&self.call.library)
     }
 
-    pub(crate) fn problems(&self) -> Result<Vec<String>> {
+    /// Why each file that cannot be read as an item cannot.
+    pub fn problems(&self) -> Result<Vec<String>> {
         Ok(self.folders(None, None, false)?.iter().flat_map(|folder| folder.read().problems.clone()).collect())
     }
 

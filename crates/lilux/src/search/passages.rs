@@ -1,16 +1,33 @@
 //! The best passages for a question, within a budget.
 
 use lilux_search::{Hit, Meaning, Query};
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use super::{card, folder_index::FolderIndex, hits};
-use crate::{Library, error::shorten};
+use crate::{ItemId, Library, Signature, Space, error::shorten, reply::Method};
 
 /// How many of the best items are opened.
 pub(super) const ITEMS: usize = 8;
 
 /// A passage is left out if it scores less than this share of the best.
 const RELEVANT: f32 = 0.5;
+
+/// What [`Index::passages`](super::Index::passages) found.
+#[derive(Debug, Serialize)]
+pub struct Passages {
+    pub(super) passages: Vec<Passage>,
+    #[serde(flatten)]
+    pub(super) method: Method,
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct Passage {
+    id: ItemId,
+    source: Space,
+    signature: Signature,
+    score: f64,
+    text: String,
+}
 
 pub(super) fn gather(
     hits: &[Hit],
@@ -19,7 +36,7 @@ pub(super) fn gather(
     meaning: Option<&Meaning>,
     mut budget: usize,
     library: &Library,
-) -> Vec<Value> {
+) -> Vec<Passage> {
     let all_words: f32 = query.terms.iter().map(|term| term.weight).sum::<f32>().max(f32::MIN_POSITIVE);
     let mut candidates = Vec::new();
     for hit in hits {
@@ -28,7 +45,7 @@ pub(super) fn gather(
             continue;
         };
         let Ok(definition) = library.define(&item) else { continue };
-        let origin = json!({"id": item.id(), "source": item.space(), "signature": library.signature(&item)});
+        let origin = (item.id().clone(), item.space(), library.signature(&item));
         let cosines = meaning.map(|meaning| folder.matrix.cosines(hit.slot, meaning)).unwrap_or_default();
         for (index, passage) in card::passages(&definition).enumerate() {
             // The item's own rank breaks ties, and speaks for an entry that matched by its title.
@@ -42,12 +59,11 @@ pub(super) fn gather(
     candidates.sort_by(|a, b| b.0.total_cmp(&a.0));
     let floor = candidates.first().map_or(0.0, |best| best.0 * RELEVANT);
     let mut chosen = Vec::new();
-    for (score, mut passage, text) in candidates.into_iter().filter(|(score, ..)| *score >= floor) {
+    for (score, (id, source, signature), text) in candidates.into_iter().filter(|(score, ..)| *score >= floor) {
         let text = if chosen.is_empty() { shorten(&text, budget) } else { text };
         if let Some(left) = budget.checked_sub(text.chars().count()) {
             budget = left;
-            (passage["score"], passage["text"]) = (((f64::from(score) * 1000.0).round() / 1000.0).into(), text.into());
-            chosen.push(passage);
+            chosen.push(Passage { id, source, signature, score: hits::rounded(score), text });
         }
     }
     chosen

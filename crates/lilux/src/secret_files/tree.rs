@@ -145,7 +145,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
 
         #[test]
         fn after_any_changes_it_knows_what_a_new_walk_finds(

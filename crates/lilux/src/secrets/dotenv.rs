@@ -92,7 +92,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
         #[test]
         fn any_value_reads_back_and_disturbs_no_other(value in r#"["'\\$#=\n\r Aan]{1,12}"#) {
             let text = set(FILE, "B", &value);

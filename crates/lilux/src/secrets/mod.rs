@@ -71,7 +71,7 @@ impl Secrets {
         value.map_or_else(|| keyring::delete(name), |value| keyring::set(name, value))
     }
 
-    /// What [`Library::store_secret`](crate::Library::store_secret) kept under this very name.
+    /// What [`AuthStore::store`](crate::AuthStore::store) kept under this very name.
     pub(crate) fn stored(&self, name: &str) -> Option<String> {
         keyring::get(name).or_else(|| in_file(&self.user_env, name))
     }

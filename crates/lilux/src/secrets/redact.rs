@@ -215,7 +215,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
 
         #[test]
         fn what_is_sealed_holds_no_secret_and_comes_back_whole(secret in "[a-c \"/é]{6}[0-9]{2}[A-C]", parts in prop::collection::vec("[a-c\\]#]{0,3}|\\[redacted ", 2..5)) {

@@ -11,11 +11,8 @@ use serde_json::Value;
 
 pub use self::web::HttpServer;
 use crate::{
-    Call, Client, Context, Library, Object, Places, Policy, Result, Secrets,
-    library::{Limits, Projects, Shared},
-    mcp, primitives,
-    runtime::RUNTIME,
-    search, tools,
+    Call, Client, Context, Disk, Library, Object, Places, Policy, Result, Secrets, disk::Projects, library::Shared,
+    mcp, primitives, runtime::RUNTIME, search, tools,
 };
 
 /// The source of what an extension is written against, so that it can be read from the program itself.
@@ -23,9 +20,10 @@ fn bundle_api(context: &mut Context) {
     macro_rules! bundle {
         ($($path:literal),*) => { $(context.bundle(concat!("api/lilux/", $path), include_bytes!(concat!("../", $path)));)* };
     }
-    bundle!("lib.rs", "definition.rs", "error.rs", "item.rs", "permissions.rs", "server/mod.rs");
-    bundle!("library/mod.rs", "library/draft.rs", "execution/mod.rs", "execution/call.rs", "execution/context.rs");
-    bundle!("execution/kind.rs", "execution/part.rs", "execution/policy.rs", "execution/primitive.rs");
+    bundle!("lib.rs", "request.rs", "reply.rs", "server/mod.rs", "library/mod.rs", "library/draft.rs");
+    bundle!("execution/mod.rs", "execution/call.rs", "execution/context.rs", "execution/exit.rs");
+    bundle!("execution/kind.rs", "execution/policy.rs", "execution/primitive.rs");
+    lilux_core::API.iter().for_each(|(name, text)| context.bundle(&format!("api/lilux/{name}"), text.as_bytes()));
 }
 
 /// Collects extensions and options for a [`Kernel`].
@@ -46,11 +44,11 @@ impl Builder {
     pub fn new(name: &'static str) -> Self {
         lilux_sandbox::take_over_if_warden();
         let (policy, projects, project_env, folders) = Default::default();
-        let builder = Self { name, context: Context::new(tools::dispatch), policy, projects, project_env, folders };
+        let builder = Self { name, context: Context::new(tools::DISPATCH), policy, projects, project_env, folders };
         builder
             .extend(|context| context.reserve(web::TOKEN))
             .extend(bundle_api)
-            .extend(|context| context.settings("limits", |library| library.settings::<Limits>("limits").map(drop)))
+            .extend(|context| context.settings("limits", |library| library.limits().map(drop)))
             .extend(primitives::register)
             .extend(search::register)
     }
@@ -104,8 +102,9 @@ impl Builder {
         };
         let project_env = projects.default.as_ref().filter(|_| project_env).map(|project| project.join(".ai/.env"));
         let secrets = Secrets::new(places.user.join(".env"), project_env);
-        let shared = Shared::new(name, contents, places, projects, secrets);
-        Ok(Kernel(Library::new(shared.with_service(extensions).with_service(search::State::default()))))
+        let disk = Disk::new(places, projects, secrets, contents.reserved.clone());
+        let shared = Shared::new(name, contents).with_service(extensions).with_service(search::State::default());
+        Ok(Kernel(Library::new(shared, disk)))
     }
 }
 
@@ -127,11 +126,11 @@ impl Kernel {
 
     /// For a server, which lives long enough to use what is prepared for it.
     fn work_in_background(&self) {
-        self.0.shared().is_server.store(true, Ordering::Relaxed);
+        self.0.disk().machine.is_server.store(true, Ordering::Relaxed);
         self.0.shared().service::<search::State>().work_in_background();
         // The first call would do this too, and reports what goes wrong.
         let library = self.0.in_project(None);
-        RUNTIME.spawn_blocking(move || library.recover());
+        RUNTIME.spawn_blocking(move || library.disk().recover());
         if self.0.extensions().policy.is_some() {
             RUNTIME.spawn(lilux_sandbox::stand_by());
         }

@@ -15,6 +15,7 @@ use std::{
 use parking_lot::Mutex;
 use rusqlite::{Connection, Transaction, TransactionBehavior, config::DbConfig};
 
+pub(crate) use self::table::to_json;
 pub use self::{
     log::Log,
     table::{Edit, Table},

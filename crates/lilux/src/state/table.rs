@@ -38,7 +38,7 @@ impl Edit {
     }
 }
 
-pub(super) fn to_json(value: &impl Serialize) -> Result<String> {
+pub(crate) fn to_json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value).map_err(|error| {
         Error::new(Code::Failed, format!("This cannot be stored: {error}"), "Use folders whose paths are UTF-8.")
             .caused_by(error)

@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::{
-    Code, Error, Library, Object, Result, Space,
+    Code, Error, Library, Object, Result,
     error::{nearest, shorten},
     mcp::{ToolDefinition, UNREADABLE},
+    request::ToolCall,
 };
 
 struct Tool {
@@ -117,104 +118,71 @@ impl Tool {
     }
 }
 
-/// A call's arguments, each of the right type.
-pub(super) struct Arguments(Object);
-
-impl Arguments {
-    pub(super) fn check(tool: &str, mut given: Object) -> Result<Self> {
-        let Some(tool) = TOOLS.iter().find(|known| known.name == tool) else {
-            let hint = "The tools are search, load, execute, sign and help. A library tool is run by `execute`.";
-            return Err(Error::new(Code::NotFound, format!("There is no tool `{}`.", shorten(tool, 60)), hint));
-        };
-        let wrong = |message: String| {
-            let name = |(name, required, kind, _)| format!("{name}{}: {kind}", if required { "" } else { "?" });
-            let usage: Vec<_> = tool.arguments().map(name).collect();
-            Error::parameters(message, format!("`{}` takes {{{}}}.", tool.name, usage.join(", ")))
-        };
-        if given.contains_key(UNREADABLE) {
-            let message = "The arguments hold NaN, an infinity, or half of a character such as a lone \\ud83d.";
-            return Err(Error::parameters(
-                message,
-                "JSON cannot carry those exactly. Leave them out, or give them as text.",
-            ));
-        }
-        // Models fill in arguments that they mean to leave out.
-        given.retain(|_, value| !value.is_null() && value.as_str().is_none_or(|text| !text.trim().is_empty()));
-        // Earlier clients name the space to sign in as `parameters.location`.
-        if tool.name == "sign"
-            && let Some(parameters) = given.shift_remove("parameters")
+/// Checks a call's arguments. Returns the call, and its `project_path`.
+pub(super) fn parse(tool: &str, mut given: Object) -> Result<(ToolCall, Option<String>)> {
+    let Some(tool) = TOOLS.iter().find(|known| known.name == tool) else {
+        let hint = "The tools are search, load, execute, sign and help. A library tool is run by `execute`.";
+        return Err(Error::new(Code::NotFound, format!("There is no tool `{}`.", shorten(tool, 60)), hint));
+    };
+    let wrong = |message: String| {
+        let name = |(name, required, kind, _)| format!("{name}{}: {kind}", if required { "" } else { "?" });
+        let usage: Vec<_> = tool.arguments().map(name).collect();
+        Error::parameters(message, format!("`{}` takes {{{}}}.", tool.name, usage.join(", ")))
+    };
+    if given.contains_key(UNREADABLE) {
+        let message = "The arguments hold NaN, an infinity, or half of a character such as a lone \\ud83d.";
+        return Err(Error::parameters(
+            message,
+            "JSON cannot carry those exactly. Leave them out, or give them as text.",
+        ));
+    }
+    // Models fill in arguments that they mean to leave out.
+    given.retain(|_, value| !value.is_null() && value.as_str().is_none_or(|text| !text.trim().is_empty()));
+    // Earlier clients name the space to sign in as `parameters.location`.
+    if tool.name == "sign"
+        && let Some(parameters) = given.shift_remove("parameters")
+    {
+        let parameters = convert(parameters, "object");
+        if let Some(name) =
+            parameters.iter().filter_map(Value::as_object).flat_map(Object::keys).find(|name| *name == "dry_run")
         {
-            let parameters = convert(parameters, "object");
-            if let Some(name) =
-                parameters.iter().filter_map(Value::as_object).flat_map(Object::keys).find(|name| *name == "dry_run")
-            {
-                return Err(wrong(format!("`sign` has no `{name}`.")));
-            }
-            let location = parameters.map(|mut parameters| parameters["location"].take());
-            given.extend(location.filter(|location| !location.is_null()).map(|location| ("source".into(), location)));
+            return Err(wrong(format!("`sign` has no `{name}`.")));
         }
-        let mut checked = Object::new();
-        for (name, value) in given {
-            let Some((_, _, kind, _)) = tool.arguments().find(|(known, ..)| *known == name) else {
-                let advice = match nearest(&name, tool.arguments().map(|(name, ..)| name)).first() {
-                    Some(meant) => format!(" Did you mean `{meant}`?"),
-                    None if tool.name == "execute" => " An item's own inputs go inside `parameters`.".into(),
-                    None => String::new(),
-                };
-                return Err(wrong(format!("`{}` has no argument `{}`.{advice}", tool.name, shorten(&name, 60))));
+        let location = parameters.map(|mut parameters| parameters["location"].take());
+        given.extend(location.filter(|location| !location.is_null()).map(|location| ("source".into(), location)));
+    }
+    let mut checked = Object::new();
+    for (name, value) in given {
+        let Some((_, _, kind, _)) = tool.arguments().find(|(known, ..)| *known == name) else {
+            let advice = match nearest(&name, tool.arguments().map(|(name, ..)| name)).first() {
+                Some(meant) => format!(" Did you mean `{meant}`?"),
+                None if tool.name == "execute" => " An item's own inputs go inside `parameters`.".into(),
+                None => String::new(),
             };
-            let value = convert(value, kind).ok_or_else(|| wrong(format!("`{name}` must be {}.", described(kind))))?;
-            if depth(&value) > MAX_NESTING {
-                return Err(Error::new(
-                    Code::TooLarge,
-                    format!("`{name}` nests more than {MAX_NESTING} deep."),
-                    "Flatten it.",
-                ));
-            }
-            checked.insert(name, value);
+            return Err(wrong(format!("`{}` has no argument `{}`.{advice}", tool.name, shorten(&name, 60))));
+        };
+        let value = convert(value, kind).ok_or_else(|| wrong(format!("`{name}` must be {}.", described(kind))))?;
+        checked.insert(name, value);
+    }
+    if let Some((name, ..)) = tool.arguments().find(|(name, required, ..)| *required && !checked.contains_key(*name)) {
+        return Err(wrong(format!("`{name}` is missing or empty.")));
+    }
+    let project = checked.shift_remove("project_path").and_then(|path| Some(path.as_str()?.to_owned()));
+    // The item's own parameters are moved rather than deserialized, since they can be large.
+    let parameters = checked.shift_remove("parameters");
+    let mut call = ToolCall::of(tool.name, checked).map_err(|error| wrong(error.to_string()))?;
+    if let (ToolCall::Execute(execute), Some(Value::Object(parameters))) = (&mut call, parameters) {
+        execute.parameters = parameters;
+    }
+    Ok((call, project))
+}
+
+pub(super) fn check_nesting(parameters: &Object) -> Result<()> {
+    match parameters.values().any(|value| depth(value) >= MAX_NESTING) {
+        true => {
+            Err(Error::new(Code::TooLarge, format!("`parameters` nests more than {MAX_NESTING} deep."), "Flatten it."))
         }
-        match tool.arguments().find(|(name, required, ..)| *required && !checked.contains_key(*name)) {
-            Some((name, ..)) => Err(wrong(format!("`{name}` is missing or empty."))),
-            None => Ok(Self(checked)),
-        }
-    }
-
-    pub(super) fn all(&self) -> &Object {
-        &self.0
-    }
-
-    pub(super) fn text(&self, name: &str) -> Option<&str> {
-        self.0.get(name)?.as_str()
-    }
-
-    pub(super) fn required(&self, name: &str) -> &str {
-        self.text(name).unwrap_or_default()
-    }
-
-    pub(super) fn number(&self, name: &str) -> Option<usize> {
-        self.0.get(name)?.as_u64()?.try_into().ok()
-    }
-
-    pub(super) fn flag(&self, name: &str) -> bool {
-        self.0.get(name).is_some_and(|flag| flag == true)
-    }
-
-    pub(super) fn take_parameters(&mut self) -> Object {
-        self.0.get_mut("parameters").and_then(Value::as_object_mut).map(std::mem::take).unwrap_or_default()
-    }
-
-    /// `system`, `local` and `all` are earlier clients' words.
-    pub(super) fn space(&self, name: &str) -> Result<Option<Space>> {
-        match self.text(name).map(str::to_lowercase).as_deref() {
-            None | Some("local" | "all") => Ok(None),
-            Some("project") => Ok(Some(Space::Project)),
-            Some("user") => Ok(Some(Space::User)),
-            Some("bundled" | "system") => Ok(Some(Space::Bundled)),
-            Some(other) => {
-                let message = format!("`{name}` cannot be `{}`.", shorten(other, 60));
-                Err(Error::parameters(message, "Use project, user or bundled."))
-            }
-        }
+        false => Ok(()),
     }
 }
 

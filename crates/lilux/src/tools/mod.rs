@@ -1,19 +1,21 @@
-//! The five tools: their arguments, and the one exit through which results leave.
+//! The five tools.
 
 mod arguments;
 mod load;
 mod sign;
-mod store;
+mod writer;
 
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use self::arguments::Arguments;
 pub(crate) use self::arguments::{definitions, instructions};
+pub use self::writer::Writer;
 use crate::{
-    Call, Code, Error, Object, Result,
-    execution::{self, Order},
+    Call, Code, Error, Result,
+    execution::{self, Dispatch},
+    reply::Reply,
+    request::{Help, Load, Search, ToolCall},
 };
 
 const OVERVIEW: &str = "This is Lilux, the kernel alone. `search` finds the files in `.ai/` folders and `load` reads \
@@ -33,19 +35,26 @@ impl Call {
     }
 }
 
-pub(crate) fn dispatch(tool: &str, arguments: Object, call: &Call) -> Result<Value> {
-    let mut arguments = Arguments::check(tool, arguments)?;
+pub(crate) const DISPATCH: Dispatch = Dispatch {
+    loose: |tool, given, call| {
+        let (request, project) = arguments::parse(tool, given)?;
+        dispatch(request, project.as_deref(), call)
+    },
+    typed: |request, call| dispatch(request, None, call),
+};
+
+fn dispatch(request: ToolCall, project_path: Option<&str>, call: &Call) -> Result<Reply> {
     let mut call = call.clone();
-    call.library.recover()?;
-    if call.library.is_preview() && !["execute", "load"].contains(&tool) {
+    call.library.disk().recover()?;
+    if call.library.is_preview() && !matches!(request, ToolCall::Execute(_) | ToolCall::Load(_)) {
         call.library = call.library.in_project(call.library.project().map(Path::to_owned));
     }
-    if let Some(path) = arguments.text("project_path") {
+    if let Some(path) = project_path {
         let project = call.library.places().project(Path::new(path));
         let is_among = |known: &[PathBuf]| {
             project.as_ref().is_ok_and(|found| found.as_ref().is_some_and(|folder| known.contains(folder)))
         };
-        if call.is_remote && !is_among(&call.library.shared().projects.remote) {
+        if call.is_remote && !is_among(&call.library.projects().remote) {
             let message = "Over HTTP, `project_path` must be a folder that the server was started with.";
             return Err(Error::new(Code::Denied, message, "Leave it out, or ask the person to add it with --project."));
         } else if call.is_narrowed() && project.as_ref().ok().map(Option::as_deref) != Some(call.library.project()) {
@@ -57,38 +66,38 @@ pub(crate) fn dispatch(tool: &str, arguments: Object, call: &Call) -> Result<Val
         }
         call.library = call.library.in_project(project?);
     }
-    let source = arguments.text("source").filter(|_| tool != "sign").map(str::to_lowercase);
-    if let Some(answer) = source.and_then(|name| call.library.extensions().sources.get(&*name)) {
-        return answer(tool, arguments.all(), &call);
+    if let ToolCall::Search(Search { source: Some(name), .. }) | ToolCall::Load(Load { source: Some(name), .. }) =
+        &request
+        && let Some(answer) = call.library.extensions().sources.get(&*name.to_lowercase())
+    {
+        return answer(request.tool(), &request.arguments(), &call).map(Reply::Foreign);
     }
-    let (parameters, kind) = (arguments.take_parameters(), arguments.text("item_type"));
-    match tool {
-        "search" => {
-            let limit = arguments.number("limit").unwrap_or(10);
-            let kinds = call.library.kinds_named(kind)?;
+    match request {
+        ToolCall::Search(search) => {
+            let kinds = call.library.kinds_named(search.item_type.as_deref())?;
             kinds.iter().try_for_each(|kind| call.authority.check("search", kind.name(), "*"))?;
-            call.index().search(arguments.required("query"), kind, arguments.space("source")?, limit)
+            call.index().search(&search).map(Reply::Found)
         }
-        "load" => load::load(&arguments, &call),
-        "sign" => sign::sign(&arguments, &call),
-        "help" => {
+        ToolCall::Load(load) => load::load(&load, &call).map(|loaded| Reply::Loaded(loaded.into())),
+        ToolCall::Sign(sign) => sign::sign(&sign, &call).map(Reply::Signed),
+        ToolCall::Help(Help { topic }) => {
             // Any caller may read the manual, however narrow its authority.
             call.authority = Default::default();
-            help(arguments.text("topic"), &call)
+            help(topic.as_deref(), &call).map(|content| Reply::Help { content })
         }
-        _ => {
-            let (id, dry_run) = (arguments.required("item_id"), arguments.flag("dry_run"));
-            let resume = arguments.text("resume");
-            execution::execute(Order { kind, id, parameters, dry_run, resume }, &call, |item| {
+        ToolCall::Execute(execute) => {
+            arguments::check_nesting(&execute.parameters)?;
+            execution::execute(execute, &call, |item| {
                 let learned = call.index().note_success(item);
                 learned.unwrap_or_else(|error| call.warn(format!("Search learned nothing from this call. {error}")));
             })
+            .map(Reply::Executed)
         }
     }
 }
 
-fn help(topic: Option<&str>, call: &Call) -> Result<Value> {
-    let content = match (topic, &call.library.extensions().help) {
+fn help(topic: Option<&str>, call: &Call) -> Result<String> {
+    Ok(match (topic, &call.library.extensions().help) {
         (Some("problems"), _) => match &call.index().problems()?[..] {
             [] => "Every item can be read.".into(),
             problems => {
@@ -97,6 +106,5 @@ fn help(topic: Option<&str>, call: &Call) -> Result<Value> {
         },
         (_, Some(help)) => help(topic, call)?,
         (_, None) => OVERVIEW.into(),
-    };
-    Ok(json!({"content": content}))
+    })
 }

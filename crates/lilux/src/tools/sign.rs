@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeMap, path::PathBuf, time::Instant};
 
-use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
-use super::arguments::Arguments;
 use crate::{
-    Call, Chain, Code, Error, Item, Listed, Overwrite, Record, Request, Result, Space, error::shorten,
+    Call, Chain, Code, Error, Item, Listed, Overwrite, Record, Request, Result, Space,
+    error::shorten,
     item::MAX_ENTRY_BYTES,
+    reply::{NotSigned, SignReport},
+    request::{Sign, space},
 };
 
 const WARNINGS_SHOWN: usize = 20;
@@ -16,15 +17,15 @@ const BATCH: usize = 500;
 
 type Files = BTreeMap<PathBuf, Vec<u8>>;
 
-pub(super) fn sign(arguments: &Arguments, call: &Call) -> Result<Value> {
-    let (policy, pattern) = (call.policy("sign")?, arguments.required("item_id").trim());
+pub(super) fn sign(request: &Sign, call: &Call) -> Result<SignReport> {
+    let (policy, pattern) = (call.policy("sign")?, request.item_id.trim());
     let record = |asked: &str, item: Option<&Item>, failure: Option<&Error>, started: Instant| {
         let failure = failure.map(Error::code);
         policy.record(&Record { action: "sign", asked, item, failure, duration: started.elapsed() }, call);
     };
     let started = Instant::now();
     let refused = |error: &Error| record(pattern, None, Some(error), started);
-    let matches = select(pattern, arguments, call).inspect_err(refused)?;
+    let matches = select(pattern, request, call).inspect_err(refused)?;
     let is_allowed = |listed: &Listed| call.authority.check("sign", listed.kind, listed.id.as_str());
     matches.iter().try_for_each(is_allowed).inspect_err(refused)?;
     let opened: Vec<_> = matches.iter().map(|listed| call.library.open(listed)).collect();
@@ -36,7 +37,7 @@ pub(super) fn sign(arguments: &Arguments, call: &Call) -> Result<Value> {
         call.check_cancelled()?;
         call.client().progress("signing", signed.len() + failed.len(), matches.len());
         // All items are validated before any is written, since each write outdates the listing that validation reads.
-        let validate = |item: &Result<Item>| call.validate(item.as_ref().map_err(Error::clone)?);
+        let validate = |item: &Result<Item>| call.writer().validate(item.as_ref().map_err(Error::clone)?);
         let chains: Vec<_> = batch.iter().map(validate).collect();
         let started = Instant::now();
         let changes: Vec<_> = chains.into_iter().map(|chain| sign_one(&chain?, call)).collect();
@@ -50,14 +51,18 @@ pub(super) fn sign(arguments: &Arguments, call: &Call) -> Result<Value> {
             record(listed.id.as_str(), item.as_ref().ok(), outcome.as_ref().err(), started);
             match outcome {
                 Ok(remarks) => {
-                    signed.push(&listed.id);
+                    signed.push(listed.id.clone());
                     warnings.extend(remarks.into_iter().map(|remark| format!("{}: {remark}", listed.id)));
                 }
-                Err(error) => failed.push((&listed.id, error)),
+                Err(error) => failed.push((listed.id.clone(), error)),
             }
         }
     }
-    let entry = |(id, error): &(_, Error)| json!({"id": id, "error": error.to_string(), "hint": error.hint()});
+    let entry = |(id, error): &(crate::ItemId, Error)| NotSigned {
+        id: id.clone(),
+        error: error.to_string(),
+        hint: error.hint().into(),
+    };
     let failures: Vec<_> = failed.iter().map(entry).collect();
     match &failed[..] {
         [(_, only)] if signed.is_empty() => return Err(only.clone().with("failed", failures)),
@@ -68,18 +73,15 @@ pub(super) fn sign(arguments: &Arguments, call: &Call) -> Result<Value> {
         }
         _ => {}
     }
-    let mut result = json!({"status": "signed", "total": signed.len(), "signed": signed, "failed": failures});
-    if !warnings.is_empty() {
-        warnings.truncate(WARNINGS_SHOWN);
-        result["warnings"] = warnings.into();
-    }
-    Ok(result)
+    warnings.truncate(WARNINGS_SHOWN);
+    Ok(SignReport { total: signed.len(), signed, failed: failures, warnings })
 }
 
 /// A pattern never reaches from a project into the user space unless `source` says so.
-fn select(pattern: &str, arguments: &Arguments, call: &Call) -> Result<Vec<Listed>> {
+fn select(pattern: &str, request: &Sign, call: &Call) -> Result<Vec<Listed>> {
     let library = &call.library;
-    let (kinds, source) = (library.kinds_named(arguments.text("item_type"))?, arguments.space("source")?);
+    let (kinds, source) =
+        (library.kinds_named(request.item_type.as_deref())?, space("source", request.source.as_deref())?);
     let bundled = |what: &str| {
         let message = format!("{what} bundled with the program, and cannot be signed.");
         Error::new(Code::Protected, message, "A bundled item runs as it is. Give your own item another id.")
@@ -111,19 +113,19 @@ fn select(pattern: &str, arguments: &Arguments, call: &Call) -> Result<Vec<Liste
 fn sign_one(chain: &Chain, call: &Call) -> Result<(Files, Vec<String>)> {
     let (item, library) = (&chain.head().item, &call.library);
     let signed = call.policy("sign")?.sign(chain, call)?;
-    let mut files = library.companions(signed.companions);
+    let mut files = call.writer().companions(signed.companions);
     if let Some(text) = signed.text {
-        if library.read(item.path(), MAX_ENTRY_BYTES)? != item.stored().as_bytes() {
+        if library.disk().read(item.path(), MAX_ENTRY_BYTES)? != item.stored().as_bytes() {
             let message = format!("{} was edited while it was being signed.", item.path().display());
             return Err(Error::new(Code::Modified, message, "Sign it again."));
         }
         // Signing only adds a comment to a valid item, so it may follow a link out of `.ai/`.
-        files.insert(library.through_links(item.path())?, text.into());
+        files.insert(library.disk().through_links(item.path())?, text.into());
     }
     Ok((files, chain.head().definition.warnings.clone()))
 }
 
 fn write(files: &Files, call: &Call) -> Result<()> {
     let targets = Vec::from_iter(files.keys().cloned());
-    if targets.is_empty() { Ok(()) } else { call.library.change(&targets, files, Overwrite::Yes) }
+    if targets.is_empty() { Ok(()) } else { call.library.disk().change(&targets, files, Overwrite::Yes) }
 }

@@ -6,11 +6,9 @@ use jsonc_parser::{
     ParseOptions,
     cst::{CstInputValue, CstRootNode},
 };
+use lilux::json::{MAX_NESTING, nests_too_deep};
 use serde_json::Value;
 use toml_edit::{DocumentMut, Item, Table, value};
-
-/// The parser of JSON with comments recurses.
-const MAX_NESTING: usize = 128;
 
 pub(super) struct Entry {
     pub(super) command: String,
@@ -80,11 +78,7 @@ fn split_mark(text: &str) -> (&str, &str) {
 
 pub(super) fn json(text: &str, key: &str, entry: &Entry) -> Result<Edited, String> {
     let (mark, text) = split_mark(text);
-    let depth = |depth: &mut usize, byte| {
-        *depth = (*depth + usize::from(b"[{".contains(&byte))).saturating_sub(b"]}".contains(&byte).into());
-        Some(*depth)
-    };
-    if text.bytes().scan(0, depth).any(|depth| depth > MAX_NESTING) {
+    if nests_too_deep(text) {
         return Err(format!("it nests more than {MAX_NESTING} deep."));
     }
     let options = ParseOptions {

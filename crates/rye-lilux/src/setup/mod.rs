@@ -9,7 +9,7 @@ use std::{
 };
 
 use clap::{Args, ValueEnum};
-use lilux::{Answer, Code, Error, Kernel, Library, Overwrite, Question, Result, Space};
+use lilux::{Answer, Code, Error, Kernel, Library, Overwrite, Prompt, Result, Space};
 
 use self::edit::{Edited, Entry, Listed};
 use crate::terminal::Terminal;
@@ -96,7 +96,7 @@ fn back_up(file: &Path, text: &str, library: &Library) -> Result<PathBuf> {
     let (folder, name) = (library.places().state.join("backups"), file.file_name().unwrap_or_default().display());
     let mut names = (1..).map(|number| folder.join(format!("{number}-{name}")));
     let backup = names.find(|path| path.symlink_metadata().is_err()).unwrap_or_default();
-    library.write_anywhere(&backup, text.as_bytes(), Overwrite::No).map(|()| backup)
+    library.disk().write_anywhere(&backup, text.as_bytes(), Overwrite::No).map(|()| backup)
 }
 
 pub(crate) fn run(
@@ -133,7 +133,7 @@ pub(crate) fn run(
         ));
     } else {
         let backup = old.as_ref().map(|old| back_up(&file, old, library)).transpose()?;
-        library.write_anywhere(&file, new.as_bytes(), Overwrite::Yes)?;
+        library.disk().write_anywhere(&file, new.as_bytes(), Overwrite::Yes)?;
         person.tell(&format!("Put the server {name:?} in {}. Restart the client to use it.", file.display()));
         backup.into_iter().for_each(|backup| person.tell(&format!("The file as it was: {}", backup.display())));
         if library.project().is_none() && !projects.is_empty() {
@@ -161,7 +161,7 @@ fn offer(others: &[String], file: &Path, kernel: &Kernel, person: &Arc<Terminal>
     let question = format!(
         "The file has other servers: {names:?}. The Smith can turn them into library tools, which cost no context."
     );
-    if call.client().ask(&Question::new(question, &[Answer::Approve])) != Some(Answer::Approve) {
+    if call.client().ask(&Prompt::new(question, &[Answer::Approve])) != Some(Answer::Approve) {
         person.tell(&format!("To take them in later: {}", call.library().spell_command(&["add", &source])));
         return Ok(());
     }

@@ -107,3 +107,21 @@ fn each_bundled_id_and_topic_that_the_library_names_exists() {
     }
     assert!(checked.len() > 40);
 }
+
+#[test]
+fn the_registrys_list_of_protected_ids_is_that_of_the_bundle() {
+    let world = World::new("");
+    let mut client = world.serve();
+    let report = client.run("core/protection");
+    let of_kind = |(kind, ids): (&String, &serde_json::Value)| {
+        Vec::from_iter(ids.as_array().unwrap().iter().map(|id| format!("{kind}:{}\n", id.as_str().unwrap())))
+    };
+    let mut lines = Vec::from_iter(report["data"]["protected"].as_object().unwrap().iter().flat_map(of_kind));
+    lines.sort();
+    assert_eq!(lines.concat(), include_str!("../../../rye-format/src/protected.txt"));
+    // A registry's page says that these add nothing to what an item asks for.
+    for id in lines.iter().filter_map(|line| line.trim().strip_prefix("tool:")).filter(|id| id.starts_with("runtimes/"))
+    {
+        assert_eq!(client.load(id)["metadata"].get("permissions"), None, "{id}");
+    }
+}

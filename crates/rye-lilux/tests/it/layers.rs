@@ -8,17 +8,19 @@ use std::{
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// Each crate, and all the others that it may depend on.
-const CRATES: [(&str, &str); 10] = [
+const CRATES: [(&str, &str); 12] = [
+    ("lilux-core", ""),
     ("lilux-sandbox", ""),
     ("lilux-embed", ""),
     ("lilux-postgres", ""),
     ("lilux-http", ""),
     ("lilux-search", ""),
-    ("lilux", "lilux-sandbox lilux-embed lilux-http lilux-postgres lilux-search"),
-    ("rye", "lilux"),
+    ("rye-format", "lilux-core"),
+    ("lilux", "lilux-core lilux-sandbox lilux-embed lilux-http lilux-postgres lilux-search"),
+    ("rye", "lilux rye-format"),
     ("smith", "lilux rye"),
     ("rye-lilux", "lilux rye smith"),
-    ("rye-registry", "lilux-http lilux-postgres lilux rye smith"),
+    ("rye-registry", "lilux-http lilux-postgres lilux-search rye-format"),
 ];
 
 fn crates_folder() -> &'static Path {

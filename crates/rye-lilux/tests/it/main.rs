@@ -25,6 +25,7 @@ mod limits;
 mod pipes;
 mod protocol;
 mod records;
+mod remote_servers;
 mod runtimes;
 mod sandbox;
 mod scripts;

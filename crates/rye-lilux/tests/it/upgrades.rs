@@ -103,7 +103,9 @@ fn all_that_version_1_stored_opens_and_nothing_asks_again() {
     let mut registry = registry.spawn().unwrap();
     eventually(|| std::net::TcpStream::connect("127.0.0.1:27402").is_ok());
     let pulled = client.call("load", json!({"item_id": "team/retry", "source": "registry", "destination": "user"}));
+    let found = client.call("search", json!({"query": "retry", "source": "registry"}));
     registry.kill().and_then(|()| registry.wait()).unwrap();
+    assert_eq!(found["results"][0]["id"], "team/retry", "{found:#}");
     assert_eq!([&pulled["version"], &pulled["changes"]], [&json!("1.0.0"), &json!([])], "{pulled:#}");
 }
 

@@ -6,14 +6,14 @@ use std::{
 };
 
 use lilux::{Code, Digest, Error, Item, Library, Overwrite, Result, Space};
+use rye_format::{
+    archive::{Files, MAX_BYTES},
+    is_name,
+};
 use serde::{Deserialize, Serialize};
 
-use super::{Bundle, Manifest, manifest::is_name, survey::label};
-use crate::{
-    archive::{Files, MAX_BYTES},
-    formats::lockfile,
-    origin, signature,
-};
+use super::{Bundle, Manifest, survey::label};
+use crate::{lockfile, origin, signature};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Lockfile {
@@ -96,7 +96,7 @@ impl Site {
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                     pending.extend((entry.file_name() != "__pycache__").then_some(path));
                 } else {
-                    let bytes = library.read(&entry.path(), room)?;
+                    let bytes = library.disk().read(&entry.path(), room)?;
                     room -= bytes.len() as u64;
                     files.insert(path, bytes);
                 }
@@ -121,7 +121,7 @@ impl Installed {
 
     /// The project's, then the user's, by name.
     pub fn all(library: &Library) -> Result<Vec<Self>> {
-        library.recover()?;
+        library.disk().recover()?;
         let mut all = Vec::new();
         for space in [Space::Project, Space::User] {
             let folder = library.root(space).and_then(|root| std::fs::read_dir(root.join("lockfiles/extension")).ok());
@@ -138,7 +138,7 @@ impl Installed {
 
     /// The one called `name`: in `space`, or else the project's before the user's.
     pub fn named(name: &str, space: Option<Space>, library: &Library) -> Result<Option<Self>> {
-        library.recover()?;
+        library.disk().recover()?;
         let spaces =
             [Space::Project, Space::User].into_iter().filter(|candidate| space.is_none_or(|space| space == *candidate));
         spaces.filter_map(|space| Self::at(name, space, library).transpose()).next().transpose()
@@ -208,7 +208,7 @@ impl Installed {
     /// Its manifest.
     pub fn manifest(&self, library: &Library) -> Result<Manifest> {
         let path = Path::new("extensions").join(self.name()).join(Manifest::PATH);
-        Manifest::parse(&library.read(&self.site.root.join(path), 16 << 20)?)
+        Manifest::parse(&library.disk().read(&self.site.root.join(path), 16 << 20)?)
     }
 
     /// Its files as they are now, laid out as in a [`Bundle`] and without signatures.
@@ -245,6 +245,6 @@ impl Installed {
     /// Records that, or the opposite.
     pub fn mark_outdated(&self, is_outdated: bool, library: &Library) -> Result<()> {
         let marker = self.marker(library);
-        if is_outdated { library.write(&marker, b"", Overwrite::Yes) } else { library.remove(&marker) }
+        if is_outdated { library.disk().write(&marker, b"", Overwrite::Yes) } else { library.disk().remove(&marker) }
     }
 }

@@ -1,22 +1,26 @@
 //! An extension's files, as a bundle and as they lie in a space.
 
 mod installed;
-mod manifest;
+
 mod survey;
 
-use lilux::{Code, Draft, Error, Library, Result, Space};
+use lilux::{Draft, Library, Result, Space};
+pub use rye_format::Manifest;
+use rye_format::archive::{Files, check_files, pack};
 use sha2::{Digest, Sha256};
 
-pub use self::{
-    installed::Installed,
-    manifest::{Manifest, check_name},
-    survey::Survey,
-};
+pub use self::{installed::Installed, survey::Survey};
 pub(crate) use self::{
     installed::{Lockfile, Site},
     survey::label,
 };
-use crate::archive::{Files, check_files, pack};
+
+/// Fails unless an extension may be called `name`.
+pub fn check_name(name: &str, library: &Library) -> Result<()> {
+    let bundled: Vec<_> =
+        library.kinds().flat_map(|kind| library.list(kind.name(), Space::Bundled).unwrap_or_default()).collect();
+    rye_format::check_name(name, bundled.iter().filter_map(|item| item.id.folder()))
+}
 
 /// A manifest, items in `tools/`, `directives/` and `knowledge/`, and any other files.
 #[derive(Debug, Clone)]
@@ -29,8 +33,7 @@ impl Bundle {
     /// Checks the paths, the size and the manifest. The items are not read.
     pub fn new(files: Files, library: &Library) -> Result<Self> {
         check_files(&files)?;
-        let missing = || Error::new(Code::InvalidItem, "The extension has no manifest.yaml.", "Have one written.");
-        let manifest = Manifest::parse(files.get(Manifest::PATH).ok_or_else(missing)?)?;
+        let manifest = Manifest::of_files(&files)?;
         check_name(&manifest.name, library)?;
         Ok(Self { manifest, files })
     }

@@ -68,7 +68,7 @@ impl Survey {
     pub fn permissions(&self) -> Object {
         let mut all = Permissions::default();
         for (chain, needs) in &self.items {
-            chain.links().iter().for_each(|link| all.add(&link.definition.permissions));
+            all.add(&chain.declared());
             all.secrets.extend(needs.permissions.secrets.iter().cloned());
             if chain.config().contains_key("url") {
                 all.add(&needs.permissions);

@@ -6,21 +6,13 @@
 use std::io::{BufRead, Write};
 
 use rquickjs::{Context, Ctx, Function, Object, Promise, Runtime, Value, context::EvalOptions};
-use serde::Deserialize;
-use serde_json::json;
+
+use super::message::{Failed, Job};
 
 pub(super) const MEMORY_MB: u64 = 256;
 const STACK_BYTES: usize = 900 << 10;
 const PRELUDE: &str = include_str!("prelude.js");
 const EXACT_JSON: &str = include_str!("../../library/tools/runtimes/node/exact.mjs");
-
-#[derive(Deserialize)]
-struct Job {
-    code: String,
-    params: serde_json::Value,
-    /// The folders of tools that the code seems to name.
-    folders: Vec<String>,
-}
 
 fn send(line: String) {
     if writeln!(std::io::stdout().lock(), "{line}").is_err() {
@@ -86,9 +78,7 @@ fn run<'js>(context: &Ctx<'js>, host: &Object<'js>, job: &str) -> rquickjs::Resu
         match running.finish() {
             Err(rquickjs::Error::WouldBlock) if host.get::<_, Function>("wake")?.call::<_, bool>(())? => {}
             Err(rquickjs::Error::WouldBlock) => {
-                return Ok(
-                    json!({"failed": {"message": "It waits for a promise that nothing will ever settle."}}).to_string()
-                );
+                return Ok(Failed::line("It waits for a promise that nothing will ever settle.".into(), None));
             }
             result => return result,
         }
@@ -104,5 +94,5 @@ fn failure(context: &Ctx<'_>, error: &rquickjs::Error) -> String {
         _ if error.is_exception() => "InternalError: out of memory".into(),
         _ => error.to_string(),
     };
-    json!({"failed": {"message": message, "stack": field("stack")}}).to_string()
+    Failed::line(message, field("stack"))
 }

@@ -1,6 +1,7 @@
 //! Code Mode: a JavaScript function body that calls library tools. Only its result and logs go back.
 
 mod engine;
+mod message;
 mod names;
 mod pool;
 mod script;
@@ -8,7 +9,10 @@ mod typescript;
 
 use std::time::Duration;
 
-use lilux::{Call, Chain, Code, Context, Error, Needs, Object, Permissions, Primitive, Result, Run};
+use lilux::{
+    Call, Caveat, Chain, Context, Error, Needs, Object, Permissions, Primitive, Result, Run, Sandbox, reply::Executed,
+    request::Execute,
+};
 use serde_json::{Value, json};
 
 use self::script::Script;
@@ -44,13 +48,11 @@ impl Primitive for CodeMode {
     }
 
     /// Its `calls` only narrow what its caller could do, so nobody need approve them.
-    fn imply(&self, _: &Chain, needs: &mut Needs, call: &Call) -> Result<()> {
+    fn imply(&self, _: &Chain, needs: &mut Needs, _: &Call) -> Result<()> {
         needs.permissions = Permissions::default();
-        if call.library().sandbox()["confines"] == false {
+        if !Sandbox::here().confines {
             needs.permissions.unconfined = true;
-            needs
-                .caveats
-                .push("This system has no working sandbox, so only the JavaScript engine holds the script.".into());
+            needs.caveats.push(Caveat::EngineOnly);
         }
         Ok(())
     }
@@ -63,7 +65,7 @@ impl Primitive for CodeMode {
         let (head, limit) = (chain.head(), time_limit(chain.config().get("timeout")));
         let call = call.narrowed(head.item.id().as_str(), &head.definition.permissions);
         let finished = Script::run(head.item.text(), &parameters.clone().into(), limit, &call)?;
-        finished.logs.iter().for_each(|line| call.add_beside("stderr", format!("{line}\n").into()));
+        finished.logs.iter().for_each(|line| call.exit().add_beside("stderr", format!("{line}\n").into()));
         Ok(finished.result)
     }
 }
@@ -74,8 +76,7 @@ fn ad_hoc(parameters: &Object, call: &Call) -> Result<Value> {
         data["signatures"] = typescript::declarations(ids.iter().filter_map(Value::as_str), call)?.into();
     }
     let Some(code) = parameters.get("code").and_then(Value::as_str) else {
-        let missing =
-            || Error::new(Code::InvalidParameters, "There is no `code`.", "Give the body of a JavaScript function.");
+        let missing = || Error::parameters("There is no `code`.", "Give the body of a JavaScript function.");
         return if data.get("signatures").is_some() { Ok(data) } else { Err(missing()) };
     };
     let given = parameters.get("params").cloned().unwrap_or_else(|| json!({}));
@@ -83,14 +84,14 @@ fn ad_hoc(parameters: &Object, call: &Call) -> Result<Value> {
     (data["result"], data["logs"]) = (finished.result, finished.logs.into());
     if let Some(save) = parameters.get("save") {
         // The script has run, so its result must come back even if saving it fails.
-        let saved = call.tool("execute", saving(code, save, &finished.used, &given, parameters.get("timeout")));
-        data["saved"] = saved.map_or_else(|error| error.to_json(), |mut saved| saved["data"].take());
+        let saved = call.run(saving(code, save, &finished.used, &given, parameters.get("timeout")));
+        data["saved"] = saved.map_or_else(|error| error.to_json(), Executed::into_data);
     }
     Ok(data)
 }
 
 /// The call of `core/save` that makes the script a tool.
-fn saving(code: &str, save: &Value, used: &[String], given: &Value, timeout: Option<&Value>) -> Value {
+fn saving(code: &str, save: &Value, used: &[String], given: &Value, timeout: Option<&Value>) -> Execute {
     let calls = save.get("tools").cloned().unwrap_or_else(|| used.into());
     let kind = |value: &Value| match value {
         Value::Null => json!({}),
@@ -121,5 +122,5 @@ fn saving(code: &str, save: &Value, used: &[String], given: &Value, timeout: Opt
         .into_iter()
         .filter(|key| save.get(key).is_some())
         .for_each(|key| parameters[key] = save[key].clone());
-    json!({"item_id": "core/save", "parameters": parameters})
+    Execute::bundled("core/save", parameters)
 }

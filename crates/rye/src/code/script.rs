@@ -14,7 +14,11 @@ use lilux::{Call, Code, Error, Result, Worker};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{engine::MEMORY_MB, names, pool, typescript};
+use super::{
+    engine::MEMORY_MB,
+    message::{Failed, Job, Message},
+    names, pool, typescript,
+};
 
 const MAX_CALLS: usize = 2000;
 const AT_ONCE: usize = 16;
@@ -119,7 +123,7 @@ impl<'a> Script<'a> {
 
     fn attend(&mut self, worker: &mut Worker, parameters: &Value) -> Result<Value> {
         let folders = names::folders(self.code, self.call.library());
-        let mut line = Some(json!({"code": self.code, "params": parameters, "folders": folders}).to_string());
+        let mut line = Some(json!(Job { code: self.code.into(), params: parameters.clone(), folders }).to_string());
         loop {
             let patience = Some(self.time_left()).filter(|left| !left.is_zero()).ok_or_else(|| self.timeout())?;
             let received = worker.exchange(line.take().as_deref(), patience, MAX_MESSAGE_BYTES, &self.call);
@@ -133,28 +137,28 @@ impl<'a> Script<'a> {
                 ),
                 _ => error,
             })?;
-            let mut message: Value = serde_json::from_str(&received).map_err(|error| {
+            let message: Message = serde_json::from_str(&received).map_err(|error| {
                 Error::new(
                     Code::TooLarge,
                     format!("What the script sent cannot be read: {error}"),
                     "Nest it at most 100 deep.",
                 )
             })?;
-            let place = |error| self.code_at(error, &message["stack"]);
-            if let Some(text) = message["log"].as_str() {
+            let place = |error| self.code_at(error, &message.stack);
+            if let Some(text) = &message.log {
                 self.log(text);
-            } else if message["failed"].is_object() {
-                return Err(self.failure(&message["failed"]));
-            } else if message["finished"].is_object() {
-                return Ok(message["finished"]["result"].take());
-            } else if let Some(ids) = message["signatures"].as_array() {
+            } else if let Some(failed) = &message.failed {
+                return Err(self.failure(failed));
+            } else if let Some(finished) = message.finished {
+                return Ok(finished.result);
+            } else if let Some(ids) = &message.signatures {
                 self.spend(1).map_err(place)?;
                 line = Some(answer(
                     typescript::declarations(ids.iter().filter_map(Value::as_str), &self.call)
                         .map(|text| json!({"data": text})),
                     None,
                 ));
-            } else if let Some(arguments) = message["search"].as_object() {
+            } else if let Some(arguments) = &message.search {
                 self.spend(1).map_err(place)?;
                 self.note_use("search:*:*".into());
                 line = Some(answer(
@@ -164,10 +168,9 @@ impl<'a> Script<'a> {
                     None,
                 ));
             } else {
-                let calls = message["calls"].as_array().cloned().unwrap_or_default();
+                let calls = message.calls;
                 let answers = self.spend(calls.len().max(1)).and_then(|()| self.perform(calls));
-                line =
-                    Some(format!("[{}]", answers.map_err(|error| self.code_at(error, &message["stack"]))?.join(",")));
+                line = Some(format!("[{}]", answers.map_err(|error| self.code_at(error, &message.stack))?.join(",")));
             }
         }
     }
@@ -281,9 +284,9 @@ impl<'a> Script<'a> {
         error.saying(message).with("call", json!({"id": id, "parameters": parameters}))
     }
 
-    fn failure(&self, failed: &Value) -> Error {
-        let message: String = failed["message"].as_str().unwrap_or_default().chars().take(2000).collect();
-        let number = failed["call"].as_u64().map(|number| number as usize);
+    fn failure(&self, failed: &Failed) -> Error {
+        let message: String = failed.message.chars().take(2000).collect();
+        let number = failed.call.as_u64().map(|number| number as usize);
         let error = match number
             .filter(|&number| self.made.get(number).is_some_and(|made| matches!(made.outcome, Some(Err(_)))))
         {
@@ -302,7 +305,7 @@ impl<'a> Script<'a> {
                 "Mend the script: it is the body of a plain JavaScript function, in which a call returns its data, not a promise.",
             ),
         };
-        self.code_at(error, &failed["stack"])
+        self.code_at(error, &failed.stack)
     }
 
     /// Adds the script's own line, from the innermost frame of `stack` that lies in it.
@@ -348,12 +351,12 @@ fn execute(id: &str, parameters: Value, call: &Call) -> Result<Value> {
     let mut arguments = json!({"item_id": id, "item_type": call.library().has("tool", id).then_some("tool")});
     arguments["parameters"] = parameters;
     let mut result = call.tool("execute", arguments);
-    let media = call.take_media();
+    let media = call.exit().take_media();
     if let Some(result) = result.as_mut().ok().filter(|result| !media.is_empty() && result["status"] == "success") {
         result["content"] = result["content"].as_array().into_iter().flatten().cloned().chain(media).collect();
     }
     // A script could disguise a secret that a tool was given and echoes, so that is hidden here as well as at the exit.
-    call.redact_given(result)
+    call.exit().redact_given(result)
 }
 
 /// A result as `{data}` and what came beside that. One that has no `data` is the data itself.

@@ -1,6 +1,6 @@
 //! Tools' signatures in TypeScript.
 
-use lilux::{Call, Result};
+use lilux::{Call, Result, reply::Reply, request::Load};
 use serde_json::{Value, json};
 
 use super::names;
@@ -13,10 +13,11 @@ pub(super) fn declarations<'a>(ids: impl Iterator<Item = &'a str>, call: &Call) 
     let declare = |id: &str| {
         let id =
             if id.contains('/') { id.into() } else { names::resolve(&Vec::from_iter(id.split('.')), call.library()) };
-        let mut loaded = call.tool("load", serde_json::json!({"item_type": "tool", "item_id": id}))?;
-        let (metadata, id) =
-            (loaded["metadata"].take(), lilux::ItemId::new(loaded["id"].as_str().unwrap_or_default())?);
-        let (schema, about) = (&metadata["input_schema"], comment(&metadata, ""));
+        let Reply::Loaded(loaded) = call.send(Load::new("tool", &id))? else {
+            unreachable!("each tool has its own reply")
+        };
+        let (id, schema) = (loaded.identity.id, loaded.metadata.more.get("input_schema").unwrap_or(&Value::Null));
+        let about = comment(&Value::from_iter([("description", loaded.metadata.description)]), "");
         let mark = if schema["required"].as_array().is_none_or(Vec::is_empty) { "?" } else { "" };
         let params = format!("params{mark}: {}", type_of(schema, 0));
         Ok(match names::spell(&id) {

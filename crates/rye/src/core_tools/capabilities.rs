@@ -2,16 +2,29 @@
 
 use std::collections::BTreeMap;
 
-use lilux::{Call, Code, Effects, Error, Item, Object, Permissions, Result};
+use lilux::{Call, Effects, End, Error, Item, Object, Permissions, Result, Sandbox, Space};
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::extension::Installed;
-use crate::trust::{
-    approvals::{Approval, Subject},
-    grant, waiting,
+use crate::{
+    directive,
+    extension::Installed,
+    native::as_mapping,
+    trust::{
+        approvals::{Approval, Subject},
+        grant, waiting,
+    },
 };
+
+const PERMISSIONS: [(&str, &str); 6] = [
+    ("read", "More paths to read"),
+    ("write", "Paths to read and write"),
+    ("network", "true, or a list of host or host:port"),
+    ("secrets", "Names of secrets, given as environment variables"),
+    ("calls", "For directives and saved scripts: calls of the five tools, as tool:item_type:id"),
+    ("unconfined", "No sandbox"),
+];
 
 /// How deep the tools that an item calls, and those that they call, are looked into.
 const MAX_DEPTH: usize = 3;
@@ -21,20 +34,43 @@ const MAX_DEPTH: usize = 3;
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct List {}
 
-pub(super) fn list(_: &List, call: &Call) -> Result<Value> {
+#[derive(Serialize)]
+pub(super) struct Listing {
+    /// The extensions that provide each tag.
+    provided: BTreeMap<String, Vec<String>>,
+    default: &'static str,
+    #[serde(serialize_with = "as_mapping")]
+    permissions: [(&'static str, &'static str); 6],
+    sandbox: Sandbox,
+    approved: Vec<Entry>,
+    waiting: Vec<Entry>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Entry {
+    Folder { folder: Option<std::path::PathBuf> },
+    Once { id: String, once: bool },
+    Access { id: String, r#type: &'static str, permissions: Option<Permissions> },
+    Extension { id: String, r#type: &'static str, permissions: Option<Permissions>, read_only: bool },
+    Item { id: String, r#type: String, permissions: Option<Permissions>, any_version: bool },
+}
+
+impl From<Approval> for Entry {
+    fn from(Approval { subject, id, project, permissions, read_only, any_version, .. }: Approval) -> Self {
+        match subject {
+            Subject::EnterFolder => Self::Folder { folder: project },
+            Subject::ActOnce { .. } => Self::Once { id, once: true },
+            Subject::Try => Self::Access { id, r#type: "draft", permissions },
+            Subject::Access { .. } => Self::Access { id, r#type: "tool", permissions },
+            Subject::Extension { .. } => Self::Extension { id, r#type: "extension", permissions, read_only },
+            Subject::Run { kind, .. } => Self::Item { id, r#type: kind, permissions, any_version },
+        }
+    }
+}
+
+pub(super) fn list(_: &List, call: &Call) -> Result<Listing> {
     let library = call.library();
-    let entry = |approval: &Approval| match &approval.subject {
-        Subject::EnterFolder => json!({"folder": approval.project}),
-        Subject::ActOnce { .. } => json!({"id": approval.id, "once": true}),
-        Subject::Try => json!({"id": approval.id, "type": "draft", "permissions": approval.permissions}),
-        Subject::Access { .. } => json!({"id": approval.id, "type": "tool", "permissions": approval.permissions}),
-        Subject::Extension { .. } => {
-            json!({"id": approval.id, "type": "extension", "permissions": approval.permissions, "read_only": approval.read_only})
-        }
-        Subject::Run { kind, .. } => {
-            json!({"id": approval.id, "type": kind, "permissions": approval.permissions, "any_version": approval.any_version})
-        }
-    };
     let mut provided = BTreeMap::<_, Vec<_>>::new();
     for extension in Installed::all(library)? {
         let manifest = extension.manifest(library).inspect_err(|error| call.warn(error));
@@ -42,21 +78,14 @@ pub(super) fn list(_: &List, call: &Call) -> Result<Value> {
             provided.entry(tag).or_default().push(extension.name().to_owned());
         }
     }
-    Ok(json!({
-        "provided": provided,
-        "default": "Read its own files, its interpreter and the project (less its secret files); write to $TMPDIR.",
-        "permissions": {
-            "read": "More paths to read",
-            "write": "Paths to read and write",
-            "network": "true, or a list of host or host:port",
-            "secrets": "Names of secrets, given as environment variables",
-            "calls": "For directives and saved scripts: calls of the five tools, as tool:item_type:id",
-            "unconfined": "No sandbox",
-        },
-        "sandbox": library.sandbox(),
-        "approved": Value::from_iter(Approval::all(library)?.iter().map(entry)),
-        "waiting": Value::from_iter(waiting::all(library)?.iter().map(|waiting| entry(&waiting.approval))),
-    }))
+    Ok(Listing {
+        provided,
+        default: "Read its own files, its interpreter and the project (less its secret files); write to $TMPDIR.",
+        permissions: PERMISSIONS,
+        sandbox: Sandbox::here(),
+        approved: Approval::all(library)?.into_iter().map(Entry::from).collect(),
+        waiting: waiting::all(library)?.into_iter().map(|(approval, _)| approval.into()).collect(),
+    })
 }
 
 /// Check what an item is allowed to do and whether it still needs approval, without running it or asking anyone.
@@ -72,28 +101,69 @@ pub(super) struct Check {
     permissions: Option<Value>,
 }
 
-pub(super) fn check(parameters: &Check, call: &Call) -> Result<Value> {
+#[derive(Serialize)]
+pub(super) struct Report {
+    id: String,
+    r#type: &'static str,
+    source: Space,
+    permissions: Permissions,
+    approval: Standing,
+    allowed: bool,
+    /// Whether it has the permissions that were asked about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    declared: Option<bool>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    abilities: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    caveats: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Called>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    command: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Standing {
+    Needed,
+    AsksEachTime,
+    NotNeeded,
+    Granted,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Called {
+    Checked(Box<Report>),
+    Broken { id: String, allowed: bool, error: String, hint: String },
+}
+
+pub(super) fn check(parameters: &Check, call: &Call) -> Result<Report> {
     let library = call.library();
     let item = library.find(parameters.item_type.as_deref(), &parameters.item_id, None)?;
     report(&item, parameters.permissions.as_ref(), 0, call)
 }
 
 /// The report on each tool that `calls` names outright.
-fn called(calls: &std::collections::BTreeSet<String>, depth: usize, call: &Call) -> Vec<Value> {
+fn called(calls: &std::collections::BTreeSet<String>, depth: usize, call: &Call) -> Vec<Called> {
     let ids = calls
         .iter()
         .filter_map(|named| named.strip_prefix("execute:tool:"))
         .filter(|id| !id.contains('*') && depth < MAX_DEPTH);
     let each = |id: &str| {
         let found = call.library().find(Some("tool"), id, None).and_then(|tool| report(&tool, None, depth + 1, call));
-        found.unwrap_or_else(
-            |error| json!({"id": id, "allowed": false, "error": error.to_string(), "hint": error.hint()}),
-        )
+        let broken = |error: Error| Called::Broken {
+            id: id.into(),
+            allowed: false,
+            error: error.to_string(),
+            hint: error.hint().into(),
+        };
+        found.map_or_else(broken, |report| Called::Checked(report.into()))
     };
     ids.map(each).collect()
 }
 
-fn report(item: &Item, asked: Option<&Value>, depth: usize, call: &Call) -> Result<Value> {
+fn report(item: &Item, asked: Option<&Value>, depth: usize, call: &Call) -> Result<Report> {
     let (library, (chain, needs)) = (call.library(), call.examine(item)?);
     let folder = library
         .project()
@@ -104,44 +174,48 @@ fn report(item: &Item, asked: Option<&Value>, depth: usize, call: &Call) -> Resu
     let required: Vec<_> = folder.into_iter().chain(own).collect();
     let granted = required.iter().map(|approval| approval.granted(library)).collect::<Result<Vec<_>>>()?;
     let missing = required.iter().zip(granted).find_map(|(approval, granted)| granted.is_none().then_some(approval));
-    let approval = if missing.is_some() {
-        "needed"
+    let (mut calls, mut held) = (chain.declared().calls, needs.permissions.clone());
+    if *chain.end() == End::Presented && item.kind() == "directive" {
+        calls.extend(directive::of(&chain, library).calls());
+    }
+    held.calls.extend(calls.iter().cloned());
+    if !chain.is_program() {
+        // A directive's declared permissions bind its thread, even where no typed step uses them.
+        let declared = &chain.head().definition.permissions;
+        held.add(&library.disk().resolve(declared).unwrap_or_else(|_| declared.clone()));
+    }
+    let tools = called(&calls, depth, call);
+    let approval = if missing.is_some()
+        || tools.iter().any(|tool| matches!(tool, Called::Checked(tool) if tool.approval == Standing::Needed))
+    {
+        Standing::Needed
     } else if grant
         .as_ref()
         .is_some_and(|grant| grant.read_only && chain.head().definition.effects != Some(Effects::Read))
     {
-        "asks_each_time"
+        Standing::AsksEachTime
     } else if required.is_empty() && grant.is_none() {
-        "not_needed"
+        Standing::NotNeeded
     } else {
-        "granted"
+        Standing::Granted
     };
-
-    let (requested, mut held) = (chain.requests(library)?.permissions, needs.permissions.clone());
-    held.calls.extend(requested.calls.iter().cloned());
-    if !chain.is_program() {
-        // A directive's declared permissions bind its thread, even where no typed step uses them.
-        let declared = &chain.head().definition.permissions;
-        held.add(&declared.resolve(library).unwrap_or_else(|_| declared.clone()));
-    }
-    let tools = called(&requested.calls, depth, call);
-    let is_allowed = missing.is_none() && tools.iter().all(|tool| tool["allowed"] == true);
-    let approval = if tools.iter().any(|tool| tool["approval"] == "needed") { "needed" } else { approval };
-    let mut report = json!({"id": item.id(), "type": item.kind(), "source": item.space(), "permissions": held, "approval": approval});
-    report["allowed"] = is_allowed.into();
-    if let Some(asked) = asked {
-        let wrong = |cause| {
-            Error::new(Code::InvalidParameters, cause, r#"Give them as a tool declares them: {"write": ["out"]}."#)
-        };
-        let is_covered =
-            Permissions::parse(asked).map_err(wrong)?.resolve(library).is_ok_and(|asked| held.covers(&asked));
-        (report["declared"], report["allowed"]) = (is_covered.into(), (is_covered && is_allowed).into());
-    }
-    let lists = [("abilities", json!(needs.extras)), ("caveats", json!(needs.caveats)), ("tools", tools.into())];
-    lists.into_iter().filter(|(_, list)| *list != json!([])).for_each(|(name, list)| report[name] = list);
-    if let Some(missing) = missing {
-        let id = if missing.subject == Subject::EnterFolder { "." } else { item.id().as_str() };
-        report["command"] = library.spell_command(&["approve", id]).into();
-    }
-    Ok(report)
+    let wrong = |cause| Error::parameters(cause, r#"Give them as a tool declares them: {"write": ["out"]}."#);
+    let asked = asked.map(Permissions::parse).transpose().map_err(wrong)?;
+    let declared = asked.map(|asked| library.disk().resolve(&asked).is_ok_and(|asked| held.covers(&asked)));
+    let subject = |missing: &Approval| if missing.subject == Subject::EnterFolder { "." } else { item.id().as_str() };
+    Ok(Report {
+        id: item.id().to_string(),
+        r#type: item.kind(),
+        source: item.space(),
+        permissions: held,
+        approval,
+        allowed: missing.is_none()
+            && declared != Some(false)
+            && tools.iter().all(|tool| matches!(tool, Called::Checked(tool) if tool.allowed)),
+        declared,
+        abilities: needs.abilities.iter().map(ToString::to_string).collect(),
+        caveats: needs.caveats.iter().map(ToString::to_string).collect(),
+        tools,
+        command: missing.map(|missing| library.spell_command(&["approve", subject(missing)])),
+    })
 }

@@ -9,6 +9,7 @@ mod system;
 
 use lilux::Context;
 
+pub use self::system::{Shadow, shadowing};
 use crate::native::{READS, Traits, VARIES, WRITES, add};
 
 pub(crate) fn register(context: &mut Context) {

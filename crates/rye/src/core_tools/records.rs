@@ -1,13 +1,13 @@
 //! `core/audit` and `core/telemetry`.
 
-use lilux::{Call, Object, Result};
+use lilux::{Call, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 use wildmatch::WildMatch;
 
 use crate::{
-    native::number,
+    native::{as_mapping, number},
     trust::{audit, telemetry},
 };
 
@@ -31,18 +31,23 @@ pub(super) struct Audit {
     all_projects: bool,
 }
 
-pub(super) fn audit(parameters: &Audit, call: &Call) -> Result<Value> {
-    let filters = [(&parameters.item_id, "id"), (&parameters.action, "action"), (&parameters.outcome, "outcome")];
-    let filters: Vec<_> =
-        filters.iter().filter_map(|(pattern, field)| Some((field, WildMatch::new(pattern.as_ref()?)))).collect();
-    let project = json!(call.library().project().map(|project| project.to_string_lossy()));
-    let keep = |entry: &Value| {
-        // A gap passes every filter, since the missing entries could have been any.
-        entry["action"] == audit::GAP
-            || (parameters.all_projects || entry["project"] == project)
-                && filters.iter().all(|(field, pattern)| pattern.matches(entry[field].as_str().unwrap_or_default()))
+#[derive(Serialize)]
+pub(super) struct Entries {
+    entries: Vec<Value>,
+}
+
+pub(super) fn audit(parameters: &Audit, call: &Call) -> Result<Entries> {
+    let patterns = [&parameters.item_id, &parameters.action, &parameters.outcome]
+        .map(|given| WildMatch::new(given.as_deref().unwrap_or("*")));
+    let project = call.library().project().map(|project| project.to_string_lossy());
+    let keep = |entry: &audit::Facts| {
+        (parameters.all_projects || entry.project.as_deref() == project.as_deref())
+            && patterns
+                .iter()
+                .zip([&entry.id, &entry.action, &entry.outcome])
+                .all(|(pattern, field)| pattern.matches(field))
     };
-    Ok(json!({"entries": audit::read(call.library(), parameters.limit, keep)?}))
+    Ok(Entries { entries: audit::read(call.library(), parameters.limit, keep)? })
 }
 
 /// Show, enable, disable or clear the local usage statistics (runs, failures and durations for each item). They are
@@ -64,7 +69,15 @@ enum Action {
     Clear,
 }
 
-pub(super) fn telemetry(parameters: &Telemetry, call: &Call) -> Result<Value> {
+#[derive(Serialize)]
+pub(super) struct Usage {
+    enabled: bool,
+    /// The most used first.
+    #[serde(serialize_with = "as_mapping")]
+    items: Vec<(String, telemetry::Counts)>,
+}
+
+pub(super) fn telemetry(parameters: &Telemetry, call: &Call) -> Result<Usage> {
     let library = call.library();
     match parameters.action {
         Action::Enable => telemetry::update(library, |state| state.enabled = true)?,
@@ -75,7 +88,5 @@ pub(super) fn telemetry(parameters: &Telemetry, call: &Call) -> Result<Value> {
     let state = telemetry::read(library)?;
     let mut items: Vec<_> = state.items.into_iter().collect();
     items.sort_by_key(|(_, counts)| std::cmp::Reverse(counts.runs));
-    Ok(
-        json!({"enabled": state.enabled, "items": items.into_iter().map(|(id, counts)| (id, json!(counts))).collect::<Object>()}),
-    )
+    Ok(Usage { enabled: state.enabled, items })
 }

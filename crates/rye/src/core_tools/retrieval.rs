@@ -1,9 +1,8 @@
 //! `core/output` and `core/rag`.
 
-use lilux::{Call, Result};
+use lilux::{Call, IndexStatus, Page, Passages, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::native::number;
 
@@ -18,8 +17,8 @@ pub(super) struct Output {
     offset: usize,
 }
 
-pub(super) fn output(parameters: &Output, call: &Call) -> Result<Value> {
-    call.page(&call.kept_output(&parameters.output_id)?, parameters.offset)
+pub(super) fn output(parameters: &Output, call: &Call) -> Result<Page> {
+    call.exit().page(&call.exit().kept_output(&parameters.output_id)?, parameters.offset)
 }
 
 /// Retrieve the best passages of knowledge for a question. Also shows the search index's status, reindexes, and
@@ -51,14 +50,22 @@ enum Action {
     Forget,
 }
 
-pub(super) fn rag(parameters: &Rag, call: &Call) -> Result<Value> {
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum Retrieved {
+    Passages(Passages),
+    Status(IndexStatus),
+}
+
+pub(super) fn rag(parameters: &Rag, call: &Call) -> Result<Retrieved> {
     let index = call.index();
     match (parameters.action, &parameters.query) {
         (None | Some(Action::Query), Some(question)) => {
-            index.passages("knowledge", question, parameters.max_characters)
+            return index.passages("knowledge", question, parameters.max_characters).map(Retrieved::Passages);
         }
-        (Some(Action::Reindex), _) => index.update(parameters.rebuild).and_then(|()| index.status()),
-        (Some(Action::Forget), _) => index.forget().and_then(|()| index.status()),
-        _ => index.status(),
+        (Some(Action::Reindex), _) => index.update(parameters.rebuild)?,
+        (Some(Action::Forget), _) => index.forget()?,
+        _ => {}
     }
+    index.status().map(Retrieved::Status)
 }

@@ -2,13 +2,9 @@
 
 use lilux::{Call, Code, Error, ItemId, Overwrite, Result, Space};
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
-use crate::{
-    formats::file_types::{FileTypes, Syntax},
-    native::Writable,
-};
+use crate::{file_types, native::Writable};
 
 const AGENTS: &str = "# Agent instructions\n\n\
     This library is served through `search`, `load`, `execute`, `sign` and `help`. Search it before you do a task by hand.\n";
@@ -44,39 +40,46 @@ struct Row {
     item_id: String,
 }
 
-pub(super) fn create(parameters: &CreateSpace, call: &Call) -> Result<Value> {
+#[derive(Serialize)]
+pub(super) struct Created {
+    path: String,
+    source: Space,
+    created: Vec<String>,
+    agents_md: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+}
+
+pub(super) fn create(parameters: &CreateSpace, call: &Call) -> Result<Created> {
     call.enter_project("core/create_space")?;
     let (library, space) = (call.library(), default_space(call));
     let root = library.root(space).unwrap_or_default();
     let mut created = Vec::new();
     for name in library.kinds().map(|kind| kind.folder()).filter(|name| !root.join(name).exists()) {
-        let folder = if space == Space::Project { library.readable(&root.join(name))? } else { root.join(name) };
+        let folder = if space == Space::Project { library.disk().readable(&root.join(name))? } else { root.join(name) };
         std::fs::create_dir_all(&folder).map_err(|error| Error::io("create", &folder, &error))?;
         created.push(format!("{name}/"));
     }
     if !root.join(".gitignore").exists() {
-        library.write(&root.join(".gitignore"), b".env*\n__pycache__/\n", Overwrite::No)?;
+        library.disk().write(&root.join(".gitignore"), b".env*\n__pycache__/\n", Overwrite::No)?;
         created.push(".gitignore".into());
     }
 
     let path = root.join("AGENTS.md");
     let not_text =
         |_| Error::new(Code::InvalidItem, format!("{} is not UTF-8 text.", path.display()), "Save it as UTF-8.");
-    let old = path.exists().then(|| String::from_utf8(library.read(&path, 1 << 20)?).map_err(not_text)).transpose()?;
+    let old =
+        path.exists().then(|| String::from_utf8(library.disk().read(&path, 1 << 20)?).map_err(not_text)).transpose()?;
     let asked = parameters.dispatch.iter().map(|row| (row.when.as_str(), row.item_id.as_str()));
     let rows: Vec<_> = STARTER_ROWS.into_iter().filter(|_| old.is_none()).chain(asked).collect();
     let new = with_rows(old.as_deref().unwrap_or(AGENTS), &rows)?;
     if old.as_ref() != Some(&new) {
-        library.write(&path, new.as_bytes(), Overwrite::Yes)?;
+        library.disk().write(&path, new.as_bytes(), Overwrite::Yes)?;
         created.extend(old.is_none().then(|| "AGENTS.md".into()));
     }
-    let mut result = json!({"path": root.to_string_lossy(), "source": space, "created": created, "agents_md": new});
-    let missing: Vec<_> =
+    let warnings =
         rows.iter().filter_map(|(_, id)| library.find(None, id, None).err()).map(|error| error.to_string()).collect();
-    if !missing.is_empty() {
-        result["warnings"] = missing.into();
-    }
-    Ok(result)
+    Ok(Created { path: root.to_string_lossy().into(), source: space, created, agents_md: new, warnings })
 }
 
 /// Adds to the dispatch table the rows for items that the text does not name yet.
@@ -90,7 +93,7 @@ fn with_rows(text: &str, rows: &[(&str, &str)]) -> Result<String> {
         }
     }
     let header = TABLE.lines().next().unwrap_or_default();
-    let table = crate::formats::lines(text).skip_while(|(_, line)| line.trim_end() != header);
+    let table = rye_format::lines(text).skip_while(|(_, line)| line.trim_end() != header);
     let end = table.take_while(|(_, line)| line.starts_with('|')).last().map(|(at, line)| at + line.len());
     let (before, after) = text.split_at(end.unwrap_or(text.len()));
     let gap = if before.ends_with('\n') { "" } else { "\n" };
@@ -118,14 +121,25 @@ pub(super) struct Save {
     overwrite: bool,
 }
 
-pub(super) fn save(parameters: &Save, call: &Call) -> Result<Value> {
+#[derive(Serialize)]
+pub(super) struct Saved {
+    id: ItemId,
+    r#type: &'static str,
+    source: Space,
+    path: String,
+    signature: lilux::Signature,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+}
+
+pub(super) fn save(parameters: &Save, call: &Call) -> Result<Saved> {
     let (library, kind) = (call.library(), parameters.item_type.as_str());
     // An id is often given as a file's name.
     let as_file = parameters
         .item_id
         .as_str()
         .rsplit_once('.')
-        .filter(|(_, ending)| FileTypes::of(library).get(&ending.to_lowercase()).is_some());
+        .filter(|(_, ending)| file_types::of(library).knows(&ending.to_lowercase()));
     let id = ItemId::new(as_file.map_or(parameters.item_id.as_str(), |(stem, _)| stem))?;
     let space = if parameters.destination == Some(Writable::User) { Space::User } else { default_space(call) };
     if space == Space::Project {
@@ -139,21 +153,16 @@ pub(super) fn save(parameters: &Save, call: &Call) -> Result<Value> {
         (None, None) => "md".into(),
     };
     let overwrite = if parameters.overwrite { Overwrite::Yes } else { Overwrite::No };
-    let item = call.save(kind, &id, &extension, space, &parameters.content, overwrite)?;
-    let mut saved = json!({"id": id, "type": item.kind(), "source": item.space(), "path": item.path().to_string_lossy(), "signature": "valid"});
-    let warnings = library.define(&item)?.warnings;
-    if !warnings.is_empty() {
-        saved["warnings"] = warnings.into();
-    }
-    Ok(saved)
+    let item = call.writer().save(kind, &id, &extension, space, &parameters.content, overwrite)?;
+    let (path, warnings) = (item.path().to_string_lossy().into(), library.define(&item)?.warnings);
+    Ok(Saved { id, r#type: item.kind(), source: item.space(), path, signature: lilux::Signature::Valid, warnings })
 }
 
 /// An extension, or a language's name.
 fn extension(named: &str, call: &Call) -> String {
     let named = named.trim_start_matches('.').to_lowercase();
     let names = [("python", "py"), ("javascript", "js"), ("node", "js"), ("shell", "sh")];
-    let is_markdown =
-        FileTypes::of(call.library()).get(&named).is_some_and(|file_type| file_type.syntax == Syntax::Markdown);
+    let is_markdown = file_types::of(call.library()).is_markdown(&named);
     names
         .iter()
         .find(|(name, _)| *name == named)

@@ -41,6 +41,7 @@ impl Claim {
             // Another call may make the claim's file, and even remove it again, at the same time.
             let make = || {
                 call.library()
+                    .disk()
                     .write(&path, b"", lilux::Overwrite::No)
                     .or_else(|error| path.exists().then_some(()).ok_or(error))
             };
@@ -93,6 +94,6 @@ fn is_linked(file: &File) -> io::Result<bool> {
 /// Frees the call at `path` for a new run, if it is still tied to `run`.
 pub(super) fn release(path: &std::path::Path, run: &str, call: &Call) {
     if std::fs::read_to_string(path).is_ok_and(|tied| tied == run) {
-        call.library().remove(path).unwrap_or_else(|error| call.warn(error));
+        call.library().disk().remove(path).unwrap_or_else(|error| call.warn(error));
     }
 }

@@ -89,7 +89,7 @@ impl Progress {
         });
         let (directive, project) = (chain.head().item.id().to_string(), library.project().map(PathBuf::from));
         let first = Event::Created { directive, digest: digest(chain, library), project, inputs: inputs.clone() };
-        let journal = RUNS.create(&id, &first.edited(|value| call.seal(value)), library)?;
+        let journal = RUNS.create(&id, &first.edited(|value| call.exit().seal(value)), library)?;
         Ok(Self::new(id, journal, inputs.clone()))
     }
 
@@ -99,7 +99,7 @@ impl Progress {
 
     fn events(id: &str, call: &Call) -> Result<impl Iterator<Item = Result<Event>>> {
         let unseal = |mut value| {
-            call.unseal(&mut value);
+            call.exit().unseal(&mut value);
             value
         };
         Ok(RUNS.read(id, call.library())?.map(move |event| event.map(|event: Event| event.edited(unseal))))
@@ -139,7 +139,7 @@ impl Progress {
     }
 
     pub(super) fn record(&mut self, event: Event, call: &Call) -> Result<()> {
-        self.journal.append(&event.clone().edited(|value| call.seal(value)))?;
+        self.journal.append(&event.clone().edited(|value| call.exit().seal(value)))?;
         self.apply(event);
         if self.is_open { self.journal.flush() } else { Ok(()) }
     }

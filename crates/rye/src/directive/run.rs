@@ -1,14 +1,17 @@
 //! Takes a directive as far as the server can: to its end, or to the next steps that are the model's.
 
-use lilux::{Call, Code, Error, Object, Permissions, Result, Run};
+use lilux::{
+    Call, Code, Error, Object, Permissions, Result, Run,
+    request::{Execute, Load},
+};
+use rye_format::directive::{Typed, Values, steps_named};
 use serde_json::{Value, json};
 
 use super::{
     Directive, Step, claim,
-    placeholders::{Values, steps_named},
     progress::{Event, Progress},
     start::{self, Start},
-    typed::Typed,
+    step,
 };
 
 const PREAMBLE: &str = "Carry out the steps in `process` yourself, in order.";
@@ -31,7 +34,7 @@ impl Bounds {
         wanted.unconfined = false;
         wanted.calls.clear();
         let allows = |held: &Permissions| {
-            wanted.is_empty() || held.resolve(call.library()).is_ok_and(|resolved| resolved.covers(&wanted))
+            wanted.is_empty() || call.library().disk().resolve(held).is_ok_and(|resolved| resolved.covers(&wanted))
         };
         self.0.iter().find(|(_, held)| !allows(held)).map_or(Ok(()), |(holder, _)| {
             let message = format!("Its steps need {}, which `{holder}` does not declare.", json!(wanted));
@@ -43,9 +46,7 @@ impl Bounds {
 pub(super) fn advance(directive: &Directive, run: &Run<'_>, call: &Call) -> Result<Object> {
     let (chain, library) = (run.chain(), call.library());
     if run.resume().is_none() && directive.typed().next().is_none() {
-        let none = Object::new();
-        let values = Values { declared: &directive.inputs, inputs: run.parameters(), results: &none, printed: &none };
-        return Ok(brief(directive, &directive.steps, &values, run, call));
+        return Ok(brief(directive, &directive.steps, &directive.values(run.parameters()), run, call));
     }
     call.inherited::<Bounds>().map_or(Ok(()), |bounds| bounds.check(run, call))?;
     let Start { mut progress, answered, claim } = start::find(directive, run, call)?;
@@ -56,7 +57,7 @@ pub(super) fn advance(directive: &Directive, run: &Run<'_>, call: &Call) -> Resu
     if !is_waiting && !progress.is_open && call.check_cancelled().is_ok() {
         let is_spent = run.resume().is_none() && outcome.as_ref().is_ok_and(|result| !result.contains_key("resume"));
         let (path, caller) = (claim::path(chain, &progress.inputs, library), call.clone());
-        call.on_delivery(move || {
+        call.exit().on_delivery(move || {
             // In this order a crash leaves a claim that leads nowhere, which the next equal call takes over.
             if is_spent {
                 progress.journal.discard();
@@ -98,7 +99,7 @@ fn go_on(
         }
         // An answer cannot be replaced, so one that a later step would refuse must not be stored.
         let taken = due.iter().filter(|step| used.contains(&step.name()));
-        taken.filter_map(answer).try_for_each(|data| call.refuse_markers(&data))?;
+        taken.filter_map(answer).try_for_each(|data| call.exit().refuse_markers(&data))?;
         for step in due {
             progress.record(
                 Event::Finished { step: step.name().into(), data: answer(step).unwrap_or_default(), printed: None },
@@ -106,7 +107,7 @@ fn go_on(
             )?;
         }
     }
-    let mut permissions = directive.permissions().clone();
+    let mut permissions = directive.definition.permissions.clone();
     for id in directive.typed().filter_map(Typed::literal_tool) {
         let found = library.find(Some("tool"), id, None).map(|tool| tool.id().to_string());
         permissions.calls.insert(format!("execute:tool:{}", found.as_deref().unwrap_or(id)));
@@ -135,11 +136,9 @@ fn go_on(
     result.extend(directive.typed().next().map(|_| ("steps".into(), progress.results.clone().into())));
     if progress.next + due.len() < directive.steps.len() {
         let token = format!("{}-{}", progress.id, progress.next);
-        let arguments = json!({"item_type": "directive", "item_id": chain.head().item.id(), "resume": token, "parameters": {"answer": "…"}});
-        let hint = format!(
-            "More steps follow. When these are done, give your answer: {}",
-            library.spell_call("execute", arguments)
-        );
+        let (parameters, same) = (Object::from_iter([("answer".into(), "…".into())]), start::resuming(&token, run));
+        let again = library.spell_call(Execute { parameters, ..same });
+        let hint = format!("More steps follow. When these are done, give your answer: {again}");
         result.extend([("resume".into(), token.into()), ("hint".into(), hint.into())]);
     }
     Ok(result)
@@ -172,7 +171,7 @@ fn perform(
     // Output must be exact text only if a later step uses it.
     let is_used = directive.typed().flat_map(Typed::templates).flat_map(steps_named).any(|name| name == step.name());
     let reader = if is_used { call.for_program() } else { call.clone() };
-    match typed.perform(&values(directive, progress), run, &reader) {
+    match step::perform(typed, &values(directive, progress), run, &reader) {
         Ok((data, printed)) => {
             let recorded = progress.record(Event::Finished { step: step.name().into(), data, printed }, call);
             recorded.map_err(|error| error.clone().saying(format!("It ran, but its result could not be kept. {error}")))
@@ -205,8 +204,8 @@ fn brief(directive: &Directive, steps: &[Step], values: &Values<'_>, run: &Run<'
     result.insert("instructions".into(), instructions.trim().into());
     let files: Vec<_> = item.helpers().map(|(name, _)| name).collect();
     if !files.is_empty() {
-        let arguments = json!({"item_type": "directive", "item_id": item.id(), "file": files[0]});
-        let hint = format!("Read one of its files with: {}", call.library().spell_call("load", arguments));
+        let arguments = Load { file: Some(files[0].into()), ..Load::new("directive", item.id().as_str()) };
+        let hint = format!("Read one of its files with: {}", call.library().spell_call(arguments));
         result.extend([("files".into(), files.into()), ("hint".into(), hint.into())]);
     }
     result

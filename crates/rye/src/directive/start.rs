@@ -3,8 +3,7 @@
 
 use std::time::Duration;
 
-use lilux::{Call, Code, Error, Object, Result, Run};
-use serde_json::json;
+use lilux::{Call, Code, Error, Object, Result, Run, request::Execute};
 
 use super::{
     Directive,
@@ -88,7 +87,10 @@ fn claimed(
                 return Err(Error::new(
                     Code::Failed,
                     message,
-                    format!("Check what it did. To run all steps: {}", resuming(&format!("{id}-{AFRESH}"), run, call)),
+                    format!(
+                        "Check what it did. To run all steps: {}",
+                        call.library().spell_call(resuming(&format!("{id}-{AFRESH}"), run))
+                    ),
                 ));
             }
             Err(error) if error.code() != Code::NotFound => return Err(error),
@@ -101,9 +103,9 @@ fn claimed(
     Ok(Start { progress: Progress::create(id, run.chain(), inputs, call)?, answered: None, claim: Some(claim) })
 }
 
-fn resuming(token: &str, run: &Run<'_>, call: &Call) -> String {
-    let arguments = json!({"item_type": "directive", "item_id": run.chain().head().item.id(), "resume": token});
-    call.library().spell_call("execute", arguments)
+/// The call that goes on with a run.
+pub(super) fn resuming(token: &str, run: &Run<'_>) -> Execute {
+    Execute { resume: Some(token.into()), ..Execute::new("directive", run.chain().head().item.id().as_str()) }
 }
 
 /// Tells the caller, after which the step that was under way may be tried again.
@@ -119,8 +121,8 @@ fn unfinished(directive: &Directive, mut progress: Progress, run: &Run<'_>, call
     }
     let message =
         format!("An earlier, equal call was stopped {state}. Nothing was run now. The finished steps are in `steps`.");
-    let [go_on, afresh] =
-        [progress.id.clone(), format!("{}-{AFRESH}", progress.id)].map(|token| resuming(&token, run, call));
+    let [go_on, afresh] = [progress.id.clone(), format!("{}-{AFRESH}", progress.id)]
+        .map(|token| call.library().spell_call(resuming(&token, run)));
     let hint = format!("To go on from there: {go_on}. To run all steps again: {afresh}");
     Ok(Error::new(Code::Failed, message, hint)
         .with("step", step)

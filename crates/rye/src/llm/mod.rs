@@ -8,7 +8,9 @@ mod settings;
 
 use std::time::Duration;
 
-use lilux::{Call, Chain, Code, Context, Error, Needs, Object, Part, Primitive, Problem, Result, Run};
+use lilux::{
+    Ability, Call, Chain, Code, Context, Error, HttpFailure, Needs, Object, Part, Primitive, Problem, Result, Run,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -104,10 +106,20 @@ pub(crate) fn estimate(bytes: usize) -> u64 {
 
 /// Whether a request that failed so may have been billed.
 pub(crate) fn may_have_cost(error: &Error) -> bool {
-    let error = error.to_json();
-    let is_refused = !matches!(error["code"].as_str(), Some("failed" | "timeout" | "too_large"));
-    !is_refused && error["http_status"].is_null() && error["unsent"].is_null()
+    matches!(error.code(), Code::Failed | Code::Timeout | Code::TooLarge) && error.cause::<HttpFailure>().is_none()
 }
+
+/// The cause of an error for a reply that was withheld, and billed all the same.
+#[derive(Debug)]
+pub(crate) struct Billed(pub(crate) Tokens);
+
+impl std::fmt::Display for Billed {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("the provider withheld its reply")
+    }
+}
+
+impl std::error::Error for Billed {}
 
 /// Handed down by a thread: whether its budget counts the request. If not, none may be made.
 pub(crate) struct Metered(pub(crate) bool);
@@ -129,7 +141,7 @@ fn part(chain: &Chain, body: &str) -> Part {
     let mut config = chain.config().clone();
     config.entry("content_type").or_insert_with(|| "application/json".into());
     config.insert("body".into(), "{request}".into());
-    Part::new("primitives/http_client", config, Object::from_iter([("request".into(), body.into())]))
+    Part { primitive: lilux::chain::HTTP, config, parameters: Object::from_iter([("request".into(), body.into())]) }
 }
 
 /// Whether the secret that `config.KEY` names is set.
@@ -152,18 +164,10 @@ impl Primitive for Llm {
         (!is_known).then(problem).into_iter().collect()
     }
 
-    fn request(&self, chain: &Chain, needs: &mut Needs, library: &lilux::Library) -> Result<()> {
-        *needs = chain.requests_of(&part(chain, ""), library)?;
-        needs.extras.push("send a model what threads read, and spend there up to a daily ceiling".into());
-        Ok(())
-    }
-
     fn imply(&self, chain: &Chain, needs: &mut Needs, call: &Call) -> Result<()> {
-        *needs = chain.needs_of(&part(chain, ""), call)?;
+        *needs = call.needs_of(chain, &part(chain, ""))?;
         let ledger::Ceiling { spend, tokens } = Settings::read(call.library())?.ceiling;
-        needs
-            .extras
-            .push(format!("send a model what threads read, and use up to ${spend:.2} and {tokens} tokens a day there"));
+        needs.abilities.push(Ability::Spend(Some((spend, tokens))));
         Ok(())
     }
 
@@ -183,7 +187,9 @@ impl Primitive for Llm {
                 "Ask the person to store it, in a terminal: {}",
                 library.spell_command(&["secret", "set", name])
             );
-            return Err(Error::new(Code::Failed, format!("The secret {name} is not set."), hint).with("unsent", true));
+            return Err(Error::new(Code::Failed, format!("The secret {name} is not set."), hint)
+                .with("unsent", true)
+                .caused_by(HttpFailure::Unsent));
         }
         let is_anthropic = chain.config()["wire"] == "anthropic";
         let is_elsewhere = is_set("url_variable", chain, call) || !chain.config().contains_key("url_variable");
@@ -212,7 +218,9 @@ impl Primitive for Llm {
             Some(reason) => {
                 let message = format!("The provider stopped with `{reason}`. {:.500}", reply.text);
                 let hint = "Reword the directive or its inputs, or use another model.";
-                Err(Error::new(Code::Failed, message.trim_end(), hint).with("tokens", reply.tokens))
+                Err(Error::new(Code::Failed, message.trim_end(), hint)
+                    .with("tokens", reply.tokens)
+                    .caused_by(Billed(reply.tokens)))
             }
         })
     }
@@ -239,15 +247,20 @@ fn ask(body: &str, read: fn(&[Value]) -> Result<Reply, Broken>, run: &Run<'_>, c
                 }
             },
             Err(error) => {
-                let facts = error.to_json();
-                let is_passing = matches!(facts["http_status"].as_u64(), Some(408 | 409 | 429 | 500..));
-                (error, is_passing && facts["data"]["error"]["code"] != "insufficient_quota")
+                let is_passing =
+                    matches!(error.cause(), Some(HttpFailure::Refused { status: 408 | 409 | 429 | 500.., .. }))
+                        && error.data()["error"]["code"] != "insufficient_quota";
+                (error, is_passing)
             }
         };
         // The delay is random, so that threads that were turned away together do not retry together.
         let usual =
             Duration::from_millis((250 << attempt) - u64::from(getrandom::u32().unwrap_or(0)) % (60 << attempt));
-        let wait = error.to_json()["retry_after"].as_u64().map_or(usual, Duration::from_secs);
+        let wait = if let Some(HttpFailure::Refused { retry_after: Some(asked), .. }) = error.cause() {
+            *asked
+        } else {
+            usual
+        };
         if !is_passing || attempt == ATTEMPTS || wait > LONGEST_WAIT {
             return Err(error);
         }

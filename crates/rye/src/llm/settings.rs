@@ -71,7 +71,7 @@ impl Cost {
 
 impl Settings {
     pub(crate) fn read(library: &Library) -> Result<Self> {
-        let settings: Self = library.settings("threads")?;
+        let settings: Self = library.settings().section("threads")?;
         let is_wrong = |model: &Model| {
             let mut prices = [model.input, model.output, model.cached_input, model.cache_write].into_iter().flatten();
             model.input.is_some() != model.output.is_some() || prices.any(|price| price < 0.0) || model.max_output == 0

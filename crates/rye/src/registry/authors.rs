@@ -1,9 +1,10 @@
 //! Which keys this machine accepts for which author. The registry's word on that counts for nothing.
 
 use lilux::{Code, Digest, Error, Result, Table};
+use rye_format::{release::Release, signature::key_id};
 use serde_json::json;
 
-use super::{Registry, release::Release, spell};
+use super::{Registry, spell};
 use crate::signature::keys;
 
 /// Each as the [`prefix`] of its author, and the key's id.
@@ -18,7 +19,7 @@ pub(super) fn is_known(owner: &str, key: &str, registry: &Registry<'_>) -> Resul
     let Some(key) = keys::parse_public(key).filter(|key| keys::is_trusted(key, registry.library())) else {
         return Ok(false);
     };
-    AUTHORS_KEYS.has(&(prefix(owner, registry) + &keys::id(&key)), registry.library().state())
+    AUTHORS_KEYS.has(&(prefix(owner, registry) + &key_id(&key)), registry.library().state())
 }
 
 /// `pinned` is the key in the lockfile, and `accepted` the one that the caller says the author has confirmed.
@@ -32,7 +33,7 @@ pub(super) fn admit(
     let is_known = is_known(&name.owner, spelt, registry)?;
     let Some(key) = keys::parse_public(spelt).filter(|_| !is_known) else { return Ok(()) };
     let (prefix, author) = (prefix(&name.owner, registry), format!("{:?} at {}", name.owner, registry.url));
-    let (entry, is_trusted) = (format!("{prefix}{}", keys::id(&key)), keys::is_trusted(&key, call.library()));
+    let (entry, is_trusted) = (format!("{prefix}{}", key_id(&key)), keys::is_trusted(&key, call.library()));
     let mut earlier = AUTHORS_KEYS.all(call.library().state())?;
     earlier.retain(|(other, ())| other.starts_with(&prefix));
     let is_change = (!earlier.is_empty() && earlier.iter().all(|(other, ())| *other != entry))

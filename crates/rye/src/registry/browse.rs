@@ -1,11 +1,67 @@
 //! Looking without installing: `search` and `show`, which also serve `source: "registry"`.
 
-use lilux::{Call, Code, Error, Object, Result, Space};
+use lilux::{
+    Call, Code, Error, Object, Page, Result, Signature, Space,
+    reply::{Reply, SearchType},
+    request::Execute,
+};
 use reqwest::Method;
+use rye_format::api::{self, Details, Visibility};
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{KINDS, Name, Parameters, Registry, TOOL, authors, clip, pull, spell};
+use super::{Name, Parameters, Registry, TOOL, TYPES, authors, clip, pull, spell};
 use crate::extension::Manifest;
+
+/// It has the shape of the `search` tool's result.
+#[derive(Serialize)]
+pub(super) struct Found {
+    results: Vec<Hit>,
+    total: usize,
+    search_type: SearchType,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_offset: Option<usize>,
+    hint: String,
+}
+
+#[derive(Serialize)]
+struct Hit {
+    id: String,
+    r#type: String,
+    source: &'static str,
+    description: String,
+    version: String,
+    visibility: Visibility,
+    signature: Signature,
+    score: f64,
+}
+
+/// It has the shape of the `load` tool's result.
+#[derive(Serialize)]
+pub(super) struct Shown {
+    id: String,
+    r#type: String,
+    source: &'static str,
+    path: String,
+    signature: Signature,
+    key: String,
+    yanked: bool,
+    files: Vec<String>,
+    metadata: Metadata,
+    #[serde(flatten)]
+    page: Page,
+}
+
+#[derive(Serialize)]
+struct Metadata {
+    name: String,
+    version: String,
+    description: String,
+    #[serde(flatten)]
+    more: Object,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    permissions: Option<lilux::Permissions>,
+}
 
 /// As a call of `core/registry`, so that it is allowed and recorded as one.
 pub(super) fn as_source(tool: &str, arguments: &Object, call: &Call) -> Result<Value> {
@@ -13,13 +69,14 @@ pub(super) fn as_source(tool: &str, arguments: &Object, call: &Call) -> Result<V
     parameters.retain(|key, _| key != "source" && key != "project_path");
     let loading = if parameters.contains_key("destination") { "pull" } else { "show" };
     parameters.insert("action".into(), if tool == "search" { tool } else { loading }.into());
-    let mut result =
-        call.forward("execute", json!({"item_type": "tool", "item_id": TOOL, "parameters": parameters}))?;
-    Ok(result["data"].take())
+    match call.pass_on(Execute { parameters, ..Execute::new("tool", TOOL) })? {
+        Reply::Executed(executed) => Ok(executed.into_data()),
+        other => Ok(other.into()),
+    }
 }
 
 /// An item's details or, with a version, that release.
-pub(super) fn get(name: &Name, version: Option<&str>, registry: &Registry<'_>) -> Result<Value> {
+pub(super) fn get<T: DeserializeOwned>(name: &Name, version: Option<&str>, registry: &Registry<'_>) -> Result<T> {
     registry.get(&name.route(version)).map_err(|error| match error.code() {
         Code::NotFound => {
             let search = spell(json!({"action": "search", "query": name.id}), registry.call);
@@ -47,9 +104,9 @@ pub(super) fn find(owner: &str, kind: Option<&str>, id: &str, registry: &Registr
         return Name::new(owner, kind, id);
     }
     let (mut found, mut absent) = (Vec::new(), None);
-    for kind in KINDS {
+    for kind in TYPES {
         let name = Name::new(owner, kind, id)?;
-        match get(&name, None, registry) {
+        match get::<Details>(&name, None, registry) {
             Ok(_) => found.push(name),
             Err(error) if error.code() == Code::NotFound => absent = Some(error),
             Err(error) => return Err(error),
@@ -63,40 +120,36 @@ pub(super) fn find(owner: &str, kind: Option<&str>, id: &str, registry: &Registr
     }
 }
 
-pub(super) fn search(parameters: &Parameters, registry: &Registry<'_>) -> Result<Value> {
+pub(super) fn search(parameters: &Parameters, registry: &Registry<'_>) -> Result<Found> {
     let (limit, offset) = (parameters.limit.min(50), parameters.offset);
     let named = [("q", &parameters.query), ("type", &parameters.item_type), ("owner", &parameters.owner)];
     let request =
         registry.request(Method::GET, &["search"])?.query(&named).query(&[("limit", limit), ("offset", offset)]);
-    let reply = registry.send(request)?;
-    let hit = |found: &Value| {
-        json!({
-            "id": format!("{}/{}", clip(&found["owner"], 64), clip(&found["id"], 512)),
-            "type": clip(&found["type"], 16),
-            "source": "registry",
-            "description": clip(&found["description"], 200),
-            "version": clip(&found["version"], 64),
-            "visibility": clip(&found["visibility"], 16),
-            // A search hit's signature has not been checked.
-            "signature": "untrusted",
-            "score": found["score"].as_f64(),
-        })
+    let api::Found { results, total, next_offset, .. } = registry.send(request)?;
+    let hit = |found: api::Hit| Hit {
+        id: format!("{}/{}", clip(&found.name.owner, 64), clip(&found.name.id, 512)),
+        r#type: clip(&found.name.kind, 16),
+        source: "registry",
+        description: clip(&found.description, 200),
+        version: clip(&found.version, 64),
+        visibility: found.visibility,
+        // A search hit's signature has not been checked.
+        signature: Signature::Untrusted,
+        score: found.score,
     };
-    let hits: Vec<_> = reply["results"].as_array().into_iter().flatten().take(limit).map(hit).collect();
-    let mut result = json!({"results": hits, "total": reply["total"].as_u64(), "search_type": "keyword"});
-    reply["next_offset"].as_u64().into_iter().for_each(|next| result["next_offset"] = next.into());
-    result["hint"] = match hits.first() {
+    let results: Vec<_> = results.into_iter().take(limit).map(hit).collect();
+    let hint = match results.first() {
         Some(first) => {
-            let pull = json!({"action": "pull", "item_type": first["type"], "item_id": first["id"]});
-            format!("To install one: {}", spell(pull, registry.call)).into()
+            let pull = json!({"action": "pull", "item_type": first.r#type, "item_id": first.id});
+            format!("To install one: {}", spell(pull, registry.call))
         }
         None if registry.has_token() => "Nothing matches. Try other words.".into(),
         None => "Nothing public matches. Try other words, or log in to see more.".into(),
     };
-    Ok(result)
+    Ok(Found { results, total, search_type: SearchType::Keyword, next_offset, hint })
 }
 
-pub(super) fn show(parameters: &Parameters, registry: &Registry<'_>) -> Result<Value> {
+pub(super) fn show(parameters: &Parameters, registry: &Registry<'_>) -> Result<Shown> {
     let name = name(parameters, registry)?;
     let pull::Fetched { release, contents, is_yanked } =
         pull::fetch(&name, parameters.version.as_deref(), Space::User, registry)?;
@@ -111,26 +164,25 @@ pub(super) fn show(parameters: &Parameters, registry: &Registry<'_>) -> Result<V
     let absent =
         || Error::new(Code::NotFound, format!("`{name}` has no such file."), "Leave `file` out to see its `files`.");
     let is_known = authors::is_known(&name.owner, &release.key, registry)?;
-    let mut result = json!({
-        "id": name.to_string(),
-        "type": name.kind,
-        "source": "registry",
-        "path": registry.page(&name),
-        "signature": if is_known { "valid" } else { "untrusted" },
-        "key": release.key,
-        "yanked": is_yanked,
-        "files": Vec::from_iter(contents.files.keys()),
-        "metadata": {"name": name.id, "version": release.version, "description": contents.summary["description"]},
-    });
-    if contents.bundle.is_none() {
-        let definition = registry.library().define(&contents.items[0])?;
-        definition.metadata.into_iter().for_each(|(key, value)| result["metadata"][key] = value);
-        result["metadata"]["permissions"] = json!(definition.permissions);
-    }
+    let definition = contents.bundle.is_none().then(|| registry.library().define(&contents.items[0])).transpose()?;
+    let (more, permissions) = definition.map(|definition| (definition.metadata, definition.permissions)).unzip();
     let not_text =
         |_| Error::new(Code::InvalidItem, "That file is not text.", "Pull the item, and read it with a tool.");
-    let page =
-        registry.call.page(std::str::from_utf8(content.ok_or_else(absent)?).map_err(not_text)?, parameters.offset)?;
-    page.as_object().into_iter().flatten().for_each(|(key, value)| result[key] = value.clone());
-    Ok(result)
+    let page = registry
+        .call
+        .exit()
+        .page(std::str::from_utf8(content.ok_or_else(absent)?).map_err(not_text)?, parameters.offset)?;
+    let (more, description) = (more.unwrap_or_default(), contents.description);
+    Ok(Shown {
+        id: name.to_string(),
+        path: registry.page(&name),
+        r#type: name.kind,
+        source: "registry",
+        signature: if is_known { Signature::Valid } else { Signature::Untrusted },
+        key: release.key,
+        yanked: is_yanked,
+        files: contents.files.into_keys().collect(),
+        metadata: Metadata { name: name.id, version: release.version, description, more, permissions },
+        page,
+    })
 }

@@ -7,8 +7,12 @@ use reqwest::{
     Method, StatusCode,
     blocking::{Client, RequestBuilder},
 };
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use rye_format::api::{Me, Refused};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use serde_json::json;
 use url::Url;
 
 use super::{Name, clip, spell};
@@ -94,16 +98,16 @@ impl<'a> Registry<'a> {
 
     /// Keeps or forgets this registry's token. Returns where tokens are now.
     pub(super) fn keep_token(&self, token: Option<&str>) -> Result<String> {
-        let (library, _held) = (self.library(), self.library().lock("registry-token")?);
+        let (library, _held) = (self.library(), self.library().disk().lock("registry-token")?);
         let (mut all, file) = (Tokens::read(library), Tokens::file(library));
         all.tokens.remove(&self.url);
         all.tokens.extend(token.map(|token| (self.url.clone(), token.into())));
         let text = json!(all).to_string();
         if library.secrets().put_in_keyring(KEYRING_ENTRY, (!all.tokens.is_empty()).then_some(&text)) {
-            library.remove(&file)?;
+            library.disk().remove(&file)?;
             return Ok("the OS keyring".into());
         }
-        library.write(&file, text.as_bytes(), Overwrite::Yes).map(|()| file.display().to_string())
+        library.disk().write(&file, text.as_bytes(), Overwrite::Yes).map(|()| file.display().to_string())
     }
 
     pub(super) fn request(&self, method: Method, path: &[impl AsRef<str>]) -> Result<RequestBuilder> {
@@ -120,26 +124,31 @@ impl<'a> Registry<'a> {
         Error::new(Code::Failed, message, "Check RYE_REGISTRY_URL and that the registry runs, then call again.")
     }
 
-    /// With no token, and whatever its status.
-    pub(super) fn exchange(&self, request: RequestBuilder) -> Result<(StatusCode, Value)> {
+    /// With no token. The inner error is the registry's refusal, with its status.
+    pub(super) fn exchange<T: DeserializeOwned>(
+        &self,
+        request: RequestBuilder,
+    ) -> Result<Result<T, (StatusCode, Refused)>> {
         self.call.check_cancelled()?;
         let (response, mut body) = (request.send().map_err(|error| self.unreachable(&error))?, Vec::new());
         let status = response.status();
         response.take(MAX_REPLY).read_to_end(&mut body).map_err(|error| self.unreachable(&error))?;
-        let reply = serde_json::from_slice(&body).ok().filter(Value::is_object).ok_or_else(|| {
+        let reply = match status.is_success() {
+            true => serde_json::from_slice(&body).map(Ok),
+            false => serde_json::from_slice(&body).map(|refused| Err((status, refused))),
+        };
+        reply.map_err(|error| {
             let message = format!("{} answered {status}, and not as a registry does.", self.url);
-            Error::new(Code::Failed, message, "Check RYE_REGISTRY_URL. A redirect is not followed.")
-        })?;
-        Ok((status, reply))
+            Error::new(Code::Failed, message, "Check RYE_REGISTRY_URL. A redirect is not followed.").caused_by(error)
+        })
     }
 
-    pub(super) fn send(&self, request: RequestBuilder) -> Result<Value> {
+    pub(super) fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
         let request = self.token.iter().fold(request, |request, token| request.bearer_auth(token.trim()));
-        let (status, reply) = self.exchange(request)?;
-        if status.is_success() { Ok(reply) } else { Err(self.refusal(status, &reply)) }
+        self.exchange(request)?.map_err(|refusal| self.refusal(refusal))
     }
 
-    pub(super) fn refusal(&self, status: StatusCode, reply: &Value) -> Error {
+    pub(super) fn refusal(&self, (status, reply): (StatusCode, Refused)) -> Error {
         let code = match status.as_u16() {
             400 => Code::InvalidParameters,
             401 | 403 | 409 => Code::Denied,
@@ -154,21 +163,21 @@ impl<'a> Registry<'a> {
                 "Ask the person to replace RYE_REGISTRY_TOKEN.".into()
             }
             StatusCode::UNAUTHORIZED => format!("Log in: {}", spell(json!({"action": "login"}), self.call)),
-            _ => format!("The registry advises: {}", clip(&reply["hint"], 300)),
+            _ => format!("The registry advises: {}", clip(&reply.hint, 300)),
         };
-        Error::new(code, format!("The registry says: {}", clip(&reply["error"], 1500)), hint)
+        Error::new(code, format!("The registry says: {}", clip(&reply.error, 1500)), hint)
     }
 
-    pub(super) fn get(&self, path: &[impl AsRef<str>]) -> Result<Value> {
+    pub(super) fn get<T: DeserializeOwned>(&self, path: &[impl AsRef<str>]) -> Result<T> {
         self.send(self.request(Method::GET, path)?)
     }
 
-    pub(super) fn write(&self, method: Method, path: &[impl AsRef<str>], body: &Value) -> Result<Value> {
-        self.send(self.request(method, path)?.json(body))
+    pub(super) fn write(&self, method: Method, path: &[impl AsRef<str>], body: &impl Serialize) -> Result<()> {
+        self.send(self.request(method, path)?.json(body)).map(|IgnoredAny| ())
     }
 
     /// The name of the account that the token belongs to.
     pub(super) fn account(&self) -> Result<String> {
-        Ok(clip(&self.get(&["me"])?["account"], 64))
+        Ok(clip(&self.get::<Me>(&["me"])?.account, 64))
     }
 }

@@ -1,27 +1,29 @@
-//! The client of a registry (`core/registry`), and the check of a release that both sides make.
+//! The client of a registry (`core/registry`).
 
 mod account;
 mod authors;
 mod browse;
 mod connection;
+mod contents;
 mod parameters;
 mod publish;
 mod pull;
 mod pulled;
-mod release;
+
 mod sync;
 
-use lilux::{Call, Context, Result, Space};
+use lilux::{Call, Context, Result, Space, request::Execute};
+use rye_format::release::{EXTENSION, Name, TYPES};
 use serde_json::Value;
 
-pub use self::release::inspect;
+pub use self::account::Account;
 use self::{
     connection::Registry,
     parameters::{Action, Parameters},
 };
 use crate::{
-    native::{self, WRITES, Writable},
-    origin::{EXTENSION, KINDS, Lock, Name, TOOL},
+    native::{self, WRITES, Writable, to_data},
+    origin::{Lock, TOOL},
 };
 
 pub(crate) fn register(context: &mut Context) {
@@ -31,21 +33,27 @@ pub(crate) fn register(context: &mut Context) {
 }
 
 fn run(parameters: &Parameters, call: &Call) -> Result<Value> {
+    let registry = &Registry::open(call)?;
+    match parameters.action {
+        Action::Login => to_data(account::login(parameters, registry)?),
+        Action::Logout => to_data(account::logout(registry)?),
+        Action::Whoami => to_data(account::whoami(registry)?),
+        Action::Keys => to_data(account::keys(parameters, registry)?),
+        Action::Search => to_data(browse::search(parameters, registry)?),
+        Action::Show => to_data(browse::show(parameters, registry)?),
+        Action::Publish => to_data(publish::publish(parameters, registry)?),
+        Action::Yank => to_data(publish::yank(parameters, registry)?),
+        Action::SetVisibility => to_data(publish::set_visibility(parameters, registry)?),
+        Action::Pull => to_data(pull::pull(parameters, registry)?),
+        Action::Sync => to_data(sync::sync(parameters, registry)?),
+    }
+}
+
+/// Fails unless the registry that is set answers. Returns its address, and who this machine is there.
+pub fn check(call: &Call) -> Result<(String, Account)> {
     let registry = Registry::open(call)?;
-    let action = match parameters.action {
-        Action::Login => account::login,
-        Action::Logout => account::logout,
-        Action::Whoami => account::whoami,
-        Action::Keys => account::keys,
-        Action::Search => browse::search,
-        Action::Show => browse::show,
-        Action::Publish => publish::publish,
-        Action::Yank => publish::yank,
-        Action::SetVisibility => publish::set_visibility,
-        Action::Pull => pull::pull,
-        Action::Sync => sync::sync,
-    };
-    action(parameters, &registry)
+    registry.get::<rye_format::api::Found>(&["search"])?;
+    Ok((registry.url.clone(), account::whoami(&registry)?))
 }
 
 /// Where pulled items go.
@@ -65,10 +73,10 @@ fn spell(mut parameters: Value, call: &Call) -> String {
     let is_default =
         |key: &str, value: &Value| ["limit", "offset", "wait"].contains(&key) || value.is_null() || value == false;
     parameters.as_object_mut().into_iter().for_each(|all| all.retain(|key, value| !is_default(key, value)));
-    call.library().spell_call("execute", serde_json::json!({"item_id": TOOL, "parameters": parameters}))
+    call.library().spell_call(Execute::bundled(TOOL, parameters))
 }
 
 /// At most `limit` characters of someone else's text.
-fn clip(text: &Value, limit: usize) -> String {
-    text.as_str().unwrap_or_default().chars().take(limit).collect()
+fn clip(text: &str, limit: usize) -> String {
+    text.chars().take(limit).collect()
 }

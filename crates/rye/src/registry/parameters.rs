@@ -5,10 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{
-    native::{Writable, number},
-    origin::KINDS,
-};
+use super::TYPES;
+use crate::native::{Writable, number};
 
 /// Share items and extensions through the team's registry. The actions are login, logout, whoami, search, show,
 /// publish, pull, sync (and update), yank, set_visibility and keys.
@@ -19,13 +17,13 @@ pub(super) struct Parameters {
     /// To publish, its id here; to pull, owner/id
     #[schemars(length(max = 600))]
     pub(super) item_id: Option<String>,
-    #[schemars(extend("enum" = KINDS))]
+    #[schemars(extend("enum" = TYPES))]
     pub(super) item_type: Option<String>,
     #[schemars(length(max = 64))]
     pub(super) version: Option<String>,
     /// Default: as it was, or private
-    #[schemars(extend("enum" = VISIBILITIES))]
-    pub(super) visibility: Option<String>,
+    #[schemars(extend("enum" = ["private", "internal", "public"]), with = "Option<String>")]
+    pub(super) visibility: Option<rye_format::api::Visibility>,
     #[schemars(length(max = 500))]
     pub(super) query: Option<String>,
     /// For search and keys
@@ -82,15 +80,14 @@ pub(super) enum Action {
     Keys,
 }
 
-/// From the narrowest audience to the widest.
-pub(super) const VISIBILITIES: [&str; 3] = ["private", "internal", "public"];
-
 impl Parameters {
     /// The parameter `name`, without which this action cannot go on.
     pub(super) fn required<'a>(&self, name: &str, given: &'a Option<String>) -> Result<&'a str> {
-        given.as_deref().map(str::trim).ok_or_else(|| {
-            let message = format!("The action `{}` needs `{name}`.", json!(self.action).as_str().unwrap_or_default());
-            Error::new(Code::InvalidParameters, message, r#"See help {"topic":"registry"}."#)
-        })
+        given.as_deref().map(str::trim).ok_or_else(|| self.missing(name))
+    }
+
+    pub(super) fn missing(&self, name: &str) -> Error {
+        let message = format!("The action `{}` needs `{name}`.", json!(self.action).as_str().unwrap_or_default());
+        Error::new(Code::InvalidParameters, message, r#"See help {"topic":"registry"}."#)
     }
 }

@@ -6,22 +6,51 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use lilux::{Call, Code, Error, Item, Library, Result, Space};
 use regex::Regex;
 use reqwest::Method;
+use rye_format::{
+    api::{AddKey, Details, KeyState, Keys, Me, Published, SetVisibility, SetYanked, Upload, Visibility},
+    archive::{files_of, pack},
+    release::{MAX_ARCHIVE, Release, version},
+};
 use semver::Version;
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 
 use super::{
     EXTENSION, Name, Parameters, Registry, TOOL, browse,
+    contents::{Contents, items_below},
     pulled::prints,
-    release::{MAX_ARCHIVE, Release, items_below, version},
 };
 use crate::{
-    archive::{files_of, pack},
     extension::{Files, Installed},
     signature::{self, keys},
     trust::audit,
 };
 
 const FILES_SHOWN: usize = 200;
+
+/// An item, and what has become of it.
+#[derive(Serialize)]
+pub(super) struct Changed {
+    id: String,
+    r#type: String,
+    #[serde(flatten)]
+    change: Change,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Change {
+    Published { version: String, visibility: Visibility, digest: String, key: String, page: String },
+    Unchanged { version: String, visibility: Visibility, unchanged: bool },
+    Yanked { version: String, yanked: bool },
+    Visible { visibility: Visibility },
+}
+
+impl Changed {
+    fn new(name: &Name, change: Change) -> Self {
+        Self { id: name.to_string(), r#type: name.kind.clone(), change }
+    }
+}
 
 /// What would leave the machine.
 struct Parcel {
@@ -81,7 +110,7 @@ impl Parcel {
         });
         let texts: Vec<_> = self.files.values().map(|bytes| String::from_utf8_lossy(bytes)).collect();
         let is_env = |path: &str| path.rsplit('/').next() == Some(".env");
-        let known = library.find_secret(&texts).map(|(at, name)| (at, format!("the value of {name}")));
+        let known = library.auth_store().find(&texts).map(|(at, name)| (at, format!("the value of {name}")));
         let shaped =
             || texts.iter().position(|text| SHAPES.is_match(text)).map(|at| (at, "a private key or a token".into()));
         let env = || self.files.keys().position(|path| is_env(path)).map(|at| (at, "secrets, by its name".into()));
@@ -92,15 +121,15 @@ impl Parcel {
     }
 }
 
-fn audience(visibility: &str) -> &'static str {
+fn audience(visibility: Visibility) -> &'static str {
     match visibility {
-        "public" => "public, for anyone who can reach the registry",
-        "internal" => "internal, for every account",
-        _ => "private, for your account alone",
+        Visibility::Public => "public, for anyone who can reach the registry",
+        Visibility::Internal => "internal, for every account",
+        Visibility::Private => "private, for your account alone",
     }
 }
 
-pub(super) fn publish(parameters: &Parameters, registry: &Registry<'_>) -> Result<Value> {
+pub(super) fn publish(parameters: &Parameters, registry: &Registry<'_>) -> Result<Changed> {
     let (call, library) = (registry.call, registry.library());
     call.enter_project(TOOL)?;
     let parcel =
@@ -112,8 +141,8 @@ pub(super) fn publish(parameters: &Parameters, registry: &Registry<'_>) -> Resul
         let message = format!("`{}` is larger than {} MiB.", parcel.id, MAX_ARCHIVE >> 20);
         return Err(Error::new(Code::TooLarge, message, "Split it, or leave bulky data out."));
     }
-    let me = registry.get(&["me"])?;
-    let name = Name::new(me["account"].as_str().unwrap_or_default(), parcel.kind, &parcel.id)?;
+    let me: Me = registry.get(&["me"])?;
+    let name = Name::new(&me.account, parcel.kind, &parcel.id)?;
     if parameters.owner.as_deref().is_some_and(|owner| !owner.eq_ignore_ascii_case(&name.owner)) {
         return Err(Error::new(
             Code::Denied,
@@ -122,11 +151,10 @@ pub(super) fn publish(parameters: &Parameters, registry: &Registry<'_>) -> Resul
         ));
     }
     let details = match browse::get(&name, None, registry) {
-        Err(error) if error.code() == Code::NotFound => Value::Null,
+        Err(error) if error.code() == Code::NotFound => Details::default(),
         details => details?,
     };
-    let taken = details["versions"].as_array().into_iter().flatten();
-    let taken: Vec<_> = taken.filter_map(|release| version(release["version"].as_str()?).ok()).collect();
+    let taken: Vec<_> = details.versions.iter().filter_map(|listed| version(&listed.version).ok()).collect();
     let next = taken
         .iter()
         .max()
@@ -141,15 +169,15 @@ pub(super) fn publish(parameters: &Parameters, registry: &Registry<'_>) -> Resul
         ));
     }
     let release = Release::sign(name.clone(), &version, &archive, &signing_key);
-    release.open(&archive, parcel.space, call)?;
-    let visibility = parameters.visibility.as_deref().or(details["visibility"].as_str()).unwrap_or("private");
-    let previous =
-        details["versions"].as_array().into_iter().flatten().find(|listed| listed["version"] == details["latest"]);
-    let is_same = |listed: &&Value| listed["digest"] == release.digest && details["visibility"] == visibility;
+    Contents::of(&release, &archive, parcel.space, call)?;
+    let visibility = parameters.visibility.unwrap_or(details.visibility);
+    let previous = details.versions.iter().find(|listed| Some(&listed.version) == details.latest.as_ref());
+    let is_same = |listed: &&Published| listed.digest == release.digest && details.visibility == visibility;
     if let Some(same) = previous.filter(is_same).filter(|_| parameters.version.is_none()) {
-        return Ok(
-            json!({"id": name.to_string(), "type": name.kind, "version": same["version"], "visibility": visibility, "unchanged": true}),
-        );
+        return Ok(Changed::new(
+            &name,
+            Change::Unchanged { version: same.version.clone(), visibility, unchanged: true },
+        ));
     }
     let is_new_key = is_new_key(&release, &me, registry)?;
 
@@ -163,34 +191,27 @@ pub(super) fn publish(parameters: &Parameters, registry: &Registry<'_>) -> Resul
     );
     review
         .extend(parcel.files.iter().take(FILES_SHOWN).map(|(path, bytes)| format!("{path} ({} bytes)\n", bytes.len())));
-    let action = format!(
-        "publish the {} {:?} {version} to {} as {}",
-        name.kind,
-        name.to_string(),
-        registry.url,
-        audience(visibility).split(',').next().unwrap_or_default()
-    );
+    let action =
+        format!("publish the {} {:?} {version} to {} as {visibility}", name.kind, name.to_string(), registry.url);
     super::consent(&action, &review, registry.call)?;
 
     if is_new_key {
-        registry.write(Method::POST, &["keys"], &json!({"key": release.key}))?;
+        registry.write(Method::POST, &["keys"], &AddKey { key: release.key.clone() })?;
     }
-    let mut body = json!(release);
-    (body["archive"], body["visibility"]) = (BASE64_STANDARD.encode(archive).into(), visibility.into());
-    registry.write(Method::PUT, &name.route(Some(&release.version)), &body)?;
-    audit::append(audit::Event::done("publish", &name.kind, &name.to_string(), None, Some(&release.digest)), call);
-    let page = registry.page(&name);
-    Ok(
-        json!({"id": name.to_string(), "type": name.kind, "version": release.version, "visibility": visibility, "digest": release.digest, "key": release.key, "page": page}),
-    )
+    let Release { version, digest, key, signature, .. } = release;
+    let upload =
+        Upload { archive: BASE64_STANDARD.encode(archive), digest, key, signature, visibility: Some(visibility) };
+    registry.write(Method::PUT, &name.route(Some(&version)), &upload)?;
+    let Upload { digest, key, .. } = upload;
+    audit::append(audit::Event::done("publish", &name.kind, &name.to_string(), None, Some(&digest)), call);
+    Ok(Changed::new(&name, Change::Published { version, visibility, digest, key, page: registry.page(&name) }))
 }
 
 /// Fails, before a person is asked, if this token and key could not publish.
-fn is_new_key(release: &Release, me: &Value, registry: &Registry<'_>) -> Result<bool> {
-    let listed = registry.get(&["accounts", &release.name.owner, "keys"])?;
-    let state =
-        listed["keys"].as_array().into_iter().flatten().find(|key| key["key"] == release.key).map(|key| &key["state"]);
-    let lacks = |scope: &str| !me["scopes"].as_array().into_iter().flatten().any(|held| held == scope);
+fn is_new_key(release: &Release, me: &Me, registry: &Registry<'_>) -> Result<bool> {
+    let listed: Keys = registry.get(&["accounts", &release.name.owner, "keys"])?;
+    let state = listed.keys.iter().find(|listed| listed.key == release.key).map(|listed| listed.state);
+    let lacks = |scope: &str| !me.scopes.iter().any(|held| held == scope);
     let (message, hint) = match state {
         _ if lacks("publish") || lacks("read") => {
             ("Publishing takes the scopes `read` and `publish`.", "Use a token that has them.")
@@ -199,7 +220,7 @@ fn is_new_key(release: &Release, me: &Value, registry: &Registry<'_>) -> Result<
             "This machine's key is not one of the account's, and adding it takes the scope `account`.",
             "Ask the person to run `keys` with `add` once under such a token, or to set SIGNING_KEY to a known key.",
         ),
-        Some(state) if state != "active" => (
+        Some(KeyState::Retired | KeyState::Revoked) => (
             "This machine's key is retired or revoked.",
             "Ask the person to delete signing-keys/primary.pem in the state folder, or to change SIGNING_KEY. A new key is then made.",
         ),
@@ -223,7 +244,7 @@ fn own_name(parameters: &Parameters, registry: &Registry<'_>) -> Result<Name> {
     })
 }
 
-pub(super) fn yank(parameters: &Parameters, registry: &Registry<'_>) -> Result<Value> {
+pub(super) fn yank(parameters: &Parameters, registry: &Registry<'_>) -> Result<Changed> {
     let (name, version) =
         (own_name(parameters, registry)?, version(parameters.required("version", &parameters.version)?)?.to_string());
     let is_yanked = !parameters.undo;
@@ -231,19 +252,18 @@ pub(super) fn yank(parameters: &Parameters, registry: &Registry<'_>) -> Result<V
         let action = format!("offer {:?} {version} again at {}", name.to_string(), registry.url);
         super::consent(&action, "", registry.call)?;
     }
-    registry.write(Method::PATCH, &name.route(Some(&version)), &json!({"yanked": is_yanked}))?;
-    Ok(json!({"id": name.to_string(), "type": name.kind, "version": version, "yanked": is_yanked}))
+    registry.write(Method::PATCH, &name.route(Some(&version)), &SetYanked { yanked: is_yanked })?;
+    Ok(Changed::new(&name, Change::Yanked { version, yanked: is_yanked }))
 }
 
-pub(super) fn set_visibility(parameters: &Parameters, registry: &Registry<'_>) -> Result<Value> {
+pub(super) fn set_visibility(parameters: &Parameters, registry: &Registry<'_>) -> Result<Changed> {
     let (name, visibility) =
-        (own_name(parameters, registry)?, parameters.required("visibility", &parameters.visibility)?);
-    let rank = |level: Option<&str>| super::parameters::VISIBILITIES.iter().position(|known| Some(*known) == level);
-    if rank(Some(visibility)) > rank(browse::get(&name, None, registry)?["visibility"].as_str()) {
+        (own_name(parameters, registry)?, parameters.visibility.ok_or_else(|| parameters.missing("visibility"))?);
+    if visibility > browse::get::<Details>(&name, None, registry)?.visibility {
         let action =
             format!("make every version of {:?} at {} {}", name.to_string(), registry.url, audience(visibility));
         super::consent(&action, "", registry.call)?;
     }
-    registry.write(Method::PATCH, &name.route(None), &json!({"visibility": visibility}))?;
-    Ok(json!({"id": name.to_string(), "type": name.kind, "visibility": visibility}))
+    registry.write(Method::PATCH, &name.route(None), &SetVisibility { visibility })?;
+    Ok(Changed::new(&name, Change::Visible { visibility }))
 }

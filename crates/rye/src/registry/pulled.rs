@@ -3,14 +3,16 @@
 use std::path::PathBuf;
 
 use lilux::{Digest, Item, Library, Result, Space, Table};
+use rye_format::{
+    archive::{Files, files_of},
+    release::{EXTENSION, Name, Release},
+};
 use serde_json::json;
 
-use super::release::Release;
 use crate::{
-    archive::{Files, files_of},
     bundle::Installed,
-    formats::lockfile,
-    origin::{EXTENSION, Lock, Name, Prints},
+    lockfile,
+    origin::{Lock, Prints},
     signature,
 };
 

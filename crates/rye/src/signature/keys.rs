@@ -13,9 +13,8 @@ use ed25519_dalek::{
         spki::der::pem::LineEnding,
     },
 };
-use lilux::{Code, Digest, Error, Library, Overwrite, Result};
-
-pub(crate) type PublicKey = [u8; 32];
+use lilux::{Code, Error, Library, Overwrite, Result};
+use rye_format::signature::{PublicKey, key_id, parse_key, spell_key};
 
 const MAX_KEY_FILE: u64 = 16 << 10;
 
@@ -31,23 +30,14 @@ pub(crate) fn trusted_folder(library: &Library) -> PathBuf {
 }
 
 pub(crate) fn trusted_file(key: &PublicKey, library: &Library) -> PathBuf {
-    trusted_folder(library).join(format!("{}.pub", id(key)))
+    trusted_folder(library).join(format!("{}.pub", key_id(key)))
 }
 
-pub(crate) fn id(key: &PublicKey) -> String {
-    Digest::of([key]).to_string()[..16].into()
-}
-
-/// As it stands at the end of a signature line.
-pub(crate) fn spell(key: &PublicKey) -> String {
-    BASE64_STANDARD.encode(key)
-}
-
-/// A PEM block, or a line as [`spell`] gives it, with any notes around it.
+/// A PEM block, or a line as [`spell_key`] gives it, with any notes around it.
 pub(crate) fn parse_public(text: &str) -> Option<PublicKey> {
     let from_pem = || PublicKeyBytes::from_public_key_pem(&pem_block(text)?).ok().map(|key| key.to_bytes());
     let mut words = text.split(|c: char| c.is_whitespace() || c == '\u{feff}');
-    from_pem().or_else(|| words.find_map(|word| BASE64_STANDARD.decode(word).ok()?.try_into().ok()))
+    from_pem().or_else(|| words.find_map(parse_key))
 }
 
 fn pem_block(text: &str) -> Option<String> {
@@ -57,7 +47,7 @@ fn pem_block(text: &str) -> Option<String> {
 }
 
 fn read_text(path: &Path, library: &Library) -> Result<String> {
-    Ok(String::from_utf8_lossy(&library.read(path, MAX_KEY_FILE)?).into())
+    Ok(String::from_utf8_lossy(&library.disk().read(path, MAX_KEY_FILE)?).into())
 }
 
 /// The keys in a folder's files whose names end in `ending`.
@@ -74,10 +64,11 @@ pub(crate) fn is_trusted(key: &PublicKey, library: &Library) -> bool {
     // Most keys are under their usual name: this machine's own, or one that this very call may have trusted.
     let holds = |file: PathBuf| {
         library
+            .disk()
             .parsed(&file, |bytes| parse_public(&String::from_utf8_lossy(bytes)))
             .is_ok_and(|parsed| *parsed == Some(*key))
     };
-    if holds(own_folder(library).join(format!("{}.public.pem", id(key)))) || holds(trusted_file(key, library)) {
+    if holds(own_folder(library).join(format!("{}.public.pem", key_id(key)))) || holds(trusted_file(key, library)) {
         return true;
     }
     let trusted = library.memo(|| {
@@ -88,14 +79,14 @@ pub(crate) fn is_trusted(key: &PublicKey, library: &Library) -> bool {
     trusted.0.contains(key) || matches!(&existing(library).0, Ok(Some(own)) if own.verifying_key().as_bytes() == key)
 }
 
-/// This machine's public key, as [`spell`] gives it. One is made if need be.
+/// This machine's public key, as [`spell_key`] gives it. One is made if need be.
 pub(crate) fn own(library: &Library) -> Result<String> {
-    Ok(spell(signing_key(library)?.verifying_key().as_bytes()))
+    Ok(spell_key(signing_key(library)?.verifying_key().as_bytes()))
 }
 
 /// The signing key, if there is one anywhere.
-pub(crate) fn public_key(library: &Library) -> Option<PublicKey> {
-    existing(library).0.as_ref().ok()?.as_ref().map(|key| key.verifying_key().to_bytes())
+pub(crate) fn public_key(library: &Library) -> Result<Option<PublicKey>> {
+    Ok(existing(library).0.clone()?.map(|key| key.verifying_key().to_bytes()))
 }
 
 fn existing(library: &Library) -> Arc<Existing> {
@@ -144,11 +135,12 @@ pub(crate) fn signing_key(library: &Library) -> Result<SigningKey> {
         let private_pem =
             KeypairBytes { secret_key, public_key: None }.to_pkcs8_pem(LineEnding::LF).map_err(|_| failed())?;
         let public_pem = public.to_public_key_pem(LineEnding::LF).map_err(|_| failed())?;
-        let id = id(public.as_bytes());
-        library.write(&folder.join(format!("{id}.private.pem")), private_pem.as_bytes(), Overwrite::No)?;
-        library.write(&folder.join(format!("{id}.public.pem")), public_pem.as_bytes(), Overwrite::No)?;
+        let id = key_id(public.as_bytes());
+        library.disk().write(&folder.join(format!("{id}.private.pem")), private_pem.as_bytes(), Overwrite::No)?;
+        library.disk().write(&folder.join(format!("{id}.public.pem")), public_pem.as_bytes(), Overwrite::No)?;
         // If another server got there first, its key is the primary.
         library
+            .disk()
             .write(&primary, private_pem.as_bytes(), Overwrite::No)
             .or_else(|error| primary.exists().then_some(()).ok_or(error))?;
     }

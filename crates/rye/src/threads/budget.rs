@@ -46,12 +46,10 @@ pub(super) fn reached(limit: &str, message: String) -> Error {
 impl Limits {
     pub(super) fn of(declared: &Value) -> Result<Self> {
         let known = ["turns", "tokens", "spend", "spawns", "depth", "duration"];
-        if let Some(slip) = crate::formats::slips::slips(
-            declared.as_object().into_iter().flatten().map(|(name, _)| name.clone()),
-            &known,
-        )
-        .into_iter()
-        .next()
+        if let Some(slip) =
+            rye_format::slips(declared.as_object().into_iter().flatten().map(|(name, _)| name.clone()), &known)
+                .into_iter()
+                .next()
         {
             return Err(Error::new(
                 Code::InvalidItem,
@@ -215,7 +213,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
         #[test]
         fn no_family_passes_what_any_member_declared(
             root in limits(),

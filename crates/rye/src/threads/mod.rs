@@ -12,11 +12,12 @@ use std::time::{Duration, Instant};
 
 use lilux::{Call, Context, Library, Overwrite, Result};
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use self::{
     record::{Charter, Entry, Event, Record, State, THREADS},
+    report::{Report, Usage},
     thread::Thread,
 };
 
@@ -63,17 +64,34 @@ struct Get {
     offset: Option<usize>,
 }
 
-fn get(parameters: &Get, call: &Call) -> Result<Value> {
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Got {
+    Report(Box<Report>),
+    Transcript {
+        thread_id: String,
+        state: State,
+        transcript: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        next_offset: Option<usize>,
+    },
+}
+
+fn get(parameters: &Get, call: &Call) -> Result<Got> {
     let id = parameters.thread_id.as_str();
     visible(id, call)?;
     wait_for(id, parameters.wait.unwrap_or(0.0), call)?;
-    let (mut report, offset) = (report::state(id, call.library())?, parameters.offset);
-    if offset.is_some() || parameters.transcript {
-        let mut page = call.page(&report::transcript(id, call.library())?, offset.unwrap_or(0))?;
-        report = json!({"thread_id": id, "state": report["state"], "transcript": page["content"].take()});
-        page.get("next_offset").into_iter().for_each(|next| report["next_offset"] = next.clone());
+    let report = report::state(id, call.library())?;
+    if parameters.offset.is_none() && !parameters.transcript {
+        return Ok(Got::Report(report.into()));
     }
-    Ok(report)
+    let page = call.exit().page(&report::transcript(id, call.library())?, parameters.offset.unwrap_or(0))?;
+    Ok(Got::Transcript {
+        thread_id: id.into(),
+        state: report.state,
+        transcript: page.content,
+        next_offset: page.next_offset,
+    })
 }
 
 /// List this project's threads with their states and costs, newest first.
@@ -86,17 +104,30 @@ struct List {
     limit: usize,
 }
 
-fn list(&List { state, limit }: &List, call: &Call) -> Result<Value> {
+#[derive(Serialize)]
+struct Listing {
+    threads: Vec<Row>,
+}
+
+#[derive(Serialize)]
+struct Row {
+    thread_id: String,
+    directive: String,
+    state: State,
+    usage: Usage,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parent: Option<String>,
+}
+
+fn list(&List { state, limit }: &List, call: &Call) -> Result<Listing> {
     let library = call.library();
     let ids = THREADS.ids(library).into_iter().filter(|id| visible(id, call).is_ok());
     let reports = ids
         .filter_map(|id| report::state(&id, library).inspect_err(|error| call.warn(error)).ok())
-        .filter(|summary| state.is_none_or(|state| summary["state"] == json!(state)));
-    let row = |report: Value| {
-        let keys = ["thread_id", "directive", "state", "usage", "parent"].into_iter();
-        keys.filter_map(|key| Some((key, report.get(key)?.clone()))).collect::<Value>()
-    };
-    Ok(json!({"threads": reports.take(limit).map(row).collect::<Value>()}))
+        .filter(|summary| state.is_none_or(|state| summary.state == state));
+    let row =
+        |Report { thread_id, directive, state, usage, parent, .. }| Row { thread_id, directive, state, usage, parent };
+    Ok(Listing { threads: reports.take(limit).map(row).collect() })
 }
 
 /// Cancel a thread and the threads below it, whichever server runs them.
@@ -106,12 +137,12 @@ struct Cancel {
     thread_id: String,
 }
 
-fn cancel(parameters: &Cancel, call: &Call) -> Result<Value> {
+fn cancel(parameters: &Cancel, call: &Call) -> Result<Report> {
     let (library, id) = (call.library(), parameters.thread_id.as_str());
     visible(id, call)?;
     // Each running thread watches the marks of all above it, so one mark stops the whole family.
     let mark = thread::cancel_mark(id, library)?;
-    library.write(&mark, b"", Overwrite::Yes)?;
+    library.disk().write(&mark, b"", Overwrite::Yes)?;
     wait_for(id, CANCEL_SECONDS, call)?;
     let is_below = |other: &String| {
         Charter::read(other, library).is_ok_and(|charter| charter.ancestors.iter().any(|above| above == id))
@@ -123,7 +154,7 @@ fn cancel(parameters: &Cancel, call: &Call) -> Result<Value> {
         end_if_interrupted(&member, library)
             .map_err(|error| error.clone().saying(format!("The thread {member} has not stopped yet. {error}")))?;
     }
-    library.remove(&mark)?;
+    library.disk().remove(&mark)?;
     report::state(id, library)
 }
 

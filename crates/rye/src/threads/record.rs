@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use lilux::{Code, Error, Library, Permissions, Result};
+use lilux::{Library, Permissions, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -25,7 +25,7 @@ pub(super) struct Charter {
     pub(super) provider: String,
     pub(super) model: String,
     pub(super) is_priced: bool,
-    pub(super) permissions: Value,
+    pub(super) permissions: Permissions,
     pub(super) limits: Limits,
     /// The schema of its declared outputs, or null.
     pub(super) outputs: Value,
@@ -34,13 +34,6 @@ pub(super) struct Charter {
 }
 
 impl Charter {
-    pub(super) fn permissions(&self) -> Result<Permissions> {
-        Permissions::parse(&self.permissions).map_err(|cause| {
-            let message = format!("The permissions of `{}` cannot bind a thread: {cause}.", self.directive);
-            Error::new(Code::InvalidItem, message, "Declare fewer, with `*` for many.")
-        })
-    }
-
     pub(super) fn read(id: &str, library: &Library) -> Result<Self> {
         match THREADS.read::<Entry>(id, library)?.next().transpose()? {
             Some(Entry { event: Event::Created(charter), .. }) => Ok(*charter),

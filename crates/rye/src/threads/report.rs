@@ -1,45 +1,89 @@
 //! What is told of a thread. All of it comes from the log, so every server tells the same.
 
-use lilux::{Library, Result};
+use lilux::{Library, Result, request::Execute};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::record::{Entry, Event, Record, State, THREADS};
 
-pub(super) fn state(id: &str, library: &Library) -> Result<Value> {
+#[derive(Serialize)]
+pub(super) struct Report {
+    pub(super) thread_id: String,
+    pub(super) directive: String,
+    pub(super) state: State,
+    result: Value,
+    pub(super) usage: Usage,
+    provider: String,
+    model: String,
+    #[serde(flatten)]
+    fault: Fault,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) parent: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    children: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next: Option<String>,
+}
+
+/// Tokens, spend and spawns count the threads below it too.
+#[derive(Serialize)]
+pub(super) struct Usage {
+    turns: u64,
+    tokens: u64,
+    spend: Option<f64>,
+    spawns: u64,
+    seconds: f64,
+}
+
+/// What is told of the error with which a thread ended.
+#[derive(Default, Serialize, Deserialize)]
+struct Fault {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    code: Option<lilux::Code>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    limit: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    step: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    command: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hint: Option<String>,
+}
+
+pub(super) fn state(id: &str, library: &Library) -> Result<Report> {
     // The lock is checked before the log is read, so that a thread that ends in between does not count as interrupted.
     let (is_held, record) = (THREADS.is_held(id, library), Record::read(id, library)?);
     let ((used, spawns, is_priced), charter) = (record.family(library)?, &record.charter);
     let open = if is_held { State::Running } else { State::Interrupted };
     let (state, result, error) = record.end.clone().unwrap_or((open, Value::Null, Value::Null));
     let spend = (is_priced || used.nanodollars > 0).then(|| used.dollars());
-    let mut report = json!({
-        "thread_id": id,
-        "directive": charter.directive,
-        "state": state,
-        "result": result,
-        "usage": {"turns": record.turns, "tokens": used.tokens, "spend": spend, "spawns": spawns, "seconds": record.elapsed as f64 / 1e3},
-        "provider": charter.provider,
-        "model": charter.model,
-    });
-    let call = |tool: &str, parameters: Value| {
-        library.spell_call("execute", json!({"item_id": tool, "parameters": parameters}))
-    };
+    let fault = Fault::deserialize(error).unwrap_or_default();
+    let call = |tool: &str, parameters: Value| library.spell_call(Execute::bundled(tool, parameters));
     let next = match state {
         State::Running => Some(call("threads/get", json!({"thread_id": id, "wait": 30}))),
         State::Completed => None,
-        _ => error["limit"].is_null().then(|| call("threads/resume", json!({"thread_id": id}))),
+        _ => fault.limit.is_none().then(|| call("threads/resume", json!({"thread_id": id}))),
     };
     let unpriced =
         "A model without a price in config.yaml is not counted in `spend`: only the limit on tokens holds it.";
-    let more = [
-        ("parent", json!(charter.ancestors.last())),
-        ("children", json!(Some(&record.children).filter(|all| !all.is_empty()))),
-        ("warning", json!((!is_priced).then_some(unpriced))),
-        ("next", json!(next)),
-    ];
-    let faults = ["error", "code", "limit", "step", "command", "hint"].map(|key| (key, error[key].clone()));
-    faults.into_iter().chain(more).filter(|(_, value)| !value.is_null()).for_each(|(key, value)| report[key] = value);
-    Ok(report)
+    Ok(Report {
+        thread_id: id.into(),
+        directive: charter.directive.clone(),
+        state,
+        result,
+        usage: Usage { turns: record.turns, tokens: used.tokens, spend, spawns, seconds: record.elapsed as f64 / 1e3 },
+        provider: charter.provider.clone(),
+        model: charter.model.clone(),
+        fault,
+        parent: charter.ancestors.last().cloned(),
+        children: record.children.clone(),
+        warning: (!is_priced).then_some(unpriced),
+        next,
+    })
 }
 
 /// All that was said, summarized or not.
@@ -58,7 +102,11 @@ pub(super) fn transcript(id: &str, library: &Library) -> Result<String> {
         Event::Summarized { text, .. } => format!("[summary] {text}\n"),
         Event::Resumed => "[resumed]\n".into(),
         Event::Ended { state, error, .. } => {
-            format!("[ended] {} {}\n", json!(state), error["error"].as_str().unwrap_or_default())
+            format!(
+                "[ended] {} {}\n",
+                json!(state),
+                Fault::deserialize(error).unwrap_or_default().error.unwrap_or_default()
+            )
         }
         _ => String::new(),
     };

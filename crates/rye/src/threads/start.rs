@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use lilux::{Call, Chain, Code, Error, Object, Result};
+use lilux::{Call, Chain, Code, Error, Object, Result, request::Execute};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -10,12 +10,11 @@ use serde_json::{Value, json};
 use super::{
     budget::Limits,
     record::{Charter, Entry, Event, State, THREADS},
-    report,
+    report::{self, Report},
     thread::{Thread, cancel_mark},
 };
 use crate::{
-    directive::{self, Directive},
-    journal,
+    directive, journal,
     llm::{self, Model, Settings},
 };
 
@@ -116,14 +115,13 @@ fn waits() -> bool {
     true
 }
 
-pub(super) fn create(parameters: &Create, call: &Call) -> Result<Value> {
+pub(super) fn create(parameters: &Create, call: &Call) -> Result<Report> {
     let (library, parent) = (call.library(), call.inherited::<Thread>());
-    let (id, inputs) = (parameters.directive.as_str(), &parameters.inputs);
-    let checked =
-        call.tool("execute", json!({"item_type": "directive", "item_id": id, "parameters": inputs, "dry_run": true}))?;
+    let (id, inputs) = (parameters.directive.as_str(), parameters.inputs.clone().unwrap_or_default());
+    let checked = call.run(Execute { parameters: inputs, dry_run: true, ..Execute::new("directive", id) })?.fields;
     let (chain, _) = call.examine(&library.find(Some("directive"), id, None)?)?;
     directive::missing_parent(&chain)?;
-    let (directive, settings) = (Directive::of(&chain, library), Settings::read(library)?);
+    let (directive, settings) = (directive::of(&chain, library), Settings::read(library)?);
     let above = parent.as_ref().map(|thread| thread.record.lock().charter.clone());
     let (provider, model) = choose(parameters, directive.fact("model_tier").as_str(), above.as_ref(), &settings, call)?;
     let mut charter = Charter {
@@ -138,14 +136,14 @@ pub(super) fn create(parameters: &Create, call: &Call) -> Result<Value> {
         is_priced: settings.model(&model).is_priced(),
         provider,
         model,
-        permissions: json!(directive.permissions()),
+        permissions: directive.definition.permissions.clone(),
         limits: above.iter().fold(Limits::of(directive.fact("limits"))?, |limits, above| limits.within(above.limits)),
-        outputs: if directive.outputs.is_empty() { Value::Null } else { crate::tool::schema(&directive.outputs) },
+        outputs: if directive.outputs.is_empty() { Value::Null } else { rye_format::tool::schema(&directive.outputs) },
         run: String::new(),
     };
     // A child needs a priced model if its parent does, or a thread could escape its limit on spend through it.
     charter.limits.needs_price |= above.is_some_and(|above| above.is_priced);
-    charter.permissions()?;
+
     check_price(&charter, &settings.model(&charter.model))?;
     ask_for_provider(&charter, parent.as_deref(), call)?;
     if let Some(parent) = &parent {
@@ -168,7 +166,7 @@ pub(super) struct Resume {
     wait: bool,
 }
 
-pub(super) fn resume(parameters: &Resume, call: &Call) -> Result<Value> {
+pub(super) fn resume(parameters: &Resume, call: &Call) -> Result<Report> {
     let (library, id) = (call.library(), parameters.thread_id.as_str());
     let (charter, caller) = (super::visible(id, call)?, call.inherited::<Thread>());
     // The threads between the caller and this one still bound it, and are held meanwhile.
@@ -179,7 +177,7 @@ pub(super) fn resume(parameters: &Resume, call: &Call) -> Result<Value> {
             .open(ancestor, library)
             .map_err(|error| error.saying(format!("The thread {ancestor} above it is running.")))?;
         between.push(Thread::open(ancestor, held, between.last().or(caller.as_ref()).map(Arc::as_ref), call)?);
-        confined = between[between.len() - 1].confine(&confined)?;
+        confined = between[between.len() - 1].confine(&confined);
     }
     let parent = between.last().or(caller.as_ref()).map(Arc::as_ref);
     let thread = Thread::open(id, THREADS.open(id, library)?, parent, call)?;
@@ -191,12 +189,12 @@ pub(super) fn resume(parameters: &Resume, call: &Call) -> Result<Value> {
     if let Some(parent) = parent.filter(|parent| !parent.record.lock().children.iter().any(|child| child == id)) {
         parent.budget.spawn().and_then(|()| parent.log(Event::Spawned { thread_id: id.into() }))?;
     }
-    between.iter().chain([&thread]).try_for_each(|held| library.remove(&cancel_mark(&held.id, library)?))?;
+    between.iter().chain([&thread]).try_for_each(|held| library.disk().remove(&cancel_mark(&held.id, library)?))?;
     thread.log(Event::Resumed)?;
     launch(thread, between, parameters.wait, &confined)
 }
 
-fn launch(thread: Arc<Thread>, held: Vec<Arc<Thread>>, wait: bool, call: &Call) -> Result<Value> {
+fn launch(thread: Arc<Thread>, held: Vec<Arc<Thread>>, wait: bool, call: &Call) -> Result<Report> {
     let (id, caller) = (thread.id.clone(), call.inherited::<Thread>());
     // A thread in the background would die with a process that ends after this call.
     let can_outlast = caller.is_some() || call.library().is_server();

@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use super::{
     budget::{Budget, reached},
-    record::{Entry, Event, Record, State, THREADS},
+    record::{Charter, Entry, Event, Record, State, THREADS},
     turns,
 };
 use crate::{
@@ -85,13 +85,12 @@ impl Thread {
     }
 
     /// `call`, with no more authority than this thread's directive declares.
-    pub(super) fn confine(&self, call: &Call) -> Result<Call> {
-        let charter = self.record.lock().charter.clone();
-        let mut permissions = charter.permissions()?;
+    pub(super) fn confine(&self, call: &Call) -> Call {
+        let Charter { directive, mut permissions, .. } = self.record.lock().charter.clone();
         if !permissions.calls.is_empty() {
             permissions.calls.insert("execute:tool:core/output".into());
         }
-        Ok(directive::confine(&charter.directive, &permissions, call))
+        directive::confine(&directive, &permissions, call)
     }
 
     /// Runs it to its end. `call` is a branch that is this thread's alone.
@@ -149,9 +148,9 @@ impl Thread {
                 _ => (State::Failed, Value::Null, error.to_json()),
             },
         };
-        call.redact(&mut error);
+        call.exit().redact(&mut error);
         let logged = self.log(Event::Ended { state, result, error }).and_then(|()| self.flush());
-        if let Err(error) = logged.and_then(|()| call.library().remove(&self.marks[0])) {
+        if let Err(error) = logged.and_then(|()| call.library().disk().remove(&self.marks[0])) {
             call.warn(format!(
                 "The end of the thread {} could not be recorded, so it shows as interrupted. {error}",
                 self.id

@@ -1,6 +1,6 @@
 //! The model loop. Each round looks only at the record, so it goes on from wherever that ends.
 
-use lilux::{Call, Code, Error, Object, Result};
+use lilux::{Call, Code, Error, HttpFailure, Object, Result, reply::Status, request::Execute};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -86,11 +86,15 @@ impl Loop<'_> {
     /// Has the directive run its typed steps. Returns the result, if those were its last.
     fn advance(&self, token: &str, answer: Object) -> Result<Option<Value>> {
         let charter = &self.charter;
-        let order =
-            json!({"item_type": "directive", "item_id": charter.directive, "parameters": answer, "resume": token});
-        let mut due = self.call.tool("execute", order)?;
-        self.call.redact(&mut due);
-        if due["status"] == "success" {
+        let order = Execute {
+            parameters: answer.clone(),
+            resume: Some(token.into()),
+            ..Execute::new("directive", &charter.directive)
+        };
+        let executed = self.call.run(order)?;
+        let (status, mut due) = (executed.status, Value::from(executed));
+        self.call.exit().redact(&mut due);
+        if status == Status::Success {
             return outputs::of_steps(due["steps"].take(), answer, &charter.outputs).map(Some).map_err(|fault| {
                 let message = format!("The steps did not give the declared outputs: {fault}.");
                 Error::new(Code::Failed, message, "Name a step after each output, or have the last one return them.")
@@ -110,7 +114,7 @@ impl Loop<'_> {
             "warning",
         ];
         let mut brief: Value = shown.iter().filter_map(|key| Some((*key, due.get(key)?.clone()))).collect();
-        brief["allowed_calls"] = json!(charter.permissions()?.calls);
+        brief["allowed_calls"] = json!(charter.permissions.calls);
         if !charter.outputs.is_null() {
             brief["answer_with_json_of_this_schema"] = charter.outputs.clone();
         }
@@ -140,7 +144,7 @@ impl Loop<'_> {
                 }
                 Ok(arguments) => {
                     self.thread.log(Event::Called { index: *index }).and_then(|()| self.thread.flush())?;
-                    let result = self.thread.confine(&self.call.branch())?.answer(&wanted.name, arguments);
+                    let result = self.thread.confine(&self.call.branch()).answer(&wanted.name, arguments);
                     // A call that was cancelled has no known outcome.
                     if result["status"] == "error" {
                         self.call.check_cancelled()?;
@@ -183,7 +187,7 @@ impl Loop<'_> {
                     self.thread.log(answered(reply, cost))
                 }
                 Err(error) => {
-                    let billed = Tokens::deserialize(&error.to_json()["tokens"]).ok();
+                    let billed = error.cause().map(|llm::Billed(tokens)| *tokens);
                     if billed.is_none() && llm::may_have_cost(&error) {
                         return Err(error);
                     }
@@ -218,9 +222,9 @@ impl Loop<'_> {
             Event::Replied { reply, cost }
         };
         let is_overflow = |error: &Error| {
-            let (facts, words) = (error.to_json(), ["context", "too long", "too large"]);
-            matches!(facts["http_status"].as_u64(), Some(400 | 413))
-                && words.iter().any(|word| facts["data"].to_string().contains(word))
+            let words = ["context", "too long", "too large"];
+            matches!(error.cause(), Some(HttpFailure::Refused { status: 400 | 413, .. }))
+                && words.iter().any(|word| error.data().to_string().contains(word))
         };
         match self.request(request, input, replied) {
             Err(error) if has_history && is_overflow(&error) => self.summarize((input / 2).max(1000)),

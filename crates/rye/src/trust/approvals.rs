@@ -7,9 +7,9 @@ use std::{
     time::SystemTime,
 };
 
-use lilux::{Answer, Call, Chain, Code, Digest, Error, Item, Library, Needs, Result, Space, Table};
+use lilux::{Answer, Call, Chain, Code, Digest, Error, Item, Library, Needs, Permissions, Result, Space, Table};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{audit, review::shown, waiting};
 use crate::signature;
@@ -61,11 +61,22 @@ pub(super) fn pins(chain: &Chain, library: &Library) -> Vec<Pin> {
     chain.links().iter().take(own + 1).map(pin).collect()
 }
 
+/// Abilities or caveats in the words that a stored approval binds.
+pub(super) fn words(all: &[impl ToString]) -> Vec<String> {
+    all.iter().map(ToString::to_string).collect()
+}
+
 /// An item's files as a person should compare them, by label.
 pub(super) fn texts(item: &Item, library: &Library) -> BTreeMap<String, String> {
     let entry =
         (format!("{}.{}", item.id(), item.extension()), shown(signature::unsigned_text(item, library).as_bytes()));
     item.helpers().map(|(name, bytes)| (format!("{}/{name}", item.id()), shown(&bytes))).chain([entry]).collect()
+}
+
+/// The same for each link of a chain that is not bundled.
+pub(super) fn files(chain: &Chain, library: &Library) -> BTreeMap<String, String> {
+    let links = chain.links().iter().filter(|link| link.item.space() != Space::Bundled);
+    links.flat_map(|link| texts(&link.item, library)).collect()
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -76,7 +87,7 @@ pub(crate) struct Approval {
     pub(crate) id: String,
     /// Where it holds. `None` is everywhere.
     pub(crate) project: Option<PathBuf>,
-    pub(crate) permissions: Value,
+    pub(crate) permissions: Option<Permissions>,
     pub(super) bindings: Vec<String>,
     pub(super) chain: Vec<Pin>,
     pub(crate) any_version: bool,
@@ -101,12 +112,11 @@ impl Approval {
     pub(crate) fn run(chain: &Chain, needs: &Needs, library: &Library) -> Self {
         let item = &chain.head().item;
         let project = library.project().filter(|_| item.space() == Space::Project || needs.names_project_path);
-        let own = chain.links().iter().filter(|link| link.item.space() != Space::Bundled);
         Self {
-            permissions: json!(needs.permissions),
-            bindings: [&needs.bindings[..], &needs.extras].concat(),
+            permissions: Some(needs.permissions.clone()),
+            bindings: [needs.bindings.clone(), words(&needs.abilities)].concat(),
             chain: pins(chain, library),
-            files: own.flat_map(|link| texts(&link.item, library)).collect(),
+            files: files(chain, library),
             ..Self::new(Subject::Run { kind: item.kind().into(), space: item.space() }, item.id().as_str(), project)
         }
     }
@@ -117,10 +127,9 @@ impl Approval {
         Self { subject: Subject::Try, project: project.map(Path::to_owned), ..Self::run(chain, needs, library) }
     }
 
-    pub(super) fn access(tool: &str, permissions: &lilux::Permissions) -> Self {
-        let permissions = json!(permissions);
-        let digest = Digest::of([permissions.to_string()]).to_string();
-        Self { permissions, ..Self::new(Subject::Access { digest }, tool, None) }
+    pub(super) fn access(tool: &str, permissions: &Permissions) -> Self {
+        let digest = Digest::of([json!(permissions).to_string()]).to_string();
+        Self { permissions: Some(permissions.clone()), ..Self::new(Subject::Access { digest }, tool, None) }
     }
 
     pub(crate) fn folder(folder: &Path, tool: &str) -> Self {

@@ -2,7 +2,7 @@
 
 use std::{fs::File, io::Write, path::PathBuf, time::SystemTime};
 
-use lilux::{Call, Library, Log, Record, Result, Space};
+use lilux::{Call, Library, Log, Permissions, Record, Result, Space};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -17,7 +17,7 @@ const TRIM_EVERY: i64 = 1000;
 /// The actions that a model can repeat without end. All others are kept for good.
 const ROUTINE: [&str; 4] = ["execute", "dry_run", "sign", "save"];
 /// The action of an entry that stands for missing ones.
-pub(crate) const GAP: &str = "gap";
+const GAP: &str = "gap";
 
 /// The time of each entry that this process could neither write nor count in the cache.
 static UNCOUNTED: Mutex<Vec<String>> = Mutex::new(Vec::new());
@@ -36,7 +36,7 @@ pub(crate) struct Event<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) digest: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) permissions: Option<&'a Value>,
+    pub(crate) permissions: Option<&'a Option<Permissions>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) duration_ms: Option<u64>,
 }
@@ -49,6 +49,16 @@ struct Entry<'a> {
     time: String,
     who: &'a str,
     project: Option<std::borrow::Cow<'a, str>>,
+}
+
+/// What entries are chosen by when they are read.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Facts {
+    pub(crate) action: String,
+    pub(crate) id: String,
+    pub(crate) outcome: String,
+    pub(crate) project: Option<String>,
 }
 
 /// Stands for entries that are not there.
@@ -156,24 +166,20 @@ fn missed(library: &Library) -> Option<Gap> {
 
 fn write(entry: &Entry<'_>, library: &Library) -> Result<i64> {
     if missed(library).is_some() {
-        let _alone = library.lock("audit")?;
+        let _alone = library.disk().lock("audit")?;
         if let Some(gap) = missed(library) {
             Log::EVENTS.append(&gap, true, library.state())?;
             UNCOUNTED.lock().clear();
-            library.remove(&missed_file(library))?;
+            library.disk().remove(&missed_file(library))?;
         }
     }
     Log::EVENTS.append(entry, !ROUTINE.contains(&entry.event.action), library.state())
 }
 
 fn trim(newest: i64, library: &Library) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Action<'a> {
-        action: &'a str,
-    }
     let routine = |number, entry: &str| {
         serde_json::from_str(entry)
-            .map_or(true, |Action { action }| ROUTINE.contains(&action))
+            .map_or(true, |Facts { action, .. }| ROUTINE.contains(&&*action))
             .then_some(number..=number)
     };
     let old = Log::EVENTS.newest(0..=newest - MAX_ROUTINE, usize::MAX, library.state(), routine)?;
@@ -181,14 +187,18 @@ fn trim(newest: i64, library: &Library) -> Result<()> {
 }
 
 /// The newest entries that `keep` accepts, newest first. Where entries are missing or unreadable, a gap says so.
-pub(crate) fn read(library: &Library, limit: usize, keep: impl Fn(&Value) -> bool) -> Result<Vec<Value>> {
+pub(crate) fn read(library: &Library, limit: usize, keep: impl Fn(&Facts) -> bool) -> Result<Vec<Value>> {
     let gap = |outcome| json!(Gap { action: GAP, outcome, missed: None });
     // The numbers run on without a break, until the first entry that was dropped.
     let (mut expected, mut has_dropped) = (None, false);
     let found = Log::EVENTS.newest(0..=i64::MAX, limit, library.state(), |number, entry| {
         let is_break = expected.replace(number - 1).is_some_and(|expected| expected != number);
         let dropped = (is_break && !std::mem::replace(&mut has_dropped, true)).then(|| gap("older_calls_dropped"));
-        let entry = Some(serde_json::from_str(entry).unwrap_or_else(|_| gap("damaged"))).filter(&keep);
+        // A gap passes every filter, since the missing entries could have been any.
+        let entry = match serde_json::from_str::<Facts>(entry) {
+            Ok(facts) => (facts.action == GAP || keep(&facts)).then(|| serde_json::from_str(entry).ok()).flatten(),
+            Err(_) => Some(gap("damaged")),
+        };
         Some(Vec::from_iter(dropped.into_iter().chain(entry))).filter(|entries| !entries.is_empty())
     })?;
     let last = (!has_dropped && expected.is_some_and(|next| next > 0)).then(|| gap("older_calls_dropped"));

@@ -2,23 +2,28 @@
 
 use std::sync::Arc;
 
-use lilux::{Call, Chain, Digest, Effects, Library, Needs, Object, Result, Space};
-use serde_json::{Value, json};
+use lilux::{Call, Caveat, Chain, Digest, Effects, Library, Needs, Object, Result, Space};
+use rye_format::archive::Files;
+use serde_json::json;
 
 use super::{
-    approvals::{self, APPROVALS, Approval, Subject, pins},
-    prompt::{self, Prompt},
-    require, review,
+    approvals::{self, APPROVALS, Approval, Subject, pins, words},
+    questions, require, review,
 };
 use crate::{
-    archive::Files,
     bundle::{Installed, Manifest, Survey},
+    question::{Occasion, Question, Review, Topic},
 };
 
 /// All that a single item's approval would bind.
 fn fingerprint(chain: &Chain, needs: &Needs, library: &Library) -> String {
-    let facts =
-        json!([chain.head().item.kind(), pins(chain, library), needs.permissions, needs.bindings, needs.extras]);
+    let facts = json!([
+        chain.head().item.kind(),
+        pins(chain, library),
+        needs.permissions,
+        needs.bindings,
+        words(&needs.abilities)
+    ]);
     Digest::of([facts.to_string()]).to_string()[..32].into()
 }
 
@@ -57,7 +62,12 @@ pub(super) fn exercise(grant: &Approval, chain: &Chain, parameters: &Object, cal
     }
     let action = format!("write {}", json!(parameters));
     let wanted = Approval::once(&action, head.item.id().as_str(), &[&head.item], library);
-    require(&wanted, || prompt::write(chain, parameters), call).map(drop)
+    require(
+        &wanted,
+        || Question::new(Topic::Write((&head.item).into()), [Review::Parameters(parameters.clone())]),
+        call,
+    )
+    .map(drop)
 }
 
 /// The approval that would cover `items`, and all that they need together.
@@ -68,12 +78,12 @@ fn whole(name: &str, space: Space, items: &[&(Chain, Needs)], library: &Library)
     let mut grant = Approval::new(Subject::Extension { space }, name, project);
     let privileged = items.iter().filter(|(_, needs)| !needs.is_default());
     grant.items = privileged.map(|(chain, needs)| fingerprint(chain, needs, library)).collect();
-    grant.permissions = json!(all.permissions);
+    grant.permissions = Some(all.permissions.clone());
     (grant, all)
 }
 
 /// For an extension that is installed but not approved here: one from a repository, say.
-pub(super) fn for_installed(installed: &Installed, call: &Call) -> Result<(Approval, Prompt)> {
+pub(super) fn for_installed(installed: &Installed, call: &Call) -> Result<(Approval, Question)> {
     let (library, name, space) = (call.library(), installed.name(), installed.space());
     let survey = Survey::of(name, space, call)?;
     let items: Vec<_> = survey.items.iter().filter(|(chain, _)| installed.pins(&chain.head().item, library)).collect();
@@ -86,9 +96,8 @@ pub(super) fn for_installed(installed: &Installed, call: &Call) -> Result<(Appro
     });
     let mut review = review::of_extension(&items, &Default::default(), &texts.collect());
     review.extend(review::of_outside(name, &items, library));
-    let question = format!("May the extension {name:?} ({space} space) run?");
-    let prompt = prompt::extension(question, &items, &needs, &grant, review, library);
-    Ok((grant, prompt))
+    let question = questions::extension((space, Occasion::Run), &items, &needs, &grant, review, library);
+    Ok((grant, question))
 }
 
 /// Asks about an install. `files` are the old and the new. Returns the approval to install along with it.
@@ -98,23 +107,22 @@ pub(crate) fn for_install(
     space: Space,
     survey: &Survey,
     files: &[Files; 2],
-    caveats: Vec<String>,
+    caveats: Vec<Caveat>,
     call: &Call,
 ) -> Result<Approval> {
     let (library, name, items) = (call.library(), &manifest.name, Vec::from_iter(&survey.items));
     let (grant, mut needs) = whole(name, space, &items, library);
     needs.caveats.extend(caveats);
     let old = files[0].iter().flat_map(|(path, bytes)| [path.as_bytes(), bytes]);
-    let facts = json!([digest, grant, needs.caveats, Digest::of(old).to_string()]).to_string();
+    let facts = json!([digest, grant, words(&needs.caveats), Digest::of(old).to_string()]).to_string();
     let mut wanted = Approval::once(&facts, name, &[], library);
     wanted.permissions = grant.permissions.clone();
-    let prompt = || {
-        let verb = if files[0].is_empty() { "installed in" } else { "updated in" };
-        let question = format!("May the extension {name:?} {:?} be {verb} the {space} space?", manifest.version);
-        let review = [review::of_install(&items, files), review::of_outside(name, &items, library)].concat();
-        prompt::extension(question, &items, &needs, &grant, review, library)
+    let question = || {
+        let occasion = if files[0].is_empty() { Occasion::Install } else { Occasion::Update }(manifest.version.clone());
+        let review = review::of_install(&items, files).into_iter().chain(review::of_outside(name, &items, library));
+        questions::extension((space, occasion), &items, &needs, &grant, review.collect(), library)
     };
-    let answered = require(&wanted, prompt, call)?;
+    let answered = require(&wanted, question, call)?;
     Ok(Approval { read_only: answered.read_only, time: answered.time.clone(), ..grant })
 }
 
@@ -127,17 +135,17 @@ pub(crate) fn for_rollback(installed: &Installed, call: &Call) -> Result<()> {
         return Ok(());
     }
     let wanted = Approval::once(&format!("roll back {}", installed.digest()), name, &[], library);
-    require(&wanted, || prompt::rollback(name), call).map(drop)
+    require(&wanted, || Question::new(Topic::Rollback(name.into()), []), call).map(drop)
 }
 
 /// An earlier version's approval, if the present one has not been withdrawn and allows as much.
 pub(crate) fn restored(earlier: Approval, space: Space, library: &Library) -> Result<Option<Approval>> {
     let Some(present) = current(&earlier.id, space, library)? else { return Ok(None) };
-    let is_held = |(key, wanted): (&String, &Value)| match (&present.permissions[key], wanted) {
-        (Value::Array(held), Value::Array(wanted)) => wanted.iter().all(|entry| held.contains(entry)),
-        (held, _) => held == true,
-    };
-    let is_within = earlier.permissions.as_object().is_some_and(|wanted| wanted.iter().all(is_held));
+    let is_within = present.permissions.as_ref().zip(earlier.permissions.as_ref()).is_some_and(|(held, wanted)| {
+        let mut both = held.clone();
+        both.add(wanted);
+        both == *held
+    });
     let is_here = keys(&earlier.id, space, library).contains(&earlier.key());
     Ok((is_within && is_here).then(|| Approval { read_only: earlier.read_only || present.read_only, ..earlier }))
 }

@@ -3,12 +3,12 @@
 
 use std::path::PathBuf;
 
-use lilux::{Chain, Code, Error, Library, Result, Space};
+use lilux::{Chain, Code, Error, Library, Result, Space, request::Sign};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::approvals::{Pin, pins};
-use crate::formats::lockfile;
+use crate::lockfile;
 
 #[derive(Serialize, Deserialize)]
 struct Lockfile {
@@ -23,7 +23,7 @@ fn path(chain: &Chain, library: &Library) -> Option<PathBuf> {
 }
 
 fn sign_call(chain: &Chain, library: &Library) -> String {
-    library.spell_call("sign", json!({"item_type": chain.head().item.kind(), "item_id": chain.head().item.id()}))
+    library.spell_call(Sign::of(&chain.head().item))
 }
 
 fn read(chain: &Chain, library: &Library) -> Result<Option<Vec<Pin>>> {

@@ -5,7 +5,7 @@ pub(crate) mod audit;
 pub(crate) mod grant;
 mod lockfile;
 pub mod operator;
-mod prompt;
+mod questions;
 mod review;
 pub(crate) mod telemetry;
 pub(crate) mod waiting;
@@ -14,20 +14,22 @@ use lilux::{
     Call, Chain, Code, Effects, Error, Item, Library, Needs, Object, Policy, Record, Request, Result, Signature,
     Signed, Space,
 };
+use rye_format::signature::{PublicKey, spell_key};
 use serde::Deserialize;
 use serde_json::json;
 
-use self::{approvals::Approval, prompt::Prompt};
+use self::approvals::Approval;
 use crate::{
     bundle::Installed,
-    signature::{Proofs, keys},
+    dialog,
+    question::{Question, Review, Topic},
+    signature::{self, keys},
 };
 
 /// RYE's policy. Install it with [`lilux::Builder::policy`].
 #[derive(Default)]
-pub struct Trust {
-    proofs: Proofs,
-}
+#[non_exhaustive]
+pub struct Trust {}
 
 /// The `approvals` section of the user's settings.
 #[derive(Default, Deserialize)]
@@ -42,33 +44,37 @@ struct Settings {
 }
 
 pub(crate) fn register(context: &mut lilux::Context) {
-    context.settings("approvals", |library| library.settings::<Settings>("approvals").map(drop));
+    context.settings("approvals", |library| library.settings().section::<Settings>("approvals").map(drop));
 }
 
 impl Policy for Trust {
     fn signature(&self, item: &Item, library: &Library) -> Signature {
-        self.proofs.status(item, library)
+        signature::status(item, library)
     }
 
     fn sign(&self, chain: &Chain, call: &Call) -> Result<Signed> {
-        let text = self.proofs.sign(&chain.head().item, call.library())?;
+        let text = signature::sign(&chain.head().item, call.library())?;
         Ok(Signed { companions: Vec::from_iter(lockfile::update(chain, text.is_some(), call.library())?), text })
     }
 
     fn authorize(&self, request: Request<'_>, call: &Call) -> Result<()> {
         let library = call.library();
-        let settings = || library.settings::<Settings>("approvals");
+        let settings = || library.settings().section::<Settings>("approvals");
         match request {
             Request::Run { chain, needs, .. } if library.is_draft(&chain.head().item) => trial(chain, needs, call),
             Request::Run { chain, needs, parameters, .. } => run(chain, needs, parameters, call),
             Request::Access { permissions, .. } if permissions.is_empty() => Ok(()),
             Request::Access { tool, permissions, .. } => {
-                require(&Approval::access(tool, permissions), || prompt::access(tool, permissions, library), call)
-                    .map(drop)
+                require(&Approval::access(tool, permissions), || questions::access(tool, permissions), call).map(drop)
             }
             Request::Consent { id, action, details, .. } => {
                 let wanted = Approval::once(&json!([action, details]).to_string(), id, &[], library);
-                require(&wanted, || prompt::consent(action, details), call).map(drop)
+                require(
+                    &wanted,
+                    || Question::new(Topic::Consent(action.into()), [Review::Details(details.into())]),
+                    call,
+                )
+                .map(drop)
             }
             Request::EnterProject { tool, .. } => enter_project(tool, call),
             Request::Sign { pattern, items, .. } => {
@@ -78,8 +84,12 @@ impl Policy for Trust {
                 if changed.is_empty() {
                     return Ok(());
                 }
-                require(&Approval::once("sign", pattern, &changed, library), || prompt::sign(&changed, library), call)
-                    .map(drop)
+                require(
+                    &Approval::once("sign", pattern, &changed, library),
+                    || questions::sign(&changed, library),
+                    call,
+                )
+                .map(drop)
             }
             Request::Store { item, replaces, is_replacement, from_project, .. } => {
                 // The user space serves every project, and no repository keeps its history.
@@ -87,14 +97,14 @@ impl Policy for Trust {
                 let keep_copy = || {
                     replaces
                         .filter(|old| old.space() == Space::User)
-                        .map_or(Ok(()), |old| crate::archive::keep_copy_of(old, library))
+                        .map_or(Ok(()), |old| crate::replaced::keep_copy_of(old, library))
                 };
                 if !reaches_out && !settings().map(|settings| settings.save || settings.sign)? {
                     return keep_copy();
                 }
                 let approval =
                     Approval::once(&format!("store in {}", item.space()), item.id().as_str(), &[item], library);
-                require(&approval, || prompt::store(item, replaces, library), call).and_then(|_| keep_copy())
+                require(&approval, || questions::store(item, replaces, library), call).and_then(|_| keep_copy())
             }
             _ => {
                 Err(Error::new(Code::Denied, "This policy does not know the request.", "Upgrade RYE along with Lilux."))
@@ -125,13 +135,13 @@ fn run(chain: &Chain, needs: &Needs, parameters: &Object, call: &Call) -> Result
     }
     let wanted = Approval::run(chain, needs, library);
     if let Some(extension) = wanted.granted(library)?.is_none().then(|| Installed::of_item(item, library)).flatten() {
-        let (whole, prompt) = grant::for_installed(&extension, call)?;
-        require(&whole, || prompt, call)?;
+        let (whole, question) = grant::for_installed(&extension, call)?;
+        require(&whole, || question, call)?;
         if let Some(grant) = grant::covering(chain, needs, library)? {
             return grant::exercise(&grant, chain, parameters, call);
         }
     }
-    let granted = require(&wanted, || prompt::run(chain, needs, &wanted, library), call)?;
+    let granted = require(&wanted, || questions::run(chain, needs, &wanted, library), call)?;
     // A person has approved these very digests, which outranks what a repository pins.
     if granted.chain == wanted.chain { Ok(()) } else { lockfile::check(chain, library) }
 }
@@ -153,52 +163,61 @@ fn trial(chain: &Chain, needs: &Needs, call: &Call) -> Result<()> {
     } else if needs.reads_project {
         enter_project(chain.head().item.id().as_str(), call)?;
     }
-    if needs.is_default() && !library.settings::<Settings>("approvals")?.sign {
+    if needs.is_default() && !library.settings().section::<Settings>("approvals")?.sign {
         return Ok(());
     }
     let wanted = Approval::trial(chain, &needs, library);
-    require(&wanted, || prompt::run(chain, &needs, &wanted, library), call).map(drop)
+    require(&wanted, || questions::run(chain, &needs, &wanted, library), call).map(drop)
 }
 
 fn enter_project(tool: &str, call: &Call) -> Result<()> {
     match call.library().project().filter(|_| call.library().is_foreign()) {
-        Some(folder) => require(&Approval::folder(folder, tool), || prompt::folder(folder, Some(tool)), call).map(drop),
+        Some(folder) => {
+            require(&Approval::folder(folder, tool), || questions::folder(folder, Some(tool)), call).map(drop)
+        }
         None => Ok(()),
     }
 }
 
 /// For a key that a person has agreed to. Returns its file.
-pub(crate) fn trust_key(key: &keys::PublicKey, call: &Call) -> Result<std::path::PathBuf> {
+pub(crate) fn trust_key(key: &PublicKey, call: &Call) -> Result<std::path::PathBuf> {
     let path = keys::trusted_file(key, call.library());
-    call.library().write(&path, format!("ed25519 {}\n", keys::spell(key)).as_bytes(), lilux::Overwrite::Yes)?;
+    call.library().disk().write(&path, format!("ed25519 {}\n", spell_key(key)).as_bytes(), lilux::Overwrite::Yes)?;
     audit::append(
-        audit::Event { action: "trust", id: &keys::spell(key), outcome: "approved", ..Default::default() },
+        audit::Event { action: "trust", id: &spell_key(key), outcome: "approved", ..Default::default() },
         call,
     );
     Ok(path)
 }
 
 /// Passes if a person has approved, or does so now. Returns what they granted.
-fn require(wanted: &Approval, prompt: impl FnOnce() -> Prompt, call: &Call) -> Result<std::sync::Arc<Approval>> {
+fn require(wanted: &Approval, question: impl FnOnce() -> Question, call: &Call) -> Result<std::sync::Arc<Approval>> {
     let (library, client) = (call.library(), call.client());
     if let Some(granted) = wanted.redeem(library)? {
         return Ok(granted);
     }
-    let (prompt, command) = (prompt(), library.spell_command(&["approve", &wanted.id]));
-    let may_ask = client.is_terminal() || !library.settings::<Settings>("approvals")?.terminal_only;
-    let question = if client.is_terminal() { prompt.in_full() } else { prompt.abridged(&command) };
-    match may_ask.then(|| client.ask(&question)).flatten() {
+    let (question, command) = (question(), library.spell_command(&["approve", &wanted.id]));
+    let may_ask = client.is_terminal() || !library.settings().section::<Settings>("approvals")?.terminal_only;
+    let prompt = || {
+        if client.is_terminal() {
+            dialog::in_full(&question, library)
+        } else {
+            dialog::abridged(&question, &command, library)
+        }
+    };
+    match may_ask.then(|| client.ask(&prompt())).flatten() {
         Some(answer) => wanted.settle(answer, call).and_then(|granted| wanted.redeem(library).map(|_| granted)),
         None if client.is_terminal() => Err(operator::nobody()),
         None => {
-            if let Err(error) = waiting::add(wanted, &prompt, library) {
+            if let Err(error) = waiting::add(wanted, &question, library) {
                 call.warn(format!("The question could not be stored, so `approve` may not find it. {error}"));
             }
             let hint = format!(
                 "Only the person can approve this. Ask them to run this in a terminal, then call again: {command}"
             );
-            let error = Error::new(Code::NeedsApproval, prompt.summary, hint).with("command", command);
-            Err(if wanted.permissions.is_null() { error } else { error.with("permissions", &wanted.permissions) })
+            let error = Error::new(Code::NeedsApproval, dialog::for_model(&question.topic, library), hint)
+                .with("command", command);
+            Err(wanted.permissions.iter().fold(error, |error, permissions| error.with("permissions", permissions)))
         }
     }
 }

@@ -6,16 +6,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lilux::{Call, Code, Error, Item, Overwrite, Result};
+use lilux::{Answer, Call, Chain, Code, Error, Item, Overwrite, Result};
+use rye_format::signature::spell_key;
 
 pub use super::approvals::Declined;
 use super::{
-    approvals::{APPROVALS, Approval, Subject},
-    audit, grant, lockfile,
-    prompt::{self, Prompt},
-    waiting::{self, Waiting},
+    approvals::{self, APPROVALS, Approval, Subject},
+    audit, grant, lockfile, questions, waiting,
 };
-use crate::{bundle::Installed, signature::keys};
+use crate::{bundle::Installed, dialog, question::Question, signature::keys};
 
 /// What an approval is about.
 #[derive(Debug, Clone)]
@@ -64,14 +63,69 @@ pub struct TrustedKey {
     pub file: PathBuf,
 }
 
+/// A question that is open, with what an answer to it would grant.
+#[derive(Debug, Clone)]
+pub struct Pending {
+    /// What the person is asked.
+    pub question: Question,
+    approval: Approval,
+}
+
+impl Pending {
+    /// What it is about.
+    pub fn target(&self) -> Target {
+        Target::of(&self.approval)
+    }
+}
+
+/// The questions that calls in this project could put to nobody.
+pub fn pending(call: &Call) -> Result<Vec<Pending>> {
+    Ok(waiting::all(call.library())?.into_iter().map(|(approval, question)| Pending { question, approval }).collect())
+}
+
+/// Records a person's answer. An approval binds what the question showed, so it does not cover a later edit.
+/// A refusal, or an answer that the question does not offer, is an error.
+pub fn decide(pending: &Pending, answer: Answer, call: &Call) -> Result<Target> {
+    let (library, mut approval, target) = (call.library(), pending.approval.clone(), pending.target());
+    if answer != Answer::Deny && !pending.question.answers.contains(&answer) {
+        return Err(Error::parameters(
+            format!("The question does not offer the answer \"{answer}\"."),
+            "Give one that it lists.",
+        ));
+    }
+    let chain = unchanged_chain(&approval, call);
+    // The text is kept with the approval, so that the next question can show what has changed since.
+    chain.iter().for_each(|chain| approval.files = approvals::files(chain, library));
+    let declined =
+        Error::new(Code::Denied, format!("Not approved: {target}."), "Run this again if you change your mind.");
+    approval.settle(answer, call).map_err(|error| if answer == Answer::Deny { declined } else { error })?;
+    let write = |(path, text): (PathBuf, Vec<u8>)| library.disk().write(&path, &text, Overwrite::Yes);
+    let pin = |chain: &Chain| lockfile::update(chain, false, library).and_then(|update| update.map_or(Ok(()), write));
+    // Where `.ai/` is a link, the tool goes unpinned.
+    if let Some(Err(error)) = chain.as_ref().map(pin) {
+        call.warn(format!("It is approved, but its lockfile is not up to date. {error}"));
+    }
+    Ok(target)
+}
+
+/// The chain that `approval` would let run, if it is still as it was when the question was made.
+fn unchanged_chain(approval: &Approval, call: &Call) -> Option<Chain> {
+    let Subject::Run { kind, space } = &approval.subject else { return None };
+    let (chain, _) = call.examine(&call.library().find(Some(kind), &approval.id, Some(*space)).ok()?).ok()?;
+    (approvals::pins(&chain, call.library()) == approval.chain).then_some(chain)
+}
+
 /// Asks about the item `id`, and about whatever waits under that id. Without an id, asks about
 /// all that waits in the project. An absolute path, or `.`, names a folder.
 pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<Decision>> {
     let library = call.library();
-    library.recover()?;
+    library.disk().recover()?;
     if let Some(folder) = id.and_then(|id| folder_named(id, call)) {
-        return ask(&Approval::folder(&folder, "."), &prompt::folder(&folder, None), call)
-            .map(|decision| vec![decision]);
+        return ask(
+            &Pending { approval: Approval::folder(&folder, "."), question: questions::folder(&folder, None) },
+            call,
+        )
+        .map(|decision| vec![decision]);
     }
     let item = id.map(|id| {
         library.find(None, id, None).or_else(|error| library.find(Some("tool"), id, None).map_err(|_| error))
@@ -87,7 +141,7 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<Decision>> {
         Err(error) => failure = failure.take().or(Some(error)),
     };
     let mut has_asked = false;
-    for waiting in waiting::all(library)?.into_iter().filter(|waiting| is_meant(&waiting.approval.id)) {
+    for waiting in pending(call)?.into_iter().filter(|waiting| is_meant(&waiting.approval.id)) {
         let approval = &waiting.approval;
         match &approval.subject {
             Subject::Run { .. } if id.is_some() => {}
@@ -101,7 +155,7 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<Decision>> {
             }
             _ => {
                 has_asked = true;
-                note(ask(approval, &waiting.prompt, call));
+                note(ask(&waiting, call));
             }
         }
     }
@@ -129,8 +183,8 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<Decision>> {
 }
 
 fn approve_extension(extension: &Installed, call: &Call) -> Result<Decision> {
-    let (whole, prompt) = grant::for_installed(extension, call)?;
-    ask(&whole, &prompt, call)
+    let (approval, question) = grant::for_installed(extension, call)?;
+    ask(&Pending { question, approval }, call)
 }
 
 fn approve_item(item: &Item, call: &Call) -> Result<Decision> {
@@ -139,25 +193,14 @@ fn approve_item(item: &Item, call: &Call) -> Result<Decision> {
     if let Some(extension) = Installed::of_item(item, library).filter(|_| !needs.is_default()) {
         return approve_extension(&extension, call);
     }
-    let mut wanted = Approval::run(&chain, &needs, library);
+    let wanted = Approval::run(&chain, &needs, library);
     // The server's sandbox can differ from this terminal's, and it is the server that must be answered.
-    let is_same = |waiting: &Waiting| waiting.approval.key() == wanted.key() && waiting.approval.chain == wanted.chain;
-    let prompt = match waiting::all(library)?.into_iter().find(is_same) {
-        Some(Waiting { approval, prompt, .. }) => {
-            let files = std::mem::replace(&mut wanted, approval).files;
-            wanted.files = files;
-            prompt
-        }
-        None if needs.is_default() => return Ok(Decision::NotNeeded(Target::Named(id.into()))),
-        None => prompt::run(&chain, &needs, &wanted, library),
-    };
-    let decision = ask(&wanted, &prompt, call)?;
-    let write = |(path, text): (PathBuf, Vec<u8>)| library.write(&path, &text, Overwrite::Yes);
-    // Where `.ai/` is a link, the tool goes unpinned.
-    if let Err(error) = lockfile::update(&chain, false, library).and_then(|update| update.map_or(Ok(()), write)) {
-        call.warn(format!("It is approved, but its lockfile is not up to date. {error}"));
+    let is_same = |waiting: &Pending| waiting.approval.key() == wanted.key() && waiting.approval.chain == wanted.chain;
+    match pending(call)?.into_iter().find(is_same) {
+        Some(waiting) => ask(&waiting, call),
+        None if needs.is_default() => Ok(Decision::NotNeeded(Target::Named(id.into()))),
+        None => ask(&Pending { question: questions::run(&chain, &needs, &wanted, library), approval: wanted }, call),
     }
-    Ok(decision)
 }
 
 pub(super) fn nobody() -> Error {
@@ -165,12 +208,9 @@ pub(super) fn nobody() -> Error {
     Error::new(Code::NeedsApproval, message, "Run this command in a terminal.")
 }
 
-fn ask(approval: &Approval, prompt: &Prompt, call: &Call) -> Result<Decision> {
-    let (answer, target) = (call.client().ask(&prompt.in_full()).ok_or_else(nobody)?, Target::of(approval));
-    let declined =
-        Error::new(Code::Denied, format!("Not approved: {target}."), "Run this again if you change your mind.");
-    approval.settle(answer, call).map_err(|error| if answer == lilux::Answer::Deny { declined } else { error })?;
-    Ok(Decision::Approved(target))
+fn ask(pending: &Pending, call: &Call) -> Result<Decision> {
+    let answer = call.client().ask(&dialog::in_full(&pending.question, call.library())).ok_or_else(nobody)?;
+    decide(pending, answer, call).map(Decision::Approved)
 }
 
 fn folder_named(id: &str, call: &Call) -> Option<PathBuf> {
@@ -185,7 +225,7 @@ fn folder_named(id: &str, call: &Call) -> Option<PathBuf> {
 /// Withdraws the approvals of an item, or of a folder, that hold in the call's project.
 pub fn revoke(id: &str, call: &Call) -> Result<Vec<Target>> {
     let library = call.library();
-    library.recover()?;
+    library.disk().recover()?;
     let revoked = match folder_named(id, call) {
         Some(folder) => Approval::folder(&folder, id).stored(library)?.as_deref().cloned().into_iter().collect(),
         None => {
@@ -209,10 +249,15 @@ pub fn own_key(call: &Call) -> Result<String> {
     keys::own(call.library())
 }
 
+/// The same without making one. Fails if there is a key that cannot be used.
+pub fn existing_key(call: &Call) -> Result<Option<String>> {
+    Ok(keys::public_key(call.library())?.as_ref().map(spell_key))
+}
+
 /// The keys of other authors that this machine trusts.
 pub fn trusted_keys(call: &Call) -> Vec<TrustedKey> {
     let all = keys::keys_in(&keys::trusted_folder(call.library()), ".pub", call.library());
-    all.into_iter().map(|(file, key)| TrustedKey { key: keys::spell(&key), file }).collect()
+    all.into_iter().map(|(file, key)| TrustedKey { key: spell_key(&key), file }).collect()
 }
 
 /// Trusts an author's key, `given` as text or as a file.
@@ -220,7 +265,7 @@ pub fn trust(given: &str, call: &Call) -> Result<TrustedKey> {
     let library = call.library();
     let in_file = || {
         keys::parse_public(&String::from_utf8_lossy(
-            &library.read(&Path::new(given).canonicalize().ok()?, 16 << 10).ok()?,
+            &library.disk().read(&Path::new(given).canonicalize().ok()?, 16 << 10).ok()?,
         ))
     };
     let key =
@@ -229,5 +274,5 @@ pub fn trust(given: &str, call: &Call) -> Result<TrustedKey> {
         let hint = "Give the line that `rye-lilux trust` prints on the author's machine, or a file that holds it.";
         Error::new(Code::InvalidParameters, "That is neither an Ed25519 public key nor a file with one.", hint)
     })?;
-    Ok(TrustedKey { key: keys::spell(&key), file: super::trust_key(&key, call)? })
+    Ok(TrustedKey { key: spell_key(&key), file: super::trust_key(&key, call)? })
 }

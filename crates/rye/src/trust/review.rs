@@ -1,7 +1,4 @@
-//! The text under review in a prompt.
-//!
-//! Whatever an item or a model wrote is either in quotes on one line, or behind a `|` margin,
-//! with every control and invisible character spelled out. So it cannot pass for our words.
+//! Works out what a person should read before they answer.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -9,33 +6,18 @@ use std::{
 };
 
 use lilux::{Chain, Digest, Effects, Item, Library, Needs, Space};
+use rye_format::archive::Files;
 use serde_json::Value;
 use similar::TextDiff;
 
-use crate::archive::Files;
+use crate::question::{Compared, FileChange, ListedTool, Review, Shown};
 
-/// A longer line is broken, so that a terminal never wraps it out of the margin.
-const WIDTH: usize = 74;
 /// A larger file is compared by its digest alone.
 const MAX_DIFFED_BYTES: usize = 256 << 10;
 /// Of more tools than this, only the first are listed, and without their descriptions.
 const MAX_LISTED: usize = 100;
 
 pub(super) type Texts = BTreeMap<String, String>;
-
-pub(super) fn spelled_out(text: &str) -> String {
-    let spell = |c: char| if "\"'\\".contains(c) { c.to_string() } else { c.escape_debug().to_string() };
-    text.replace('\t', "    ").chars().map(spell).collect()
-}
-
-pub(super) fn margin(text: &str) -> Vec<String> {
-    let broken = |line: &str| {
-        let chars: Vec<_> = spelled_out(line).chars().collect();
-        let rows: Vec<_> = chars.chunks(WIDTH).map(|row| format!("  | {}", String::from_iter(row))).collect();
-        if rows.is_empty() { vec!["  |".into()] } else { rows }
-    };
-    text.split_terminator('\n').flat_map(broken).collect()
-}
 
 pub(super) fn shown(bytes: &[u8]) -> String {
     match std::str::from_utf8(bytes).ok().filter(|text| text.len() <= MAX_DIFFED_BYTES) {
@@ -44,39 +26,32 @@ pub(super) fn shown(bytes: &[u8]) -> String {
     }
 }
 
-pub(super) fn diff(heading: &str, old: &Texts, new: &Texts) -> Vec<String> {
-    let (mut lines, mut seen) = (vec![String::new(), heading.into()], HashMap::new());
+/// `None` if no file differs.
+pub(super) fn diff(compared: Compared, old: &Texts, new: &Texts) -> Option<Review> {
+    let (mut files, mut seen) = (Vec::new(), HashMap::<_, &String>::new());
     for name in new.keys().chain(old.keys().filter(|name| !new.contains_key(*name))) {
         let (before, after) = (old.get(name), new.get(name));
         if before == after {
             continue;
         }
-        let text = match before {
-            None => after.cloned().unwrap_or_default(),
-            Some(before) => {
-                let mut differ = TextDiff::configure();
-                let changes =
-                    differ.timeout(Duration::from_secs(1)).diff_lines(before, after.map_or("", String::as_str));
-                changes.unified_diff().missing_newline_hint(false).to_string()
-            }
+        let after_text = after.map_or("", String::as_str);
+        let text = before.map_or(after_text.into(), |before| {
+            let changes = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(before.as_str(), after_text);
+            changes.unified_diff().missing_newline_hint(false).to_string()
+        });
+        let shown = match *seen.entry(text.clone()).or_insert(name) {
+            first if first != name => Shown::SameAs(first.clone()),
+            _ if before.is_some() => Shown::Diff(text),
+            _ => Shown::Text(text),
         };
-        let state = if after.is_none() {
-            ", removed"
-        } else if before.is_none() && !old.is_empty() {
-            ", new"
-        } else {
-            ""
-        };
-        match seen.get(&text) {
-            Some(first) => lines.push(format!("File {name:?}{state}: as {first:?}")),
-            None => {
-                lines.push(format!("File {name:?}{state}:"));
-                lines.extend(margin(&text));
-                seen.insert(text, name);
-            }
-        }
+        files.push(FileChange {
+            name: name.clone(),
+            is_new: before.is_none() && !old.is_empty(),
+            is_removed: after.is_none(),
+            shown,
+        });
     }
-    if lines.len() == 2 { Vec::new() } else { lines }
+    (!files.is_empty()).then_some(Review::Files(compared, files))
 }
 
 /// A call of a server or an API has no code. Its permissions and description say all.
@@ -87,7 +62,7 @@ pub(super) fn is_summarized(chain: &Chain) -> bool {
 }
 
 /// The executors that `items` have outside the extension `name`. Its approval covers them too.
-pub(super) fn of_outside(name: &str, items: &[&(Chain, Needs)], library: &Library) -> Vec<String> {
+pub(super) fn of_outside(name: &str, items: &[&(Chain, Needs)], library: &Library) -> Option<Review> {
     let executors =
         items.iter().flat_map(|(chain, _)| chain.links().iter().skip(1).map(move |link| (chain, &link.item)));
     let is_outside = |(chain, item): &(&Chain, &Item)| {
@@ -95,33 +70,28 @@ pub(super) fn of_outside(name: &str, items: &[&(Chain, Needs)], library: &Librar
     };
     let distinct: BTreeMap<_, _> = executors.filter(is_outside).map(|(_, item)| (item.path(), item)).collect();
     let texts = distinct.values().flat_map(|item| super::approvals::texts(item, library));
-    diff("Its executors from elsewhere:", &Texts::new(), &texts.collect())
+    diff(Compared::Executors, &Texts::new(), &texts.collect())
 }
 
 /// The calls among `new`, then the difference between the texts.
-pub(super) fn of_extension(new: &[&(Chain, Needs)], before: &Texts, after: &Texts) -> Vec<String> {
+pub(super) fn of_extension(new: &[&(Chain, Needs)], before: &Texts, after: &Texts) -> Vec<Review> {
     let calls: Vec<_> = new.iter().map(|(chain, _)| chain).filter(|chain| is_summarized(chain)).collect();
-    let mut lines = Vec::new();
-    if !calls.is_empty() {
-        lines.extend([String::new(), if before.is_empty() { "Its tools:" } else { "New tools:" }.into()]);
-    }
-    for head in calls.iter().map(|chain| chain.head()).take(MAX_LISTED) {
-        let effects = if head.definition.effects == Some(Effects::Read) { "reads" } else { "may write" };
-        lines.push(format!("- {:?} ({effects})", head.item.id().as_str()));
-        lines.extend(margin(&head.definition.description).into_iter().filter(|_| calls.len() <= MAX_LISTED));
-    }
-    lines.extend((calls.len() > MAX_LISTED).then(|| format!("- and {} more", calls.len() - MAX_LISTED)));
+    let list = |chain: &&Chain| ListedTool {
+        id: chain.head().item.id().to_string(),
+        only_reads: chain.head().definition.effects == Some(Effects::Read),
+        description: (calls.len() <= MAX_LISTED).then(|| chain.head().definition.description.clone()),
+    };
+    let listed = calls.iter().take(MAX_LISTED).map(list).collect();
+    let tools =
+        (!calls.is_empty()).then_some(Review::Tools { are_added: !before.is_empty(), listed, total: calls.len() });
     let variables: BTreeSet<_> =
         calls.iter().filter_map(|chain| chain.config().get("env")).map(Value::to_string).collect();
-    for env in variables {
-        lines.extend(["Its server's variables:".into()].into_iter().chain(margin(&env)));
-    }
-    lines.extend(diff(if before.is_empty() { "Its files:" } else { "The changes:" }, before, after));
-    lines
+    let files = diff(if before.is_empty() { Compared::Extension } else { Compared::Changes }, before, after);
+    tools.into_iter().chain(variables.into_iter().map(Review::Variables)).chain(files).collect()
 }
 
 /// `files` are the installed and the new.
-pub(super) fn of_install(items: &[&(Chain, Needs)], files: &[Files; 2]) -> Vec<String> {
+pub(super) fn of_install(items: &[&(Chain, Needs)], files: &[Files; 2]) -> Vec<Review> {
     let [before, mut after]: [Texts; 2] =
         files.each_ref().map(|files| files.iter().map(|(path, bytes)| (path.clone(), shown(bytes))).collect());
     let path = |chain: &Chain| format!("tools/{}.{}", chain.head().item.id(), chain.head().item.extension());
@@ -137,22 +107,4 @@ pub(super) fn of_install(items: &[&(Chain, Needs)], files: &[Files; 2]) -> Vec<S
         text.truncate(text.rfind("\nitems:\n").filter(is_last).unwrap_or(text.len()));
     }
     of_extension(&new, &before, &after)
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(crate::seeded())]
-        #[test]
-        fn quoted_text_never_leaves_its_margin(text in "[a \n\r\t\u{1b}\u{85}\u{202e}\u{2028}\u{200b}]{0,200}") {
-            for line in margin(&text) {
-                prop_assert!(line.starts_with("  |") && line.len() <= WIDTH + 4);
-                prop_assert!(line.chars().all(|c| c == ' ' || c.is_ascii_graphic()));
-            }
-        }
-    }
 }

@@ -37,18 +37,18 @@ pub(crate) fn read(library: &Library) -> Result<Telemetry> {
     if !path.exists() {
         return Ok(Telemetry::default());
     }
-    let telemetry: Telemetry = serde_saphyr::from_slice(&library.read(&path, 64 << 20)?)
+    let telemetry: Telemetry = serde_saphyr::from_slice(&library.disk().read(&path, 64 << 20)?)
         .map_err(|error| unreadable(error.without_snippet()))?;
     if telemetry.version > FORMAT_VERSION { Err(unreadable(&"it is of a newer format")) } else { Ok(telemetry) }
 }
 
 pub(crate) fn update(library: &Library, change: impl FnOnce(&mut Telemetry)) -> Result<()> {
-    let _held = library.lock("telemetry")?;
+    let _held = library.disk().lock("telemetry")?;
     let mut telemetry = Telemetry { version: FORMAT_VERSION, ..read(library)? };
     change(&mut telemetry);
     let text = serde_saphyr::to_string(&telemetry)
         .map_err(|error| Error::new(Code::Failed, error.to_string(), "Clear the counts."))?;
-    library.write(&path(library), text.as_bytes(), Overwrite::Yes)
+    library.disk().write(&path(library), text.as_bytes(), Overwrite::Yes)
 }
 
 pub(super) fn count(record: &Record<'_>, library: &Library) -> Result<()> {

@@ -28,6 +28,20 @@ impl Skipped {
     }
 }
 
+/// The report of `smith/inspect_interface` on one source.
+#[derive(Serialize)]
+pub(crate) struct Interface {
+    kind: &'static str,
+    name: String,
+    description: String,
+    dependencies: Value,
+    imports: std::collections::BTreeSet<String>,
+    likely_permissions: Value,
+    skipped: Vec<Skipped>,
+    notes: Vec<String>,
+    functions: Vec<Value>,
+}
+
 #[derive(Default)]
 pub(crate) struct Import {
     pub(crate) name: String,
@@ -61,8 +75,7 @@ impl Import {
         }
     }
 
-    /// The report of `smith/inspect_interface`.
-    pub(crate) fn interface(&self) -> Value {
+    pub(crate) fn interface(self) -> Interface {
         let function = |tool: &Tool| {
             let effects = &tool.fields["effects"];
             without_blanks(
@@ -70,18 +83,10 @@ impl Import {
             )
         };
         let functions: Vec<_> = self.tools.iter().map(function).collect();
-        let or_none = |value: &Value| if value.is_null() { json!({}) } else { value.clone() };
-        json!({
-            "kind": self.kind,
-            "name": self.name,
-            "description": self.description,
-            "dependencies": or_none(&self.packages),
-            "imports": self.imports,
-            "likely_permissions": or_none(&self.likely),
-            "skipped": self.skipped,
-            "notes": self.notes,
-            "functions": functions,
-        })
+        let or_none = |value: Value| if value.is_null() { json!({}) } else { value };
+        let Self { kind, name, description, packages, imports, likely, skipped, notes, .. } = self;
+        let (dependencies, likely_permissions) = (or_none(packages), or_none(likely));
+        Interface { kind, name, description, dependencies, imports, likely_permissions, skipped, notes, functions }
     }
 
     fn write(&self, earlier: &Files, call: &Call) -> Result<(Files, Manifest, Survey)> {
@@ -116,7 +121,9 @@ impl Import {
                     // A missing secret would stop every tool of the source, so it fails the whole import.
                     Some(error) if error.code() == Code::Failed => return Err(error.clone()),
                     Some(error) if is_last_try => {
-                        let cause = error.to_json()["problems"][0]["problem"].as_str().map(String::from);
+                        let cause = error
+                            .cause()
+                            .and_then(|lilux::Invalid { problems, .. }| Some(problems.first()?.cause.clone()));
                         self.skip(&tool.name, cause.unwrap_or_else(|| error.to_string()));
                         continue;
                     }

@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 
 pub use self::recipe::Source;
 pub(crate) use self::{
-    draft::{Import, Skipped},
+    draft::{Import, Interface, Skipped},
     recipe::{KEY as RECIPE_KEY, Recipe},
 };
 use crate::document;
@@ -78,7 +78,7 @@ impl<'a> Importer<'a> {
     pub(crate) fn admit(&self, path: &Path) -> Result<()> {
         if self.typed.is_some() {
             return Ok(());
-        } else if self.call.library().readable(path).is_ok() {
+        } else if self.call.library().disk().readable(path).is_ok() {
             return self.call.enter_project(self.tool);
         }
         // A wildcard in the path would widen the permission to the whole folder.
@@ -92,14 +92,14 @@ impl<'a> Importer<'a> {
     /// `path` must be admitted, or lie in a folder that is.
     fn read(&self, path: &Path) -> Result<Vec<u8>> {
         let real = path.canonicalize().map_err(|error| lilux::Error::io("read", path, &error))?;
-        self.call.library().read(&real, MAX_SOURCE_BYTES)
+        self.call.library().disk().read(&real, MAX_SOURCE_BYTES)
     }
 
     /// Whether a file that a source only names, or links to, is one that holds secrets.
     pub(crate) fn is_secret_file(&self, path: &Path) -> bool {
         let (library, real) = (self.call.library(), path.canonicalize().unwrap_or_default());
         let is_in_project = library.project().is_some_and(|project| real.starts_with(project));
-        library.is_secret_file(path) || (is_in_project && library.readable(&real).is_err())
+        library.disk().is_secret_file(path) || (is_in_project && library.disk().readable(&real).is_err())
     }
 
     /// Asks for each secret that `config` names and that is nowhere to be found.

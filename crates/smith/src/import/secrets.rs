@@ -111,7 +111,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
         #[test]
         fn a_secret_leaves_the_text_and_can_be_put_back(secret in "[a-z]{4,9}[0-9][A-Z]{1,20}") {
             let given = [

@@ -104,7 +104,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
         #[test]
         fn any_names_give_distinct_valid_ids(names in prop::collection::vec(r"(a|A|_2|_|:|/|\.|tool|é| |\x00){0,3}", 1..12)) {
             let segments = segments(names.iter().map(String::as_str));

@@ -130,7 +130,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 2000, ..crate::seeded() })]
+        #![proptest_config(ProptestConfig::with_cases(2000))]
         #[test]
         fn either_recording_passes_and_a_steady_one_takes_nothing_else(a in any_json(), b in any_json()) {
             prop_assert_eq!([difference(&a, &b, &a), difference(&a, &b, &b)], [None, None]);

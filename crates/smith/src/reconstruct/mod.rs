@@ -8,10 +8,10 @@ use std::{collections::BTreeMap, time::Duration};
 use lilux::{Call, Chain, Code, Effects, Error, Result, Space};
 use rye::extension::{Bundle, Installed, Manifest, Survey};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use self::recording::{Outcome, Recorded, Recordings, Step};
+use self::recording::{Outcome, Recorded, Recordings, Shown, Step};
 use crate::{
     checks::{self, Failure, Report},
     clip,
@@ -25,10 +25,6 @@ use crate::{
 const PAUSE: Duration = Duration::from_millis(1100);
 const FIELDS_SHOWN: usize = 40;
 
-fn is_wrapped(chain: &Chain) -> bool {
-    chain.links().iter().any(|link| link.definition.executor.as_deref() == Some("primitives/mcp"))
-}
-
 /// The installed tools of an extension that call an MCP server.
 struct Originals(BTreeMap<String, Chain>);
 
@@ -36,13 +32,13 @@ impl Originals {
     fn of(name: &str, call: &Call) -> Result<Self> {
         let Ok(installed) = Installed::find(name, None, call.library()) else { return Ok(Self(BTreeMap::new())) };
         let survey = Survey::of(name, installed.space(), call)?;
-        let wrapped = survey.chains().filter(|chain| is_wrapped(chain));
+        let wrapped = survey.chains().filter(|chain| chain.is_server());
         Ok(Self(wrapped.map(|chain| (chain.head().item.id().to_string(), chain.clone())).collect()))
     }
 
     /// Each with the draft's tool of the same id, if that calls no server.
     fn rewritten<'a>(&'a self, draft: &'a Survey) -> BTreeMap<&'a str, (&'a Chain, &'a Chain)> {
-        let native = draft.chains().filter(|chain| chain.head().item.kind() == "tool" && !is_wrapped(chain));
+        let native = draft.chains().filter(|chain| chain.head().item.kind() == "tool" && !chain.is_server());
         let pair = |new: &'a Chain| {
             self.0.get_key_value(new.head().item.id().as_str()).map(|(id, old)| (id.as_str(), (old, new)))
         };
@@ -69,7 +65,15 @@ pub(crate) struct Record {
     forget: bool,
 }
 
-pub(crate) fn record(parameters: &Record, call: &Call) -> Result<Value> {
+#[derive(Serialize)]
+pub(crate) struct Kept {
+    extension: String,
+    calls: Vec<Shown>,
+    tools_with_no_successful_call: Vec<String>,
+    next: String,
+}
+
+pub(crate) fn record(parameters: &Record, call: &Call) -> Result<Kept> {
     let (library, name) = (call.library(), parameters.extension.as_str());
     let (lab, installed) = (Lab::open(library)?, Installed::find(name, None, library)?);
     let (draft, originals) = (lab.bundle(name)?, Originals::of(name, call)?);
@@ -118,10 +122,12 @@ pub(crate) fn record(parameters: &Record, call: &Call) -> Result<Value> {
         manifest::update(name, files, detach, call).map(drop)
     })?;
     lab.set_verified(name, None)?;
-    let unrecorded: Vec<_> = originals.0.keys().filter(|id| !all.has_success(id, |id| originals.pin(id))).collect();
-    Ok(
-        json!({"extension": name, "calls": shown, "tools_with_no_successful_call": unrecorded, "next": format!("Rewrite the tools with `smith/edit`. Then: {}, and `smith/verify`.", next("forge_registration", name, call))}),
-    )
+    let unrecorded = originals.0.keys().filter(|id| !all.has_success(id, |id| originals.pin(id))).cloned().collect();
+    let next = format!(
+        "Rewrite the tools with `smith/edit`. Then: {}, and `smith/verify`.",
+        next("forge_registration", name, call)
+    );
+    Ok(Kept { extension: name.into(), calls: shown, tools_with_no_successful_call: unrecorded, next })
 }
 
 /// What keeps a draft from being compared with the server that it rewrites.
@@ -159,7 +165,7 @@ fn failure(id: &str, draft: &Survey, problem: &str, remedy: &str) -> Failure {
 /// Makes the recorded calls of the draft, if it rewrites any wrapped tool.
 pub(crate) fn replay(bundle: &Bundle, draft: &Survey, lab: &Lab<'_>, report: &mut Report, call: &Call) -> Result<()> {
     let (library, name) = (call.library(), &bundle.manifest().name);
-    if draft.chains().all(is_wrapped) {
+    if draft.chains().all(Chain::is_server) {
         return Ok(());
     }
     let originals = Originals::of(name, call)?;

@@ -30,6 +30,14 @@ pub(super) enum Outcome {
     },
 }
 
+/// A recorded call, as the model is told of it.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum Shown {
+    Data { tool: String, data: Value, compared_by_shape: Vec<String> },
+    Error { tool: String, error: String },
+}
+
 impl Step {
     pub(super) fn make(&self, staged: &Call) -> Result<Outcome> {
         let (library, result) = (staged.library(), staged.execute("tool", &self.tool, self.parameters.clone().into()));
@@ -80,10 +88,11 @@ impl Recorded {
         }
     }
 
-    pub(super) fn shown(&self) -> Value {
+    pub(super) fn shown(&self) -> Shown {
+        let tool = self.step.tool.clone();
         match &self.outcomes[0] {
-            Outcome::Data(data) => json!({"tool": self.step.tool, "data": data, "compared_by_shape": self.varying()}),
-            Outcome::Error { message, .. } => json!({"tool": self.step.tool, "error": message}),
+            Outcome::Data(data) => Shown::Data { tool, data: data.clone(), compared_by_shape: self.varying() },
+            Outcome::Error { message, .. } => Shown::Error { tool, error: message.clone() },
         }
     }
 

@@ -12,8 +12,7 @@ use std::collections::BTreeMap;
 
 use lilux::{Call, Code, Error, Library, Result};
 use rye::extension::{Files, Manifest};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
 pub(crate) use self::units::Units;
 use self::{parameters::Service, spec::Rune};
@@ -86,7 +85,20 @@ pub(crate) fn notes(runes: &Runes, library: &Library) -> Vec<String> {
         .collect()
 }
 
-pub(crate) fn generate(service: &Service, call: &Call) -> Result<Value> {
+#[derive(Serialize)]
+pub(crate) struct Generated {
+    extension: String,
+    path: String,
+    coven: String,
+    conflicts: Vec<String>,
+    /// The text of each unit, by its file's name.
+    files: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<&'static str>,
+    next: String,
+}
+
+pub(crate) fn generate(service: &Service, call: &Call) -> Result<Generated> {
     let (library, extension, name, rune) = (call.library(), service.extension.as_str(), &service.name, service.rune());
     let rune = match rune.has_network() && service.network == Some(false) {
         true => Err("a service with ports has a network".into()),
@@ -104,10 +116,16 @@ pub(crate) fn generate(service: &Service, call: &Call) -> Result<Value> {
         Ok(of_files(files, library)?)
     })?;
     let (files, conflicts) = Units::open(library)?.preview(extension, runes);
-    let mut result = json!({"extension": extension, "path": path, "coven": rune.coven(extension), "conflicts": conflicts, "files": files});
-    if !rune.has_registry() {
-        result["warning"] = "The image's name has no registry, and a service cannot ask which one is meant.".into();
-    }
-    result["next"] = next("verify", extension, call).into();
-    Ok(result)
+    let warning = (!rune.has_registry())
+        .then_some("The image's name has no registry, and a service cannot ask which one is meant.");
+    let (coven, next) = (rune.coven(extension).into(), next("verify", extension, call));
+    Ok(Generated {
+        extension: extension.into(),
+        path,
+        coven,
+        conflicts: conflicts.into_iter().collect(),
+        files,
+        warning,
+        next,
+    })
 }

@@ -121,7 +121,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
         #[test]
         fn no_value_adds_a_line_or_an_expansion(text in "(\n|\r|\\\\|\"|'|%h|%|\\$|\\$\\{A\\}|;| |#|\\[Service\\]|\u{85}){0,8}") {
             let unit = |text: &str| {

@@ -97,7 +97,7 @@ impl Record {
 
 impl<'a> Units<'a> {
     pub(crate) fn open(library: &'a Library) -> Result<Self> {
-        let _held = library.lock("runes")?;
+        let _held = library.disk().lock("runes")?;
         Ok(Self { record: RUNES.get("", library.state())?.as_deref().cloned().unwrap_or_default(), library, _held })
     }
 
@@ -199,7 +199,7 @@ impl<'a> Units<'a> {
         let earlier = std::mem::replace(&mut self.record.files, files.keys().cloned().collect());
 
         let targets: BTreeSet<_> = files.keys().cloned().chain(earlier).collect();
-        self.library.replace(&Vec::from_iter(targets), &files, vec![RUNES.put("", &self.record)?])?;
+        self.library.disk().replace(&Vec::from_iter(targets), &files, vec![RUNES.put("", &self.record)?])?;
         Ok(commands(extension, &old.map(|entry| entry.runes).unwrap_or_default(), &new))
     }
 }

@@ -3,12 +3,11 @@
 use lilux::{Call, Result, Space};
 use rye::extension::Installed;
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
 use super::next;
 use crate::{
-    import::{Importer, Recipe, Source},
+    import::{Import, Importer, Interface, Recipe, Skipped, Source},
     lab::Lab,
 };
 
@@ -28,7 +27,35 @@ pub(super) struct Inspect {
     base_url: Option<String>,
 }
 
-pub(super) fn inspect(Inspect { target, command, base_url }: &Inspect, call: &Call) -> Result<Value> {
+/// A client's settings file gives several reports, and any other source one.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum Inspected {
+    One(Box<Interface>),
+    Several { kind: &'static str, servers: Vec<Interface>, skipped: Vec<Skipped> },
+}
+
+/// The same holds for drafts.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum Assimilated {
+    One(Box<Drafted>),
+    Several { kind: &'static str, extensions: Vec<Drafted>, skipped: Vec<Skipped> },
+}
+
+#[derive(Serialize)]
+pub(super) struct Drafted {
+    extension: String,
+    kind: &'static str,
+    total: usize,
+    items: Vec<String>,
+    permissions: lilux::Object,
+    skipped: Vec<Skipped>,
+    notes: Vec<String>,
+    next: String,
+}
+
+pub(super) fn inspect(Inspect { target, command, base_url }: &Inspect, call: &Call) -> Result<Inspected> {
     let recipe = Recipe::of(Source {
         source: target.clone(),
         command: command.clone(),
@@ -37,14 +64,14 @@ pub(super) fn inspect(Inspect { target, command, base_url }: &Inspect, call: &Ca
     })?;
     let importer = Importer { may_run: false, ..Importer::new(Space::User, "smith/inspect_interface", call) };
     let outcome = importer.import(None, recipe)?;
-    let mut reports: Vec<_> = outcome.imports.iter().map(|import| import.interface()).collect();
+    let mut reports: Vec<_> = outcome.imports.into_iter().map(Import::interface).collect();
     Ok(match reports.len() {
-        1 if outcome.skipped.is_empty() => reports.remove(0),
-        _ => json!({"kind": "settings", "servers": reports, "skipped": outcome.skipped}),
+        1 if outcome.skipped.is_empty() => Inspected::One(reports.remove(0).into()),
+        _ => Inspected::Several { kind: "settings", servers: reports, skipped: outcome.skipped },
     })
 }
 
-pub(super) fn assimilate(parameters: &Source, call: &Call) -> Result<Value> {
+pub(super) fn assimilate(parameters: &Source, call: &Call) -> Result<Assimilated> {
     let (library, name, mut recipe) = (call.library(), parameters.name.as_deref(), Recipe::of(parameters.clone())?);
     if parameters.secrets.iter().any(|name| name.contains('=')) {
         return Err(crate::wrong("`secrets` takes names, not values.", "The person stores the values."));
@@ -59,20 +86,19 @@ pub(super) fn assimilate(parameters: &Source, call: &Call) -> Result<Value> {
         let (name, earlier) = (import.name.clone(), Installed::named(&import.name, None, library)?);
         let bundle = import.draft(earlier.as_ref(), &lab, call)?;
         let items = &bundle.manifest().items;
-        let ids: Vec<_> = items.iter().take(IDS_SHOWN).filter_map(|label| Some(label.split_once(':')?.1)).collect();
-        drafts.push(json!({
-            "extension": name,
-            "kind": import.kind,
-            "total": items.len(),
-            "items": ids,
-            "permissions": bundle.manifest().permissions,
-            "skipped": import.skipped,
-            "notes": import.notes,
-            "next": next("verify", &name, call),
-        }));
+        drafts.push(Drafted {
+            next: next("verify", &name, call),
+            extension: name,
+            kind: import.kind,
+            total: items.len(),
+            items: items.iter().take(IDS_SHOWN).filter_map(|label| Some(label.split_once(':')?.1.into())).collect(),
+            permissions: bundle.manifest().permissions.clone(),
+            skipped: import.skipped,
+            notes: import.notes,
+        });
     }
     Ok(match drafts.len() {
-        1 if outcome.skipped.is_empty() => drafts.remove(0),
-        _ => json!({"kind": "settings", "extensions": drafts, "skipped": outcome.skipped}),
+        1 if outcome.skipped.is_empty() => Assimilated::One(drafts.remove(0).into()),
+        _ => Assimilated::Several { kind: "settings", extensions: drafts, skipped: outcome.skipped },
     })
 }

@@ -4,7 +4,6 @@ use lilux::{Call, Code, Error, Result};
 use rye::extension::{Files, Installed, Manifest, check_name, check_path};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use super::next;
 use crate::{TEMPLATES, lab::Lab, manifest, wrong};
@@ -37,7 +36,16 @@ pub(super) struct Scaffold {
     overwrite: bool,
 }
 
-pub(super) fn scaffold(parameters: &Scaffold, call: &Call) -> Result<Value> {
+#[derive(Serialize)]
+pub(super) struct Scaffolded {
+    extension: String,
+    from: String,
+    branch: String,
+    files: Vec<String>,
+    next: String,
+}
+
+pub(super) fn scaffold(parameters: &Scaffold, call: &Call) -> Result<Scaffolded> {
     let (library, name) = (call.library(), parameters.name.as_str());
     check_name(name, library)?;
     let lab = Lab::open(library)?;
@@ -63,7 +71,7 @@ pub(super) fn scaffold(parameters: &Scaffold, call: &Call) -> Result<Value> {
         "Read and write its files with `smith/edit`. Then: {}, and `smith/verify` and `smith/promote` likewise.",
         next("forge_registration", name, call)
     );
-    Ok(json!({"extension": name, "from": from, "branch": Lab::branch(name), "files": listing(&files), "next": steps}))
+    Ok(Scaffolded { extension: name.into(), from, branch: Lab::branch(name), files: listing(&files), next: steps })
 }
 
 fn listing(files: &Files) -> Vec<String> {
@@ -93,14 +101,22 @@ pub(super) struct Edit {
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum Action {
+pub(super) enum Action {
     List,
     Read,
     Write,
     Delete,
 }
 
-pub(super) fn edit(parameters: &Edit, call: &Call) -> Result<Value> {
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum Edited {
+    Listed { extension: String, files: Vec<String> },
+    Read(lilux::Page),
+    Changed { extension: String, path: String, action: Action },
+}
+
+pub(super) fn edit(parameters: &Edit, call: &Call) -> Result<Edited> {
     let (lab, name) = (Lab::open(call.library())?, parameters.extension.as_str());
     let (content, old) = (parameters.content.as_deref(), parameters.old.as_deref());
     let implied = if content.is_some() || old.is_some() { Action::Write } else { Action::Read };
@@ -109,7 +125,9 @@ pub(super) fn edit(parameters: &Edit, call: &Call) -> Result<Value> {
         parameters.path.as_deref().map(|path| path.trim_start_matches("./")).filter(|_| action != Action::List)
     else {
         return match action {
-            Action::Read | Action::List => Ok(json!({"extension": name, "files": listing(&lab.read(name)?)})),
+            Action::Read | Action::List => {
+                Ok(Edited::Listed { extension: name.into(), files: listing(&lab.read(name)?) })
+            }
             _ => Err(wrong("`path` is missing.", "Name the file, such as tools/count.py.")),
         };
     };
@@ -121,7 +139,7 @@ pub(super) fn edit(parameters: &Edit, call: &Call) -> Result<Value> {
         String::from_utf8(bytes).map_err(|_| wrong(format!("{path:?} is not text."), "Replace or delete it."))
     };
     if action == Action::Read {
-        return call.page(&as_text(&lab.read(name)?)?, parameters.offset);
+        return call.exit().page(&as_text(&lab.read(name)?)?, parameters.offset).map(Edited::Read);
     }
     lab.change(name, &format!("{} {path}", if action == Action::Delete { "Delete" } else { "Edit" }), |files| {
         let text = match (action, content, old.zip(parameters.new.as_deref())) {
@@ -139,5 +157,5 @@ pub(super) fn edit(parameters: &Edit, call: &Call) -> Result<Value> {
         files.insert(path.into(), text.into_bytes());
         Ok(())
     })?;
-    Ok(json!({"extension": name, "path": path, "action": action}))
+    Ok(Edited::Changed { extension: name.into(), path: path.into(), action })
 }

@@ -1,10 +1,11 @@
 //! `smith/forge_registration`: writes the manifest from the items.
 
+use std::collections::BTreeMap;
+
 use lilux::{Call, Result};
 use rye::extension::Manifest;
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
 use super::next;
 use crate::{lab::Lab, manifest, pattern, wrong};
@@ -23,7 +24,17 @@ pub(super) struct Forge {
     capabilities: Option<Vec<String>>,
 }
 
-pub(super) fn run(parameters: &Forge, call: &Call) -> Result<Value> {
+#[derive(Serialize)]
+pub(super) struct Forged {
+    extension: String,
+    manifest: Manifest,
+    next: String,
+    /// Why each item that is not valid is not, by its id.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    invalid: BTreeMap<String, String>,
+}
+
+pub(super) fn run(parameters: &Forge, call: &Call) -> Result<Forged> {
     let (name, version) = (parameters.extension.as_str(), parameters.version.as_deref());
     if version.is_some_and(|version| !pattern!(r"^[0-9]+\.[0-9]+\.[0-9]+([-+][0-9A-Za-z.+-]+)?$").is_match(version)) {
         return Err(wrong("`version` is not a semantic version.", "Give three numbers, such as 1.2.0."));
@@ -37,13 +48,7 @@ pub(super) fn run(parameters: &Forge, call: &Call) -> Result<Value> {
     };
     let (manifest, survey) = Lab::open(call.library())?
         .change(name, "Write the manifest", |files| manifest::update(name, files, change, call))?;
-    let mut result = json!({"extension": name, "manifest": manifest, "next": next("verify", name, call)});
-    if !survey.failures().is_empty() {
-        result["invalid"] = survey
-            .failures()
-            .iter()
-            .map(|(item, error)| (item.id.as_str(), crate::clip(&error.to_string(), 300)))
-            .collect();
-    }
-    Ok(result)
+    let invalid =
+        survey.failures().iter().map(|(item, error)| (item.id.to_string(), crate::clip(&error.to_string(), 300)));
+    Ok(Forged { extension: name.into(), manifest, next: next("verify", name, call), invalid: invalid.collect() })
 }

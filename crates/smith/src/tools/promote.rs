@@ -6,8 +6,8 @@ use rye::{
     native::Writable,
 };
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::next;
 use crate::{
@@ -25,16 +25,26 @@ pub(super) struct Assemble {
     extension: String,
 }
 
-pub(super) fn assemble(parameters: &Assemble, call: &Call) -> Result<Value> {
+#[derive(Serialize)]
+pub(super) struct Assembled {
+    extension: String,
+    version: String,
+    digest: String,
+    files: usize,
+    path: String,
+    verified: bool,
+    next: String,
+}
+
+pub(super) fn assemble(parameters: &Assemble, call: &Call) -> Result<Assembled> {
     let (lab, name) = (Lab::open(call.library())?, parameters.extension.as_str());
     let bundle = lab.bundle(name)?;
     let (path, digest) = (lab.keep_archive(&bundle)?, bundle.digest());
-    let is_verified = lab.is_verified(name, &digest)?;
-    let step = next(if is_verified { "promote" } else { "verify" }, name, call);
-    let (version, files, path) = (&bundle.manifest().version, bundle.files().len(), path.to_string_lossy());
-    Ok(
-        json!({"extension": name, "version": version, "digest": digest, "files": files, "path": path, "verified": is_verified, "next": step}),
-    )
+    let verified = lab.is_verified(name, &digest)?;
+    let next = next(if verified { "promote" } else { "verify" }, name, call);
+    let (version, files, path) =
+        (bundle.manifest().version.clone(), bundle.files().len(), path.to_string_lossy().into());
+    Ok(Assembled { extension: name.into(), version, digest, files, path, verified, next })
 }
 
 /// Sign and install a verified draft extension, once a person has approved its diff and permissions. Its items are
@@ -49,7 +59,30 @@ pub(super) struct Promote {
     digest: Option<String>,
 }
 
-pub(super) fn run(parameters: &Promote, call: &Call) -> Result<Value> {
+/// The version that is in the library now.
+#[derive(Serialize)]
+struct Live {
+    version: String,
+    digest: String,
+    source: Space,
+    total: usize,
+    items: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Promoted {
+    extension: String,
+    #[serde(flatten)]
+    live: Live,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    commands_for_the_person: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    missing_secrets: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hint: Option<String>,
+}
+
+pub(super) fn run(parameters: &Promote, call: &Call) -> Result<Promoted> {
     let (library, name) = (call.library(), parameters.extension.as_str());
     let lab = Lab::open(library)?;
     let bundle = lab.bundle(name)?;
@@ -59,14 +92,18 @@ pub(super) fn run(parameters: &Promote, call: &Call) -> Result<Value> {
     }
     let present = || Installed::find(name, None, library).map_or(Space::Project, |installed| installed.space());
     let (installed, commands) = promote(&bundle, parameters.destination.map_or_else(present, Space::from), &lab, call)?;
-    let mut result = with_commands(describe(&installed), commands);
-    let missing = missing_secrets(&installed, library)?;
-    if !missing.is_empty() {
-        let commands: Vec<_> = missing.iter().map(|secret| library.spell_command(&["secret", "set", secret])).collect();
-        result["missing_secrets"] = missing.into();
-        result["hint"] = format!("Ask the person to store each in a terminal: {}", commands.join("; ")).into();
-    }
-    Ok(result)
+    let missing_secrets = missing_secrets(&installed, library)?;
+    let storing: Vec<_> =
+        missing_secrets.iter().map(|secret| library.spell_command(&["secret", "set", secret])).collect();
+    let hint =
+        (!storing.is_empty()).then(|| format!("Ask the person to store each in a terminal: {}", storing.join("; ")));
+    Ok(Promoted {
+        extension: name.into(),
+        live: describe(&installed),
+        commands_for_the_person: commands,
+        missing_secrets,
+        hint,
+    })
 }
 
 /// Also returns the commands with which a person brings its services into line.
@@ -95,16 +132,14 @@ pub(crate) fn missing_secrets(installed: &Installed, library: &Library) -> Resul
     Ok(wanted.filter_map(Value::as_str).filter(|secret| !vault.has(secret)).map(String::from).collect())
 }
 
-fn describe(installed: &Installed) -> Value {
-    let ids: Vec<_> = installed.items().filter_map(|label| Some(label.split_once(':')?.1)).collect();
-    json!({
-        "extension": installed.name(),
-        "version": installed.version(),
-        "digest": installed.digest(),
-        "source": installed.space(),
-        "total": ids.len(),
-        "items": ids[..ids.len().min(IDS_SHOWN)],
-    })
+fn describe(installed: &Installed) -> Live {
+    Live {
+        version: installed.version().into(),
+        digest: installed.digest().into(),
+        source: installed.space(),
+        total: installed.items().count(),
+        items: installed.items().take(IDS_SHOWN).filter_map(|label| Some(label.split_once(':')?.1.into())).collect(),
+    }
 }
 
 /// Restore an installed extension's previous version, or remove it if it has none.
@@ -115,23 +150,31 @@ pub(super) struct Rollback {
     source: Option<Writable>,
 }
 
-pub(super) fn rollback(parameters: &Rollback, call: &Call) -> Result<Value> {
+#[derive(Serialize)]
+pub(super) struct RolledBack {
+    extension: String,
+    #[serde(flatten)]
+    live: Option<Live>,
+    removed: bool,
+    undone: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hint: Option<&'static str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    commands_for_the_person: Vec<String>,
+}
+
+pub(super) fn rollback(parameters: &Rollback, call: &Call) -> Result<RolledBack> {
     let installed = Installed::find(parameters.extension.as_str(), parameters.source.map(Space::from), call.library())?;
     let restored = extension::rollback(&installed, call)?;
     let (commands, withheld) = Units::open(call.library())?.roll_back(&installed, restored.as_ref())?;
-    let mut result = restored.as_ref().map_or_else(|| json!({"extension": installed.name()}), describe);
-    (result["removed"], result["undone"]) = (restored.is_none().into(), installed.version().into());
-    if withheld {
-        result["hint"] = "An earlier service asks for more than the present one did, so its unit was not restored. \
-            To ask the person for it, scaffold this extension with no template, then verify and promote it."
-            .into();
-    }
-    Ok(with_commands(result, commands))
-}
-
-fn with_commands(mut result: Value, commands: Vec<String>) -> Value {
-    if !commands.is_empty() {
-        result["commands_for_the_person"] = commands.into();
-    }
-    result
+    let hint = "An earlier service asks for more than the present one did, so its unit was not restored. \
+        To ask the person for it, scaffold this extension with no template, then verify and promote it.";
+    Ok(RolledBack {
+        extension: installed.name().into(),
+        live: restored.as_ref().map(describe),
+        removed: restored.is_none(),
+        undone: installed.version().into(),
+        hint: withheld.then_some(hint),
+        commands_for_the_person: commands,
+    })
 }

@@ -1,10 +1,9 @@
 //! `smith/verify`.
 
-use lilux::{Call, Code, Error, Listed, Result};
+use lilux::{Call, Code, Error, Invalid, Listed, Problem, Result};
 use rye::extension::{Bundle, Manifest};
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
 use super::next;
 use crate::{
@@ -24,16 +23,35 @@ pub(super) struct Verify {
     extension: String,
 }
 
-pub(super) fn run(parameters: &Verify, call: &Call) -> Result<Value> {
+#[derive(Serialize)]
+pub(crate) struct Verified {
+    extension: String,
+    passed: bool,
+    digest: String,
+    items: usize,
+    tests: usize,
+    linters: usize,
+    #[serde(flatten)]
+    replay: Option<Replay>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    next: String,
+}
+
+/// How a rewrite compared with the recordings of its original.
+#[derive(Serialize)]
+struct Replay {
+    replayed: usize,
+    comparison: Vec<String>,
+}
+
+pub(super) fn run(parameters: &Verify, call: &Call) -> Result<Verified> {
     let lab = Lab::open(call.library())?;
-    let bundle = lab.bundle(parameters.extension.as_str())?;
-    let mut result = verify(&bundle, &lab, call)?;
-    result["next"] = next("promote", parameters.extension.as_str(), call).into();
-    Ok(result)
+    verify(&lab.bundle(&parameters.extension)?, &lab, call)
 }
 
 /// A failure is an error, with `failures`.
-pub(crate) fn verify(bundle: &Bundle, lab: &Lab<'_>, call: &Call) -> Result<Value> {
+pub(crate) fn verify(bundle: &Bundle, lab: &Lab<'_>, call: &Call) -> Result<Verified> {
     let (manifest, digest) = (bundle.manifest(), bundle.digest());
     let (name, survey) = (&manifest.name, manifest::survey(bundle, call)?);
     lab.set_verified(name, None)?;
@@ -66,43 +84,40 @@ pub(crate) fn verify(bundle: &Bundle, lab: &Lab<'_>, call: &Call) -> Result<Valu
         return Err(Error::new(code, message, hint).with("passed", false).with("failures", report.failures));
     }
     lab.set_verified(name, Some(&digest))?;
-    let mut result = json!({"extension": name, "passed": true, "digest": digest, "items": manifest.items.len()});
-    (result["tests"], result["linters"]) = (report.tests.into(), report.linters.into());
-    if report.replayed > 0 {
-        result["replayed"] = report.replayed.into();
-        result["comparison"] = reconstruct::notes(bundle, lab, call)?.into();
-    }
+    let comparison = (report.replayed > 0).then(|| reconstruct::notes(bundle, lab, call)).transpose()?;
     let remarks = |chain: &lilux::Chain| {
         let head = chain.head();
         head.definition.warnings.iter().map(|remark| format!("{}: {remark}", head.item.id())).collect::<Vec<_>>()
     };
-    let warnings: Vec<_> = survey.chains().flat_map(remarks).take(FAILURES_SHOWN).collect();
-    if !warnings.is_empty() {
-        result["warnings"] = warnings.into();
-    }
-    Ok(result)
+    Ok(Verified {
+        extension: name.clone(),
+        passed: true,
+        digest,
+        items: manifest.items.len(),
+        tests: report.tests,
+        linters: report.linters,
+        replay: comparison.map(|comparison| Replay { replayed: report.replayed, comparison }),
+        warnings: survey.chains().flat_map(remarks).take(FAILURES_SHOWN).collect(),
+        next: next("promote", name, call),
+    })
 }
 
 /// Each problem of an item, under the path that `smith/edit` knows.
 fn of_item(item: &Listed, error: &Error, name: &str, call: &Call) -> Vec<Failure> {
-    let relative = |path: &str| {
-        let inside = std::path::Path::new(path).strip_prefix(&call.library().places().user).ok()?;
+    let relative = |path: &std::path::Path| {
+        let inside = path.strip_prefix(&call.library().places().user).ok()?;
         Some(inside.to_string_lossy().replace('\\', "/").replacen(&format!("/{name}/"), "/", 1))
     };
-    let own = relative(&item.path.to_string_lossy()).unwrap_or_default();
-    let text = |problem: &Value, key: &str| problem[key].as_str().unwrap_or_default().to_owned();
-    match error.to_json()["problems"].as_array() {
-        Some(problems) => (problems.iter())
-            .map(|problem| Failure {
-                line: problem["line"].as_u64(),
-                ..Failure::new(
-                    "item",
-                    &relative(&text(problem, "file")).unwrap_or(own.clone()),
-                    &text(problem, "problem"),
-                    text(problem, "remedy"),
-                )
-            })
-            .collect(),
+    let own = relative(&item.path).unwrap_or_default();
+    match error.cause() {
+        Some(Invalid { path, problems }) => {
+            let file = relative(path).unwrap_or(own);
+            let failure = |Problem { line, cause, remedy, .. }: &Problem| Failure {
+                line: Some(*line),
+                ..Failure::new("item", &file, cause, remedy.clone())
+            };
+            problems.iter().map(failure).collect()
+        }
         None => vec![Failure::new("item", &own, &clip(&error.to_string(), 1000), error.hint().into())],
     }
 }

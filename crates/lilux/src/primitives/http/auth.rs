@@ -12,8 +12,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{body::form_pairs, request::parse_url};
-use crate::{Call, Code, Digest, Error, Result, error::shorten, http_client::Retry, primitives::scope::Scope};
+use super::body::form_pairs;
+use crate::{
+    Call, Code, Digest, Error, Result, error::shorten, http_client::Retry, implied::parse_url, primitives::scope::Scope,
+};
 
 const TOKEN_PATIENCE: Duration = Duration::from_secs(30);
 /// For a token whose server does not say.

@@ -135,7 +135,7 @@ impl Upload {
         let bytes = match (value.as_str().or(field("content")), field("base64"), field("path")) {
             (Some(text), None, None) => text.into(),
             (None, Some(encoded), None) => BASE64_STANDARD.decode(encoded.trim()).map_err(|_| wrong())?,
-            (None, None, Some(path)) => library.read(&library.readable(path.as_ref())?, limit)?,
+            (None, None, Some(path)) => library.disk().read(&library.disk().readable(path.as_ref())?, limit)?,
             _ => return Err(wrong()),
         };
         let name = field("filename").or(field("path").and_then(|path| path.rsplit(['/', '\\']).next()));

@@ -65,7 +65,7 @@ impl Slot<'_> {
             if self.key.starts_with('0') {
                 sweep(&self.library.places().cache.join("http"), MAX_AGE, MAX_ON_DISK);
             }
-            let _ = self.library.write(&self.path(), &bytes, Overwrite::Yes);
+            let _ = self.library.disk().write(&self.path(), &bytes, Overwrite::Yes);
         }
     }
 

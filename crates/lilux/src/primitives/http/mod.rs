@@ -12,14 +12,14 @@ use std::time::Instant;
 use http::{Method, StatusCode, header};
 
 use serde_json::Value;
-use url::Url;
 
 pub(super) use self::request::{Config, Prepared};
-use super::{Primitive, invalid, scope::plain};
+use super::{Primitive, scope::plain};
 use crate::{
-    Call, Chain, Code, Digest, Error, Library, Needs, Network, Permissions, Problem, Result, Run,
+    Call, Caveat, Chain, Code, Digest, Error, HttpFailure, Needs, Problem, Result, Run,
     error::shorten,
     http_client::{self, Reply},
+    implied::{self, host_and_port},
 };
 
 const MAX_REDIRECTS: usize = 10;
@@ -31,52 +31,37 @@ impl Primitive for Http {
         Config::of(chain).err().into_iter().collect()
     }
 
-    fn request(&self, chain: &Chain, needs: &mut Needs, _: &Library) -> Result<()> {
-        let config = Config::of(chain).map_err(|problem| invalid(chain, problem))?;
-        let mut network = std::mem::take(&mut needs.permissions.network);
-        if let Network::Hosts(hosts) = &mut network {
-            let literal = request::parse_url(config.authority()).filter(|_| !config.authority().contains("${"));
-            hosts.insert(literal.map_or_else(|| config.authority().into(), |origin| host_and_port(&origin)));
-            hosts.extend(config.auth.iter().filter_map(|auth| auth.token_url().ok()?).map(|url| host_and_port(&url)));
-        }
-        needs.permissions =
-            Permissions { network, secrets: config.secrets().into_keys().collect(), ..Permissions::default() };
-        Ok(())
-    }
-
     fn imply(&self, chain: &Chain, needs: &mut Needs, call: &Call) -> Result<()> {
-        let config = Config::of(chain).map_err(|problem| invalid(chain, problem))?;
-        let secrets = Permissions { secrets: config.secrets().into_keys().collect(), ..Permissions::default() };
-        // The server makes the request itself, so files and confinement do not come into it.
-        needs.permissions =
-            Permissions { network: needs.permissions.network.clone(), ..secrets.resolve(&call.library)? };
+        let config = Config::of(chain).map_err(|problem| chain.invalid(problem))?;
+        implied::by_request(chain, needs).map_err(|problem| chain.invalid(problem))?;
+        // The server's own variables are refused before any of them is looked up.
+        call.library.disk().resolve(&needs.permissions)?;
         needs.names_project_path = false;
         needs.reads_project = config.takes_files() && call.library.project().is_some();
         let (origin, named_by) = config.origin(&call.library)?;
         // A person knows where their own secrets lead, but not where a repository's or a draft's do.
         let vault = call.library.vault_of(&chain.head().item);
         if named_by.keys().any(|name| vault.is_from_draft(name)) {
-            needs.caveats.push(format!("The source makes that address {:?}.", host_and_port(&origin)));
+            needs.caveats.push(Caveat::AddressFromSource(host_and_port(&origin)));
         } else if named_by.keys().any(|name| vault.is_from_project(name)) {
-            needs.caveats.push(format!("The project's .ai/.env makes that address {:?}.", host_and_port(&origin)));
+            needs.caveats.push(Caveat::AddressFromProject(host_and_port(&origin)));
         }
-        let shown = if named_by.is_empty() {
-            host_and_port(&origin)
-        } else {
-            // The address is as secret as its parts, yet a change of it must void the approval.
+        if !named_by.is_empty() {
+            // An address that a secret names is not shown, but a change of it must void the approval.
             needs.bindings.push(Digest::of([origin.origin().ascii_serialization()]).to_string());
-            config.authority().to_owned()
-        };
-        if let Network::Hosts(hosts) = &mut needs.permissions.network {
-            hosts.insert(shown);
-            hosts.extend(config.auth.iter().filter_map(|auth| auth.token_url().ok()?).map(|url| host_and_port(&url)));
+        } else if let crate::Network::Hosts(hosts) = &mut needs.permissions.network
+            && config.authority().contains("${")
+        {
+            // The variables in it are the item's own, so the address can be shown as it comes out.
+            hosts.remove(config.authority());
+            hosts.insert(host_and_port(&origin));
         }
         Ok(())
     }
 
     fn run(&self, run: &Run<'_>, call: &Call) -> Result<Value> {
         let chain = run.chain();
-        let config = Config::of(chain).map_err(|problem| invalid(chain, problem))?;
+        let config = Config::of(chain).map_err(|problem| chain.invalid(problem))?;
         let request = config.prepare(run.parameters(), run.needs(), call)?;
         let authorization = request.headers.get(header::AUTHORIZATION).cloned();
         let (what, is_safe) = (format!("{} {}", request.method, config.authority()), request.method.is_safe());
@@ -86,7 +71,8 @@ impl Primitive for Http {
                 Err(Error::new(Code::Timeout, message, "For more time, raise `timeout` in the tool's `config`."))
             })
         });
-        let may_have_arrived = |error: &Error| error.code() != Code::Denied && error.to_json()["unsent"].is_null();
+        let may_have_arrived =
+            |error: &Error| error.code() != Code::Denied && error.cause() != Some(&HttpFailure::Unsent);
         let reply = reply
             .map_err(|error| if !is_safe && may_have_arrived(&error) { error.with_unknown_outcome() } else { error })?;
         let (status, wait) = (reply.status, http_client::asked_wait(&reply.headers));
@@ -105,13 +91,12 @@ impl Primitive for Http {
         };
         let message =
             format!("{what} answered {status}: {}", shorten(&call.library.secrets().redact(&plain(&data)), 300));
-        let error = Error::new(Code::Failed, message, hint).with("http_status", status.as_u16()).with("data", data);
+        let error = Error::new(Code::Failed, message, hint)
+            .with("http_status", status.as_u16())
+            .with("data", data)
+            .caused_by(HttpFailure::Refused { status: status.as_u16(), retry_after: wait });
         Err(wait.iter().fold(error, |error, wait| error.with("retry_after", wait.as_secs())))
     }
-}
-
-fn host_and_port(url: &Url) -> String {
-    format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default())
 }
 
 /// Sends the request, and follows redirects as far as they stay on approved origins.
@@ -141,7 +126,7 @@ async fn follow(mut request: Prepared, config: &Config<'_>, run: &Run<'_>, call:
             request.headers.remove(header::CONTENT_LENGTH);
         }
         if next.origin() != home {
-            let holds_secret = |text: &str| call.redact_text(text) != text;
+            let holds_secret = |text: &str| call.exit().redact_text(text) != text;
             let target = host_and_port(&next);
             let network = &run.needs().permissions.network;
             if !next.host().is_some_and(|host| network.allows(&host.to_owned(), next.port_or_known_default())) {

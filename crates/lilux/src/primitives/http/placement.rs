@@ -186,7 +186,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
         #[test]
         fn a_value_stays_in_its_place(words in prop::collection::vec("[a/?#&=;,+% é]{1,6}", 1..4), allow_reserved: bool) {
             prop_assert!(!placement("path", "matrix", true).text(&json!(words)).contains(['/', '?', '#']));

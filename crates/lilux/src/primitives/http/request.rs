@@ -15,12 +15,10 @@ use super::{
 use crate::{
     Call, Chain, Code, Digest, Error, Library, Needs, Object, Problem, Result,
     http_client::Retry,
+    implied::{self, parse_url},
     primitives::{
-        config_problem, invalid, percent_encode,
-        scope::{Filled, Scope, implied_secrets, plain},
-        setting,
-        template::{Piece, pieces},
-        time_limit,
+        percent_encode,
+        scope::{Filled, Scope, plain},
     },
 };
 
@@ -58,51 +56,22 @@ fn at<'a, 'b>(place: Place, placed: &'a Placed<'b>) -> impl Iterator<Item = &'a 
     placed.iter().filter(move |(placement, _)| placement.place == place)
 }
 
-/// Where the scheme, host and port end. No parameter may stand in them.
-fn authority_end(url: &str, chain: &Chain) -> Result<usize, Problem> {
-    let (mut end, mut is_literal) = (0, true);
-    for (piece, source) in pieces(url) {
-        match piece {
-            Piece::Text(text) => {
-                let from = text.find("://").map_or(0, |at| at + 3);
-                if let Some(length) = text[from..].find(['/', '?', '#']) {
-                    end += from + length;
-                    break;
-                }
-            }
-            Piece::Variable(name, _) if !chain.fills(name) => is_literal = false,
-            _ => {
-                return Err(config_problem(
-                    chain,
-                    "url",
-                    format_args!("has {source} in its host, which must be fixed"),
-                ));
-            }
-        }
-        end += source.len();
-    }
-    if is_literal && parse_url(&url[..end]).is_none() {
-        return Err(config_problem(chain, "url", "must start with http:// or https:// and a host"));
-    }
-    Ok(end)
-}
-
 impl<'a> Config<'a> {
     pub(in crate::primitives) fn of(chain: &'a Chain) -> Result<Self, Problem> {
-        let url: String = setting(chain, "url")?.ok_or_else(|| config_problem(chain, "url", "is missing"))?;
+        let url: String = chain.setting("url")?.ok_or_else(|| chain.problem("url", "is missing"))?;
         let config = Self {
-            authority_end: authority_end(&url, chain)?,
-            method: setting(chain, "method")?,
-            headers: setting(chain, "headers")?.unwrap_or_default(),
-            query: setting(chain, "query")?.unwrap_or_default(),
-            cookies: setting(chain, "cookies")?.unwrap_or_default(),
-            placements: setting(chain, "parameters")?.unwrap_or_default(),
-            rest: setting(chain, "rest")?,
-            content_type: setting(chain, "content_type")?,
-            auth: setting(chain, "auth")?,
-            event: setting(chain, "event")?,
-            retry: setting(chain, "retry")?.unwrap_or_default(),
-            timeout: time_limit(chain, "timeout", 30.0)?,
+            authority_end: implied::authority(&url, chain)?.len(),
+            method: chain.setting("method")?,
+            headers: chain.setting("headers")?.unwrap_or_default(),
+            query: chain.setting("query")?.unwrap_or_default(),
+            cookies: chain.setting("cookies")?.unwrap_or_default(),
+            placements: chain.setting("parameters")?.unwrap_or_default(),
+            rest: chain.setting("rest")?,
+            content_type: chain.setting("content_type")?,
+            auth: chain.setting("auth")?,
+            event: chain.setting("event")?,
+            retry: chain.setting("retry")?.unwrap_or_default(),
+            timeout: chain.time_limit("timeout", 30.0)?,
             chain,
             url,
         };
@@ -113,15 +82,11 @@ impl<'a> Config<'a> {
             .map(|placement| &placement.name);
         let is_wrong = |name: &&String| HeaderName::try_from(*name).is_err() || name.eq_ignore_ascii_case("host");
         if let Some(name) = config.headers.keys().chain(placed).find(is_wrong) {
-            return Err(config_problem(chain, "headers", format_args!("cannot set {name:?}")));
+            return Err(chain.problem("headers", format_args!("cannot set {name:?}")));
         } else if !matches!(config.rest, None | Some(Place::Query | Place::Field)) {
-            return Err(config_problem(chain, "rest", "must be `query` or `field`"));
+            return Err(chain.problem("rest", "must be `query` or `field`"));
         } else if config.auth.as_ref().is_some_and(|auth| auth.token_url().is_err()) {
-            return Err(config_problem(
-                chain,
-                "auth",
-                "needs a `token_url` that is a fixed http:// or https:// address",
-            ));
+            return Err(chain.problem("auth", "needs a `token_url` that is a fixed http:// or https:// address"));
         }
         Ok(config)
     }
@@ -135,23 +100,18 @@ impl<'a> Config<'a> {
         self.placements.iter().any(|placement| placement.file)
     }
 
-    pub(super) fn secrets(&self) -> BTreeMap<String, bool> {
-        let keys = ["url", "method", "headers", "query", "cookies", "body", "auth"];
-        implied_secrets(self.chain, [], keys.into_iter().filter_map(|key| self.chain.config().get(key)))
-    }
-
     /// Where the request goes whatever the parameters, and the secrets that name that place.
     pub(super) fn origin(&self, library: &Library) -> Result<(Url, BTreeMap<String, bool>)> {
         let (none, authority) = (Object::new(), Value::from(self.authority()));
         let named_by = if self.authority().contains("${") {
-            implied_secrets(self.chain, [], [&authority])
+            implied::secrets(self.chain, [], [&authority])
         } else {
             BTreeMap::new()
         };
         let mut scope = Scope::new(self.chain, &none);
         scope.resolve(named_by.clone(), library)?;
         let origin = parse_url(&scope.text(self.authority())).ok_or_else(|| {
-            invalid(self.chain, config_problem(self.chain, "url", "does not come to an http:// or https:// address"))
+            self.chain.invalid(self.chain.problem("url", "does not come to an http:// or https:// address"))
         })?;
         Ok((origin, named_by))
     }
@@ -178,7 +138,7 @@ impl<'a> Config<'a> {
     pub(in crate::primitives) fn prepare(&self, parameters: &Object, needs: &Needs, call: &Call) -> Result<Prepared> {
         let (library, placed) = (&call.library, self.placed(parameters));
         let mut scope = Scope::new(self.chain, parameters);
-        scope.resolve(self.secrets(), library)?;
+        scope.resolve(implied::secrets_of_request(self.chain), library)?;
         let url = self.address(&scope, &placed)?;
         let approved = match &needs.bindings[..] {
             [] => self.origin(library)?.0.origin() == url.origin(),
@@ -289,11 +249,6 @@ impl<'a> Config<'a> {
         if !pairs.is_empty() {
             address = format!("{address}{}{}", if address.contains('?') { '&' } else { '?' }, pairs.join("&"));
         }
-        parse_url(&address)
-            .ok_or_else(|| invalid(self.chain, config_problem(self.chain, "url", "does not come to an address")))
+        parse_url(&address).ok_or_else(|| self.chain.invalid(self.chain.problem("url", "does not come to an address")))
     }
-}
-
-pub(super) fn parse_url(text: &str) -> Option<Url> {
-    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.has_host())
 }

@@ -21,7 +21,7 @@ pub(super) fn data(reply: Reply, event: Option<&str>, call: &Call) -> Result<Val
     let bytes =
         || json!({"content_type": kind, "bytes": reply.body.len(), "base64": BASE64_STANDARD.encode(&reply.body)});
     if let Some(media) = media.filter(|_| !reply.body.is_empty()) {
-        call.attach(json!({"type": media, "mimeType": kind, "data": BASE64_STANDARD.encode(&reply.body)}))?;
+        call.exit().attach(json!({"type": media, "mimeType": kind, "data": BASE64_STANDARD.encode(&reply.body)}))?;
         return Ok(if call.is_for_model() {
             json!({"content_type": kind, "bytes": reply.body.len()})
         } else {
@@ -80,7 +80,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
         #[test]
         fn events_read_back_whatever_the_line_ends(
             sent in prop::collection::vec(("[a-z]{1,3}", "[a: \n]{0,8}"), 0..4),

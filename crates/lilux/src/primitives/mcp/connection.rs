@@ -17,7 +17,7 @@ use crate::{
         client::{Era, Failure, Session},
         oauth,
     },
-    primitives::{http, invalid, setting, subprocess::Service},
+    primitives::{http, subprocess::Service},
 };
 
 /// A server need not announce a change, so its list is read again once it is this old.
@@ -46,7 +46,7 @@ impl Connection {
         let mut first_refusal = None;
         loop {
             let (opened, service, url) = if config.is_remote {
-                let request = http::Config::of(chain).map_err(|problem| invalid(chain, problem))?;
+                let request = http::Config::of(chain).map_err(|problem| chain.invalid(problem))?;
                 let http::Prepared { url, headers, .. } = request.prepare(&Object::new(), run.needs(), call)?;
                 let has_own_credentials = headers.contains_key("authorization");
                 let tokens = (!has_own_credentials).then(|| oauth::Tokens::of(&url, &call.library));
@@ -62,7 +62,7 @@ impl Connection {
                     return Ok(Self { session, service, pins: None.into(), is_retired: false.into() });
                 }
                 (Err(Failure::SignIn(challenge)), Some(url)) if std::mem::take(&mut may_sign_in) => {
-                    let client_id = setting(chain, "oauth_client_id").map_err(|problem| invalid(chain, problem))?;
+                    let client_id = chain.setting("oauth_client_id").map_err(|problem| chain.invalid(problem))?;
                     if oauth::sign_in(&url, &challenge, client_id, call)? {
                         continue;
                     }

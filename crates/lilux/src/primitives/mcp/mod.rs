@@ -9,10 +9,10 @@ use std::{sync::Arc, time::Duration};
 use serde_json::{Value, json};
 
 use self::{connection::Connection, pool::Pool};
-use super::{Primitive, config_problem, http::Http, invalid, setting, subprocess::Subprocess, time_limit};
+use super::{Primitive, http::Http, subprocess::Subprocess};
 use crate::{
-    Call, Chain, Code, Digest, Error, Library, Needs, Places, Problem, Result, Run, error::shorten,
-    mcp::client::Failure,
+    Call, Chain, Code, Digest, Error, Library, Needs, Places, Problem, Result, Run, error::shorten, implied,
+    mcp::client::Failure, request::Search,
 };
 
 #[derive(Default)]
@@ -25,8 +25,7 @@ struct Config {
     pinned: Option<String>,
     /// Tells apart the servers of one folder.
     server: String,
-    /// Its command, as an approval shows it.
-    line: String,
+
     is_remote: bool,
     timeout: Duration,
     /// For the handshake, and for the list of tools.
@@ -35,34 +34,24 @@ struct Config {
 
 impl Config {
     fn of(chain: &Chain) -> Result<Arc<Self>, Problem> {
-        Result::clone(&chain.memos.get(|| Self::read(chain).map(Arc::new)))
+        Result::clone(&chain.memo(|| Self::read(chain).map(Arc::new)))
     }
 
     fn read(chain: &Chain) -> Result<Self, Problem> {
-        if setting::<String>(chain, "transport")?
+        if chain
+            .setting::<String>("transport")?
             .is_some_and(|transport| ["sse", "websocket"].contains(&transport.as_str()))
         {
-            return Err(config_problem(chain, "transport", "must be stdio, or http for Streamable HTTP"));
+            return Err(chain.problem("transport", "must be stdio, or http for Streamable HTTP"));
         }
-        let words = chain.config().get("args").and_then(Value::as_array).into_iter().flatten();
-        let words: Vec<_> = chain.config().get("command").into_iter().chain(words).map(Value::to_string).collect();
         Ok(Self {
-            line: if words.is_empty() { String::new() } else { format!(" ({})", words.join(" ")) },
-            tool_name: setting(chain, "tool_name")?,
-            pinned: setting(chain, "pinned")?,
-            server: setting(chain, "server")?.unwrap_or_default(),
+            tool_name: chain.setting("tool_name")?,
+            pinned: chain.setting("pinned")?,
+            server: chain.setting("server")?.unwrap_or_default(),
             is_remote: chain.config().contains_key("url"),
-            timeout: time_limit(chain, "timeout", 300.0)?,
-            startup_timeout: time_limit(chain, "startup_timeout", 25.0)?,
+            timeout: chain.time_limit("timeout", 300.0)?,
+            startup_timeout: chain.time_limit("startup_timeout", 25.0)?,
         })
-    }
-
-    /// What a server can do that a program or a request cannot.
-    fn standing(&self) -> String {
-        match self.is_remote {
-            true => "act as you there, if you sign in to that server".into(),
-            false => format!("keep running as a server{}, with a private home folder that lasts", self.line),
-        }
     }
 
     fn transport(&self) -> &'static dyn Primitive {
@@ -83,25 +72,18 @@ impl Primitive for Mcp {
         Config::of(chain).map_or_else(|problem| vec![problem], |config| config.transport().check(chain))
     }
 
-    fn request(&self, chain: &Chain, needs: &mut Needs, library: &Library) -> Result<()> {
-        let config = Config::of(chain).map_err(|problem| invalid(chain, problem))?;
-        config.transport().request(chain, needs, library)?;
-        needs.extras.push(config.standing());
-        Ok(())
-    }
-
     fn imply(&self, chain: &Chain, needs: &mut Needs, call: &Call) -> Result<()> {
-        let config = Config::of(chain).map_err(|problem| invalid(chain, problem))?;
+        let config = Config::of(chain).map_err(|problem| chain.invalid(problem))?;
         config.transport().imply(chain, needs, call)?;
         if config.is_remote || !call.library.is_draft(&chain.head().item) || call.library.is_installing() {
-            needs.extras.push(config.standing());
+            needs.abilities.push(implied::by_server(chain));
         }
         Ok(())
     }
 
     fn run(&self, run: &Run<'_>, call: &Call) -> Result<Value> {
         let (chain, library) = (run.chain(), &call.library);
-        let config = Config::of(chain).map_err(|problem| invalid(chain, problem))?;
+        let config = Config::of(chain).map_err(|problem| chain.invalid(problem))?;
         let is_trial = library.is_draft(&chain.head().item);
         let Some(name) = &config.tool_name else {
             return if is_trial { describe(&config, run, call) } else { Err(not_a_tool(chain, library)) };
@@ -157,12 +139,12 @@ fn describe(config: &Config, run: &Run<'_>, call: &Call) -> Result<Value> {
     let tools = call.wait(async { Ok(connection.session.tools(config.startup_timeout).await) })?;
     let tools = tools.map_err(|failure| connection.failed(failure, config, run, call))?;
     let tools: Vec<_> = tools.iter().map(|tool| json!({"pinned": pin(tool), "definition": tool})).collect();
-    Ok(json!({"server": connection.session.description(), "packages": connection.packages(), "tools": tools}))
+    Ok(json!({"server": connection.session.description, "packages": connection.packages(), "tools": tools}))
 }
 
 fn not_a_tool(chain: &Chain, library: &Library) -> Error {
     let message = format!("`{}` describes an MCP server, and names none of its tools.", chain.head().item.id());
-    let search = library.spell_call("search", json!({"query": chain.head().item.id().name()}));
+    let search = library.spell_call(Search::new(chain.head().item.id().name()));
     Error::new(Code::InvalidItem, message, format!("Look for one of its tools with {search}."))
 }
 

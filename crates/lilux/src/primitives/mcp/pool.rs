@@ -53,7 +53,7 @@ fn identify(config: &Config, chain: &Chain, library: &Library) -> (PathBuf, Dige
     let own: Vec<_> = chain.config().iter().filter(|(key, _)| !OF_THE_TOOL.contains(&key.as_str())).collect();
     let env: Vec<_> = chain.links().iter().map(|link| &link.definition.env_config).collect();
     let (facts, item) = (json!([own, env]).to_string(), &chain.head().item);
-    let helpers = chain.links().iter().flat_map(|link| link.item.helpers.values()).map(Vec::as_slice);
+    let helpers = chain.links().iter().flat_map(|link| link.item.stored_helpers().values()).map(Vec::as_slice);
     let label = Digest::of([&config.server]).to_string();
     let homes = library.server_homes(item.space(), item.id().folder().unwrap_or(item.id().name()));
     let home = homes.join(if config.server.is_empty() { "home" } else { &label[..12] });
@@ -64,7 +64,7 @@ impl Pool {
     pub(super) fn get(&self, config: &Config, run: &Run<'_>, call: &Call) -> Result<Arc<Connection>> {
         let (chain, needs, library) = (run.chain(), run.needs(), &call.library);
         let (item, (home, digest)) =
-            (&chain.head().item, Clone::clone(&*chain.memos.get(|| identify(config, chain, library))));
+            (&chain.head().item, Clone::clone(&*chain.memo(|| identify(config, chain, library))));
         // A secret file that was made or replaced since the server started is hidden only from a new one.
         let hidden = Exclusions::of(&needs.permissions, false, library).versions();
         let fingerprint = Fingerprint(digest, needs.permissions.clone(), needs.bindings.clone(), hidden);

@@ -13,7 +13,7 @@ pub(super) fn data(mut reply: Value, call: &Call) -> Result<Result<Value, (Strin
         block["text"].is_string() || block["resource"]["text"].is_string() || block["type"] == "resource_link"
     };
     let (mut texts, media): (Vec<_>, Vec<_>) = blocks.into_iter().partition(is_text);
-    media.into_iter().try_for_each(|block| call.attach(block))?;
+    media.into_iter().try_for_each(|block| call.exit().attach(block))?;
     let structured = reply["structuredContent"].take();
     if reply["isError"] == true {
         return Ok(Err((joined(texts), structured)));
@@ -23,7 +23,7 @@ pub(super) fn data(mut reply: Value, call: &Call) -> Result<Result<Value, (Strin
     let copies = copies(&structured);
     texts.retain(|block| block["text"].as_str().is_none_or(|text| !is_among(text, &copies)));
     if !texts.is_empty() {
-        call.add_beside("content", texts.into());
+        call.exit().add_beside("content", texts.into());
     }
     Ok(Ok(structured))
 }

@@ -7,19 +7,15 @@ use serde_json::{Value, json};
 
 use super::{
     interpreter::{self, Toolchain},
-    packages::Packages,
-    shell,
+    packages, shell,
 };
 use crate::{
-    Chain, Code, Error, Library, Link, Network, Object, Permissions, Problem, Result, Space,
+    Chain, Code, Error, Library, Link, Network, Object, Packages, Permissions, Problem, Result, Space,
     error::shorten,
+    implied::{self, INHERITED, PROVIDED},
     json,
     permissions::is_variable_name,
-    primitives::{
-        config_problem,
-        scope::{Scope, implied_secrets, plain},
-        setting, time_limit,
-    },
+    primitives::scope::{Scope, plain},
 };
 
 /// Linux takes 128 KiB in one argument or variable, and commonly 2 MiB in all.
@@ -28,11 +24,6 @@ const MAX_PARAMETER_VARIABLES: usize = 512 << 10;
 
 const PARAMETER: &str = "RYE_PARAM_";
 
-/// Set for every tool.
-const PROVIDED: [&str; 6] = ["PATH", "HOME", "TMPDIR", "TMP", "TEMP", "RYE_PROJECT_PATH"];
-/// Passed on from the server's environment.
-const INHERITED: [&str; 9] =
-    ["LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", "SYSTEMROOT", "COMSPEC", "PATHEXT"];
 /// Passed on with the network. Each names certificates, which the tool may then read.
 pub(super) const CERTIFICATES: [&str; 6] =
     ["SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO"];
@@ -65,24 +56,24 @@ pub(super) struct Config {
 
 impl Config {
     pub(super) fn of(chain: &Chain) -> Result<Arc<Self>, Problem> {
-        Result::clone(&chain.memos.get(|| Self::read(chain).map(Arc::new)))
+        Result::clone(&chain.memo(|| Self::read(chain).map(Arc::new)))
     }
 
     fn read(chain: &Chain) -> Result<Self, Problem> {
-        let packages: Option<Packages> = setting(chain, "packages")?;
-        if let Some(fault) = packages.as_ref().and_then(Packages::fault) {
-            return Err(config_problem(chain, "packages", fault));
+        let packages: Option<Packages> = chain.setting("packages")?;
+        if let Some(fault) = packages.as_ref().and_then(packages::fault) {
+            return Err(chain.problem("packages", fault));
         }
-        let command = setting(chain, "command")?.or(packages.as_ref().map(|_| String::new()));
-        let command = command.ok_or_else(|| config_problem(chain, "command", "is missing"))?;
-        let args: Vec<Value> = setting(chain, "args")?.unwrap_or_default();
-        let files: BTreeMap<String, String> = setting(chain, "files")?.unwrap_or_default();
-        let project_links: Vec<String> = setting(chain, "project_links")?.unwrap_or_default();
+        let command = chain.setting("command")?.or(packages.as_ref().map(|_| String::new()));
+        let command = command.ok_or_else(|| chain.problem("command", "is missing"))?;
+        let args: Vec<Value> = chain.setting("args")?.unwrap_or_default();
+        let files: BTreeMap<String, String> = chain.setting("files")?.unwrap_or_default();
+        let project_links: Vec<String> = chain.setting("project_links")?.unwrap_or_default();
         if let Some(error) = args.iter().filter(|arg| is_spelled(arg)).find_map(|arg| Spelled::deserialize(arg).err()) {
-            return Err(config_problem(chain, "args", format_args!("is wrong: {error}")));
+            return Err(chain.problem("args", format_args!("is wrong: {error}")));
         }
-        setting::<Object>(chain, "env")?;
-        setting::<bool>(chain, "parse_output")?;
+        chain.setting::<Object>("env")?;
+        chain.setting::<bool>("parse_output")?;
         interpreter::Spec::of(chain)?;
         for (key, name) in
             files.keys().map(|name| ("files", name)).chain(project_links.iter().map(|n| ("project_links", n)))
@@ -90,35 +81,23 @@ impl Config {
             if name.is_empty()
                 || !Path::new(name).components().all(|part| matches!(part, std::path::Component::Normal(_)))
             {
-                return Err(config_problem(
-                    chain,
-                    key,
-                    format_args!("has {name:?}, which is not a path below the tool's folder"),
-                ));
+                return Err(
+                    chain.problem(key, format_args!("has {name:?}, which is not a path below the tool's folder"))
+                );
             }
         }
-        let is_shell = |word: &str| {
-            let name = word.rsplit('/').next().unwrap_or(word);
-            ["sh", "bash", "dash", "zsh", "ksh", "${RYE_SHELL}"].contains(&name)
-        };
-        let words: Vec<_> =
-            [command.as_str()].into_iter().chain(args.iter().map(|arg| arg.as_str().unwrap_or(""))).collect();
-        let takes_script = |word: &&str| word.starts_with('-') && !word.starts_with("--") && word.contains('c');
-        let shell = words.iter().position(|word| is_shell(word));
-        let script = shell.and_then(|shell| Some(shell + words[shell..].iter().position(takes_script)?));
+        let script = implied::shell_script(chain);
         let text = script.and_then(|index| args.get(index)?.as_str()).unwrap_or_default();
         if let Some(lost) = shell::unreachable(text, |name| chain.declares(name)) {
-            return Err(config_problem(
-                chain,
-                "command",
-                format_args!("has {lost} in a here-document whose end word is quoted"),
-            ));
+            return Err(
+                chain.problem("command", format_args!("has {lost} in a here-document whose end word is quoted"))
+            );
         }
         Ok(Self {
-            cwd: setting(chain, "cwd")?,
-            rounds_numbers: setting(chain, "rounds_numbers")?.unwrap_or(false),
-            input: setting(chain, "input_data")?,
-            timeout: time_limit(chain, "timeout", 300.0)?,
+            cwd: chain.setting("cwd")?,
+            rounds_numbers: chain.setting("rounds_numbers")?.unwrap_or(false),
+            input: chain.setting("input_data")?,
+            timeout: chain.time_limit("timeout", 300.0)?,
             command,
             packages,
             args,
@@ -126,20 +105,6 @@ impl Config {
             project_links,
             script,
         })
-    }
-
-    /// The secrets that the configuration names. In a shell script, `${NAME}` is the shell's.
-    pub(super) fn secrets(&self, chain: &Chain) -> BTreeMap<String, bool> {
-        struct Secrets(BTreeMap<String, bool>);
-        chain.memos.get(|| Secrets(self.find_secrets(chain))).0.clone()
-    }
-
-    fn find_secrets(&self, chain: &Chain) -> BTreeMap<String, bool> {
-        let interpreter = interpreter::Spec::of(chain).ok().flatten().map(|spec| spec.var);
-        let known = PROVIDED.into_iter().chain(INHERITED).chain(interpreter.as_deref());
-        let args = self.args.iter().enumerate().filter(|(index, _)| Some(*index) != self.script).map(|(_, arg)| arg);
-        let others = ["command", "cwd", "input_data"].into_iter().filter_map(|key| chain.config().get(key));
-        implied_secrets(chain, known, args.chain(others))
     }
 
     /// The arguments, and the variables that carry parameters. Each value stays one argument.

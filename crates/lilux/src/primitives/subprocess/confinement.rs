@@ -8,7 +8,7 @@ use std::{
 use lilux_sandbox::{Confinement, abilities};
 
 use super::{command::CERTIFICATES, exclusions::Exclusions, interpreter::Toolchain};
-use crate::{Library, Needs, Network, Permissions};
+use crate::{Caveat, Library, Needs, Network, Permissions};
 
 /// The scratch folder's name, within the snapshot's.
 pub(super) const SCRATCH: &str = "tmp";
@@ -56,6 +56,30 @@ const SYSTEM_FILES: [&str; 10] = [
     "/etc/pki/tls/openssl.cnf",
 ];
 
+/// What the sandbox can enforce on this system, as a self-test showed.
+#[derive(Debug, Clone, Copy, serde::Serialize)]
+#[non_exhaustive]
+pub struct Sandbox {
+    /// Whether files and sockets can be confined at all.
+    pub confines: bool,
+    /// The version of Landlock in use, or 0.
+    pub landlock_abi: u8,
+    /// Whether a tool can have namespaces of its own.
+    pub namespaces: bool,
+    /// Whether a tool can be held to a list of hosts.
+    pub host_lists: bool,
+    /// Whether names can be protected within a folder that a tool may write.
+    pub guards_names: bool,
+}
+
+impl Sandbox {
+    /// That of this system.
+    pub fn here() -> Self {
+        let lilux_sandbox::Abilities { confines, landlock, namespaces, guards } = abilities();
+        Self { confines, landlock_abi: landlock, namespaces, host_lists: namespaces, guards_names: guards }
+    }
+}
+
 /// Where a limit cannot be enforced, the tool must ask for what it will really get.
 pub(super) fn admit_gaps(needs: &mut Needs, library: &Library) {
     let (permissions, system) = (&mut needs.permissions, abilities());
@@ -64,11 +88,10 @@ pub(super) fn admit_gaps(needs: &mut Needs, library: &Library) {
     }
     if !system.confines {
         permissions.unconfined = true;
-        return needs.caveats.push("This system has no working sandbox, so the tool cannot be confined.".into());
+        return needs.caveats.push(Caveat::NoSandbox);
     }
     if !system.namespaces && permissions.network != Network::Any && !permissions.network.is_closed() {
-        let hosts = serde_json::json!(std::mem::replace(&mut permissions.network, Network::Any));
-        needs.caveats.push(format!("It asks only for {hosts}, but this system cannot hold it to a list of hosts."));
+        needs.caveats.push(Caveat::NoHostList(std::mem::replace(&mut permissions.network, Network::Any)));
     }
     Exclusions::admit_gaps(needs, library);
 }
@@ -93,7 +116,7 @@ pub(super) fn of(
     let paths = |granted: &std::collections::BTreeSet<String>| granted.iter().map(PathBuf::from).collect::<Vec<_>>();
     let (declared, write) = (paths(&permissions.read), paths(&permissions.write));
 
-    let mut hidden = library.guarded().to_vec();
+    let mut hidden = library.disk().guarded().to_vec();
     // On some systems the home folder lies under `/usr`.
     if !declared.iter().chain(&write).any(|granted| home.starts_with(granted)) {
         hidden.push(home.clone());
@@ -105,7 +128,7 @@ pub(super) fn of(
         let files = named.chain(["/etc/resolv.conf", "/etc/hosts"].map(PathBuf::from));
         read.extend(files.filter_map(|path| path.canonicalize().ok()));
     }
-    let sealed = library.sealed();
+    let sealed = library.disk().sealed();
     read.retain(|path| !home.starts_with(path) && !sealed.iter().any(|sealed| path.starts_with(sealed)));
     read.extend(declared.into_iter().chain(project.map(Path::to_owned)).chain([snapshot.into()]));
     // Each tree costs the kernel a rule, so drop those that another already covers.
@@ -121,6 +144,7 @@ pub(super) fn of(
 pub(super) fn bare(program: &Path, scratch: &Path, library: &Library) -> Confinement {
     let libraries = SYSTEM.iter().chain(&["/etc/ld.so.cache"]).filter_map(|path| Path::new(path).canonicalize().ok());
     let hidden = library
+        .disk()
         .guarded()
         .iter()
         .chain([&library.places().home])

@@ -98,7 +98,7 @@ impl Denial {
     fn advice(&self, library: &Library, remedy: impl Fn(&Value) -> String) -> String {
         match self {
             Self::Unclear(advice) => (*advice).into(),
-            Self::Of(wanted) => match Permissions::parse(wanted).map(|wanted| wanted.resolve(library)) {
+            Self::Of(wanted) => match Permissions::parse(wanted).map(|wanted| library.disk().resolve(&wanted)) {
                 Ok(Err(never)) => format!("The sandbox denied this, and no permission allows it. {never}"),
                 _ => format!("The sandbox seems to have denied this. {}", remedy(wanted)),
             },
@@ -158,7 +158,7 @@ fn file_permission(line: &str, job: &Job, confinement: &Confinement, library: &L
         return None;
     }
     let is_readable = confinement.covered.iter().all(|cover| cover.path != path)
-        && ((reads_project && library.readable(&path).is_ok())
+        && ((reads_project && library.disk().readable(&path).is_ok())
             || (within(&confinement.read) && !within(&confinement.hidden)));
     let access = match (mentions(line, &READ_ONLY), is_readable || !path.exists()) {
         (true, _) => "write",

@@ -81,16 +81,15 @@ impl Exclusions {
             })
         };
         // A server outlives the call, so the call's choice of a project must not uncover another.
-        let projects =
-            library.project().into_iter().chain(library.shared().projects.named.iter().map(PathBuf::as_path));
+        let projects = library.project().into_iter().chain(library.projects().named.iter().map(PathBuf::as_path));
         for project in BTreeSet::from_iter(projects) {
             if !trees().any(|tree| tree.starts_with(project) || project.starts_with(tree)) {
                 continue;
             }
             let secret = if Some(project) == library.project() {
-                library.secret_files()
+                library.disk().secret_files()
             } else {
-                library.secret_files_in(project)
+                library.disk().secret_files_in(project)
             };
             for file in secret.paths().filter(|file| trees().any(|tree| file.starts_with(tree)) && !is_named(file)) {
                 let stand_in =
@@ -127,19 +126,14 @@ impl Exclusions {
     /// Where names cannot be guarded, a program must ask for what its grants will really reach.
     pub(super) fn admit_gaps(needs: &mut Needs, library: &Library) {
         let granted = needs.permissions.read.iter().chain(&needs.permissions.write).map(Path::new);
-        let is_secret = |path: &&Path| path.ends_with(".git/config") && library.is_secret_file(path);
-        needs.caveats.extend(
-            granted.filter(is_secret).map(|path| format!("{path:?} holds a credential, which it can then read.")),
-        );
+        let is_secret = |path: &&Path| path.ends_with(".git/config") && library.disk().is_secret_file(path);
+        needs.caveats.extend(granted.filter(is_secret).map(|path| crate::Caveat::Credential(path.into())));
         if abilities().guards || needs.permissions.write.is_empty() {
             return;
         }
         if !Self::of(&needs.permissions, false, library).guarded(&needs.permissions).is_empty() {
-            let secrets = if abilities().namespaces { "" } else { ", and read its secret files" };
-            needs
-                .extras
-                .push(format!("change the git hooks, editors' settings and .ai/ in what it may write{secrets}"));
-            needs.caveats.push("This system cannot keep those out of a folder that the tool may write.".into());
+            needs.abilities.push(crate::Ability::ChangeProtected { reads_secrets: !abilities().namespaces });
+            needs.caveats.push(crate::Caveat::NoGuard);
         }
     }
 

@@ -9,12 +9,11 @@ use super::{
     command, confinement,
     interpreter::{self, Toolchain},
     launch,
-    packages::Packages,
     registries::Registries,
     relay::Relay,
     supervise::Watch,
 };
-use crate::{Call, Error, Network, Permissions, Result};
+use crate::{Call, Error, Network, Packages, Permissions, Result};
 
 const PATIENCE: Duration = Duration::from_secs(600);
 

@@ -15,19 +15,17 @@ use super::{
     confinement,
     exclusions::Exclusions,
     interpreter::Toolchain,
-    packages::{Installed, Packages},
+    packages::{self, Installed},
     placeholders::Placeholders,
     relay::Relay,
 };
 use crate::{
-    Call, Chain, Error, Library, Object, Places, Result, Run,
+    Call, Chain, Error, Library, Object, Packages, Places, Result, Run,
     execution::output,
-    library::Limits,
-    primitives::{
-        invalid,
-        scope::{Scope, plain},
-    },
+    implied,
+    primitives::scope::{Scope, plain},
     runtime::RUNTIME,
+    settings::Limits,
 };
 
 /// A warden removes its folder. One that is this old was left by a crash of the machine.
@@ -58,13 +56,16 @@ pub(super) struct Launch {
 impl Launch {
     pub(super) fn prepare(run: &Run<'_>, role: Role<'_>, call: &Call) -> Result<Self> {
         let (chain, library, permissions) = (run.chain(), &call.library, &run.needs().permissions);
-        let config = Config::of(chain).map_err(|problem| invalid(chain, problem))?;
+        let config = Config::of(chain).map_err(|problem| chain.invalid(problem))?;
         let (none, is_server) = (Object::new(), matches!(role, Role::Server { .. }));
         let parameters = if is_server { &none } else { run.parameters() };
         let home = if let Role::Server { home } = role { home } else { None };
         let mut toolchain = Toolchain::of(chain, call)?;
-        let installed =
-            config.packages.as_ref().map(|packages| packages.install(is_server && home.is_none(), call)).transpose()?;
+        let installed = config
+            .packages
+            .as_ref()
+            .map(|asked| packages::install(asked, is_server && home.is_none(), call))
+            .transpose()?;
         let installed = installed.map(|packages| packages.copied_to(home, call)).transpose()?;
         installed.iter().for_each(|installed| installed.offer(chain, &mut toolchain));
 
@@ -100,7 +101,7 @@ impl Launch {
             scope.variables.insert("HOME".into(), start.to_string_lossy().into());
         }
         let mut secrets: BTreeMap<_, _> = permissions.secrets.iter().map(|name| (name.clone(), true)).collect();
-        secrets.extend(config.secrets(chain));
+        secrets.extend(implied::secrets_of_program(chain));
         scope.resolve(secrets, library)?;
 
         let cwd = config.cwd.as_ref().map_or_else(|| start.into(), |cwd| start.join(scope.text(cwd)));

@@ -21,12 +21,11 @@ use serde_json::Value;
 use self::{
     command::Config,
     launch::{Launch, Role},
-    packages::Packages,
 };
+pub use self::{confinement::Sandbox, packages::packages_folder, registries::npm_registries, worker::Worker};
 pub(super) use self::{exclusions::Exclusions, service::Service};
-pub use self::{registries::npm_registries, worker::Worker};
-use super::{Primitive, invalid};
-use crate::{Call, Chain, Code, Digest, Error, Library, Needs, Problem, Result, Run, places::real_path};
+use super::Primitive;
+use crate::{Call, Caveat, Chain, Code, Digest, Error, Needs, Problem, Result, Run, implied, places::real_path};
 
 pub(super) struct Subprocess;
 
@@ -35,22 +34,13 @@ impl Primitive for Subprocess {
         Config::of(chain).err().into_iter().collect()
     }
 
-    fn request(&self, chain: &Chain, needs: &mut Needs, _: &Library) -> Result<()> {
-        let config = Config::of(chain).map_err(|problem| invalid(chain, problem))?;
-        needs.permissions.secrets.extend(config.secrets(chain).into_keys());
-        needs.extras.extend(config.packages.as_ref().map(Packages::describe));
-        Ok(())
-    }
-
     fn imply(&self, chain: &Chain, needs: &mut Needs, call: &Call) -> Result<()> {
-        self.request(chain, needs, &call.library)?;
+        implied::by_program(chain, needs).map_err(|problem| chain.invalid(problem))?;
         needs.reads_project = call.library.project().is_some() && !chain.is_server();
         if let Some(interpreter) = interpreter::of_project(chain, &call.library) {
             // The interpreter's path is part of the approval, so that another interpreter does not inherit it.
             needs.bindings.push(Digest::of([real_path(&interpreter).as_os_str().as_encoded_bytes()]).to_string());
-            needs
-                .caveats
-                .push("It runs on the project's own interpreter and packages, which no signature covers.".into());
+            needs.caveats.push(Caveat::ProjectInterpreter);
         }
         confinement::admit_gaps(needs, &call.library);
         Ok(())

@@ -1,19 +1,18 @@
 //! A tool's `packages`: installed once, confined, with no secret and no project in reach.
 
 use std::{
-    collections::BTreeMap,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
     installer::{Installer, Reach},
     interpreter::{Spec, Toolchain},
 };
-use crate::{Call, Chain, Code, Digest, Error, Places, Result, execution::output::sweep};
+use crate::{Call, Chain, Code, Digest, Error, Packages, Places, Result, execution::output::sweep};
 
 /// An installation that is still unfinished after this long was cut short.
 const ABANDONED: Duration = Duration::from_secs(3600);
@@ -24,27 +23,6 @@ const PYTHON_PROGRAMS: &str = if cfg!(windows) { "Scripts" } else { "bin" };
 const COPY: &str = r#"mkdir -p "$1" && cd "$1" || exit
 [ ! -f .shipped ] || xargs -0 rm -f < .shipped
 (cd "$2" && find . ! -type d -print0) > .shipped && cp -RP "$2/." . && printf %s "$2" > .source"#;
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(in crate::primitives) struct Packages {
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) npm: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) pypi: Vec<String>,
-    /// The versions of Python that will do, such as `>=3.11`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) python: Option<String>,
-    /// Addresses by npm's keys, `registry` and `@scope:registry`.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub(super) npm_registries: BTreeMap<String, String>,
-    /// In place of the public index.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) pypi_index: Option<String>,
-    /// Asked before it, in this order.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) pypi_extra_indexes: Vec<String>,
-}
 
 pub(super) struct Installed {
     pub(super) packages: Packages,
@@ -75,109 +53,90 @@ fn is_version(text: &str) -> bool {
 }
 
 fn npm_manifest(folder: &Path, name: &str, call: &Call) -> Value {
-    let bytes = call.library.read(&folder.join("node_modules").join(name).join("package.json"), 1 << 20);
+    let bytes = call.library.disk().read(&folder.join("node_modules").join(name).join("package.json"), 1 << 20);
     serde_json::from_slice(&bytes.unwrap_or_default()).unwrap_or_default()
 }
 
-impl Chain {
-    /// The folder in which its `packages` are installed, if they are.
-    pub fn packages_folder(&self, call: &Call) -> Option<PathBuf> {
-        let packages = Packages::deserialize(self.config().get("packages")?).ok()?;
-        Some(packages.store(call)).filter(|store| store.exists())
+/// The folder in which a chain's `packages` are installed, if they are.
+pub fn packages_folder(chain: &Chain, call: &Call) -> Option<PathBuf> {
+    let packages = Packages::deserialize(chain.config().get("packages")?).ok()?;
+    Some(store_of(&packages, call)).filter(|store| store.exists())
+}
+
+pub(super) fn fault(asked: &Packages) -> Option<&'static str> {
+    let is_option = |spec: &String| !spec.starts_with(|c: char| c.is_alphanumeric() || c == '@');
+    let is_address = |address: &String| {
+        let is_plain =
+            |url: url::Url| url.scheme().starts_with("http") && url.username().is_empty() && url.password().is_none();
+        url::Url::parse(address).is_ok_and(is_plain) && !address.contains("${")
+    };
+    let is_range = |range: &String| range.chars().all(|c| c.is_ascii_digit() || ".<>=!~, *".contains(c));
+    if !(1..=MAX_PACKAGES).contains(&(asked.npm.len() + asked.pypi.len())) {
+        Some("must list 1 to 64 packages under `npm` or `pypi`")
+    } else if asked.npm.iter().chain(&asked.pypi).any(is_option) {
+        Some("has an entry that does not start with a package's name")
+    } else if !asked.npm_registries.keys().all(|key| super::registries::is_registry_key(key)) {
+        Some("has a key in `npm_registries` other than `registry` and `@scope:registry`")
+    } else if !asked.addresses().all(is_address) {
+        Some("has a registry that is not an http:// or https:// address without credentials")
+    } else {
+        (!asked.python.iter().all(is_range)).then_some("has a `python` that is not a range such as >=3.11")
     }
 }
 
-impl Packages {
-    pub(super) fn fault(&self) -> Option<&'static str> {
-        let is_option = |spec: &String| !spec.starts_with(|c: char| c.is_alphanumeric() || c == '@');
-        let is_address = |address: &String| {
-            let is_plain = |url: url::Url| {
-                url.scheme().starts_with("http") && url.username().is_empty() && url.password().is_none()
-            };
-            url::Url::parse(address).is_ok_and(is_plain) && !address.contains("${")
-        };
-        let is_range = |range: &String| range.chars().all(|c| c.is_ascii_digit() || ".<>=!~, *".contains(c));
-        if !(1..=MAX_PACKAGES).contains(&(self.npm.len() + self.pypi.len())) {
-            Some("must list 1 to 64 packages under `npm` or `pypi`")
-        } else if self.npm.iter().chain(&self.pypi).any(is_option) {
-            Some("has an entry that does not start with a package's name")
-        } else if !self.npm_registries.keys().all(|key| super::registries::is_registry_key(key)) {
-            Some("has a key in `npm_registries` other than `registry` and `@scope:registry`")
-        } else if !self.addresses().all(is_address) {
-            Some("has a registry that is not an http:// or https:// address without credentials")
-        } else {
-            (!self.python.iter().all(is_range)).then_some("has a `python` that is not a range such as >=3.11")
+fn store_of(asked: &Packages, call: &Call) -> PathBuf {
+    let key = Digest::of([json!(asked).to_string()]).to_string();
+    call.library.places().cache.join("packages-v1").join(&key[..32])
+}
+
+/// With `pin`, what was installed is kept and returned under its exact versions.
+pub(super) fn install(asked: &Packages, pin: bool, call: &Call) -> Result<Installed> {
+    let mut packages = asked.clone();
+    let place = store_of(asked, call);
+    // A virtual environment does not outlive the Python that it was made from.
+    if place.exists() && !asked.pypi.is_empty() && !python_in(&place).exists() {
+        std::fs::remove_dir_all(&place).map_err(|error| Error::io("remove", &place, &error))?;
+    }
+    if !place.exists() {
+        let root = Places::private_folder(place.with_file_name("unfinished"))?;
+        sweep(&root, ABANDONED, u64::MAX);
+        let stage = tempfile::tempdir_in(&root).map_err(|error| Error::io("use", &root, &error))?;
+        call.client().progress("installing packages", 0, 1);
+        Installer::new(stage.path(), call).install(asked)?;
+        flush_disk(stage.path()).map_err(|error| Error::io("flush", stage.path(), &error))?;
+        if pin {
+            packages = exact(asked, stage.path(), call);
         }
+        // If another server got there first, its copy serves.
+        let store = store_of(&packages, call);
+        std::fs::rename(stage.path(), &store)
+            .or_else(|error| if store.exists() { Ok(()) } else { Err(Error::io("create", &store, &error)) })?;
     }
+    let store = store_of(&packages, call);
+    Ok(Installed { packages, folder: store.clone(), store })
+}
 
-    pub(super) fn describe(&self) -> String {
-        let names: Vec<_> = self.npm.iter().chain(&self.pypi).map(|spec| format!("{spec:?}")).collect();
-        let sources: String = self.addresses().map(|address| format!(" from {address:?}")).collect();
-        format!(
-            "have {} installed{sources}, with the network open and no secret or file of yours in reach",
-            names.join(", ")
-        )
-    }
-
-    fn addresses(&self) -> impl Iterator<Item = &String> {
-        self.npm_registries.values().chain(&self.pypi_extra_indexes).chain(&self.pypi_index)
-    }
-
-    fn store(&self, call: &Call) -> PathBuf {
-        let key = Digest::of([json!(self).to_string()]).to_string();
-        call.library.places().cache.join("packages-v1").join(&key[..32])
-    }
-
-    /// With `pin`, what was installed is kept and returned under its exact versions.
-    pub(super) fn install(&self, pin: bool, call: &Call) -> Result<Installed> {
-        let mut packages = self.clone();
-        let wanted = self.store(call);
-        // A virtual environment does not outlive the Python that it was made from.
-        if wanted.exists() && !self.pypi.is_empty() && !python_in(&wanted).exists() {
-            std::fs::remove_dir_all(&wanted).map_err(|error| Error::io("remove", &wanted, &error))?;
-        }
-        if !wanted.exists() {
-            let root = Places::private_folder(wanted.with_file_name("unfinished"))?;
-            sweep(&root, ABANDONED, u64::MAX);
-            let stage = tempfile::tempdir_in(&root).map_err(|error| Error::io("use", &root, &error))?;
-            call.client().progress("installing packages", 0, 1);
-            Installer::new(stage.path(), call).install(self)?;
-            flush_disk(stage.path()).map_err(|error| Error::io("flush", stage.path(), &error))?;
-            if pin {
-                packages = self.exact(stage.path(), call);
-            }
-            // If another server got there first, its copy serves.
-            let store = packages.store(call);
-            std::fs::rename(stage.path(), &store)
-                .or_else(|error| if store.exists() { Ok(()) } else { Err(Error::io("create", &store, &error)) })?;
-        }
-        let store = packages.store(call);
-        Ok(Installed { packages, folder: store.clone(), store })
-    }
-
-    /// Names come from what was asked for: a package must not be able to pass itself off as another.
-    fn exact(&self, folder: &Path, call: &Call) -> Self {
-        let npm = |spec: &str| {
-            let name = npm_name(spec)?;
-            let manifest = npm_manifest(folder, name, call);
-            Some(format!("{name}@{}", manifest["version"].as_str().filter(|version| is_version(version))?))
-        };
-        let below =
-            |folder: PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        let sites = below(folder.join("lib")).chain([folder.join("Lib")]).map(|path| path.join("site-packages"));
-        let records: Vec<_> =
-            sites.flat_map(below).filter_map(|path| Some(path.file_name()?.to_str()?.to_lowercase())).collect();
-        let pypi = |spec: &str| {
-            let (name, extras) = pypi_name(spec)?;
-            let start = format!("{}-", name.to_lowercase().replace(['-', '.'], "_"));
-            let version = records.iter().find_map(|record| record.strip_prefix(&start)?.strip_suffix(".dist-info"))?;
-            is_version(version).then(|| format!("{name}{extras}=={version}"))
-        };
-        let all = |specs: &[String], exact: &dyn Fn(&str) -> Option<String>| {
-            specs.iter().map(|spec| exact(spec).unwrap_or_else(|| spec.clone())).collect()
-        };
-        Self { npm: all(&self.npm, &npm), pypi: all(&self.pypi, &pypi), ..self.clone() }
-    }
+/// Names come from what was asked for: a package must not be able to pass itself off as another.
+fn exact(asked: &Packages, folder: &Path, call: &Call) -> Packages {
+    let npm = |spec: &str| {
+        let name = npm_name(spec)?;
+        let manifest = npm_manifest(folder, name, call);
+        Some(format!("{name}@{}", manifest["version"].as_str().filter(|version| is_version(version))?))
+    };
+    let below = |folder: PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let sites = below(folder.join("lib")).chain([folder.join("Lib")]).map(|path| path.join("site-packages"));
+    let records: Vec<_> =
+        sites.flat_map(below).filter_map(|path| Some(path.file_name()?.to_str()?.to_lowercase())).collect();
+    let pypi = |spec: &str| {
+        let (name, extras) = pypi_name(spec)?;
+        let start = format!("{}-", name.to_lowercase().replace(['-', '.'], "_"));
+        let version = records.iter().find_map(|record| record.strip_prefix(&start)?.strip_suffix(".dist-info"))?;
+        is_version(version).then(|| format!("{name}{extras}=={version}"))
+    };
+    let all = |specs: &[String], exact: &dyn Fn(&str) -> Option<String>| {
+        specs.iter().map(|spec| exact(spec).unwrap_or_else(|| spec.clone())).collect()
+    };
+    Packages { npm: all(&asked.npm, &npm), pypi: all(&asked.pypi, &pypi), ..asked.clone() }
 }
 
 /// A store counts as whole once it has its name, so its files must be on the disk by then.
@@ -199,8 +158,8 @@ impl Installed {
     /// The copying is confined too: the server may have left links in its home.
     pub(super) fn copied_to(self, home: Option<&Path>, call: &Call) -> Result<Self> {
         let Some(home) = home.filter(|_| cfg!(unix) && self.packages.pypi.is_empty()) else { return Ok(self) };
-        let (folder, _held) = (home.join("packages"), call.library.lock("packages")?);
-        let source = call.library.read(&folder.join(".source"), 8 << 10).unwrap_or_default();
+        let (folder, _held) = (home.join("packages"), call.library.disk().lock("packages")?);
+        let source = call.library.disk().read(&folder.join(".source"), 8 << 10).unwrap_or_default();
         if source != self.store.as_os_str().as_encoded_bytes() {
             let places = [&folder, &self.store].map(|path| path.to_string_lossy().into());
             Installer::new(home, call).run("sh", &["-c", COPY], &places, Reach::Folder(&self.store))?;

@@ -11,7 +11,7 @@ use std::{
 
 use regex::Regex;
 
-use super::packages::Packages;
+use crate::Packages;
 
 const OF_UV: [&str; 5] = ["UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_EXTRA_INDEX_URL", "UV_INDEX_STRATEGY"];
 

@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use super::relay::Relay;
-use crate::{Call, Code, Error, Result, error::shorten, execution::cancelled, json, library::Limits, runtime::RUNTIME};
+use crate::{
+    Call, Code, Error, Result, error::shorten, execution::cancelled, json, runtime::RUNTIME, settings::Limits,
+};
 
 /// The signal for a write past the limit on a file's size.
 const SIGXFSZ: i32 = 25;
@@ -170,7 +172,7 @@ impl Ended {
                 None => {}
             }
             if result.is_some() && !stderr.trim().is_empty() {
-                watch.call.add_beside("stderr", stderr.as_ref().into());
+                watch.call.exit().add_beside("stderr", stderr.as_ref().into());
             }
             return Ok(result.unwrap_or_else(streams));
         }

@@ -39,9 +39,7 @@ impl Call {
             Error::new(Code::Failed, format!("A worker could not be started: {error}"), "Try again.")
         };
         let (library, is_confined) = (&self.library, lilux_sandbox::abilities().confines);
-        let program = std::env::current_exe().map_err(lost)?.to_string_lossy().into_owned();
-        // Linux marks the path once an upgrade has replaced the file.
-        let program = PathBuf::from(program.strip_suffix(" (deleted)").unwrap_or(&program));
+        let program = PathBuf::from(crate::places::program().map_err(lost)?);
         let (warden, scratch) = launch::warden(is_confined, library)?;
         let limits = lilux_sandbox::Limits { memory: memory_mb << 20, processes: 1, file_size: 0, is_lasting: false };
         let confinement = is_confined.then(|| confinement::bare(&program, &scratch, library));

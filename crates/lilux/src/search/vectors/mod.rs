@@ -17,12 +17,15 @@ use std::{
 
 use lilux_search::Meaning;
 use parking_lot::{Condvar, Mutex};
-use serde_json::Value;
 
 pub(super) use self::backend::Backend;
 use self::backend::Choice;
 use super::SharedIndex;
-use crate::{Call, Client, Code, Error, Library, Result, error::shorten};
+use crate::{
+    Call, Client, Code, Error, Library, Result,
+    error::shorten,
+    reply::{Method, SearchType},
+};
 
 /// How long a search waits for a model and vectors that are on disk already.
 const WARM_UP: Duration = Duration::from_millis(200);
@@ -42,12 +45,16 @@ pub(super) enum KeywordOnly {
 }
 
 impl KeywordOnly {
-    pub(super) fn explain(&self, result: &mut Value) {
-        match self {
-            Self::TurnedOff => {}
-            Self::NotYet(why) => result["notice"] = shorten(&format!("Searched by keyword only: {why}."), 300).into(),
-            Self::Failure(why) => result["warning"] = shorten(&format!("Searched by keyword only. {why}"), 300).into(),
+    /// How a search is done, given whether the vectors are at hand.
+    pub(super) fn method<T>(vectors: &Result<T, Self>) -> Method {
+        let mut method = Method::default();
+        match vectors {
+            Ok(_) => method.search_type = SearchType::Hybrid,
+            Err(Self::TurnedOff) => {}
+            Err(Self::NotYet(why)) => method.notice = Some(shorten(&format!("Searched by keyword only: {why}."), 300)),
+            Err(Self::Failure(why)) => method.warning = Some(shorten(&format!("Searched by keyword only. {why}"), 300)),
         }
+        method
     }
 }
 
@@ -97,10 +104,9 @@ impl Vectors {
         self.choice.get_or_init(|| Choice::of(library)).as_ref()
     }
 
-    pub(super) fn describe(&self, status: &mut Value, library: &Library) {
-        let choice = self.choice(library);
-        status["model"] = choice.map(Choice::model).into();
-        status["vector_store"] = choice.map(Choice::store).into();
+    /// The model and the store, unless vectors are turned off.
+    pub(super) fn describe(&self, library: &Library) -> Option<(String, &'static str)> {
+        self.choice(library).map(|choice| (choice.model().into(), choice.store()))
     }
 
     fn backend(&self, choice: &Choice, call: &Call) -> Result<Arc<Backend>> {

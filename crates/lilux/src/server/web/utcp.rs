@@ -91,7 +91,7 @@ pub(super) async fn manual(State(kernel): State<Kernel>, RawQuery(query): RawQue
 
 /// The library's tools that `patterns` name. A pattern passes over what cannot run.
 fn chosen(patterns: &[String], origin: &str, library: &Library) -> Result<Vec<Value>> {
-    library.recover()?;
+    library.disk().recover()?;
     let mut ids = BTreeSet::new();
     for pattern in patterns.iter().filter(|pattern| !pattern.contains('*')) {
         ids.insert(library.find(Some("tool"), pattern, None)?.id().clone());

@@ -6,10 +6,10 @@ mod walk;
 use std::{io::Read, path::Path};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use lilux::{Call, Code, Error, Result};
+use lilux::{Call, Code, Error, List, Page, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+
 use wildmatch::WildMatch;
 
 use self::walk::{Entry, Walk};
@@ -51,10 +51,53 @@ enum Action {
     Search,
 }
 
-pub(super) fn run(parameters: &Files, call: &Call) -> Result<Value> {
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum Outcome {
+    Read(Page),
+    Listed {
+        files: Vec<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        next_offset: Option<usize>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        total_not_listed: Option<usize>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        not_listed: Vec<Skipped>,
+    },
+    Searched {
+        matches: Vec<Match>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        next_offset: Option<usize>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        total_not_searched: Option<usize>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        not_searched: Vec<Skipped>,
+    },
+}
+
+#[derive(Serialize)]
+pub(super) struct Match {
+    path: String,
+    line: usize,
+    text: String,
+}
+
+#[derive(Serialize)]
+pub(super) struct Skipped {
+    path: String,
+    reason: String,
+}
+
+/// A model is shown only the first of `skipped`. Returns their number in that case.
+fn cut(skipped: &mut Vec<Skipped>, call: &Call) -> Option<usize> {
+    let total = Some(skipped.len()).filter(|total| *total > SKIPPED_IN_PAGE && call.is_for_model());
+    total.inspect(|_| skipped.truncate(SKIPPED_IN_PAGE))
+}
+
+pub(super) fn run(parameters: &Files, call: &Call) -> Result<Outcome> {
     call.enter_project("core/files")?;
     let (library, offset) = (call.library(), parameters.offset);
-    let path = library.readable(parameters.path.as_deref().unwrap_or(".").as_ref())?;
+    let path = library.disk().readable(parameters.path.as_deref().unwrap_or(".").as_ref())?;
     let metadata = path.metadata().map_err(|error| Error::io("find", &path, &error))?;
     let pattern = parameters.pattern.as_deref();
     let implied = if pattern.is_some() {
@@ -66,10 +109,10 @@ pub(super) fn run(parameters: &Files, call: &Call) -> Result<Value> {
     };
     let action = parameters.action.unwrap_or(implied);
     if action == Action::Read {
-        return call.page(&read(&path, call)?, offset);
+        return call.exit().page(&read(&path, call)?, offset).map(Outcome::Read);
     }
 
-    let project = library.readable(Path::new("."))?;
+    let project = library.disk().readable(Path::new("."))?;
     let relative = |path: &Path| {
         path.strip_prefix(&project).unwrap_or(path).to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
     };
@@ -81,14 +124,15 @@ pub(super) fn run(parameters: &Files, call: &Call) -> Result<Value> {
     };
     let mut walk = Walk::new(&path, parameters.depth, call);
     let mut skipped = Vec::new();
-    let mut skip = |path: &Path, reason: &str| skipped.push(json!({"path": relative(path), "reason": reason}));
-    let (mut result, field) = if action == Action::List {
+    let mut skip = |path: &Path, reason: &str| skipped.push(Skipped { path: relative(path), reason: reason.into() });
+    let outcome = if action == Action::List {
         let names = walk.by_ref().filter_map(|Entry { path, is_folder, left_out }| {
             left_out.as_ref().and_then(|why| why.fault()).into_iter().for_each(|fault| skip(&path, fault));
             (left_out.is_none() && is_wanted(&path))
-                .then(|| format!("{}{}", relative(&path), if is_folder { "/" } else { "" }).into())
+                .then(|| format!("{}{}", relative(&path), if is_folder { "/" } else { "" }))
         });
-        (call.page_of_list("files", names, offset, NAMES_IN_PAGE)?, "not_listed")
+        let List { entries: files, next_offset } = call.exit().page_of_list("files", names, offset, NAMES_IN_PAGE)?;
+        Outcome::Listed { files, next_offset, total_not_listed: cut(&mut skipped, call), not_listed: skipped }
     } else {
         let wrong =
             |cause: String| Error::new(Code::InvalidParameters, cause, "Give `pattern` as a regular expression.");
@@ -109,26 +153,19 @@ pub(super) fn run(parameters: &Files, call: &Call) -> Result<Value> {
                     .unwrap_or_else(|error| skip(&path, &error.to_string())),
             }
             let path = relative(&path);
-            found.into_iter().map(move |(line, text)| json!({"path": path, "line": line, "text": text}))
+            found.into_iter().map(move |(line, text)| Match { path: path.clone(), line, text })
         });
-        let result = call.page_of_list("matches", matches, offset, MATCHES_IN_PAGE)?;
+        let List { entries: matches, next_offset } =
+            call.exit().page_of_list("matches", matches, offset, MATCHES_IN_PAGE)?;
         // Ignored files are named only when there is no match, since they may then be the reason.
-        ignored.iter().filter(|_| result["matches"] == json!([])).for_each(|(path, why)| skip(path, why.reason()));
-        (result, "not_searched")
+        ignored.iter().filter(|_| matches.is_empty()).for_each(|(path, why)| skip(path, why.reason()));
+        Outcome::Searched { matches, next_offset, total_not_searched: cut(&mut skipped, call), not_searched: skipped }
     };
-    walk.finish()?;
-    if skipped.len() > SKIPPED_IN_PAGE && call.is_for_model() {
-        result[format!("total_{field}")] = skipped.len().into();
-        skipped.truncate(SKIPPED_IN_PAGE);
-    }
-    if !skipped.is_empty() {
-        result[field] = skipped.into();
-    }
-    Ok(result)
+    walk.finish().map(|()| outcome)
 }
 
 fn read(path: &Path, call: &Call) -> Result<String> {
-    let bytes = call.library().read(path, MAX_FILE_BYTES).map_err(|error| match error.code() {
+    let bytes = call.library().disk().read(path, MAX_FILE_BYTES).map_err(|error| match error.code() {
         Code::TooLarge => {
             Error::new(Code::TooLarge, error.to_string(), "Search it with `pattern`, or read it with a tool.")
         }

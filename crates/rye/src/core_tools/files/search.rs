@@ -25,7 +25,8 @@ pub(super) fn in_file(
     call: &Call,
 ) -> Result<()> {
     let skipped = |why: &str| Err(Error::new(Code::Failed, why, "Read it with a tool."));
-    let (mut lines, mut bytes) = (BufReader::new(DecodeReaderBytes::new(call.library().open_file(path)?)), Vec::new());
+    let (mut lines, mut bytes) =
+        (BufReader::new(DecodeReaderBytes::new(call.library().disk().open_file(path)?)), Vec::new());
     for number in 1.. {
         bytes.clear();
         let length = (&mut lines)
@@ -47,7 +48,7 @@ pub(super) fn in_file(
             continue;
         }
         // A model must not learn a secret from which patterns match it.
-        let line = call.redact_text(line);
+        let line = call.exit().redact_text(line);
         found.extend(regex.find(&line).map(|place| (number, around(&line, place.start()))));
     }
     Ok(())

@@ -52,7 +52,7 @@ pub(super) struct Walk<'a> {
 
 fn rules(folder: &Path, call: &Call) -> Option<Rc<Gitignore>> {
     let mut rules = GitignoreBuilder::new(folder);
-    let text = call.library().read(&folder.join(".gitignore"), MAX_RULES_BYTES).ok()?;
+    let text = call.library().disk().read(&folder.join(".gitignore"), MAX_RULES_BYTES).ok()?;
     // Git passes over a line that is no pattern, too.
     String::from_utf8_lossy(&text)
         .trim_start_matches('\u{feff}')
@@ -102,7 +102,7 @@ impl Iterator for Walk<'_> {
         let ruling = above.iter().map(|rules| rules.matched(&path, is_folder)).find(|ruling| !ruling.is_none());
         let left_out = if level > 0 && ruling.is_some_and(|ruling| ruling.is_ignore()) {
             Some(LeftOut::Ignored)
-        } else if self.call.library().readable(&path).is_err() {
+        } else if self.call.library().disk().readable(&path).is_err() {
             Some(LeftOut::Hidden)
         } else if path.to_str().is_none() {
             Some(LeftOut::Unreadable("Its name is not UTF-8.".into()))

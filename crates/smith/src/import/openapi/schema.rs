@@ -219,7 +219,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
         #[test]
         fn any_web_of_references_comes_to_a_small_schema_without_any(
             web in prop::collection::vec(prop::collection::vec((0..4_usize, 0..12_usize), 1..9), 12),

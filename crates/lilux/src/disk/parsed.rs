@@ -1,0 +1,38 @@
+//! Small files that each call consults, parsed once for as long as they are unchanged.
+
+use std::{
+    any::Any,
+    collections::HashMap,
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+
+use crate::{Disk, stamp::Stamp};
+
+const MAX_FILES: usize = 256;
+
+type Known = (Stamp, Arc<dyn Any + Send + Sync>);
+
+#[derive(Default)]
+pub(crate) struct Parsed(Mutex<HashMap<PathBuf, Known>>);
+
+impl Disk {
+    /// What `parse` makes of a file of the user space or the state. An edit shows at once.
+    /// A project's files need the checks of [`read`](Self::read) instead.
+    pub fn parsed<T: Any + Send + Sync>(&self, path: &Path, parse: fn(&[u8]) -> T) -> io::Result<Arc<T>> {
+        let (files, stamp) = (&self.machine.parsed.0, Stamp::of(&path.metadata()?));
+        let known = files.lock().get(path).filter(|(known, _)| Some(*known) == stamp).map(|(_, value)| value.clone());
+        if let Some(value) = known.and_then(|value| value.downcast().ok()) {
+            return Ok(value);
+        }
+        let (value, mut files) = (Arc::new(parse(&std::fs::read(path)?)), files.lock());
+        if files.len() == MAX_FILES {
+            files.clear();
+        }
+        files.extend(stamp.map(|stamp| (path.into(), (stamp, value.clone() as _))));
+        Ok(value)
+    }
+}

@@ -1,0 +1,113 @@
+//! The user's `config.yaml`. A project has no settings.
+
+use std::{io::ErrorKind, path::PathBuf, sync::Arc};
+
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use crate::{Code, Disk, Error, Object, Result};
+
+const FORMAT_VERSION: u64 = 1;
+
+/// The `limits` section.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Limits {
+    pub(crate) result_characters: usize,
+    pub(crate) output_mb: usize,
+    pub(crate) memory_mb: u64,
+    pub(crate) file_mb: u64,
+    pub(crate) processes: usize,
+    pub(crate) idle_seconds: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            result_characters: 24_000,
+            output_mb: 16,
+            memory_mb: 2048,
+            file_mb: 1024,
+            processes: 256,
+            idle_seconds: 600,
+        }
+    }
+}
+
+impl Limits {
+    /// The room for a page of text, once a result's other fields are allowed for.
+    pub(crate) fn result_size(self) -> usize {
+        self.result_characters.max(2000)
+    }
+
+    pub(crate) fn output_bytes(self) -> usize {
+        self.output_mb.saturating_mul(1 << 20)
+    }
+}
+
+/// The file as it is at one call.
+pub struct Settings {
+    path: PathBuf,
+    sections: Arc<Result<Object, String>>,
+}
+
+impl Settings {
+    pub(crate) fn read(disk: &Disk) -> Self {
+        let path = disk.machine.places.user.join("config.yaml");
+        let sections = disk.parsed(&path, parse).unwrap_or_else(|error| match error.kind() {
+            ErrorKind::NotFound => Ok(Object::new()).into(),
+            _ => Err(error.to_string()).into(),
+        });
+        Self { path, sections }
+    }
+
+    /// One section. A file that cannot be read is an error, so that a slip never turns a safeguard off.
+    pub fn section<T: DeserializeOwned + Default>(&self, section: &str) -> Result<T> {
+        let sections = Result::as_ref(&self.sections).map_err(|cause| self.wrong_setting(cause))?;
+        let misspelt = |key: &&String| *key != section && strsim::osa_distance(&key.to_lowercase(), section) <= 2;
+        if let Some(key) = sections.keys().find(misspelt) {
+            return Err(self.wrong_setting(&format!("unknown section `{key}`; did you mean `{section}`?")));
+        }
+        match sections.get(section) {
+            None | Some(Value::Null) => Ok(T::default()),
+            // The section is parsed from text, so that an error quotes a wrong number as it was written.
+            Some(value) => serde_json::from_str(&value.to_string()).map_err(|error| {
+                let cause = error.to_string();
+                self.wrong_setting(&format!("in `{section}`: {}", cause.split(" at line ").next().unwrap_or(&cause)))
+            }),
+        }
+    }
+
+    /// `faults`, which the readers of the `known` sections found, and then what nothing reads.
+    pub(crate) fn faults(&self, mut faults: Vec<Error>, known: &[&str]) -> Vec<Error> {
+        let (names, keys) = (known.join(", "), self.sections.iter().flat_map(Object::keys));
+        for key in keys.filter(|key| *key != "version" && !known.contains(&key.as_str())) {
+            let unknown = format!("unknown section `{key}`");
+            if faults.iter().all(|fault| !fault.to_string().contains(&unknown)) {
+                faults.push(self.wrong_setting(&format!("{unknown}; the sections are {names}")));
+            }
+        }
+        let misnamed =
+            ["config.yml", "config.json", "config.toml", "Config.yaml"].map(|name| self.path.with_file_name(name));
+        faults.extend(misnamed.iter().filter(|file| file.exists() && !self.path.exists()).map(|file| {
+            Error::new(Code::Failed, format!("{} is not read.", file.display()), "Rename it to config.yaml.")
+        }));
+        faults.dedup_by_key(|fault| fault.to_string());
+        faults
+    }
+
+    fn wrong_setting(&self, cause: &str) -> Error {
+        let hint = r#"A person must mend the file; help {"topic":"settings"} lists what it may hold."#;
+        Error::new(Code::Failed, format!("{}: {cause}", self.path.display()), hint)
+    }
+}
+
+fn parse(bytes: &[u8]) -> Result<Object, String> {
+    let text = std::str::from_utf8(bytes).map_err(|error| error.to_string())?;
+    let sections: Option<Object> = serde_saphyr::from_str(text).map_err(|error| error.without_snippet().to_string())?;
+    let sections = sections.unwrap_or_default();
+    match sections.get("version").and_then(Value::as_u64) {
+        Some(version) if version > FORMAT_VERSION => Err(format!("version {version} needs a newer program")),
+        _ => Ok(sections),
+    }
+}

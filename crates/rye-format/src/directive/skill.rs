@@ -1,0 +1,36 @@
+//! Agent Skills: front matter with a name and a description, then instructions.
+
+use lilux_core::Problem;
+
+use super::Directive;
+use crate::syntax::{markdown, text_of};
+
+/// The format's own limits. Published skills break them, so they only earn a warning.
+const LIMITS: [(&str, usize); 2] = [("name", 64), ("description", 1024)];
+
+pub(super) fn read(text: &str, is_skill_file: bool) -> Result<Directive, Problem> {
+    let document = markdown::split(text)?;
+    if document.fields.is_none() && !is_skill_file {
+        let remedy = r#"Add one, as help {"topic":"directives"} shows; or move the file to knowledge/."#;
+        return Err(Problem::new(1, "there is no <directive> element", remedy));
+    }
+    let fields = document.fields.unwrap_or_default();
+    let mut directive = Directive::default();
+    let definition = &mut directive.definition;
+    definition.name = text_of(&fields, &["name"]).unwrap_or_default();
+    definition.description = text_of(&fields, &["description", "title"])
+        .or_else(|| markdown::first_heading(&document.body))
+        .unwrap_or_default();
+    let own = fields.get("metadata").and_then(|metadata| metadata.as_object());
+    definition.version = text_of(&fields, &["version"]).or_else(|| text_of(own?, &["version"]));
+    for (key, limit) in LIMITS {
+        let is_long = text_of(&fields, &[key]).is_some_and(|text| text.chars().count() > limit);
+        definition.warnings.extend(
+            is_long.then(|| format!("its {key} is longer than the {limit} characters that Agent Skills allow")),
+        );
+    }
+    let kept = ["license", "compatibility", "allowed-tools"];
+    definition.metadata.extend(fields.into_iter().filter(|(key, _)| kept.contains(&key.as_str())));
+    directive.instructions = document.body;
+    Ok(directive)
+}

@@ -6,13 +6,14 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench import code, peers, quality, registry, secret_files, soak, sources, speed, threads, web
+from bench import code, everyday, peers, quality, registry, secret_files, soak, sources, speed, threads, web
 from bench.harness import REPOSITORY
 
 PLAIN = {
     "start": speed.start,
     "peers": peers.peers,
     "execute": speed.execute,
+    "everyday": everyday.everyday,
     "secret-files": secret_files.secret_files,
     "wrapped": sources.wrapped,
     "code": code.code,

@@ -29,7 +29,7 @@ def add_reference_servers(world: World) -> Path:
     subprocess.run(["git", "init", "-q", files], check=True)
     subprocess.run(["git", *author, "commit", "-q", "--allow-empty", "-m", "Start"], cwd=files, check=True)
     world.add("--", "npx", "-y", "@modelcontextprotocol/server-everything@2026.8.31")
-    world.add("--write", files, "--", "npx", "-y", "@modelcontextprotocol/server-filesystem@2026.8.31", files)
+    world.add("--", "npx", "-y", "@modelcontextprotocol/server-filesystem@2026.8.31", files)
     world.add("--", "npx", "-y", "@modelcontextprotocol/server-memory")
     world.add("--", "uvx", "mcp-server-time")
     world.add("--", "uvx", "mcp-server-git@2026.10.19", "--repository", files)

@@ -111,6 +111,12 @@ impl Error {
         self
     }
 
+    /// The same error with another next step.
+    pub fn hinting(mut self, hint: impl Into<String>) -> Self {
+        self.0.hint = hint.into();
+        self
+    }
+
     /// The same error, with `edit` applied to its message, its hint and each of its fields.
     pub fn edited(mut self, edit: impl Fn(&mut Value)) -> Self {
         for text in [&mut self.0.message, &mut self.0.hint] {

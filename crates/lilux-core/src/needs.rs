@@ -124,6 +124,8 @@ pub enum Caveat {
     ReplacesEdit(String),
     /// An install replaces this secret.
     ReplacesSecret(String),
+    /// An update keeps what a person has granted.
+    KeepsGrant(Permissions),
     /// What an extension says.
     Other(String),
 }
@@ -150,6 +152,13 @@ impl fmt::Display for Caveat {
                 write!(out, "{item:?} was edited after it was installed. This replaces the edit.")
             }
             Self::ReplacesSecret(name) => write!(out, "Its secret {name} is stored anew."),
+            Self::KeepsGrant(granted) => {
+                write!(
+                    out,
+                    "It keeps what you have granted it: {}.",
+                    serde_json::to_string(granted).map_err(|_| fmt::Error)?
+                )
+            }
             Self::Other(words) => out.write_str(words),
         }
     }

@@ -45,14 +45,14 @@ impl Warden {
             return Err(io::Error::other("the program has no standard streams"));
         };
         let streams = Streams { stdin: Box::new(stdin), stdout, stderr, listeners: Vec::new() };
-        Ok((Running { refused_writes: Vec::new(), child, _folder: self.0 }, streams))
+        Ok((Running { refused: crate::Refused::default(), child, _folder: self.0 }, streams))
     }
 }
 
 /// A job under way. Dropping it ends the job's process tree.
 pub struct Running {
     /// Nothing is refused here.
-    pub refused_writes: Vec<std::path::PathBuf>,
+    pub refused: crate::Refused,
     child: Child,
     _folder: TempDir,
 }
@@ -64,13 +64,19 @@ impl Running {
     }
 
     /// Ends the job.
-    pub async fn stop(self) {}
+    pub async fn stop(&mut self) {
+        self.kill();
+    }
+
+    fn kill(&self) {
+        if let Some(pid) = self.child.id() {
+            let _ = std::process::Command::new("taskkill").args(["/T", "/F", "/PID", &pid.to_string()]).output();
+        }
+    }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        if let Some(pid) = self.child.id() {
-            let _ = std::process::Command::new("taskkill").args(["/T", "/F", "/PID", &pid.to_string()]).output();
-        }
+        self.kill();
     }
 }

@@ -22,7 +22,11 @@ use tokio::{
     process::{Child, Command},
 };
 
-use crate::{Abilities, Cover, Job, Network, Outcome, Streams, channel, process, system};
+use crate::{
+    Abilities, Confinement, Job, Network, Outcome, Refused, Streams, channel,
+    process::{self, Expected},
+    system,
+};
 
 /// How long the next warden waits for a job: as long as a model may take between two calls.
 const SPARE_LIFE: Duration = Duration::from_secs(60);
@@ -76,15 +80,15 @@ impl Warden {
             && matches!(self.child.try_wait(), Ok(None))
     }
 
-    /// With `expected`, the warden covers those files while it waits.
-    fn start(root: &Path, abilities: Abilities, expected: Option<&[Cover]>) -> io::Result<Self> {
+    /// With `expected`, the warden prepares that while it waits.
+    fn start(root: &Path, abilities: Abilities, expected: Option<&Expected>) -> io::Result<Self> {
         use std::os::unix::fs::PermissionsExt;
         let private = std::fs::Permissions::from_mode(0o700);
         let folder = tempfile::Builder::new().prefix("").rand_bytes(12).permissions(private).tempdir_in(root)?;
         let expected = expected.filter(|_| abilities.namespaces);
         let mounts = expected.map(|_| system::MountWatch::new()).transpose()?;
         if let Some(expected) = expected {
-            std::fs::write(folder.path().join(process::EXPECTED_COVERS), serde_json::to_vec(expected)?)?;
+            std::fs::write(folder.path().join(process::EXPECTED), serde_json::to_vec(expected)?)?;
         }
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
@@ -117,27 +121,30 @@ impl Warden {
             let files = self.control.async_io(Interest::READABLE, || channel::receive_files(&self.control)).await?;
             listeners.extend(files.into_iter().map(std::net::TcpListener::from));
         }
-        if let Some(confinement) = job.confinement.as_ref().filter(|_| job.is_likely_again) {
-            self.prepare_spare(&confinement.covered);
+        if let Some(confinement) = job.confinement.as_ref().filter(|_| job.is_call) {
+            self.prepare_spare(confinement);
         }
         let (Some(stdout), Some(stderr)) = (self.child.stdout.take(), self.child.stderr.take()) else {
             return Err(io::Error::other("the warden has no output streams"));
         };
         let stdin = Box::new(pipe::Sender::from_owned_fd(stdin.into())?);
         let (reports, lifeline) = self.control.into_split();
-        let running =
-            Running { reports: BufReader::new(reports).lines(), lifeline: Some(lifeline), refused_writes: Vec::new() };
+        let running = Running { reports: BufReader::new(reports).lines(), lifeline, refused: Refused::default() };
         Ok((running, Streams { stdin, stdout, stderr, listeners }))
     }
 
-    fn prepare_spare(&self, covered: &[Cover]) {
+    fn prepare_spare(&self, Confinement { covered, layer, network, .. }: &Confinement) {
         let Some(root) = self.folder.parent().filter(|_| STANDS_BY.load(Ordering::Relaxed)).map(Path::to_owned) else {
             return;
         };
-        let covered = covered.to_vec();
+        let expected = Expected {
+            covered: covered.clone(),
+            layered: layer.as_ref().map(|layer| layer.root.clone()),
+            has_own_network: matches!(network, Network::Private | Network::Relayed { .. }),
+        };
         tokio::task::spawn_blocking(move || {
             // Without a spare, the next job starts its own warden and reports what is wrong.
-            let spare = Self::start(&root, abilities(), Some(&covered)).ok();
+            let spare = Self::start(&root, abilities(), Some(&expected)).ok();
             *SPARE.lock() = spare.map(|spare| (spare, Instant::now()));
         });
     }
@@ -146,9 +153,9 @@ impl Warden {
 /// A job under way. Dropping it, or the death of this process, ends the job's process tree.
 pub struct Running {
     reports: Lines<BufReader<OwnedReadHalf>>,
-    lifeline: Option<OwnedWriteHalf>,
-    /// Once it has ended: the paths that its guard would have let it change only under a grant of their own.
-    pub refused_writes: Vec<PathBuf>,
+    lifeline: OwnedWriteHalf,
+    /// It is known once the job has ended.
+    pub refused: Refused,
 }
 
 impl Running {
@@ -156,13 +163,14 @@ impl Running {
     pub async fn wait(&mut self) -> io::Result<Outcome> {
         let line = self.reports.next_line().await?.ok_or_else(|| io::Error::other("its warden was killed"))?;
         let outcome;
-        (outcome, self.refused_writes) = serde_json::from_str(&line)?;
+        (outcome, self.refused) = serde_json::from_str(&line)?;
         Ok(outcome)
     }
 
     /// Ends the job and waits until its processes are gone.
-    pub async fn stop(mut self) {
-        self.lifeline = None;
+    pub async fn stop(&mut self) {
+        // A warden that is gone already has nothing to stop.
+        let _ = self.lifeline.write_all(b"\n").await;
         // A process stuck in the kernel cannot be hurried; the warden goes on waiting without us.
         let _ = tokio::time::timeout(Duration::from_secs(5), self.wait()).await;
     }

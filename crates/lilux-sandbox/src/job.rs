@@ -22,8 +22,9 @@ pub struct Job {
     pub limits: Limits,
     /// `None` runs it with the user's rights.
     pub confinement: Option<Confinement>,
-    /// Whether another job is likely to follow, so that its warden is worth starting now.
-    pub is_likely_again: bool,
+    /// Whether it is one call of a tool. Its folder then stays until the caller lets go, and the warden of the
+    /// next call is started ahead.
+    pub is_call: bool,
 }
 
 /// Bounds that the warden enforces. Time and output are the caller's to watch.
@@ -52,6 +53,8 @@ pub struct Confinement {
     pub covered: Vec<Cover>,
     /// The trees of `write` in which each change is checked by its name.
     pub guard: Guard,
+    /// Where the changes to one tree go, other than those that `write` allows. It needs [`Abilities::namespaces`].
+    pub layer: Option<Layer>,
     /// The private folder: writable, and the only place for Unix sockets.
     pub scratch: PathBuf,
     /// The way out, if any.
@@ -63,6 +66,24 @@ impl Confinement {
     pub fn is_writable_from_above(&self, path: &Path) -> bool {
         let is_hidden = self.hidden.iter().any(|hidden| path.starts_with(hidden));
         !is_hidden && self.write.iter().any(|tree| path != tree && path.starts_with(tree))
+    }
+}
+
+/// A private layer over a tree, in the format of Linux's overlay file system. The tree itself stays as it is.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layer {
+    /// The tree.
+    pub root: PathBuf,
+    /// The folder that gets the changes. It is made if need be.
+    pub changes: PathBuf,
+    /// Changes of earlier jobs, which this one sees too.
+    pub earlier: Option<PathBuf>,
+}
+
+impl Layer {
+    /// An empty one in the warden's `folder`. Only such a layer can be made ahead of its job.
+    pub fn empty(root: &Path, folder: &Path) -> Self {
+        Self { root: root.into(), changes: folder.join("changes"), earlier: None }
     }
 }
 
@@ -118,7 +139,16 @@ pub struct Guard {
     pub paths: Vec<PathBuf>,
     /// Writable paths that are only empty placeholders. Each becomes a file or a folder, as the program first uses it.
     pub placeholders: Vec<PathBuf>,
+    /// Writable paths that are files or placeholders, in a folder that is not writable. Each can also be removed,
+    /// replaced by a rename, and have a journal beside it.
+    pub files: Vec<PathBuf>,
+    /// Writable folders in a folder that is not. A clean build removes one and makes it again, so both are let
+    /// pass while it is empty, and it stays.
+    pub folders: Vec<PathBuf>,
 }
+
+/// What programs append to a file's name for its journal or its lock.
+pub(crate) const COMPANIONS: [&str; 5] = ["-journal", "-wal", "-shm", ".wal", ".lock"];
 
 /// Folders of installed packages, which ship their authors' editor settings and test keys.
 pub const PACKAGE_FOLDERS: [&str; 2] = ["node_modules", "site-packages"];
@@ -130,6 +160,16 @@ impl Guard {
     /// Whether `path` lies in one of the trees.
     pub fn holds(&self, path: &Path) -> bool {
         self.roots.iter().any(|root| path.starts_with(root))
+    }
+
+    /// Whether `path` is one of [`files`](Self::files), or the journal or lock of one.
+    pub fn has_file(&self, path: &Path) -> bool {
+        let end =
+            |file: &PathBuf| path.as_os_str().as_encoded_bytes().strip_prefix(file.as_os_str().as_encoded_bytes());
+        self.files
+            .iter()
+            .filter_map(end)
+            .any(|end| end.is_empty() || COMPANIONS.iter().any(|known| known.as_bytes() == end))
     }
 
     /// Whether the grant of `tree` leaves `path` out. A grant that names a protected path reaches it.
@@ -159,6 +199,8 @@ pub enum Network {
     /// Not at all.
     #[default]
     Closed,
+    /// Only itself, in a network of its own.
+    Private,
     /// Like any other program.
     Open,
     /// Only by connecting to listeners that the caller serves, in a network of its own.
@@ -198,4 +240,15 @@ pub enum Outcome {
     Stopped,
     /// It could not be started, for this reason.
     NotStarted(String),
+    /// It was not started, because this tree cannot have a [`Layer`], for this reason.
+    NoLayer(String),
+}
+
+/// What a job tried in vain, as far as its warden could see.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Refused {
+    /// The paths that its guard would have let it change only under a grant of their own.
+    pub writes: Vec<PathBuf>,
+    /// The hosts that it looked up in a network of its own.
+    pub hosts: Vec<String>,
 }

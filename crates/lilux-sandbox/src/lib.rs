@@ -10,7 +10,7 @@
 #![doc(hidden)]
 
 mod job;
-pub use job::{Abilities, Confinement, Cover, Guard, Job, Limits, Network, Outcome, PACKAGE_FOLDERS};
+pub use job::{Abilities, Confinement, Cover, Guard, Job, Layer, Limits, Network, Outcome, PACKAGE_FOLDERS, Refused};
 
 #[cfg(unix)]
 mod channel;

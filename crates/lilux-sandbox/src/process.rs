@@ -4,23 +4,39 @@ use std::{fs::File, io, os::unix::process::CommandExt, path::PathBuf, process::C
 
 use rustix::process::{Resource, Rlimit};
 
-use crate::Abilities;
+use crate::{Abilities, Cover, Refused};
 
 pub(crate) const FLAG: &str = "--lilux-warden";
-/// In the folder of a warden that starts ahead of its job: the files that the job will probably want covered.
-pub(crate) const EXPECTED_COVERS: &str = "expected-covers.json";
+/// In the folder of a warden that starts ahead of its job: an [`Expected`].
+pub(crate) const EXPECTED: &str = "expected.json";
 
-/// A warden runs one job, so these are that job's.
-pub(crate) static REFUSED_WRITES: parking_lot::Mutex<Vec<PathBuf>> = parking_lot::Mutex::new(Vec::new());
+/// What the next job will probably want: what the last one did.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub(crate) struct Expected {
+    pub(crate) covered: Vec<Cover>,
+    /// The tree that gets an empty layer.
+    pub(crate) layered: Option<PathBuf>,
+    pub(crate) has_own_network: bool,
+}
+
+/// The cause of a failure to start that becomes [`Outcome::NoLayer`](crate::Outcome::NoLayer).
+pub(crate) const NO_LAYER: io::ErrorKind = io::ErrorKind::CrossesDevices;
+
+/// A warden runs one job, so this is that job's.
+pub(crate) static REFUSED: parking_lot::Mutex<Refused> =
+    parking_lot::Mutex::new(Refused { writes: Vec::new(), hosts: Vec::new() });
+
+/// Adds to one of the lists of [`REFUSED`], which a job must not be able to grow without end.
 #[cfg(target_os = "linux")]
-const MAX_REFUSED_WRITES: usize = 16;
+pub(crate) fn note<T: PartialEq>(list: &mut Vec<T>, entry: T) {
+    if list.len() < 16 && !list.contains(&entry) {
+        list.push(entry);
+    }
+}
 
 #[cfg(target_os = "linux")]
 pub(crate) fn note_refused_write(path: &std::path::Path) {
-    let (path, mut all) = (PathBuf::from(&*path.to_string_lossy()), REFUSED_WRITES.lock());
-    if all.len() < MAX_REFUSED_WRITES && !all.contains(&path) {
-        all.push(path);
-    }
+    note(&mut REFUSED.lock().writes, PathBuf::from(&*path.to_string_lossy()));
 }
 
 /// The command that starts a warden. With no further argument it runs the self-test.

@@ -35,7 +35,7 @@ const NETWORK: &str = r#"(allow network-outbound (remote ip) (literal "/private/
 /// The profile, and the paths that its parameters `P0`, `P1`, … stand for. Paths go in as
 /// parameters so that no file name is ever read as profile text.
 fn profile(confinement: &Confinement) -> (String, Vec<&Path>) {
-    let Confinement { read, write, hidden, covered, guard, scratch, network } = confinement;
+    let Confinement { read, write, hidden, covered, guard, scratch, network, .. } = confinement;
     let (mut text, mut paths) = (BASE.to_owned(), Vec::<&Path>::new());
     let mut parameter = |path| {
         paths.push(path);
@@ -103,9 +103,11 @@ impl Sandbox {
         Ok(command(program, confinement))
     }
 
-    pub(crate) fn attend(self) -> io::Result<()> {
+    pub(crate) fn attend(&mut self) -> io::Result<()> {
         Ok(())
     }
+
+    pub(crate) fn finish(self) {}
 }
 
 /// No warden copies the mounts here, so no copy can be out of date.

@@ -16,7 +16,7 @@ use rustix::process::{Pid, Resource, Signal, WaitOptions};
 
 use crate::{
     Abilities, Job, Limits, Outcome, channel,
-    process::{FLAG, REFUSED_WRITES, lower, release_streams},
+    process::{FLAG, NO_LAYER, REFUSED, lower, release_streams},
     system,
 };
 
@@ -58,20 +58,30 @@ fn serve(abilities: Abilities, folder: &Path) -> io::Result<()> {
     BufReader::new(&control).read_line(&mut line)?;
     let job: Job = serde_json::from_str(&line)?;
 
-    let outcome = match sandbox.and_then(|sandbox| start(&job, sandbox, stdin, &control)) {
-        Ok(leader) => {
-            let outcome = release_streams().and_then(|()| watch(leader, job.limits, control.try_clone()?));
+    let started = sandbox.and_then(|mut sandbox| Ok((start(&job, &mut sandbox, stdin, &control)?, sandbox)));
+    // The server may be waiting for the byte that carries listeners; the space stands in for it.
+    let lead = if started.is_err() { " " } else { "" };
+    let released = release_streams();
+    let outcome = match started {
+        Ok((leader, sandbox)) => {
+            let outcome = released.and_then(|()| watch(leader, job.limits, control.try_clone()?));
             end_tree(leader);
+            sandbox.finish();
             outcome?
         }
+        Err(error) if error.kind() == NO_LAYER => Outcome::NoLayer(error.to_string()),
         Err(error) => Outcome::NotStarted(error.to_string()),
     };
-    // The server may be waiting for the byte that carries listeners; the space stands in for it.
-    let lead = if matches!(outcome, Outcome::NotStarted(_)) { " " } else { "" };
-    (&control).write_all(format!("{lead}{}\n", serde_json::to_string(&(outcome, &*REFUSED_WRITES.lock()))?).as_bytes())
+    let report = serde_json::to_string(&(outcome, &*REFUSED.lock()))?;
+    (&control).write_all(format!("{lead}{report}\n").as_bytes())?;
+    if job.is_call {
+        // The server reads what the job has left in the folder, and then hangs up.
+        io::copy(&mut &control, &mut io::sink())?;
+    }
+    Ok(())
 }
 
-fn start(job: &Job, mut sandbox: system::Sandbox, stdin: OwnedFd, control: &UnixStream) -> io::Result<Pid> {
+fn start(job: &Job, sandbox: &mut system::Sandbox, stdin: OwnedFd, control: &UnixStream) -> io::Result<Pid> {
     let mut command = match &job.confinement {
         Some(confinement) => sandbox.command(&job.program, confinement, control)?,
         None => Command::new(&job.program),

@@ -30,6 +30,8 @@ mod state;
 
 mod secret_files;
 
+mod repository;
+
 mod disk;
 mod settings;
 
@@ -48,9 +50,10 @@ mod tools;
 
 mod server;
 
-pub use disk::{Disk, Overwrite};
+pub use disk::{Disk, Overwrite, held};
 pub use execution::{
-    Answer, Call, Client, Context, Exit, Kind, List, Page, Policy, Primitive, Prompt, Record, Request, Run, Signed,
+    Answer, Call, Client, Context, Exit, Kind, List, Missing, Page, Policy, Primitive, Prompt, Record, Request, Run,
+    Signed,
 };
 pub use http_client::HttpFailure;
 pub use library::{AuthStore, Draft, Format, Library, Vault};

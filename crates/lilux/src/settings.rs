@@ -19,6 +19,7 @@ pub(crate) struct Limits {
     pub(crate) file_mb: u64,
     pub(crate) processes: usize,
     pub(crate) idle_seconds: u64,
+    pub(crate) held_mb: u64,
 }
 
 impl Default for Limits {
@@ -30,6 +31,7 @@ impl Default for Limits {
             file_mb: 1024,
             processes: 256,
             idle_seconds: 600,
+            held_mb: 512,
         }
     }
 }
@@ -43,6 +45,14 @@ impl Limits {
     pub(crate) fn output_bytes(self) -> usize {
         self.output_mb.saturating_mul(1 << 20)
     }
+}
+
+/// The `sandbox` section, which adds to the bundled lists.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct SandboxSettings {
+    pub(crate) caches: Vec<String>,
+    pub(crate) toolchains: Vec<PathBuf>,
 }
 
 /// The file as it is at one call.

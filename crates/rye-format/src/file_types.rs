@@ -8,11 +8,12 @@ use serde::Deserialize;
 use crate::syntax::{Syntax, yaml};
 
 /// The bundled extractors, by file name.
-pub const EXTRACTORS: [(&str, &str); 5] = [
+pub const EXTRACTORS: [(&str, &str); 6] = [
     ("javascript.yaml", include_str!("../extractors/javascript.yaml")),
     ("markdown.yaml", include_str!("../extractors/markdown.yaml")),
     ("python.yaml", include_str!("../extractors/python.yaml")),
     ("shell.yaml", include_str!("../extractors/shell.yaml")),
+    ("typescript.yaml", include_str!("../extractors/typescript.yaml")),
     ("yaml.yaml", include_str!("../extractors/yaml.yaml")),
 ];
 

@@ -17,7 +17,11 @@ pub mod tool;
 pub use file_types::{EXTRACTORS, FileTypes};
 pub use lilux_core::{Needs, Network};
 pub use manifest::{Manifest, check_name, is_name};
-pub use syntax::{lines, slips::slips};
+pub use syntax::{
+    lines,
+    script::{declared_packages, strip_types},
+    slips::slips,
+};
 
 /// The source of what an extension is written against, by file name.
 pub const API: [(&str, &str); 2] =

@@ -127,16 +127,48 @@ fn sandbox(_: &Call) -> Result<Vec<Finding>> {
     let Sandbox { confines, landlock_abi, namespaces, .. } = Sandbox::here();
     let how = if landlock_abi > 0 { format!("Landlock ABI {landlock_abi}") } else { "Seatbelt".into() };
     Ok(vec![match (confines, namespaces) {
-        (true, true) => Well(format!("Full: {how}, with namespaces, so lists of hosts are enforced.")),
+        (true, true) => Well(format!(
+            "Full: {how}, with namespaces, so writes are held for review and lists of hosts are enforced."
+        )),
         (true, false) => Note(
-            format!("Partial: {how}. A tool that needs one host asks for the whole network."),
-            "On Linux, allow unprivileged user namespaces for this program. On Ubuntu 24.04 that takes an AppArmor profile.".into(),
+            format!(
+                "Partial: {how}. A write to the project needs a grant, and a tool that needs one host or a port of its own asks for the whole network."
+            ),
+            namespaces_remedy(),
         ),
         (false, _) => Note(
             "None: every tool needs your approval, and runs with your rights.".into(),
             "Use Linux 5.13 or later with Landlock turned on. On Windows, use WSL 2.".into(),
         ),
     }])
+}
+
+/// The one-time step that gives this program user namespaces, by what keeps them from it.
+fn namespaces_remedy() -> String {
+    let is = |setting: &str, value: &str| {
+        std::fs::read_to_string(format!("/proc/sys/{setting}")).is_ok_and(|text| text.trim() == value)
+    };
+    let sysctl = |line: &str| {
+        format!("Run once: echo {line} | sudo tee /etc/sysctl.d/60-user-namespaces.conf && sudo sysctl --system")
+    };
+    if !cfg!(target_os = "linux") {
+        "Only Linux can do more. Grant a tool its folders with `allow`.".into()
+    } else if std::env::var_os("LILUX_NAMESPACES").is_some_and(|value| value == "0") {
+        "Unset LILUX_NAMESPACES, which turns user namespaces off for this program.".into()
+    } else if is("kernel/apparmor_restrict_unprivileged_userns", "1") {
+        let program = std::env::current_exe().unwrap_or_default();
+        let profile = format!("abi <abi/4.0>, profile rye-lilux {program:?} flags=(unconfined) {{ userns, }}");
+        let (quoted, file) = (shlex::try_quote(&profile).unwrap_or_default(), "/etc/apparmor.d/rye-lilux");
+        format!(
+            "AppArmor restricts user namespaces. Run once: echo {quoted} | sudo tee {file} && sudo apparmor_parser -r {file}"
+        )
+    } else if is("kernel/unprivileged_userns_clone", "0") {
+        sysctl("kernel.unprivileged_userns_clone=1")
+    } else if is("user/max_user_namespaces", "0") {
+        sysctl("user.max_user_namespaces=15000")
+    } else {
+        "Allow user namespaces. For Docker, start the container with --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined, which loosens the container's own confinement.".into()
+    }
 }
 
 fn programs(call: &Call) -> Result<Vec<Finding>> {
@@ -220,7 +252,7 @@ fn items(call: &Call) -> Result<Vec<Finding>> {
 fn approvals(call: &Call) -> Result<Vec<Finding>> {
     let (library, pending) = (call.library(), operator::pending(call)?);
     let waiting = pending.iter().map(|question| match question.target() {
-        Target::Named(id) => format!("{id:?}"),
+        Target::Named(id) | Target::Changes(id) => format!("{id:?}"),
         Target::Folder(folder) => format!("{folder:?}"),
     });
     let changed =

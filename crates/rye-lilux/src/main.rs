@@ -3,6 +3,7 @@
 
 mod doctor;
 mod extensions;
+mod grants;
 mod setup;
 mod terminal;
 mod tour;
@@ -28,7 +29,7 @@ use crate::terminal::{Answering, Terminal};
 #[derive(Parser)]
 #[command(version)]
 struct Arguments {
-    /// The project's folder; repeat it to let the server's tools read more [default: the working folder]
+    /// The project's folder; repeat it to let the server's tools read more [default: the nearest folder with .ai/ in the working folder's repository, else the working folder]
     #[arg(long, global = true, value_name = "DIR")]
     project: Vec<PathBuf>,
     /// Take the server's own variables from the project's .ai/.env too
@@ -40,6 +41,9 @@ struct Arguments {
     /// The folder of keys, approvals and logs [default: $XDG_STATE_HOME/rye]
     #[arg(long, global = true, value_name = "DIR")]
     state: Option<PathBuf>,
+    /// Show all of a question's changes, and not only their summary
+    #[arg(long, global = true)]
+    diff: bool,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -77,7 +81,7 @@ enum Command {
         #[arg(long)]
         yes: bool,
     },
-    /// Show what an item asks for and what changed, then record your answer
+    /// Show what an item asks for, or the changes that it made and that are held, then record your answer
     Approve {
         /// An item's id, an extension's name, or a folder's absolute path [default: all that is waiting]
         id: Option<String>,
@@ -90,11 +94,29 @@ enum Command {
         /// With --yes: approve only what changes nothing; an extension's other tools then ask at each call
         #[arg(long, requires = "yes", conflicts_with = "any_version")]
         read_only: bool,
+        /// With held changes, also grant their folders from now on
+        #[arg(long)]
+        always: bool,
     },
-    /// Withdraw an approval
+    /// Grant an item or an extension more than it declares, with no edit or reinstall
+    Allow {
+        /// An item's id, or an extension's name
+        id: String,
+        #[command(flatten)]
+        grant: grants::Grant,
+        /// Grant it without asking; this too needs a terminal
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Withdraw an item's approvals and grants, or only the grants that the options name
     Revoke {
         /// An item's id, an extension's name, or a folder's absolute path
         id: String,
+        #[command(flatten)]
+        grant: grants::Grant,
+        /// Nothing is asked, so this changes nothing
+        #[arg(long, hide = true)]
+        yes: bool,
     },
     /// Trust an author's key, or show your own
     Trust {
@@ -145,15 +167,21 @@ enum SecretCommand {
 
 fn main() -> ExitCode {
     let builder = Builder::new("rye-lilux").extend(rye::register).extend(smith::register).policy(rye::Trust::default());
-    let Arguments { project, project_env, user_space, state, command } = Arguments::parse();
+    let Arguments { project, project_env, user_space, state, diff, command } = Arguments::parse();
     let kernel = builder.projects(project.clone()).project_env(project_env).folders(user_space, state).build();
-    kernel.and_then(|kernel| run(command, &project, project_env, kernel)).unwrap_or_else(|error| {
+    kernel.and_then(|kernel| run(command, &project, project_env, diff, kernel)).unwrap_or_else(|error| {
         eprintln!("error: {error}\nhint: {}", error.hint());
         ExitCode::FAILURE
     })
 }
 
-fn run(command: Option<Command>, projects: &[PathBuf], project_env: bool, kernel: Kernel) -> Result<ExitCode> {
+fn run(
+    command: Option<Command>,
+    projects: &[PathBuf],
+    project_env: bool,
+    diff: bool,
+    kernel: Kernel,
+) -> Result<ExitCode> {
     let command = match command.unwrap_or(Command::Serve { http: None, allow_host: Vec::new() }) {
         Command::Serve { http, allow_host } => {
             return serve(http.as_deref(), allow_host, kernel).map(|()| ExitCode::SUCCESS);
@@ -162,8 +190,10 @@ fn run(command: Option<Command>, projects: &[PathBuf], project_env: bool, kernel
     };
     let answering = match &command {
         &Command::Approve { yes: true, any_version, read_only, .. } => Answering::Yes { any_version, read_only },
-        Command::Approve { .. } | Command::Setup(setup::Setup { yes: false, .. }) => Answering::Interactively,
-        Command::Call { yes: true, .. } | Command::Setup(setup::Setup { yes: true, .. }) => {
+        Command::Approve { .. }
+        | Command::Allow { yes: false, .. }
+        | Command::Setup(setup::Setup { yes: false, .. }) => Answering::Interactively,
+        Command::Call { yes: true, .. } | Command::Allow { .. } | Command::Setup(setup::Setup { yes: true, .. }) => {
             Answering::Yes { any_version: false, read_only: false }
         }
         Command::Add(add) => add.options.answering(),
@@ -172,6 +202,7 @@ fn run(command: Option<Command>, projects: &[PathBuf], project_env: bool, kernel
     };
     let mut terminal = Terminal::new(answering, kernel.library());
     terminal.asks_on_stderr = matches!(command, Command::Call { .. });
+    (terminal.shows_all, terminal.always) = (diff, matches!(command, Command::Approve { always: true, .. }));
     let terminal = Arc::new(terminal);
     if matches!(command, Command::Add(_) | Command::Update { .. }) && !terminal.can_answer() {
         let message = "This needs a person's approval, and there is no terminal to ask at.";
@@ -220,9 +251,21 @@ fn run(command: Option<Command>, projects: &[PathBuf], project_env: bool, kernel
             extensions::update(name.as_deref(), &options, &kernel, &person).map(|()| Vec::new())
         }
         Command::Remove { name, .. } => Ok(wording::removed(&name, smith::operator::remove(&name, &call)?)),
-        Command::Revoke { id } => {
-            Ok(operator::revoke(&id, &call)?.iter().map(|target| format!("Revoked {target}.")).collect())
-        }
+        Command::Allow { id, grant, .. } => match grant.permissions(call.library())? {
+            nothing if nothing.is_empty() => {
+                Err(Error::parameters("There is nothing to grant.", "Add --read, --write, --allow-host or --secret."))
+            }
+            permissions => Ok(wording::decision(operator::allow(&id, &permissions, &call)?)),
+        },
+        Command::Revoke { id, grant, .. } => Ok(match grant.permissions(call.library())? {
+            all if all.is_empty() => {
+                operator::revoke(&id, &call)?.iter().map(|target| format!("Revoked {target}.")).collect()
+            }
+            some => operator::revoke_grant(&id, &some, &call)?
+                .iter()
+                .map(|target| format!("Took that back from {target}."))
+                .collect(),
+        }),
         Command::Trust { key: Some(key) } => Ok(wording::trusted(&operator::trust(&key, &call)?)),
         Command::Trust { key: None } => Ok(wording::keys(operator::own_key(&call)?, &operator::trusted_keys(&call))),
         Command::Secret(SecretCommand::Set { name, extension }) => set_secret(&name, extension.as_deref(), &call),

@@ -24,6 +24,10 @@ pub(crate) struct Terminal {
     library: Library,
     /// Whether standard output is kept for a result.
     pub(crate) asks_on_stderr: bool,
+    /// Whether a question is shown whole at once.
+    pub(crate) shows_all: bool,
+    /// Whether a yes to held changes also grants their folders.
+    pub(crate) always: bool,
 }
 
 impl Terminal {
@@ -33,6 +37,8 @@ impl Terminal {
             answering,
             library,
             asks_on_stderr: false,
+            shows_all: false,
+            always: false,
             bar: ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear),
         }
     }
@@ -76,12 +82,16 @@ impl Client for Terminal {
         if !self.is_terminal() {
             return None;
         }
-        match self.asks_on_stderr {
-            true => eprintln!("{}\n", question.message),
-            false => self.tell(&format!("{}\n", question.message)),
-        }
+        let show = |text: &String| match self.asks_on_stderr {
+            true => eprintln!("{text}\n"),
+            false => self.tell(&format!("{text}\n")),
+        };
+        show(question.in_full.as_ref().filter(|_| self.shows_all).unwrap_or(&question.message));
         self.can_answer().then_some(())?;
-        let (yes, other) = (*question.approvals.first()?, question.approvals.get(1).copied());
+        let (yes, other) = match question.approvals.contains(&Answer::Always) && self.always {
+            true => (Answer::Always, None),
+            false => (*question.approvals.first()?, question.approvals.get(1).copied()),
+        };
         if let Answering::Yes { any_version, read_only } = self.answering {
             let is_offered = |answer| question.approvals.contains(&answer);
             return Some(if read_only && is_offered(Answer::ReadOnly) {
@@ -100,11 +110,13 @@ impl Client for Terminal {
             |answer: Answer, plain: &str| if answer == Answer::Approve { plain.to_owned() } else { answer.to_string() };
         let more =
             other.map(|answer| format!(", {} = {}", key(answer), words(answer, "approve all"))).unwrap_or_default();
+        let diff = if question.in_full.is_some() { ", d = show all" } else { "" };
         loop {
-            eprint!("Approve? [y = {}, N = no{more}] ", words(yes, "yes"));
+            eprint!("Approve? [y = {}, N = no{more}{diff}] ", words(yes, "yes"));
             match std::io::stdin().lines().next()?.ok()?.trim().to_lowercase().as_str() {
                 "" | "n" | "no" => return Some(Answer::Deny),
                 "y" | "yes" => return Some(yes),
+                "d" => question.in_full.iter().for_each(show),
                 typed if other.is_some_and(|answer| typed.starts_with(key(answer))) => return other,
                 _ => {}
             }

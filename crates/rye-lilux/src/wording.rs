@@ -1,7 +1,7 @@
 //! The results of the operator's functions, as the lines that the command line shows.
 
 use lilux::{Answer, Library};
-use rye::operator::{Decision, TrustedKey};
+use rye::operator::{Decision, Target, TrustedKey};
 use smith::operator::{Added, Listing, Removed, Report};
 
 /// A source's words must not steer the terminal.
@@ -11,6 +11,7 @@ fn printable(text: &str) -> String {
 
 pub(crate) fn decision(decision: Decision) -> Vec<String> {
     match decision {
+        Decision::Approved(target @ Target::Changes(_)) => vec![format!("Applied {target}.")],
         Decision::Approved(target) => vec![format!("Approved {target}.")],
         Decision::NotNeeded(target) => {
             vec![format!("{target} asks for nothing beyond the confined default, so it needs no approval.")]

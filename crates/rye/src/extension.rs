@@ -22,7 +22,7 @@ use crate::{
     signature,
     trust::{
         approvals::{APPROVALS, Approval},
-        audit, grant,
+        audit, extension_approval,
     },
 };
 
@@ -41,7 +41,7 @@ pub(crate) fn bundle_api(context: &mut lilux::Context) {
 impl Installed {
     /// How far a person has approved it: [`Answer::Approve`], [`Answer::ReadOnly`], or not at all.
     pub fn approval(&self, library: &Library) -> Result<Option<Answer>> {
-        let grant = grant::current(self.name(), self.space(), library)?;
+        let grant = extension_approval::current(self.name(), self.space(), library)?;
         Ok(grant.map(|grant| if grant.read_only { Answer::ReadOnly } else { Answer::Approve }))
     }
 }
@@ -90,7 +90,7 @@ pub fn install(bundle: &Bundle, space: Space, terms: &Terms, call: &Call) -> Res
     let stored = secrets.keys().filter(|secret| library.vault(space, name).has_own(secret)).cloned();
     let caveats = edited.into_iter().take(5).map(Caveat::ReplacesEdit).chain(stored.map(Caveat::ReplacesSecret));
     let caveats = caveats.chain(notes.iter().cloned().map(Caveat::Other)).collect();
-    let grant = grant::for_install(bundle.manifest(), &digest, space, &survey, &shown, caveats, call)?;
+    let grant = extension_approval::for_install(bundle.manifest(), &digest, space, &survey, &shown, caveats, call)?;
     let mut items = BTreeMap::new();
     let mut others: std::collections::BTreeSet<_> = files.keys().cloned().collect();
     // The first signature may make the key, which the threads below must not race to do.
@@ -132,7 +132,7 @@ pub fn rollback(installed: &Installed, call: &Call) -> Result<Option<Installed>>
     let (library, site) = (call.library(), &installed.site);
     let last = versions(site, library).pop();
     let mut files = last.as_ref().map(|(_, path)| open(path)).transpose()?.unwrap_or_default();
-    grant::for_rollback(installed, call)?;
+    extension_approval::for_rollback(installed, call)?;
     let Some((_, path)) = last.clone() else { return remove(installed, call).map(|_| None) };
     let _held = library.disk().lock("extensions")?;
     if versions(site, library).pop() != last {
@@ -140,7 +140,8 @@ pub fn rollback(installed: &Installed, call: &Call) -> Result<Option<Installed>>
         return Err(Error::new(Code::Modified, message, "Look at it again."));
     }
     let earlier = files.remove(GRANT).and_then(|text| serde_json::from_slice(&text).ok());
-    let grant = earlier.map(|earlier| grant::restored(earlier, site.space, library)).transpose()?.flatten();
+    let grant =
+        earlier.map(|earlier| extension_approval::restored(earlier, site.space, library)).transpose()?.flatten();
     let mut now = site.read(library)?;
     let undone = snapshot(site, now.clone(), library)?;
     now.retain(|path, _| !installed.lock.owns(path, library));
@@ -169,7 +170,10 @@ pub fn remove(installed: &Installed, call: &Call) -> Result<PathBuf> {
     let mut change = Change::new(site, files, None, library)?;
     versions(site, library).into_iter().for_each(|(_, path)| change.put(path, None));
     change.put(undone.clone(), Some(archive));
-    change.edits.extend(grant::of_items(&site.name, site.space, library)?.iter().map(|key| APPROVALS.remove(key)));
+    change
+        .edits
+        .extend(extension_approval::of_items(&site.name, site.space, library)?.iter().map(|key| APPROVALS.remove(key)));
+    change.edits.push(crate::trust::grants::removal(&site.name, site.space, library)?);
     change.apply("remove", Some(&installed.lock), call)?;
     let secrets = manifests.iter().filter_map(|manifest| manifest.permissions.get("secrets")?.as_array()).flatten();
     let vault = library.vault(site.space, &site.name);
@@ -204,7 +208,7 @@ fn snapshot(site: &Site, mut files: Files, library: &Library) -> Result<Vec<u8>>
             .ok()
             .map(|bytes| (site.origin_path(), bytes)),
     );
-    let grant = grant::current(&site.name, site.space, library)?;
+    let grant = extension_approval::current(&site.name, site.space, library)?;
     files.extend(grant.map(|grant| (GRANT.into(), json!(*grant).to_string().into_bytes())));
     Ok(pack(&files))
 }
@@ -225,7 +229,11 @@ impl<'a> Change<'a> {
 
         targets.push(site.records(library).join("changed"));
         let files = files.into_iter().map(|(path, bytes)| (site.root.join(path), bytes));
-        let replaced = [grant::keys(&site.name, site.space, library), grant::of_trials(&site.name, library)?].concat();
+        let replaced = [
+            extension_approval::keys(&site.name, site.space, library),
+            extension_approval::of_trials(&site.name, library)?,
+        ]
+        .concat();
         let grant = grant.map(|grant| APPROVALS.put(&grant.key(), &grant)).transpose()?;
         let edits = replaced.iter().map(|key| APPROVALS.remove(key)).chain(grant).collect();
         Ok(Self { site, targets, files: files.collect(), edits })

@@ -23,6 +23,10 @@ impl Kind for Tools {
     fn read(&self, item: &Item, library: &Library) -> Result<Definition, Problem> {
         tool::define(item, &file_types::of(library))
     }
+
+    fn translate(&self, name: &std::path::Path, content: &[u8]) -> Option<(&'static str, String)> {
+        tool::as_javascript(name, content)
+    }
 }
 
 pub(crate) struct Knowledge;

@@ -32,6 +32,8 @@ mod trust;
 use include_dir::{Dir, DirEntry, include_dir};
 use lilux::Context;
 
+pub use rye_format::declared_packages;
+
 pub use self::{
     core_tools::{Shadow, shadowing},
     trust::{Trust, operator},

@@ -35,6 +35,18 @@ pub enum Topic {
     Run { item: Named, is_draft: bool, description: String, terms: Terms },
     /// May this extension, with so many items of which so many may change something, run?
     Extension { name: String, space: Space, occasion: Occasion, items: usize, writers: usize, terms: Terms },
+    /// May this item or extension have more than it declares? After a denial, the answer lets the call go on.
+    Grant { id: String, is_extension: bool, is_denial: bool, terms: Terms },
+    /// Are the held changes of a call of `asked`, to so many paths, to be applied? An answer for good grants `folders`.
+    /// What it wrote in the folders that were `granted` before is not held.
+    Changes {
+        asked: String,
+        project: PathBuf,
+        count: usize,
+        folders: Vec<PathBuf>,
+        granted: Vec<PathBuf>,
+        left_out: Vec<PathBuf>,
+    },
     /// May this tool of an extension that is approved for reading only run once?
     Write(Named),
     /// May this bundled tool itself reach what the permissions name?

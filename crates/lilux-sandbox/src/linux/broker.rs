@@ -5,23 +5,25 @@
 //! The warden acts on its own copy of each path and follows no link, so a job cannot race it.
 
 use std::{
-    cell::Cell,
+    cell::{Cell, RefCell},
+    collections::BTreeSet,
     ffi::OsStr,
     io,
     os::fd::OwnedFd,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use rustix::{
     fs::{AtFlags, Mode, OFlags, RenameFlags},
     io::Errno,
-    mount::UnmountFlags,
-    thread::CapabilitySet,
 };
 
 use super::{
-    intercept::{Listener, Reply, Request, Stopped},
-    namespaces,
+    intercept::{Listener, Reply, Request, Stopped, Stops},
+    namespaces::{self, errno, set_privileged},
+    overlay::Overlay,
+    single_files::SingleFiles,
 };
 use crate::{Abilities, Confinement, PACKAGE_FOLDERS, process};
 
@@ -30,12 +32,17 @@ type Result<T> = std::result::Result<T, Errno>;
 pub(super) struct Broker {
     confinement: Confinement,
     has_mounts: bool,
+    overlay: Option<Arc<Overlay>>,
+    files: SingleFiles,
+    /// The granted folders that the job believes it has removed.
+    removed: RefCell<BTreeSet<PathBuf>>,
     /// The grant that the request under way lacks.
     missing: Cell<Option<PathBuf>>,
 }
 
-fn errno(error: io::Error) -> Errno {
-    Errno::from_io_error(&error).unwrap_or(Errno::IO)
+/// Whether a placeholder still has the date that it was made with.
+pub(super) fn is_unused(found: &std::fs::Metadata) -> bool {
+    found.modified().is_ok_and(|time| time == std::time::UNIX_EPOCH)
 }
 
 /// The folder that holds `path`, and the name in it.
@@ -48,23 +55,51 @@ fn lies_in(path: &Path, names: &[&str]) -> bool {
     path.iter().any(|part| names.iter().any(|name| part.eq_ignore_ascii_case(name)))
 }
 
-/// In a user namespace the warden has every capability, which would override files' modes.
-fn set_privileged(is_privileged: bool) -> Result<()> {
-    let mut sets = rustix::thread::capabilities(None)?;
-    sets.effective = if is_privileged { sets.permitted } else { CapabilitySet::empty() };
-    rustix::thread::set_capabilities(None, sets)
-}
-
 impl Broker {
-    pub(super) fn new(confinement: &Confinement, abilities: Abilities) -> Self {
-        Self { confinement: confinement.clone(), has_mounts: abilities.namespaces, missing: Cell::default() }
+    /// `None` if the job needs none. Call it once the job's mounts are in place.
+    pub(super) fn new(
+        confinement: &Confinement,
+        abilities: Abilities,
+        overlay: Option<Arc<Overlay>>,
+    ) -> io::Result<Option<Self>> {
+        let guard = &confinement.guard;
+        let lists = [&guard.roots, &guard.files, &guard.folders, &guard.placeholders];
+        let has_work = overlay.is_some() || lists.iter().any(|paths| !paths.is_empty());
+        if !abilities.guards || (abilities.namespaces && !has_work) {
+            return Ok(None);
+        }
+        let (has_mounts, missing) = (abilities.namespaces, Cell::default());
+        let files = SingleFiles::new(guard, has_mounts, overlay.clone())?;
+        Ok(Some(Self {
+            confinement: confinement.clone(),
+            has_mounts,
+            overlay,
+            files,
+            removed: RefCell::default(),
+            missing,
+        }))
     }
 
-    /// Landlock knows files by their inodes, so it cannot let a job read what it makes in place of a
-    /// placeholder, or beside a file that only Landlock hides.
-    pub(super) fn opens_for_reading(&self) -> bool {
+    /// Landlock knows files by their inodes, so it cannot let a job read what it makes in place of a granted
+    /// file or a placeholder, or beside a file that only Landlock hides.
+    fn opens_for_reading(&self) -> bool {
+        let guard = &self.confinement.guard;
         let is_split = !self.has_mounts && self.hidden().any(|path| self.is_guarded(path));
-        is_split || !self.confinement.guard.placeholders.is_empty()
+        is_split || !guard.placeholders.is_empty() || !guard.files.is_empty()
+    }
+
+    /// Without namespaces `/proc` shows everyone, so Landlock opens only the first process's own entry. The warden
+    /// then opens those of the others, for which it must look at each read.
+    pub(super) fn stops(&self) -> Stops {
+        let guard = &self.confinement.guard;
+        match (guard.roots.is_empty(), guard.folders.is_empty(), self.has_mounts) {
+            _ if self.opens_for_reading() => Stops::ChangesAndReads,
+            (true, true, true) => Stops::Renames,
+            (true, false, true) => Stops::Names,
+            (false, _, true) => Stops::Changes,
+            (true, true, false) => Stops::Reads,
+            (_, _, false) => Stops::ChangesAndReads,
+        }
     }
 
     /// Returns when the job has ended. If it fails to start, the listener closes and the job's calls fail.
@@ -72,14 +107,58 @@ impl Broker {
         if set_privileged(false).is_err() {
             return;
         }
+        let opens_for_reading = self.opens_for_reading();
         while let Some(stopped) = listener.next() {
-            let request = stopped.request().filter(|request| self.is_ours(request) && listener.is_waiting(&stopped));
+            if let Some((address, flags)) = stopped.reading() {
+                let own = (!self.has_mounts).then(|| stopped.open_own_fact(address)).flatten();
+                let opened = |file| Reply::Opened { file, closes_on_exec: flags.contains(OFlags::CLOEXEC) };
+                if own.is_some() || !opens_for_reading {
+                    listener.reply(&stopped, Ok(own.map_or(Reply::Proceed, opened)));
+                    continue;
+                }
+            }
+            let request = stopped.request().filter(|_| listener.is_waiting(&stopped));
+            if let Some(Request::Rename(from, to, _)) = &request {
+                self.prepare_move(from, to);
+            }
+            if request.as_ref().is_some_and(|request| self.lets_pass(request)) {
+                listener.reply(&stopped, Ok(Reply::Done));
+                continue;
+            }
+            let request = request.filter(|request| self.is_ours(request));
             let reply = request.map_or(Ok(Reply::Proceed), |request| self.perform(request, &stopped));
             if let (Some(path), Err(Errno::ACCESS | Errno::ROFS)) = (self.missing.take(), &reply) {
                 process::note_refused_write(&path);
             }
             listener.reply(&stopped, reply);
         }
+        self.files.clear();
+    }
+
+    /// Whether the request removes one of [`Guard::folders`](crate::Guard::folders), or makes it again.
+    fn lets_pass(&self, request: &Request) -> bool {
+        match request {
+            Request::Remove { path, is_folder: true } if self.confinement.guard.folders.contains(path) => {
+                let is_empty = path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+                self.removed.borrow_mut().extend(is_empty.then(|| path.clone()));
+                is_empty
+            }
+            Request::MakeFolder(path, _) => self.removed.borrow_mut().remove(path),
+            _ => false,
+        }
+    }
+
+    /// If this fails, so does the rename, with "another device".
+    fn prepare_move(&self, from: &Path, to: &Path) {
+        let Some(overlay) = self.overlay.as_ref().filter(|_| from.is_dir()) else { return };
+        let holds_mount = self.hidden().chain(&self.confinement.write).any(|path| path.starts_with(from));
+        if !holds_mount && to.parent().is_some_and(|folder| overlay.has_folder(folder)) {
+            let _ = overlay.make_movable(from);
+        }
+    }
+
+    fn is_single(&self, path: &Path) -> bool {
+        self.files.has(path) && self.hidden().all(|hidden| hidden != path)
     }
 
     fn hidden(&self) -> impl Iterator<Item = &PathBuf> {
@@ -88,7 +167,9 @@ impl Broker {
 
     fn is_guarded(&self, path: &Path) -> bool {
         let guard = &self.confinement.guard;
-        guard.holds(path) || guard.placeholders.iter().any(|placeholder| path.starts_with(placeholder))
+        guard.holds(path)
+            || self.is_single(path)
+            || guard.placeholders.iter().any(|placeholder| path.starts_with(placeholder))
     }
 
     fn is_ours(&self, request: &Request) -> bool {
@@ -104,9 +185,13 @@ impl Broker {
 
     /// The writable trees that reach `path`.
     fn trees<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a PathBuf> {
-        let Confinement { write, scratch, .. } = &self.confinement;
+        let Confinement { write, scratch, layer, .. } = &self.confinement;
         let cuts = |hidden: &PathBuf, tree: &Path| path.starts_with(hidden) && !tree.starts_with(hidden);
-        let trees = write.iter().chain([scratch]).filter(move |tree| path.starts_with(tree));
+        let trees = write
+            .iter()
+            .chain([scratch])
+            .chain(layer.iter().map(|layer| &layer.root))
+            .filter(move |tree| path.starts_with(tree));
         trees.filter(move |tree| !self.hidden().any(|hidden| cuts(hidden, tree)))
     }
 
@@ -172,6 +257,12 @@ impl Broker {
                     place(&path).and_then(|(folder, name)| rustix::fs::mkdirat(folder, name, mode))?;
                 }
             }
+            Request::Remove { path, is_folder: false } if self.is_single(&path) => self.files.remove(&path)?,
+            Request::Rename(from, to, flags) if self.is_single(&to) && !from.is_dir() => {
+                self.rename_to_single(&from, &to, flags & RenameFlags::NOREPLACE)?;
+            }
+            // Programs answer this by copying the file and removing it.
+            Request::Rename(from, ..) if self.is_single(&from) => return Err(Errno::XDEV),
             Request::Remove { path, is_folder } => {
                 path.symlink_metadata().map_err(errno).and(self.may_replace(&path))?;
                 let flags = if is_folder { AtFlags::REMOVEDIR } else { AtFlags::empty() };
@@ -199,16 +290,33 @@ impl Broker {
         Ok(Reply::Done)
     }
 
+    fn rename_to_single(&self, from: &Path, to: &Path, mut flags: RenameFlags) -> Result<()> {
+        if !from.symlink_metadata().map_err(errno)?.is_file() {
+            return Err(Errno::XDEV);
+        } else if self.decide(to, false)? {
+            flags -= RenameFlags::NOREPLACE;
+        }
+        if self.is_single(from) {
+            return self.files.rename(from, to, flags);
+        }
+        self.may_replace(from)?;
+        let (folder, name) = place(from)?;
+        let reading = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        self.files.replace(rustix::fs::openat(&folder, name, reading, Mode::empty())?.into(), to, flags)?;
+        rustix::fs::unlinkat(folder, name, AtFlags::empty())
+    }
+
     fn open(&self, path: &Path, mut flags: OFlags, mode: Mode) -> Result<Reply> {
         let is_writing = flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::CREATE | OFlags::TRUNC);
+        let is_single = self.is_single(path);
         if flags.contains(OFlags::TMPFILE) {
             // An `O_TMPFILE` file has no name to check. Programs that are refused one make a named file.
             return Err(Errno::OPNOTSUPP);
-        } else if flags.contains(OFlags::PATH) || (!is_writing && self.trees(path).next().is_none()) {
+        } else if flags.contains(OFlags::PATH) || (!is_writing && !is_single && self.trees(path).next().is_none()) {
             return Ok(Reply::Proceed);
         }
         if is_writing {
-            self.may_write(path)?;
+            (!is_single).then(|| self.may_write(path)).transpose()?;
             if flags.contains(OFlags::CREATE) && self.decide(path, false)? {
                 flags -= OFlags::EXCL;
             }
@@ -217,9 +325,10 @@ impl Broker {
         if path.symlink_metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
             return Ok(Reply::Proceed);
         }
-        let (folder, name) = place(path)?;
-        let file =
-            rustix::fs::openat(folder, name, flags | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC, mode)?;
+        let open = |(folder, name)| {
+            rustix::fs::openat(folder, name, flags | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC, mode)
+        };
+        let file = if is_single { self.files.open(path, flags, mode) } else { place(path).and_then(open) }?;
         rustix::fs::fcntl_setfl(&file, flags)?;
         Ok(Reply::Opened { file, closes_on_exec: flags.contains(OFlags::CLOEXEC) })
     }
@@ -227,11 +336,7 @@ impl Broker {
     /// Makes an unused placeholder what the job, in creating `path`, takes it for. Returns whether `path` is that placeholder.
     fn decide(&self, path: &Path, is_folder: bool) -> Result<bool> {
         let unused = |placeholder: &&PathBuf| {
-            path.starts_with(placeholder)
-                && placeholder
-                    .symlink_metadata()
-                    .and_then(|found| found.modified())
-                    .is_ok_and(|time| time == std::time::UNIX_EPOCH)
+            path.starts_with(placeholder) && placeholder.symlink_metadata().is_ok_and(|found| is_unused(&found))
         };
         let Some(placeholder) = self.confinement.guard.placeholders.iter().find(unused) else { return Ok(false) };
         let wants_folder = is_folder || path != placeholder;
@@ -240,19 +345,18 @@ impl Broker {
             let times = rustix::fs::Timestamps { last_access: now, last_modification: now };
             rustix::fs::utimensat(rustix::fs::CWD, placeholder, &times, AtFlags::SYMLINK_NOFOLLOW)?;
         } else {
-            set_privileged(self.has_mounts)?;
-            self.exchange(placeholder, wants_folder).and(set_privileged(false))?;
+            self.exchange(placeholder, wants_folder)?;
         }
         Ok(path == placeholder)
     }
 
     /// Puts a folder in place of an empty file, or the reverse.
     fn exchange(&self, placeholder: &Path, wants_folder: bool) -> Result<()> {
+        let is_single = self.confinement.guard.files.iter().any(|file| file == placeholder);
         let (mut folder, name) = place(placeholder)?;
-        let is_mounted = self.has_mounts && !self.confinement.is_writable_from_above(placeholder);
-        if is_mounted {
-            rustix::mount::unmount(placeholder, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)?;
-            folder = namespaces::writable_copy(placeholder.parent().unwrap_or(placeholder)).map_err(errno)?;
+        if is_single {
+            self.files.hide(placeholder)?;
+            folder = self.files.place(placeholder)?.0.try_clone().map_err(errno)?;
         }
         if wants_folder {
             rustix::fs::unlinkat(&folder, name, AtFlags::empty())?;
@@ -266,7 +370,6 @@ impl Broker {
                 Mode::from_raw_mode(0o666),
             )?;
         }
-        let mount = || namespaces::attach(namespaces::writable_copy(placeholder)?, placeholder, 0);
-        is_mounted.then(mount).transpose().map(drop).map_err(errno)
+        if is_single { self.files.show(placeholder) } else { Ok(()) }
     }
 }

@@ -39,6 +39,11 @@ impl Covers {
         wanted.into_iter().try_for_each(|path| self.cover(path))
     }
 
+    /// For when the mount that held them has been taken away.
+    pub(super) fn forget_below(&mut self, root: &Path) {
+        self.mounted.retain(|path| !path.starts_with(root));
+    }
+
     fn cover(&mut self, path: &Path) -> io::Result<()> {
         let blank = self.blank()?;
         let covered =

@@ -23,6 +23,9 @@ const WRITING: u32 = (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TR
 /// As in Linux.
 const MAX_LINKS: usize = 40;
 
+/// What runtimes read of their own process, to measure its memory or find its stack.
+const OWN_FACTS: [&str; 7] = ["stat", "statm", "status", "maps", "cgroup", "cmdline", "limits"];
+
 /// Each call that opens a file, with the position of its flags.
 const OPENING: &[(i64, u32)] = &[
     (libc::SYS_openat, 2),
@@ -52,6 +55,24 @@ const OLDER: &[i64] = &[
 #[cfg(not(target_arch = "x86_64"))]
 const OLDER: &[i64] = &[];
 
+const RENAMING: &[i64] = &[
+    libc::SYS_renameat,
+    libc::SYS_renameat2,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_rename,
+];
+
+/// Which calls are stopped. Each stop costs the job some tens of microseconds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stops {
+    Renames,
+    /// All changes but the opening of a file.
+    Names,
+    Changes,
+    Reads,
+    ChangesAndReads,
+}
+
 /// What a job asks for. Each path is absolute, and has no link before its last part.
 pub(super) enum Request {
     Open(PathBuf, OFlags, Mode),
@@ -79,17 +100,29 @@ fn step(code: u32, k: u32, jt: u8, jf: u8) -> libc::sock_filter {
 }
 
 /// Filters the calling process, and returns the handle on which its stopped calls arrive.
-pub(super) fn install(with_reads: bool) -> io::Result<OwnedFd> {
+pub(super) fn install(stops: Stops) -> io::Result<OwnedFd> {
     let load = |offset: usize| step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, 0, 0);
     let unless = |call: i64, skipped| step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, call as u32, 0, skipped);
     let [stop, allow] = [libc::SECCOMP_RET_USER_NOTIF, libc::SECCOMP_RET_ALLOW].map(|k| step(libc::BPF_RET, k, 0, 0));
     let mut program = vec![load(std::mem::offset_of!(libc::seccomp_data, nr))];
-    for &(call, position) in OPENING {
+    if stops == Stops::Renames {
+        program.extend(RENAMING.iter().flat_map(|&call| [unless(call, 1), stop]).chain([allow]));
+        return listen(&mut program);
+    }
+    for &(call, position) in OPENING.iter().filter(|_| stops != Stops::Names) {
         let flags = load(std::mem::offset_of!(libc::seccomp_data, args) + 8 * position as usize);
-        let if_writing = step(libc::BPF_JMP | libc::BPF_JSET | libc::BPF_K, WRITING, 0, u8::from(!with_reads));
+        let if_writing =
+            step(libc::BPF_JMP | libc::BPF_JSET | libc::BPF_K, WRITING, 0, u8::from(stops == Stops::Changes));
         program.extend([unless(call, 4), flags, if_writing, stop, allow]);
     }
-    program.extend(CHANGING.iter().chain(OLDER).flat_map(|&call| [unless(call, 1), stop]).chain([allow]));
+    program.extend(
+        CHANGING
+            .iter()
+            .chain(OLDER)
+            .filter(|_| stops != Stops::Reads)
+            .flat_map(|&call| [unless(call, 1), stop])
+            .chain([allow]),
+    );
     listen(&mut program)
 }
 
@@ -125,6 +158,10 @@ pub(super) struct Stopped(libc::seccomp_notif);
 
 impl Listener {
     pub(super) fn new(handle: OwnedFd) -> Self {
+        // From Linux 6.6 this hands the processor straight between the job and the warden, which makes a stop much cheaper.
+        const SYNC_WAKE_UP: u64 = 1;
+        // SAFETY: this request takes a number.
+        unsafe { libc::ioctl(handle.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
         Self(handle)
     }
 
@@ -189,6 +226,24 @@ impl Stopped {
         let status = std::fs::read(self.own("status")).ok()?;
         let digits = status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"Umask:"))?;
         u32::from_str_radix(std::str::from_utf8(digits).ok()?.trim(), 8).ok().map(Mode::from_raw_mode)
+    }
+
+    /// The address of the path, and the flags, if the call opens a file only to read it.
+    pub(super) fn reading(&self) -> Option<(u64, OFlags)> {
+        let (_, position) = OPENING.iter().find(|(call, _)| *call == i64::from(self.0.data.nr))?;
+        let [address, flags] = [position - 1, *position].map(|position| self.0.data.args[position as usize]);
+        (flags as u32 & WRITING == 0).then(|| (address, OFlags::from_bits_retain(flags as u32)))
+    }
+
+    /// Opens the path at `address`, if that is one of the caller's own facts in `/proc/self`.
+    pub(super) fn open_own_fact(&self, address: u64) -> Option<OwnedFd> {
+        let mut start = [0u8; 32];
+        let local = libc::iovec { iov_base: start.as_mut_ptr().cast(), iov_len: start.len() };
+        let remote = libc::iovec { iov_base: address as *mut _, iov_len: start.len() };
+        // SAFETY: the kernel writes at most the buffer's length to it, and checks the other process's address.
+        unsafe { libc::process_vm_readv(self.0.pid as i32, &local, 1, &remote, 1, 0) };
+        let name = std::ffi::CStr::from_bytes_until_nul(&start).ok()?.to_str().ok()?.strip_prefix("/proc/self/")?;
+        OWN_FACTS.contains(&name).then(|| File::open(self.own(name)).ok())?.map(Into::into)
     }
 
     /// `None` for a request that is malformed or leads nowhere, to which the kernel has the right answer.

@@ -48,9 +48,10 @@ fn is_below(path: &Path, root: &Path) -> bool {
 
 impl Layout {
     pub(super) fn of(confinement: &Confinement, can_mount: bool) -> Self {
-        let Confinement { read, write, hidden, covered, guard, scratch, .. } = confinement;
+        let Confinement { read, write, hidden, covered, guard, layer, scratch, .. } = confinement;
         let mut layout = Self::default();
-        let writable = || write.iter().chain([scratch]);
+        let layered = layer.as_ref().map(|layer| &layer.root);
+        let writable = || write.iter().chain([scratch]).chain(layered);
         let granted = || read.iter().chain(writable());
         let uncovered = covered.iter().filter(|_| !can_mount).map(|cover| &cover.path);
         let mut unreadable: BTreeSet<&Path> = hidden.iter().chain(uncovered).map(PathBuf::as_path).collect();
@@ -60,9 +61,9 @@ impl Layout {
             unwritable.clear();
             // A mount point cannot be replaced, as `sed -i` and git replace files.
             let outermost = write.iter().filter(|root| !confinement.is_writable_from_above(root)).chain([scratch]);
-            layout.mounts.extend(outermost.map(|root| (root.clone(), Mount::Writable)));
+            layout.mounts.extend(outermost.chain(layered).map(|root| (root.clone(), Mount::Writable)));
             for path in hidden.iter().filter(|path| path.exists()) {
-                let Some(root) = write.iter().filter(|root| is_below(path, root)).min() else {
+                let Some(root) = write.iter().chain(layered).filter(|root| is_below(path, root)).min() else {
                     continue;
                 };
                 let between = path.ancestors().skip(1).take_while(|folder| folder != root);

@@ -6,17 +6,23 @@ mod covers;
 mod intercept;
 mod landlock;
 mod layout;
+mod loopback;
 mod namespaces;
+mod overlay;
 mod seccomp;
+mod single_files;
 
 use std::{
     io,
+    net::TcpListener,
     os::{
         fd::AsFd,
         unix::{net::UnixStream, process::CommandExt},
     },
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    sync::Arc,
+    thread::JoinHandle,
 };
 
 use rustix::{
@@ -24,12 +30,15 @@ use rustix::{
     thread::{CapabilitySet, CapabilitySets},
 };
 
-use self::{broker::Broker, covers::Covers};
+use self::{broker::Broker, covers::Covers, loopback::Loopback, overlay::Overlay};
 pub(crate) use self::{
     census::{breach, kill_descendants},
     namespaces::{MountWatch, isolated},
 };
-use crate::{Abilities, Confinement, Network, channel, process};
+use crate::{
+    Abilities, Confinement, Layer, Network, channel,
+    process::{self, Expected},
+};
 
 /// A hard stop behind the census, for threads too. Counted for each user namespace, and not for root.
 const MAX_TASKS: u64 = 4096;
@@ -58,8 +67,8 @@ pub(crate) fn prove(abilities: Abilities) -> io::Result<()> {
     isolated(abilities, || {
         if abilities.namespaces {
             namespaces::private_mounts()?;
-            namespaces::private_network(&[])?;
-            namespaces::arrange(&[])?;
+            Loopback::new()?.enter()?;
+            namespaces::arrange(&[], namespaces::locate)?;
         }
         if abilities.guards {
             intercept::prove()?;
@@ -78,16 +87,27 @@ pub(crate) struct Sandbox {
     covers: Option<Covers>,
     /// With the socket on which the job's first process sends the handle to its system calls.
     broker: Option<(Broker, UnixStream)>,
+    brokering: Option<JoinHandle<()>>,
+    overlay: Option<Arc<Overlay>>,
+    loopback: Option<Loopback>,
 }
 
 impl Sandbox {
     /// Does what can be done before the job is known, if the warden was started ahead of it.
     pub(crate) fn prepare(abilities: Abilities, folder: &Path) -> io::Result<Self> {
-        let mut sandbox = Self { abilities, folder: folder.into(), covers: None, broker: None };
-        let expected = folder.join(process::EXPECTED_COVERS);
-        if expected.exists() {
-            let expected: Vec<_> = serde_json::from_slice(&std::fs::read(expected)?)?;
-            sandbox.covers()?.set(&expected)?;
+        let (covers, broker, brokering, overlay, loopback) = Default::default();
+        let mut sandbox = Self { abilities, folder: folder.into(), covers, broker, brokering, overlay, loopback };
+        let Ok(expected) = std::fs::read(folder.join(process::EXPECTED)) else { return Ok(sandbox) };
+        let Expected { covered, layered, has_own_network } = serde_json::from_slice(&expected)?;
+        sandbox.covers()?;
+        // What fails here is tried again, and reported, if the job wants it.
+        if let Some(mut overlay) = layered.and_then(|root| Overlay::mount(&Layer::empty(&root, folder), folder).ok()) {
+            overlay.remember(&covered);
+            sandbox.overlay = Some(overlay.into());
+        }
+        sandbox.covers()?.set(&covered)?;
+        if has_own_network {
+            sandbox.loopback = loopback::hosts_file(folder).and_then(|_| Loopback::new()).ok();
         }
         Ok(sandbox)
     }
@@ -99,6 +119,46 @@ impl Sandbox {
         Ok(self.covers.get_or_insert_with(|| Covers::new(&self.folder)))
     }
 
+    /// Puts the job's layer over its tree, and hides its files there.
+    fn cover(&mut self, Confinement { covered, layer, .. }: &Confinement) -> io::Result<()> {
+        if let Some(stale) = self.overlay.take_if(|overlay| !overlay.is_current(layer.as_ref())) {
+            stale.unmount()?;
+            self.covers()?.forget_below(&stale.layer.root);
+        }
+        if let Some(layer) = layer.as_ref().filter(|_| self.overlay.is_none()) {
+            self.covers()?.set(&[])?;
+            self.overlay = Some(Overlay::mount(layer, &self.folder)?.into());
+        }
+        self.covers()?.set(covered)
+    }
+
+    /// Enters the job's own network, if it is to have one. Returns the file that then stands in for `/etc/hosts`.
+    fn connect(&mut self, network: &Network, control: &UnixStream) -> io::Result<Option<PathBuf>> {
+        let prepared = self.loopback.take();
+        if matches!(network, Network::Closed | Network::Open) {
+            return Ok(None);
+        } else if !self.abilities.namespaces {
+            return Err(io::Error::other("a network of its own needs a network namespace"));
+        }
+        self.loopback.insert(prepared.map_or_else(Loopback::new, Ok)?).enter()?;
+        let Network::Relayed { listen, hosts_file } = network else {
+            return loopback::hosts_file(&self.folder).map(Some);
+        };
+        namespaces::hand_over(&listen.iter().map(TcpListener::bind).collect::<io::Result<Vec<_>>>()?, control)?;
+        Ok(Some(hosts_file.clone()))
+    }
+
+    fn arrange(&mut self, layout: &layout::Layout, confinement: &Confinement) -> io::Result<()> {
+        let overlay = self.overlay.clone();
+        let below = |path: &Path| overlay.as_ref().filter(|overlay| path != overlay.layer.root)?.below(path);
+        namespaces::arrange(&layout.mounts, |path| below(path).unwrap_or_else(|| namespaces::locate(path)))?;
+        // A granted folder comes from below the layer, where nothing is covered.
+        if overlay.is_some_and(|overlay| confinement.write.iter().any(|path| path.starts_with(&overlay.layer.root))) {
+            self.covers()?.set(&confinement.covered)?;
+        }
+        Ok(())
+    }
+
     /// Prepares this process's namespaces for the job, and returns a command that confines itself.
     pub(crate) fn command(
         &mut self,
@@ -108,27 +168,24 @@ impl Sandbox {
     ) -> io::Result<Command> {
         let abilities = self.abilities;
         if abilities.namespaces {
-            self.covers()?.set(&confinement.covered)?;
+            self.cover(confinement)?;
         }
         let mut layout = layout::Layout::of(confinement, abilities.namespaces);
-        if let Network::Relayed { listen, hosts_file } = &confinement.network {
-            if !abilities.namespaces {
-                return Err(io::Error::other("a host list needs a network namespace"));
-            }
-            namespaces::hand_over(&namespaces::private_network(listen)?, control)?;
-            layout.mounts.push((std::fs::canonicalize("/etc/hosts")?, layout::Mount::Replaced(hosts_file.clone())));
+        let hosts_file = self.connect(&confinement.network, control)?;
+        if let Some((file, Ok(hosts))) = hosts_file.map(|file| (file, std::fs::canonicalize("/etc/hosts"))) {
+            layout.rules.push((hosts.clone(), layout::Access::Read));
+            layout.mounts.push((hosts, layout::Mount::Replaced(file)));
         }
         if abilities.namespaces {
-            namespaces::arrange(&layout.mounts)?;
+            self.arrange(&layout, confinement)?;
         }
         let restrict = restriction(&layout.rules, &confinement.network, abilities)?;
         let mut command = Command::new(program);
         // SAFETY: the warden has one thread here, so the child may do anything before `exec`.
         unsafe { command.pre_exec(restrict) };
-        if !confinement.guard.roots.is_empty() || !confinement.guard.placeholders.is_empty() {
-            let (broker, (ours, theirs)) = (Broker::new(confinement, abilities), UnixStream::pair()?);
-            let with_reads = broker.opens_for_reading();
-            let hand_over = move || channel::send_files(&theirs, &[intercept::install(with_reads)?.as_fd()]);
+        if let Some(broker) = Broker::new(confinement, abilities, self.overlay.clone())? {
+            let (stops, (ours, theirs)) = (broker.stops(), UnixStream::pair()?);
+            let hand_over = move || channel::send_files(&theirs, &[intercept::install(stops)?.as_fd()]);
             // SAFETY: as above.
             unsafe { command.pre_exec(hand_over) };
             self.broker = Some((broker, ours));
@@ -137,10 +194,21 @@ impl Sandbox {
     }
 
     /// Starts what must run beside the job, once its first process is there.
-    pub(crate) fn attend(self) -> io::Result<()> {
-        let Some((broker, socket)) = self.broker else { return Ok(()) };
-        let listener = channel::receive_files(socket)?.pop().ok_or(io::ErrorKind::InvalidData)?;
-        std::thread::Builder::new().spawn(move || broker.serve(&intercept::Listener::new(listener))).map(drop)
+    pub(crate) fn attend(&mut self) -> io::Result<()> {
+        if let Some((broker, socket)) = self.broker.take() {
+            let listener = channel::receive_files(socket)?.pop().ok_or(io::ErrorKind::InvalidData)?;
+            let serve = move || broker.serve(&intercept::Listener::new(listener));
+            self.brokering = Some(std::thread::Builder::new().spawn(serve)?);
+        }
+        let answer = |loopback: Loopback| std::thread::Builder::new().spawn(|| loopback.refuse_lookups());
+        self.loopback.take().map(answer).transpose().map(drop)
+    }
+
+    /// For when the job has no process left. After this, nothing changes its files.
+    pub(crate) fn finish(self) {
+        drop(self.brokering.map(JoinHandle::join));
+        // The folder of changes may become that of another job's mount before this process has ended.
+        drop(self.overlay.filter(|overlay| overlay.is_used()).map(|overlay| overlay.unmount()));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    net::{SocketAddr, TcpListener, UdpSocket},
+    net::TcpListener,
     os::{
         fd::{AsFd, AsRawFd, OwnedFd},
         unix::net::UnixStream,
@@ -13,9 +13,10 @@ use std::{
 use rustix::{
     event::{PollFd, PollFlags, Timespec},
     fs::{CWD, Mode, OFlags, ResolveFlags},
+    io::Errno,
     mount::{MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags},
     process::{Pid, WaitOptions},
-    thread::UnshareFlags,
+    thread::{CapabilitySet, UnshareFlags},
 };
 
 use super::layout::Mount;
@@ -49,7 +50,27 @@ pub(crate) fn isolated(abilities: Abilities, work: impl FnOnce() -> io::Result<(
     }
 }
 
-fn unshare(flags: UnshareFlags) -> io::Result<()> {
+pub(super) fn errno(error: io::Error) -> Errno {
+    Errno::from_io_error(&error).unwrap_or(Errno::IO)
+}
+
+/// In a user namespace the warden has every capability, which would override files' modes. This sets whether the
+/// calling thread uses them, and returns whether it did before.
+pub(super) fn set_privileged(is_privileged: bool) -> Result<bool, Errno> {
+    let mut sets = rustix::thread::capabilities(None)?;
+    let before =
+        std::mem::replace(&mut sets.effective, if is_privileged { sets.permitted } else { CapabilitySet::empty() });
+    rustix::thread::set_capabilities(None, sets).map(|()| !before.is_empty())
+}
+
+/// Does `work` with the capabilities that mounting takes.
+pub(super) fn privileged<T>(work: impl FnOnce() -> io::Result<T>) -> Result<T, Errno> {
+    let before = set_privileged(true)?;
+    let done = work().map_err(errno);
+    set_privileged(before).and(done)
+}
+
+pub(super) fn unshare(flags: UnshareFlags) -> io::Result<()> {
     // SAFETY: only `UnshareFlags::FILES` is unsound, and no caller passes it.
     Ok(unsafe { rustix::thread::unshare_unsafe(flags) }?)
 }
@@ -76,9 +97,11 @@ pub(super) fn private_mounts() -> io::Result<()> {
 }
 
 /// Makes every mount read-only, which also stops `chmod` and its like, then applies `mounts`.
-pub(super) fn arrange(mounts: &[(PathBuf, Mount)]) -> io::Result<()> {
+/// `source` opens what a writable mount is to show.
+pub(super) fn arrange(mounts: &[(PathBuf, Mount)], source: impl Fn(&Path) -> io::Result<OwnedFd>) -> io::Result<()> {
     // The writable mounts are copied before the rest is made read-only, so that the copies stay writable.
-    let copy = |(path, how): &(PathBuf, Mount)| (*how == Mount::Writable).then(|| copy_of(path)).transpose();
+    let copy =
+        |(path, how): &(PathBuf, Mount)| (*how == Mount::Writable).then(|| copy_tree(&source(path)?)).transpose();
     let writable = mounts.iter().map(copy).collect::<io::Result<Vec<_>>>()?;
     restrict(&locate(Path::new("/"))?, libc::MOUNT_ATTR_RDONLY)?;
     for ((path, how), writable) in mounts.iter().zip(writable) {
@@ -108,9 +131,9 @@ pub(super) fn bind(source: &Path, target: &Path, attributes: u64) -> io::Result<
     attach(copy_of(source)?, target, attributes)
 }
 
-/// A copy of the mounts at `path` that can be written although [`arrange`] made them read-only.
-pub(super) fn writable_copy(path: &Path) -> io::Result<OwnedFd> {
-    let tree = copy_of(path)?;
+/// A copy of the mounts at `place` that can be written although [`arrange`] made them read-only.
+pub(super) fn writable_copy(place: &OwnedFd) -> io::Result<OwnedFd> {
+    let tree = copy_tree(place)?;
     let request = libc::mount_attr { attr_set: 0, attr_clr: libc::MOUNT_ATTR_RDONLY, propagation: 0, userns_fd: 0 };
     set_attributes(&tree, &request, 0).map(|()| tree)
 }
@@ -129,11 +152,15 @@ pub(super) fn locate(path: &Path) -> io::Result<OwnedFd> {
 }
 
 fn copy_of(path: &Path) -> io::Result<OwnedFd> {
+    copy_tree(&locate(path)?)
+}
+
+fn copy_tree(place: &OwnedFd) -> io::Result<OwnedFd> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE
         | OpenTreeFlags::OPEN_TREE_CLOEXEC
         | OpenTreeFlags::AT_RECURSIVE
         | OpenTreeFlags::AT_EMPTY_PATH;
-    Ok(rustix::mount::open_tree(locate(path)?, "", flags)?)
+    Ok(rustix::mount::open_tree(place, "", flags)?)
 }
 
 /// Sets `attributes` on a mount and on all below it.
@@ -149,23 +176,6 @@ fn set_attributes(tree: &OwnedFd, request: &libc::mount_attr, flags: i32) -> io:
         libc::syscall(libc::SYS_mount_setattr, tree.as_raw_fd(), c"".as_ptr(), flags, request, size_of_val(request))
     };
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
-}
-
-/// Moves to a network that has only loopback, and listens there.
-pub(super) fn private_network(listen: &[SocketAddr]) -> io::Result<Vec<TcpListener>> {
-    unshare(UnshareFlags::NEWNET)?;
-    let socket = UdpSocket::bind("0.0.0.0:0")?;
-    // SAFETY: all zeros is a valid `ifreq`, and it outlives the call that reads it.
-    let result = unsafe {
-        let mut request: libc::ifreq = std::mem::zeroed();
-        request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
-        request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
-        libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request)
-    };
-    if result < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    listen.iter().map(TcpListener::bind).collect()
 }
 
 /// Gives the listeners to the server, which stays in the real network.

@@ -20,7 +20,8 @@ impl Disk {
         self.resolve_for(permissions, true)
     }
 
-    pub(crate) fn resolve_for(&self, permissions: &Permissions, reads_project: bool) -> Result<Permissions> {
+    /// The same, for a program that may or may not read the project without asking.
+    pub fn resolve_for(&self, permissions: &Permissions, reads_project: bool) -> Result<Permissions> {
         let refuse = |message: String| Error::new(Code::Denied, message, "Take it out of the item's permissions.");
         let is_reserved = |name: &&String| self.machine.reserved.contains(&name.as_str()) || name.starts_with(SCOPED);
         if let Some(name) = permissions.secrets.iter().find(is_reserved) {

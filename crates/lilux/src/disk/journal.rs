@@ -15,14 +15,14 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::write::flush;
+use super::{held::set_folder_mode, pinned::Pinned, write::flush};
 use crate::{
     Code, Disk, Edit, Error, Overwrite, Places, Result, Table, digest::random_token, places::missing_folders,
     state::to_json,
 };
 
-/// Version 1 had the decision in the journal itself.
-const FORMAT_VERSION: u32 = 2;
+/// Version 1 had the decision in the journal itself, and version 2 had no `modes`.
+const FORMAT_VERSION: u32 = 3;
 /// The id of the last change that was decided.
 const DECIDED: Table<String> = Table::new("decided_change");
 /// A disk takes many flushes at once in the time of one.
@@ -30,8 +30,8 @@ const FLUSHES_AT_ONCE: usize = 16;
 
 type Files = BTreeMap<PathBuf, Vec<u8>>;
 
-#[derive(Serialize, Deserialize)]
-struct Journal {
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Journal {
     version: u32,
     #[serde(default)]
     id: String,
@@ -41,9 +41,14 @@ struct Journal {
     /// The folders that were made to hold the targets, innermost first.
     #[serde(default)]
     folders: Vec<PathBuf>,
+    /// The folders that get a mode once the targets are in place, innermost first.
+    #[serde(default)]
+    modes: Vec<(PathBuf, u32)>,
+    #[serde(default)]
+    follows_no_link: bool,
 }
 
-fn beside(target: &Path, role: &str) -> PathBuf {
+pub(super) fn beside(target: &Path, role: &str) -> PathBuf {
     target.with_file_name(format!(".lilux-{role}-{}", target.file_name().unwrap_or_default().to_string_lossy()))
 }
 
@@ -63,7 +68,7 @@ fn below<'a>(target: &'a Path, files: &'a Files) -> impl Iterator<Item = (&'a Pa
     files.range(target.to_owned()..).map_while(move |(path, bytes)| Some((path.strip_prefix(target).ok()?, bytes)))
 }
 
-fn flush_all(paths: BTreeSet<PathBuf>) -> Result<()> {
+pub(super) fn flush_all(paths: BTreeSet<PathBuf>) -> Result<()> {
     let paths = Vec::from_iter(paths.into_iter().filter(|path| exists(path)));
     let each = |paths: &[PathBuf]| {
         paths.iter().try_for_each(|path| flush(path).map_err(|error| Error::io("flush", path, &error)))
@@ -79,8 +84,18 @@ fn flush_all(paths: BTreeSet<PathBuf>) -> Result<()> {
 }
 
 impl Journal {
+    /// For changes among files that a tool may be changing too.
+    pub(super) fn without_links(targets: Vec<(PathBuf, bool)>, modes: Vec<(PathBuf, u32)>) -> Self {
+        Self { targets, modes, follows_no_link: true, ..Self::default() }
+    }
+
+    /// `None` if the folder of `target` is gone, and with it what was staged there.
+    fn pin(&self, target: &Path) -> Option<Pinned> {
+        if self.follows_no_link { Pinned::new(target).ok() } else { Some(Pinned::as_it_is(target)) }
+    }
+
     /// The folders whose lists of names the change alters.
-    fn holders(&self) -> BTreeSet<PathBuf> {
+    pub(super) fn holders(&self) -> BTreeSet<PathBuf> {
         let paths = self.targets.iter().map(|(target, _)| target).chain(&self.folders);
         paths.filter_map(|path| path.parent()).map(Path::to_owned).collect()
     }
@@ -88,19 +103,24 @@ impl Journal {
     /// Can be cut short and done again any number of times.
     fn settle(&self) -> Result<()> {
         let failed = |path: &Path, error| Error::io("replace", path, &error);
-        for (target, is_replaced) in self.targets.iter().filter(|_| self.is_decided) {
+        for (named, is_replaced) in self.targets.iter().filter(|_| self.is_decided) {
+            let Some(pinned) = self.pin(named) else { continue };
+            let target = &*pinned;
             let new = beside(target, "new");
             // One file takes another's place in one rename, so that it is never missing.
             let is_in_the_way = || exists(&new) && (new.is_dir() || target.is_dir());
             if exists(target) && (!is_replaced || is_in_the_way()) {
                 let old = beside(target, "old");
-                remove(&old).and_then(|()| std::fs::rename(target, old)).map_err(|error| failed(target, error))?;
+                remove(&old).and_then(|()| std::fs::rename(target, old)).map_err(|error| failed(named, error))?;
             }
             if exists(&new) {
-                std::fs::rename(new, target).map_err(|error| failed(target, error))?;
+                std::fs::rename(new, target).map_err(|error| failed(named, error))?;
             }
         }
         if self.is_decided {
+            for (folder, mode) in &self.modes {
+                set_folder_mode(folder, *mode).unwrap_or_else(|error| tracing::warn!("{}", failed(folder, error)));
+            }
             flush_all(self.holders())?;
         }
         // Staged files that cannot be removed are only logged, or they would fail every later call.
@@ -110,8 +130,12 @@ impl Journal {
     }
 
     fn clear_stage(&self) -> Result<()> {
-        let mut staged = self.targets.iter().flat_map(|(target, _)| ["new", "old"].map(|role| beside(target, role)));
-        staged.try_for_each(|path| remove(&path).map_err(|error| Error::io("remove", &path, &error)))
+        for (named, target) in self.targets.iter().filter_map(|(named, _)| Some((named, self.pin(named)?))) {
+            for role in ["new", "old"] {
+                remove(&beside(&target, role)).map_err(|error| Error::io("remove", &beside(named, role), &error))?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -139,8 +163,7 @@ impl Disk {
     }
 
     fn change_with(&self, targets: &[PathBuf], files: &Files, edits: Vec<Edit>, overwrite: Overwrite) -> Result<()> {
-        let _held = self.lock("journal")?;
-        self.settle_journal()?;
+        let _lock = self.begin_change()?;
         if let Some(target) = targets.iter().find(|target| overwrite == Overwrite::No && exists(target)) {
             return Err(Error::io("write", target, &io::ErrorKind::AlreadyExists.into()));
         }
@@ -149,20 +172,42 @@ impl Disk {
         let folders =
             targets.iter().filter(|(_, is_replaced)| *is_replaced).flat_map(|(target, _)| missing_folders(target));
         let folders = BTreeSet::from_iter(folders).into_iter().rev().collect();
-        let journal = Journal { version: FORMAT_VERSION, id: random_token(), is_decided: false, targets, folders };
+        self.carry_out(Journal { targets, folders, ..Journal::default() }, |journal| {
+            self.stage(journal, files)?;
+            match &journal.targets[..] {
+                // One rename decides the change of a single file. Its journal only lists what a crash leaves to clear.
+                [(target, true)] if files.contains_key(target) && edits.is_empty() => {
+                    std::fs::rename(beside(target, "new"), target)
+                        .map_err(|error| Error::io("replace", target, &error))?;
+                    flush_all(journal.holders()).map(|()| None)
+                }
+                _ => Ok(Some(edits)),
+            }
+        })
+    }
+
+    /// `stage` puts the new content beside each target, and returns the edits with which the change is decided.
+    /// The caller holds the lock of [`begin_change`](Self::begin_change).
+    pub(super) fn carry_out(
+        &self,
+        journal: Journal,
+        stage: impl FnOnce(&Journal) -> Result<Option<Vec<Edit>>>,
+    ) -> Result<()> {
+        let journal = Journal { version: FORMAT_VERSION, id: random_token(), ..journal };
         let text = to_json(&journal)?.into_bytes();
         // What a repository ships under the hidden names must not become part of the change.
         journal.clear_stage()?;
         self.write(&self.journal_path(), &text, Overwrite::Yes)?;
-        let done = self.stage(&journal, files).and_then(|()| match &journal.targets[..] {
-            // One rename decides the change of a single file. Its journal only lists what a crash leaves to clear.
-            [(target, true)] if files.contains_key(target) && edits.is_empty() => {
-                std::fs::rename(beside(target, "new"), target).map_err(|error| Error::io("replace", target, &error))?;
-                flush_all(journal.holders())
-            }
-            _ => self.machine.state.apply(edits.into_iter().chain([DECIDED.put("", &journal.id)?])).map(drop),
-        });
+        let decide =
+            |edits: Vec<Edit>| self.machine.state.apply(edits.into_iter().chain([DECIDED.put("", &journal.id)?]));
+        let done = stage(&journal).and_then(|edits| edits.map(decide).transpose());
         done.and(self.settle_journal())
+    }
+
+    /// Holds off other changes, once one that was cut short has been settled.
+    pub(super) fn begin_change(&self) -> Result<File> {
+        let lock = self.lock("journal")?;
+        self.settle_journal().map(|()| lock)
     }
 
     fn stage(&self, journal: &Journal, files: &Files) -> Result<()> {
@@ -204,8 +249,7 @@ impl Disk {
         self.machine.swept.call_once(|| self.remove_temporary_files());
         self.machine.state.refresh();
         if exists(&self.journal_path()) {
-            let _held = self.lock("journal")?;
-            self.settle_journal()?;
+            self.begin_change()?;
         }
         Ok(())
     }

@@ -1,8 +1,10 @@
 //! Reading and writing files within a project's bounds. It knows nothing of items.
 
 mod grants;
+pub mod held;
 mod journal;
 mod parsed;
+mod pinned;
 mod read;
 mod secret_files;
 mod write;

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{authority::Authority, exit::Gathered};
+use super::{authority::Authority, exit::Gathered, holding::Holding};
 use crate::{
     Code, Error, Library, Object, Permissions, Policy, Request, Result,
     reply::{Executed, Reply, Status},
@@ -42,6 +42,9 @@ pub trait Client: Send + Sync {
 
     /// Reports on long work.
     fn progress(&self, _task: &str, _done: usize, _total: usize) {}
+
+    /// Reports the latest line that a running tool has printed.
+    fn printed(&self, _line: &str) {}
 }
 
 /// What a person can say to a [`Prompt`].
@@ -57,6 +60,8 @@ pub enum Answer {
     AnyVersion,
     /// Yes for the tools that only read. The others ask at each call.
     ReadOnly,
+    /// Yes to held changes, and to later ones in the same folders.
+    Always,
 }
 
 impl std::fmt::Display for Answer {
@@ -66,6 +71,7 @@ impl std::fmt::Display for Answer {
             Self::Approve => "approve",
             Self::AnyVersion => "approve any version with these permissions",
             Self::ReadOnly => "approve the tools that only read, and ask before each write",
+            Self::Always => "approve, and always allow these folders",
         })
     }
 }
@@ -76,6 +82,8 @@ impl std::fmt::Display for Answer {
 pub struct Prompt {
     /// Plain text.
     pub message: String,
+    /// The same with all that `message` only sums up, for a view that can show it on request.
+    pub in_full: Option<String>,
     /// The ways to agree. The first is the plain "yes".
     pub approvals: Vec<Answer>,
     /// Whether a plain "yes" lets nothing be changed.
@@ -85,7 +93,7 @@ pub struct Prompt {
 impl Prompt {
     /// A question that can be refused, or answered in one of the ways given.
     pub fn new(message: String, approvals: &[Answer]) -> Self {
-        Self { message, approvals: approvals.into(), only_reads: false }
+        Self { message, in_full: None, approvals: approvals.into(), only_reads: false }
     }
 }
 
@@ -132,6 +140,10 @@ impl Client for Timed {
     fn progress(&self, task: &str, done: usize, total: usize) {
         self.client.progress(task, done, total);
     }
+
+    fn printed(&self, line: &str) {
+        self.client.printed(line);
+    }
 }
 
 /// One call's context. It is the only way for a native tool to reach other items.
@@ -147,13 +159,26 @@ pub struct Call {
     depth: u8,
     pub(crate) is_for_model: bool,
     pub(super) gathered: Gathered,
+    /// Set within an execution, and shared with all that it calls.
+    pub(super) holding: Option<Arc<Mutex<Holding>>>,
 }
 
 impl Call {
     pub(crate) fn new(library: Library, client: Arc<dyn Client>) -> Self {
         let client = Arc::new(Timed { client, turn: Mutex::default(), clock: Mutex::default() });
-        let (authority, is_remote, inheritance, cancel, depth, gathered) = Default::default();
-        Self { library, client, authority, is_remote, inheritance, cancel, depth, is_for_model: true, gathered }
+        let (authority, is_remote, inheritance, cancel, depth, gathered, holding) = Default::default();
+        Self {
+            library,
+            client,
+            authority,
+            is_remote,
+            inheritance,
+            cancel,
+            depth,
+            is_for_model: true,
+            gathered,
+            holding,
+        }
     }
 
     pub(crate) fn over_http(self) -> Self {
@@ -174,7 +199,7 @@ impl Call {
     /// A branch that outlives this call. Nobody can be asked from it.
     pub fn detached(&self) -> Self {
         let Self { client, cancel, .. } = Self::new(self.library.clone(), Arc::new(Absent(self.client.name())));
-        Self { client, cancel, ..self.branch() }
+        Self { client, cancel, holding: None, ..self.branch() }
     }
 
     /// Cancels this call, or this branch of one.
@@ -283,8 +308,9 @@ impl Call {
     }
 
     /// As [`tool`](Self::tool), for a model: the result or the error, redacted and capped.
+    /// Its held writes are settled before the model goes on.
     pub fn answer(&self, tool: &str, arguments: Object) -> Value {
-        let call = Self { is_for_model: true, ..self.clone() };
+        let call = Self { is_for_model: true, holding: None, ..self.clone() };
         call.exit().conclude(|| call.forward(tool, arguments.into()))
     }
 

@@ -82,13 +82,19 @@ fn follow(head: &Item, library: &Library, admit: Admit<'_>) -> Result<(Chain, Ve
 
 /// What the chain would be able to do here.
 pub(super) fn needs(chain: &Chain, call: &Call) -> Result<Needs> {
+    needs_with(chain, &Permissions::default(), call)
+}
+
+/// The same if it declared `granted` too.
+pub(super) fn needs_with(chain: &Chain, granted: &Permissions, call: &Call) -> Result<Needs> {
     let (library, disk) = (&call.library, call.library.disk());
     let primitive = match chain.end() {
         End::Primitive(id) => library.extensions().primitive(id)?,
         End::Native => return Ok(Needs::default()),
         End::Presented => return library.handler(&chain.head().item).needs(chain, call),
     };
-    let declared = chain.declared();
+    let mut declared = chain.declared();
+    declared.add(granted);
     let mut needs = Needs { names_project_path: declared.names_project_path(), ..Needs::default() };
     needs.permissions = disk.resolve_for(&declared, !chain.is_server())?;
     primitive.imply(chain, &mut needs, call)?;

@@ -56,7 +56,7 @@ impl Library {
     }
 
     /// The kind of an item that this library has read.
-    pub(super) fn handler(&self, item: &Item) -> &dyn Kind {
+    pub(crate) fn handler(&self, item: &Item) -> &dyn Kind {
         let mut kinds = self.extensions().kinds.iter();
         kinds.find(|kind| kind.name() == item.kind()).expect("items are made only for registered kinds").as_ref()
     }

@@ -113,7 +113,7 @@ impl Call {
         let (fault, mut warnings) = (self.exit().redact_text(&fault.to_string()), self.gathered.warnings.lock());
         if warnings.len() < MAX_WARNINGS && !warnings.contains(&fault) {
             tracing::warn!("{fault}");
-            warnings.push(crate::error::shorten(&fault, 400));
+            warnings.push(crate::error::shorten(&fault, 2000));
         }
     }
 

@@ -22,6 +22,12 @@ pub trait Kind: Send + Sync {
     /// Fail only if the file cannot be understood; lesser faults go in [`Definition::problems`].
     fn read(&self, item: &Item, library: &Library) -> Result<Definition, Problem>;
 
+    /// What runs in place of the file `name` of one of its items, if that must be translated first: the extension
+    /// of the translation, and its text.
+    fn translate(&self, _name: &std::path::Path, _content: &[u8]) -> Option<(&'static str, String)> {
+        None
+    }
+
     /// Whether an item's `executor` is a parent that it extends, so that its chain needs no primitive.
     fn inherits(&self) -> bool {
         false

@@ -1,5 +1,5 @@
 //! The one path that every execution takes:
-//! resolve, read once, verify, check parameters, authorize, run, record.
+//! resolve, read once, verify, check parameters, authorize, run, settle writes, record.
 //!
 //! Types hold the order. A primitive accepts only a [`Run`], which only this module can make, and
 //! only from a [`Verified`] chain that the policy has authorized.
@@ -9,6 +9,8 @@ mod call;
 mod chain;
 mod context;
 mod exit;
+mod granting;
+mod holding;
 mod kind;
 pub(crate) mod output;
 mod parameters;
@@ -33,6 +35,7 @@ pub use self::{
     call::{Answer, Call, Client, Prompt},
     context::Context,
     exit::{Exit, List, Page},
+    granting::Missing,
     kind::Kind,
     policy::{Policy, Record, Request, Signed},
     primitive::Primitive,
@@ -46,6 +49,8 @@ use crate::{
 /// A verified, authorized snapshot with checked parameters.
 pub struct Run<'a> {
     chain: &'a Chain,
+    /// The chain that this is a part of, or else the same. Grants and kept caches belong to it.
+    pub(crate) owner: &'a Chain,
     needs: Needs,
     parameters: Object,
     resume: Option<String>,
@@ -81,9 +86,8 @@ impl Run<'_> {
         if facts(&all) != facts(&self.needs) {
             return Err(Error::new(Code::Denied, "This would need more than was authorized.", "Call again."));
         }
-        call.exit().note_given(&needs.permissions.secrets);
-        let run = Run { chain: &chain, needs, parameters: part.parameters, resume: None };
-        call.library.extensions().primitive(part.primitive)?.run(&run, call)
+        Run { chain: &chain, owner: self.owner, needs, parameters: part.parameters, resume: None }
+            .by_primitive(part.primitive, call)
     }
 }
 
@@ -117,7 +121,7 @@ impl Verified {
         let (chain, needs) = (&*self.0, chain::needs(&self.0, call)?);
         call.policy("execute")?.authorize(Request::Run { chain, needs: &needs, parameters: &parameters }, call)?;
         call.check_cancelled()?;
-        Ok(Run { chain, needs, parameters, resume: resume.map(String::from) })
+        Ok(Run { chain, owner: chain, needs, parameters, resume: resume.map(String::from) })
     }
 }
 
@@ -217,15 +221,22 @@ fn perform(verified: &Verified, order: &mut Execute, call: &Call) -> Result<(Sta
     }
     let run = verified.authorize(parameters, order.resume.as_deref(), call)?;
     call.exit().note_given(&run.needs.permissions.secrets);
-    let (mut call, extensions) = (call.clone(), call.library.extensions());
+    let (mut call, is_outermost) = (call.clone(), call.holding.is_none());
     call.gathered.beside = Arc::default();
+    call.holding.get_or_insert_with(|| holding::Holding::new(item.id().as_str()));
+    let outcome = carry_out(run, &call);
+    if is_outermost { call.settle_writes(outcome) } else { outcome }
+}
+
+fn carry_out(run: Run<'_>, call: &Call) -> Result<(Status, Object)> {
+    let (chain, item, extensions) = (run.chain, &run.chain.head().item, call.library.extensions());
     let data = |data| (Status::Success, Object::from_iter([("data".into(), data)]));
     let (status, mut fields) = match chain.end() {
         // What a native tool's own calls printed is no part of its result.
-        End::Native => return extensions.native(item).expect("the chain ends in it")(&run.parameters, &call).map(data),
-        End::Primitive(id) => data(extensions.primitive(id)?.run(&run, &call)?),
+        End::Native => return extensions.native(item).expect("the chain ends in it")(&run.parameters, call).map(data),
+        End::Primitive(id) => data(run.by_primitive(id, call)?),
         End::Presented => {
-            let fields = kind.present(&run, &call)?;
+            let fields = call.library.handler(item).present(&run, call)?;
             let is_over = fields.get("status").is_some_and(|status| status == "success");
             (if is_over { Status::Success } else { Status::Ready }, fields)
         }

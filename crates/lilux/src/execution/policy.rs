@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Call, Chain, Code, Item, Library, Needs, Object, Permissions, Result, Signature};
+use crate::{Call, Chain, Code, Item, Library, Needs, Object, Permissions, Result, Signature, held::Held};
 
 /// Verifies, authorizes and records. The program installs one; no extension can.
 pub trait Policy: Send + Sync {
@@ -14,6 +14,11 @@ pub trait Policy: Send + Sync {
 
     /// Allows or refuses, asking the person if need be.
     fn authorize(&self, request: Request<'_>, call: &Call) -> Result<()>;
+
+    /// What a person has granted the chain besides what it declares, with paths resolved.
+    fn granted(&self, _chain: &Chain, _call: &Call) -> Result<Permissions> {
+        Ok(Permissions::default())
+    }
 
     /// Notes what became of an execution or a signing.
     fn record(&self, record: &Record<'_>, call: &Call);
@@ -41,6 +46,20 @@ pub enum Request<'a> {
         needs: &'a Needs,
         /// What it was called with.
         parameters: &'a Object,
+    },
+    /// Give a chain, from now on, what the sandbox has just denied it.
+    #[non_exhaustive]
+    Grant {
+        /// What ran.
+        chain: &'a Chain,
+        /// What it lacked, with paths resolved.
+        permissions: &'a Permissions,
+    },
+    /// Make held changes in the project. The policy applies or discards them, or leaves them to wait.
+    #[non_exhaustive]
+    Apply {
+        /// The changes.
+        held: &'a Held,
     },
     /// Let a bundled tool reach beyond the confined default by itself.
     #[non_exhaustive]

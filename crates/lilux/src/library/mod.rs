@@ -25,8 +25,12 @@ pub(crate) use self::{
     walk::Survey,
 };
 use crate::{
-    Definition, Disk, Error, Item, Layout, Places, Result, Secrets, Settings, Signature, Space, disk::Projects,
-    error::shorten, places, request::ToolCall, settings::Limits,
+    Definition, Disk, Error, Item, Layout, Places, Result, Secrets, Settings, Signature, Space,
+    disk::Projects,
+    error::shorten,
+    places,
+    request::ToolCall,
+    settings::{Limits, SandboxSettings},
 };
 
 /// The three spaces as one call sees them: one project, the user's, and the bundle.
@@ -66,6 +70,16 @@ impl Library {
 
     pub(crate) fn limits(&self) -> Result<Limits> {
         self.settings().section("limits")
+    }
+
+    pub(crate) fn sandbox_settings(&self) -> Result<SandboxSettings> {
+        self.settings().section("sandbox")
+    }
+
+    /// The same project in its repository's main work tree, if this one is in a linked work tree.
+    pub fn in_main_work_tree(&self) -> Option<Self> {
+        let main = crate::repository::main_project(self.project()?, self.places())?;
+        Some(self.in_project(Some(main))).filter(|_| !self.is_scratch())
     }
 
     /// Every fault of the settings: what a section's reader refuses, and what nothing reads.

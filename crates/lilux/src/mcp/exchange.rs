@@ -61,6 +61,10 @@ impl Client for Remote {
     fn progress(&self, task: &str, done: usize, total: usize) {
         *self.status.lock() = Some(format!("{task}: {done} of {total}"));
     }
+
+    fn printed(&self, line: &str) {
+        *self.status.lock() = Some(line.into());
+    }
 }
 
 pub(super) struct Exchange {

@@ -15,18 +15,24 @@ use crate::places::real_path;
 const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 
 /// The start of a regular file. It never waits on a named pipe.
-pub(super) fn read(path: &Path) -> Option<Vec<u8>> {
+pub(crate) fn read(path: &Path) -> Option<Vec<u8>> {
     let file = path.is_file().then(|| std::fs::File::open(path).ok())??;
     let mut bytes = Vec::new();
     std::io::Read::read_to_end(&mut std::io::Read::take(file, MAX_SETTINGS_BYTES), &mut bytes).ok().map(|_| bytes)
 }
 
 /// Git's folder for the work tree `top`. In a submodule or a linked work tree, `.git` is a file that names it.
-pub(super) fn folder(top: &Path) -> PathBuf {
+pub(crate) fn folder(top: &Path) -> PathBuf {
     let entry = top.join(".git");
     let named =
         read(&entry).and_then(|text| Some(top.join(std::str::from_utf8(&text).ok()?.strip_prefix("gitdir:")?.trim())));
     real_path(&named.unwrap_or(entry))
+}
+
+/// The folder with the objects and settings. For a linked work tree that is the main one's.
+pub(crate) fn common(folder: &Path) -> PathBuf {
+    let named = read(&folder.join("commondir")).and_then(|text| Some(folder.join(str::from_utf8(&text).ok()?.trim())));
+    named.map_or_else(|| folder.into(), |named| real_path(&named))
 }
 
 /// `folder`, and the folders in which it keeps its submodules and linked work trees.
@@ -65,7 +71,7 @@ pub(super) fn has_content(file: &Path, content: Oid) -> bool {
 }
 
 /// Git's settings without the credentials in addresses and keys, if they hold any.
-pub(super) fn without_credentials(settings: &[u8]) -> Option<Vec<u8>> {
+pub(crate) fn without_credentials(settings: &[u8]) -> Option<Vec<u8>> {
     static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
         let in_address = r#"((?:https?|ftps?)://)[^\s/"]+@|(://[^\s/:"]+):[^\s/"]+(@)"#;
         let in_key =

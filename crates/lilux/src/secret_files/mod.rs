@@ -3,7 +3,7 @@
 //! A file that git tracks is not among them: its content is in the repository for any tool to read,
 //! and git would report a hidden one as changed.
 
-mod git;
+pub(crate) mod git;
 mod names;
 mod tree;
 mod watch;
@@ -52,7 +52,7 @@ impl SecretFiles {
 
 /// The paths that git runs as hooks in the work tree `top`.
 pub(crate) fn git_hooks(top: &Path) -> Vec<PathBuf> {
-    let folder = git::folder(top);
+    let folder = git::common(&git::folder(top));
     git::hooks(top, &folder, &git::read(&folder.join("config")).unwrap_or_default())
 }
 
@@ -127,7 +127,7 @@ impl Project {
         let tops = entries.iter().filter_map(|entry| entry.parent()).chain(above);
         let mut secret = SecretFiles { repositories: tops.map(Path::to_owned).collect(), ..SecretFiles::default() };
         for top in &secret.repositories {
-            let own = git::folder(top);
+            let own = git::common(&git::folder(top));
             for folder in git::with_modules(&own) {
                 for file in ["config", "config.worktree"].map(|name| folder.join(name)) {
                     let Some(clean) = self.read(&file).and_then(|text| git::without_credentials(&text)) else {

@@ -49,6 +49,7 @@ impl Builder {
             .extend(|context| context.reserve(web::TOKEN))
             .extend(bundle_api)
             .extend(|context| context.settings("limits", |library| library.limits().map(drop)))
+            .extend(|context| context.settings("sandbox", |library| library.sandbox_settings().map(drop)))
             .extend(primitives::register)
             .extend(search::register)
     }
@@ -66,7 +67,7 @@ impl Builder {
     }
 
     /// Names the folders that tools may read without approval. The first is the default project.
-    /// With none, it is the working folder.
+    /// With none, it is the nearest folder with `.ai/` in the working folder's repository, or else the working folder.
     pub fn projects(mut self, folders: impl IntoIterator<Item = PathBuf>) -> Self {
         self.projects.extend(folders);
         self
@@ -94,7 +95,8 @@ impl Builder {
         let places = Places::new(user, state)?;
         let mut projects = projects.iter().map(|folder| places.project(folder)).collect::<Result<Vec<_>>>()?;
         let given = projects.len().max(1);
-        projects.push(places.project(Path::new(".")).unwrap_or_default());
+        let launch = places.project(Path::new(".")).unwrap_or_default();
+        projects.push(launch.map(|folder| crate::repository::launch_project(&folder, &places)));
         let projects = Projects {
             default: projects[0].clone(),
             remote: projects[..given].iter().flatten().cloned().collect(),

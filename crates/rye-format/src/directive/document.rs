@@ -132,7 +132,8 @@ pub(super) fn read(text: &str, start: usize) -> Result<Directive, Problem> {
             None
         });
         definition.warnings.extend(slips(element.attribute("type"), &["command", "tool", "http"]));
-        let known = ["name", "type", "tool", "command", "url", "method", "body", "timeout", "description"];
+        let known =
+            ["name", "type", "tool", "command", "url", "method", "body", "timeout", "ok_exit_codes", "description"];
         let unknown =
             element.attributes().map(|(name, _)| name).filter(|name| typed.is_some() && !known.contains(&&**name));
         definition

@@ -117,6 +117,12 @@ impl Typed {
             let wrong = |_| Problem::new(step.line(), "`timeout` is not a number", "Give it in seconds.");
             config["timeout"] = seconds.trim().parse::<f64>().map_err(wrong)?.into();
         }
+        if let Some(codes) = step.attribute("ok_exit_codes") {
+            let wrong =
+                |_| Problem::new(step.line(), "`ok_exit_codes` is not a list of numbers", r#"Write it as "1, 5"."#);
+            let codes = codes.split([',', ' ', '[', ']']).filter(|code| !code.is_empty()).map(str::parse::<i32>);
+            config["ok_exit_codes"] = codes.collect::<Result<Vec<_>, _>>().map_err(wrong)?.into();
+        }
         Ok(Some(Self::Part(primitive, config)))
     }
 

@@ -19,6 +19,7 @@ pub(crate) enum Syntax {
     Comments,
     Python,
     Javascript,
+    Typescript,
     Yaml,
     /// Not a tool.
     Markdown,

@@ -27,7 +27,7 @@ pub fn define(item: &Item, types: &FileTypes) -> Result<Definition, Problem> {
     let file_type = types
         .get(&item.extension())
         .ok_or_else(|| Problem::new(1, "no extractor knows this type of file", "Add one."))?;
-    let mut definition = Definition::default();
+    let (mut definition, mut packages) = (Definition::default(), None);
     let script = if file_type.syntax == Syntax::Yaml {
         let (fields, problem) = yaml::lenient_mapping(&text)?;
         let indexed_apart =
@@ -39,14 +39,32 @@ pub fn define(item: &Item, types: &FileTypes) -> Result<Definition, Problem> {
         others.for_each(|(_, value)| words_of(value, &mut definition.body));
         Script { fields, problems: problem.into_iter().collect(), ..Script::default() }
     } else {
-        let script = script::read(&text, file_type.syntax, &file_type.comment)?;
+        let mut script = script::read(&text, file_type.syntax, &file_type.comment)?;
+        match (file_type.syntax == Syntax::Python).then(|| script::declared_packages(&text)).transpose() {
+            Ok(declared) => packages = declared.flatten(),
+            Err(problem) => script.problems.push(problem),
+        }
         definition.body = text.into_owned();
         script
     };
     describe(item, file_type, script, &mut definition);
+    packages
+        .into_iter()
+        .for_each(|packages| _ = definition.config.entry("packages").or_insert_with(|| json!(packages)));
     // A script must not outrank a YAML tool by having its description counted twice.
     definition.body = definition.body.replacen(&definition.description, "", 1);
     Ok(definition)
+}
+
+/// The JavaScript that runs in place of one of a tool's files, if that is TypeScript, with the extension that it takes.
+pub fn as_javascript(name: &std::path::Path, content: &[u8]) -> Option<(&'static str, String)> {
+    let extension = match name.extension()?.to_str()?.to_lowercase().as_str() {
+        "ts" => "js",
+        "mts" => "mjs",
+        "cts" => "cjs",
+        _ => return None,
+    };
+    Some((extension, script::strip_types(str::from_utf8(content).ok()?).ok()?))
 }
 
 fn describe(item: &Item, file_type: &FileType, script: Script, definition: &mut Definition) {
@@ -106,7 +124,9 @@ fn describe(item: &Item, file_type: &FileType, script: Script, definition: &mut 
     }
     earlier::config(definition);
     definition.warnings.extend(warnings::of(&fields, definition));
-    if file_type.syntax == Syntax::Javascript && definition.executor.as_deref() != Some("primitives/code") {
+    if matches!(file_type.syntax, Syntax::Javascript | Syntax::Typescript)
+        && definition.executor.as_deref() != Some("primitives/code")
+    {
         // The snapshot is far from any package.json, and older Node versions do not guess.
         let package = json!({"type": if is_module { "module" } else { "commonjs" }});
         definition.config.entry("files").or_insert_with(|| json!({"package.json": package.to_string()}));

@@ -19,8 +19,21 @@ const KEYS: [&str; 10] = [
     "env_config",
     "effects",
 ];
-const CONFIG_KEYS: [&str; 12] =
-    ["command", "args", "env", "cwd", "input_data", "timeout", "url", "method", "headers", "body", "auth", "retry"];
+const CONFIG_KEYS: [&str; 13] = [
+    "command",
+    "args",
+    "env",
+    "cwd",
+    "input_data",
+    "timeout",
+    "ok_exit_codes",
+    "url",
+    "method",
+    "headers",
+    "body",
+    "auth",
+    "retry",
+];
 
 pub(super) fn of(fields: &Object, definition: &Definition) -> Vec<String> {
     static PLACEHOLDER: LazyLock<Regex> =

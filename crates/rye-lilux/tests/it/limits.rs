@@ -47,8 +47,8 @@ def execute(params, project_path):
 /// Tools' command lines hold the path of their snapshot.
 fn tool_processes(world: &World) -> usize {
     let mut snapshots = world.files("home/.cache/lilux/run");
-    // The sandbox that waits for the next call has two files with which it covers secret ones.
-    snapshots.retain(|file| !file.ends_with("blank") && !file.ends_with("expected-covers.json"));
+    // The sandbox that waits for the next call has a few files of its own.
+    snapshots.retain(|file| ["blank", "expected.json", "own-hosts", "dirty"].iter().all(|name| !file.ends_with(name)));
     processes(&format!("\0{}\0", world.path("project").display())) + snapshots.len()
 }
 

@@ -151,7 +151,7 @@ fn a_program_installed_under_the_home_folder_runs_but_its_neighbours_stay_closed
     let mut client = world.signed();
     assert_eq!(data(client.execute("linked", json!({"also": world.path("home/work/notes")}))), 2);
     assert_eq!(data(client.run("call")), 1);
-    assert!(refusal(client.run("pry"), "failed").contains(r#"{"read":["~/.local/share/keyrings/login"]}"#));
+    assert!(refusal(client.run("pry"), "failed").contains(r#"{"read":["~/.local/share/keyrings"]}"#));
 }
 
 #[test]
@@ -188,4 +188,72 @@ except ImportError: pass
         ["csv", "package", "own"].map(|id| data(client.run(id))),
         [json!([{"n": 1}, [2], ["3"], 1]), json!(5), json!(6)]
     );
+}
+
+#[test]
+fn a_listed_exit_is_an_answer_and_a_failures_text_comes_once() {
+    let tool = "# ---\n# description: Test\n# config: {ok_exit_codes: [1]}\n# ---\necho one test failed >&2; exit $RYE_PARAM_code";
+    let job = directive("job", "", "", r#"<step name="test" type="command" ok_exit_codes="1, 5">exit 5</step>"#);
+    let world = World::new(&format!(">>> project/.ai/tools/tests.sh\n{tool}{job}"));
+    let mut client = world.signed();
+    assert_eq!(data(client.run("job"))["return_code"], 5);
+    let answer = data(client.execute("tests", json!({"code": 1})));
+    assert_eq!(answer, json!({"stdout": "", "stderr": "one test failed\n", "return_code": 1}));
+    let failure = client.execute("tests", json!({"code": 2}));
+    assert_eq!((&failure["code"], failure.to_string().matches("one test failed").count()), (&json!("failed"), 1));
+}
+
+#[test]
+fn the_latest_line_is_the_progress_and_holds_no_secret() {
+    let tool = shell_tool("slow", "{secrets: [TOKEN]}", "echo first; echo \"with $TOKEN\" >&2; sleep 600");
+    let world = World::new(&tool).env("TOKEN", "canary-token");
+    let mut client = world.signed();
+    world.approve("slow");
+    client.send("tools/call", json!({"name": "execute", "arguments": {"item_id": "slow"}}));
+    let mut messages = std::iter::repeat_with(|| client.next()["params"]["message"].take());
+    assert_eq!(messages.find(|message| message != "running" && message != "first").unwrap(), "with [redacted TOKEN]");
+}
+
+const TYPED: &str = "interface Point { x: number; y?: number }
+type Pair<T> = [T, T]
+enum Level { Low, High = Low + 5, Top, Name = 'n' }
+abstract class Base<T> { abstract size(): number; declare extra: T; protected readonly seen?: T[] = [] }
+class Box<T> extends Base<T> implements Point {
+  x!: number
+  constructor(private readonly value: T, public scale = 2) { super() }
+  override size(this: Box<T>): number { return (this.value as unknown as string)!.length * this.scale }
+}
+function twice(n: number): Pair<number>;
+function twice(n: any) { return [n, n] satisfies unknown[] }
+const same = <T,>(value: T, other?: T): {
+  value: T
+} => ({ value })
+const all = [Level.Top, Level[5], Level.Name, new Box<string>('é:b').size(), twice(1), same<number>(3).value] as const;";
+
+#[test]
+fn a_script_may_have_types() {
+    let world = World::new("");
+    let mut client = world.serve();
+    let mut run = |code: &str| client.execute("core/code", json!({"code": code}));
+    assert_eq!(data(run(&format!("{TYPED}\nreturn all")))["result"], json!([6, "High", "n", 6, [1, 1], 3]));
+    assert_eq!(data(run("return call<any>('core/system').sandbox.confines"))["result"], true);
+    assert_eq!(data(run("const [a, b, c] = [1, 2, 0]; return a < b && b > (c)"))["result"], true);
+    assert!(refusal(run("let a: number = 1;\nthrow new Error('here')"), "failed").starts_with("Line 2"));
+    assert!(refusal(run("let a = 1;\nlet b = ;"), "failed").starts_with("Line 2"));
+}
+
+#[test]
+#[ignore = "needs Node"]
+fn a_typescript_tool_runs_with_its_helpers() {
+    let world = World::new(&format!(
+        ">>> project/.ai/tools/typed/tool.ts\n/** Typed */\nimport type {{ Stats }} from 'node:fs';\nimport {{ all, type Point }} from './one.ts';\nimport {{ two }} from './two.js';
+export const CONFIG_SCHEMA: object = {{type: 'object', required: ['x']}} as const;
+export async function execute(params: Point): Promise<unknown> {{ return [params.x, two, all[0]] }}
+>>> project/.ai/tools/typed/one.ts\n{TYPED}\nexport {{ all, type Point }}\n>>> project/.ai/tools/typed/two.ts\nexport const two: number = 2"
+    ));
+    let mut client = world.signed();
+    assert_eq!(data(client.execute("typed", json!({"x": 1}))), json!([1, 2, 6]));
+    refusal(client.run("typed"), "invalid_parameters");
+    world.write("project/.ai/tools/spaced.ts", "// Spaced\n\nnamespace A { export const b = 1 }");
+    assert!(client.sign("spaced").to_string().contains("need a compiler"));
 }

@@ -72,12 +72,13 @@ fn check_confinement(user: Option<u32>) {
         if let Some(user) = user {
             assert!(
                 std::process::Command::new("chown")
-                    .args(["-R", &user.to_string()])
+                    .args(["-R", &format!("{user}:{user}")])
                     .arg(&world.root)
                     .status()
                     .unwrap()
                     .success()
             );
+
             assert!(std::process::Command::new("cp").arg(PROGRAM).arg(&world.root).status().unwrap().success());
             (world.program, world.user) = (world.path("rye-lilux"), Some(user));
             world = world.env("PATH", "/usr/bin:/bin");
@@ -86,8 +87,9 @@ fn check_confinement(user: Option<u32>) {
         let system = data(client.run("core/system"))["sandbox"].take();
         assert_eq!(system["confines"], true, "this system has no sandbox");
         assert!(system["landlock_abi"].as_u64() <= Some(abi) && (namespaces || system["namespaces"] == false));
-        let [tcp, udp] = [tcp.local_addr(), udp.local_addr()].map(|address| address.unwrap().port());
-        let parameters = json!({"root": world.root, "server": client.server.id(), "tcp": tcp, "udp": udp});
+        let [tcp_port, udp_port] = [tcp.local_addr(), udp.local_addr()].map(|address| address.unwrap().port());
+        let parameters = json!({"root": world.root, "server": client.server.id(), "tcp": tcp_port, "udp": udp_port});
+        udp.set_nonblocking(true).unwrap();
 
         // What docs/security.md lists as open without namespaces.
         let open = [
@@ -95,16 +97,18 @@ fn check_confinement(user: Option<u32>) {
             ("signal", system["namespaces"] == false && system["landlock_abi"].as_u64() < Some(6)),
         ];
         let open: Vec<_> = open.iter().filter(|(_, is_open)| *is_open).map(|(name, _)| *name).collect();
-        assert_eq!(
-            data(client.execute("plain", parameters.clone())),
-            json!([&["project", "scratch"], &open[..]].concat()),
-            "{system}"
-        );
+        // With namespaces, writes land in a layer, and a datagram in the tool's own network.
+        let (mut plain, is_private) = (client.execute("plain", parameters.clone()), system["namespaces"] == true);
+        let private = if is_private { &["write", "truncate", "open to truncate", "udp", "chmod"][..] } else { &[] };
+        assert_eq!(plain["data"].take(), json!([&["project", "scratch"], private, &open[..]].concat()), "{system}");
+        assert_eq!(plain["code"], if is_private { json!("needs_approval") } else { Value::Null });
         assert_eq!(world.read("project/out/old"), "old\n");
+        assert!(!world.path("project/out/new").exists() && udp.recv(&mut [0]).is_err());
 
         refusal(client.execute("granted", parameters.clone()), "needs_approval");
         world.approve("granted");
         let worked = data(client.execute("granted", parameters.clone()));
+        assert_eq!(udp.recv(&mut [0]).unwrap(), 1);
         let has = |worked: &Value, name: &str| worked.as_array().unwrap().contains(&name.into());
         assert!(
             ["home", "env file", "ai env file", "write", "tcp", "udp", "variable", "chmod"]
@@ -269,11 +273,13 @@ fn a_denial_names_the_permission_to_declare() {
         ">>> project/.ai/tools/py.py\n'Do'\ndef execute(params, project_path): exec(params['do'])
 >>> project/.ai/tools/sh.sh\n# Do\neval \"$RYE_PARAM_do\"\n>>> project/.git/HEAD\n>>> home/data.csv\n1",
     );
+    // With namespaces, writes to the project are held and not denied.
+    let world = world.env("LILUX_NAMESPACES", 0);
     let (mut client, listener) = (world.signed(), TcpListener::bind("127.0.0.1:0").unwrap());
     let data_file = world.path("home/data.csv").display().to_string();
     for (tool, attempt, wanted) in [
-        ("py", "open('report.txt', 'w')".into(), r#"{"write":["report.txt"]}"#),
-        ("sh", "echo x > report.txt".into(), r#"{"write":["report.txt"]}"#),
+        ("py", "open('report.txt', 'w')".into(), r#"{"write":["."]}"#),
+        ("sh", "echo x > report.txt".into(), r#"{"write":["."]}"#),
         ("sh", "touch .git/index.lock".into(), r#"{"write":[".git"]}"#),
         ("py", "open('absent.txt')".into(), "Check the parameters"),
         ("py", "import absent".into(), "Check the parameters"),

@@ -165,7 +165,8 @@ fn a_granted_path_that_is_missing_becomes_what_the_tool_makes_of_it() {
         assert_eq!([world.read("project/Makefile"), world.read("project/justfile")], ["all:\n", "a:\n"]);
         assert!(world.path("project/build/a").is_file() && world.path("project/out.d/a").is_file());
         assert!(!world.path("project/unused").exists());
-        refusal(run(&mut client, "maker", "echo x > Dockerfile"), "failed");
+        assert_eq!(run(&mut client, "maker", "echo x > Dockerfile")["status"], "error");
+        assert!(!world.path("project/Dockerfile").exists());
     }
 }
 
@@ -180,7 +181,7 @@ fn a_refused_change_is_never_silent_and_its_hint_works() {
             ("git config user.name Z", "."),
             ("git checkout -q other", "."),
             ("git init -q --template= inner", "."),
-            ("sed -i s/old/new/ docs/a.md", "docs/a.md"),
+            ("git config user.name Z", ".git"),
         ] {
             let files = ">>> project/.gitignore\n.env\n.ai\n>>> project/.env\nold\n>>> project/apps/web/.env\nold
 >>> project/docs/a.md\nold\n>>> project/.vscode/settings.json\nold";

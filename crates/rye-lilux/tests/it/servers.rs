@@ -63,7 +63,7 @@ fn a_server_is_confined_to_a_home_that_lasts_and_reads_the_project_only_by_decla
     assert!(
         world
             .scrub(refusal(client.execute("s/read", plan.clone()), "failed"))
-            .contains("rye-lilux update s --read plan.txt")
+            .contains("rye-lilux allow s --read /project --project")
     );
 
     world.operate(&["update", "s", "--read", "plan.txt", "--yes"]);

@@ -79,12 +79,14 @@ fn a_failed_step_is_named_and_can_be_tried_again_and_only_what_is_declared_is_al
     let files = [
         COUNT.into(),
         directive("job", "", r#"<permissions><write path="out"/></permissions>"#, steps),
-        directive("bare", "", "", steps),
+        directive("bare", "", "", &steps.replace("out/log", "{root}/home/log")),
         directive("pick", "", "", pick),
     ];
     let world = World::new(&files.concat());
     let mut client = world.signed();
-    assert!(refusal(client.run("bare"), "failed").contains("The step `first` failed"));
+    assert!(
+        refusal(client.run("bare"), "failed").contains("The step `first` failed") && !world.path("home/log").exists()
+    );
     assert!(refusal(client.execute("pick", json!({"id": "text/count"})), "denied").contains("does not declare"));
     assert!(refusal(client.run("pick"), "invalid_parameters").contains("`it`"));
 

@@ -72,7 +72,17 @@ fn run<'js>(context: &Ctx<'js>, host: &Object<'js>, job: &str) -> rquickjs::Resu
     let job: Job = serde_json::from_str(job).map_err(|_| rquickjs::Error::Unknown)?;
     // The wrapper shares the code's first line, so that errors give the right line numbers.
     let source = format!("(async function () {{{}\n}})", job.code.replace('\0', "\\0"));
-    let body: Value = context.eval_with_options(source, named("script"))?;
+    let compile = |source: &str| context.eval_with_options::<Value, _>(source, named("script"));
+    let as_typescript = || rye_format::strip_types(&source).ok().filter(|code| *code != source);
+    // TypeScript is rarely valid JavaScript, but `call<Row>(id)` is: two comparisons.
+    let has_type_arguments = source.match_indices(">(").any(|(at, _)| !source[..at].ends_with(['=', ' ']));
+    let body = match compile(&has_type_arguments.then(as_typescript).flatten().unwrap_or_else(|| source.clone())) {
+        Err(_) if let Some(code) = as_typescript() => {
+            context.catch();
+            compile(&code)
+        }
+        compiled => compiled,
+    }?;
     let running: Promise = host.get::<_, Function>("start")?.call((body, job.params.to_string(), job.folders))?;
     loop {
         match running.finish() {

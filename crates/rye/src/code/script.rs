@@ -302,7 +302,7 @@ impl<'a> Script<'a> {
             None => Error::new(
                 Code::Failed,
                 message,
-                "Mend the script: it is the body of a plain JavaScript function, in which a call returns its data, not a promise.",
+                "Mend the script: it is the body of a JavaScript or TypeScript function, in which a call returns its data, not a promise.",
             ),
         };
         self.code_at(error, &failed.stack)

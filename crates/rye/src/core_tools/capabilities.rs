@@ -13,7 +13,7 @@ use crate::{
     native::as_mapping,
     trust::{
         approvals::{Approval, Subject},
-        grant, waiting,
+        extension_approval, grants, waiting,
     },
 };
 
@@ -63,6 +63,7 @@ impl From<Approval> for Entry {
             Subject::ActOnce { .. } => Self::Once { id, once: true },
             Subject::Try => Self::Access { id, r#type: "draft", permissions },
             Subject::Access { .. } => Self::Access { id, r#type: "tool", permissions },
+            Subject::Grant { .. } => Self::Access { id, r#type: "grant", permissions },
             Subject::Extension { .. } => Self::Extension { id, r#type: "extension", permissions, read_only },
             Subject::Run { kind, .. } => Self::Item { id, r#type: kind, permissions, any_version },
         }
@@ -80,10 +81,10 @@ pub(super) fn list(_: &List, call: &Call) -> Result<Listing> {
     }
     Ok(Listing {
         provided,
-        default: "Read its own files, its interpreter and the project (less its secret files); write to $TMPDIR.",
+        default: "Read its own files, its toolchain and the project (less its secret files); write to $TMPDIR. Where `holds_writes` is true, its writes to the project are held for the person to review.",
         permissions: PERMISSIONS,
         sandbox: Sandbox::here(),
-        approved: Approval::all(library)?.into_iter().map(Entry::from).collect(),
+        approved: Approval::all(library)?.into_iter().chain(grants::all(library)?).map(Entry::from).collect(),
         waiting: waiting::all(library)?.into_iter().map(|(approval, _)| approval.into()).collect(),
     })
 }
@@ -169,7 +170,7 @@ fn report(item: &Item, asked: Option<&Value>, depth: usize, call: &Call) -> Resu
         .project()
         .filter(|_| needs.reads_project && library.is_foreign())
         .map(|folder| Approval::folder(folder, ""));
-    let grant = grant::covering(&chain, &needs, library)?;
+    let grant = extension_approval::covering(&chain, &needs, library)?;
     let own = (!needs.is_default() && grant.is_none()).then(|| Approval::run(&chain, &needs, library));
     let required: Vec<_> = folder.into_iter().chain(own).collect();
     let granted = required.iter().map(|approval| approval.granted(library)).collect::<Result<Vec<_>>>()?;
@@ -179,6 +180,7 @@ fn report(item: &Item, asked: Option<&Value>, depth: usize, call: &Call) -> Resu
         calls.extend(directive::of(&chain, library).calls());
     }
     held.calls.extend(calls.iter().cloned());
+    held.add(&grants::of(&chain, library)?);
     if !chain.is_program() {
         // A directive's declared permissions bind its thread, even where no typed step uses them.
         let declared = &chain.head().definition.permissions;

@@ -50,10 +50,13 @@ pub(super) fn advance(directive: &Directive, run: &Run<'_>, call: &Call) -> Resu
     }
     call.inherited::<Bounds>().map_or(Ok(()), |bounds| bounds.check(run, call))?;
     let Start { mut progress, answered, claim } = start::find(directive, run, call)?;
+    call.hold_writes_as(&progress.id)?;
     let outcome = go_on(directive, &mut progress, answered, run, call);
 
-    // Until the caller knows how the run ended, the same call must find it. One that waits for an approval has not ended.
-    let is_waiting = outcome.as_ref().is_err_and(|error| error.code() == Code::NeedsApproval);
+    // Until the caller knows how the run ended, the same call must find it. One that waits for a person has not ended.
+    let is_waiting = outcome
+        .as_ref()
+        .is_err_and(|error| error.code() == Code::NeedsApproval || error.cause::<lilux::Missing>().is_some());
     if !is_waiting && !progress.is_open && call.check_cancelled().is_ok() {
         let is_spent = run.resume().is_none() && outcome.as_ref().is_ok_and(|result| !result.contains_key("resume"));
         let (path, caller) = (claim::path(chain, &progress.inputs, library), call.clone());

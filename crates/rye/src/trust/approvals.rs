@@ -11,7 +11,7 @@ use lilux::{Answer, Call, Chain, Code, Digest, Error, Item, Library, Needs, Perm
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{audit, review::shown, waiting};
+use super::{audit, grants, review::shown, waiting};
 use crate::signature;
 
 /// By [`Approval::key`].
@@ -30,6 +30,8 @@ pub(crate) enum Subject {
     Extension { space: Space },
     /// A bundled tool may itself reach what the permissions name.
     Access { digest: String },
+    /// An item of this kind, or else an extension, has the permissions besides those that it declares.
+    Grant { kind: Option<String>, space: Space },
     /// Tools may work in the project.
     EnterFolder,
     /// One signing, write, install or call, of exactly this content.
@@ -189,7 +191,12 @@ impl Approval {
         let granted = Self { any_version, read_only, time, ..self.clone() };
         // The log comes first, so that no crash leaves an approval that it does not know.
         audit::decision(self, outcome, call);
-        let stored = APPROVALS.put(&self.key(), &granted).and_then(|edit| state.apply([edit, waiting::answered(self)]));
+        let stored = match self.subject {
+            Subject::Grant { .. } => {
+                grants::store(&granted, call.library()).and_then(|()| state.apply([waiting::answered(self)]))
+            }
+            _ => APPROVALS.put(&self.key(), &granted).and_then(|edit| state.apply([edit, waiting::answered(self)])),
+        };
         stored.inspect_err(|_| audit::decision(self, "not_stored", call)).map(|_| granted.into())
     }
 

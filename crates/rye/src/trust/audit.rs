@@ -122,6 +122,7 @@ pub(super) fn decision(approval: &Approval, outcome: &str, call: &Call) {
         Subject::Run { .. } | Subject::Try => {
             ("approval", approval.chain.first().and_then(|pin| pin.digest.as_deref()))
         }
+        Subject::Grant { .. } => ("grant", approval.chain.first().and_then(|pin| pin.digest.as_deref())),
         Subject::EnterFolder => ("folder_approval", None),
         Subject::ActOnce { digest } => ("one_time_approval", Some(digest.as_str())),
     };

@@ -2,7 +2,9 @@
 
 pub(crate) mod approvals;
 pub(crate) mod audit;
-pub(crate) mod grant;
+mod changes;
+pub(crate) mod extension_approval;
+pub(crate) mod grants;
 mod lockfile;
 pub mod operator;
 mod questions;
@@ -11,8 +13,8 @@ pub(crate) mod telemetry;
 pub(crate) mod waiting;
 
 use lilux::{
-    Call, Chain, Code, Effects, Error, Item, Library, Needs, Object, Policy, Record, Request, Result, Signature,
-    Signed, Space,
+    Answer, Call, Chain, Code, Effects, Error, Item, Library, Needs, Object, Permissions, Policy, Record, Request,
+    Result, Signature, Signed, Space,
 };
 use rye_format::signature::{PublicKey, spell_key};
 use serde::Deserialize;
@@ -63,6 +65,15 @@ impl Policy for Trust {
         match request {
             Request::Run { chain, needs, .. } if library.is_draft(&chain.head().item) => trial(chain, needs, call),
             Request::Run { chain, needs, parameters, .. } => run(chain, needs, parameters, call),
+            Request::Grant { chain, permissions, .. } => {
+                let (wanted, needs) = grants::Grantee::of(chain, library).grant(permissions, library);
+                require(&wanted, || questions::grant(&wanted, &needs, true), call).map(drop)
+            }
+            Request::Apply { held, .. } => {
+                let question = changes::question(held, library);
+                let answer = ask(&question, held.asked(), call)?;
+                changes::settle(held, answer.ok_or_else(|| unanswered(&question, held.asked(), library))?, call)
+            }
             Request::Access { permissions, .. } if permissions.is_empty() => Ok(()),
             Request::Access { tool, permissions, .. } => {
                 require(&Approval::access(tool, permissions), || questions::access(tool, permissions), call).map(drop)
@@ -112,6 +123,10 @@ impl Policy for Trust {
         }
     }
 
+    fn granted(&self, chain: &Chain, call: &Call) -> Result<Permissions> {
+        grants::of(chain, call.library())
+    }
+
     fn record(&self, record: &Record<'_>, call: &Call) {
         audit::attempt(record, call);
         telemetry::count(record, call.library())
@@ -130,15 +145,24 @@ fn run(chain: &Chain, needs: &Needs, parameters: &Object, call: &Call) -> Result
     }
     if needs.is_default() {
         return lockfile::check(chain, library);
-    } else if let Some(grant) = grant::covering(chain, needs, library)? {
-        return grant::exercise(&grant, chain, parameters, call);
+    } else if let Some(grant) = extension_approval::covering(chain, needs, library)? {
+        return extension_approval::exercise(&grant, chain, parameters, call);
     }
     let wanted = Approval::run(chain, needs, library);
+    // A linked work tree is the same repository, so what was approved in the main one holds.
+    if let Some(main) = library.in_main_work_tree() {
+        let there = Needs { permissions: grants::moved(&needs.permissions, library, &main), ..needs.clone() };
+        if let Some(grant) = extension_approval::covering(chain, &there, &main)? {
+            return extension_approval::exercise(&grant, chain, parameters, call);
+        } else if let Some(granted) = Approval::run(chain, &there, &main).granted(&main)? {
+            return if granted.chain == wanted.chain { Ok(()) } else { lockfile::check(chain, library) };
+        }
+    }
     if let Some(extension) = wanted.granted(library)?.is_none().then(|| Installed::of_item(item, library)).flatten() {
-        let (whole, question) = grant::for_installed(&extension, call)?;
+        let (whole, question) = extension_approval::for_installed(&extension, call)?;
         require(&whole, || question, call)?;
-        if let Some(grant) = grant::covering(chain, needs, library)? {
-            return grant::exercise(&grant, chain, parameters, call);
+        if let Some(grant) = extension_approval::covering(chain, needs, library)? {
+            return extension_approval::exercise(&grant, chain, parameters, call);
         }
     }
     let granted = require(&wanted, || questions::run(chain, needs, &wanted, library), call)?;
@@ -151,7 +175,8 @@ fn trial(chain: &Chain, needs: &Needs, call: &Call) -> Result<()> {
     let (library, mut needs) = (call.library(), needs.clone());
     // An unchanged copy of an approved item can do nothing that this caller could not have the item do.
     let is_free = |grant: &Approval| !grant.read_only || chain.head().definition.effects == Some(Effects::Read);
-    let approved = (!call.is_narrowed() && library.is_scratch()).then(|| grant::covering(chain, &needs, library));
+    let approved =
+        (!call.is_narrowed() && library.is_scratch()).then(|| extension_approval::covering(chain, &needs, library));
     if approved.transpose()?.flatten().is_some_and(|grant| is_free(&grant)) {
         return Ok(());
     }
@@ -190,34 +215,38 @@ pub(crate) fn trust_key(key: &PublicKey, call: &Call) -> Result<std::path::PathB
     Ok(path)
 }
 
+/// `None` if nobody can be asked now. `approve` finds the question under `id`.
+fn ask(question: &Question, id: &str, call: &Call) -> Result<Option<Answer>> {
+    let (library, client) = (call.library(), call.client());
+    if client.is_terminal() {
+        return client.ask(&dialog::at_terminal(question, library)).map(Some).ok_or_else(operator::nobody);
+    } else if library.settings().section::<Settings>("approvals")?.terminal_only {
+        return Ok(None);
+    }
+    Ok(client.ask(&dialog::in_client(question, &library.spell_command(&["approve", id]), library)))
+}
+
+fn unanswered(question: &Question, id: &str, library: &Library) -> Error {
+    let command = library.spell_command(&["approve", id]);
+    let next =
+        if matches!(question.topic, Topic::Changes { .. }) { ", and do not call again" } else { ", then call again" };
+    let hint = format!("Only the person can approve this. Ask them to run this in a terminal{next}: {command}");
+    Error::new(Code::NeedsApproval, dialog::for_model(&question.topic, library), hint).with("command", command)
+}
+
 /// Passes if a person has approved, or does so now. Returns what they granted.
 fn require(wanted: &Approval, question: impl FnOnce() -> Question, call: &Call) -> Result<std::sync::Arc<Approval>> {
-    let (library, client) = (call.library(), call.client());
+    let library = call.library();
     if let Some(granted) = wanted.redeem(library)? {
         return Ok(granted);
     }
-    let (question, command) = (question(), library.spell_command(&["approve", &wanted.id]));
-    let may_ask = client.is_terminal() || !library.settings().section::<Settings>("approvals")?.terminal_only;
-    let prompt = || {
-        if client.is_terminal() {
-            dialog::in_full(&question, library)
-        } else {
-            dialog::abridged(&question, &command, library)
-        }
-    };
-    match may_ask.then(|| client.ask(&prompt())).flatten() {
-        Some(answer) => wanted.settle(answer, call).and_then(|granted| wanted.redeem(library).map(|_| granted)),
-        None if client.is_terminal() => Err(operator::nobody()),
-        None => {
-            if let Err(error) = waiting::add(wanted, &question, library) {
-                call.warn(format!("The question could not be stored, so `approve` may not find it. {error}"));
-            }
-            let hint = format!(
-                "Only the person can approve this. Ask them to run this in a terminal, then call again: {command}"
-            );
-            let error = Error::new(Code::NeedsApproval, dialog::for_model(&question.topic, library), hint)
-                .with("command", command);
-            Err(wanted.permissions.iter().fold(error, |error, permissions| error.with("permissions", permissions)))
-        }
+    let question = question();
+    if let Some(answer) = ask(&question, &wanted.id, call)? {
+        return wanted.settle(answer, call).and_then(|granted| wanted.redeem(library).map(|_| granted));
     }
+    if let Err(error) = waiting::add(wanted, &question, library) {
+        call.warn(format!("The question could not be stored, so `approve` may not find it. {error}"));
+    }
+    let error = unanswered(&question, &wanted.id, library);
+    Err(wanted.permissions.iter().fold(error, |error, permissions| error.with("permissions", permissions)))
 }

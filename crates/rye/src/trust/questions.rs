@@ -50,7 +50,7 @@ pub(super) fn extension(
 ) -> Question {
     let privileged = || items.iter().filter(|(_, needs)| !needs.is_default());
     let writers = privileged().filter(|(chain, _)| chain.head().definition.effects != Some(Effects::Read)).count();
-    let last = super::grant::current(&wanted.id, space, library).unwrap_or_default();
+    let last = super::extension_approval::current(&wanted.id, space, library).unwrap_or_default();
     let answers = match &last {
         // A plain yes keeps the level that the person picked before.
         Some(last) if last.read_only => vec![Answer::ReadOnly, Answer::Approve],
@@ -65,6 +65,13 @@ pub(super) fn extension(
         answers,
         only_reads: privileged().all(|(chain, needs)| only_reads(chain, &needs.permissions)),
     }
+}
+
+pub(super) fn grant(wanted: &Approval, needs: &Needs, is_denial: bool) -> Question {
+    let (is_extension, terms) =
+        (matches!(wanted.subject, Subject::Grant { kind: None, .. }), terms(needs, wanted, None));
+    let only_reads = needs.permissions.write.is_empty() && needs.permissions.network.is_closed();
+    Question { only_reads, ..Question::new(Topic::Grant { id: wanted.id.clone(), is_extension, is_denial, terms }, []) }
 }
 
 pub(super) fn access(tool: &str, permissions: &Permissions) -> Question {

@@ -13,7 +13,7 @@ use similar::TextDiff;
 use crate::question::{Compared, FileChange, ListedTool, Review, Shown};
 
 /// A larger file is compared by its digest alone.
-const MAX_DIFFED_BYTES: usize = 256 << 10;
+pub(super) const MAX_DIFFED_BYTES: usize = 256 << 10;
 /// Of more tools than this, only the first are listed, and without their descriptions.
 const MAX_LISTED: usize = 100;
 
@@ -26,6 +26,11 @@ pub(super) fn shown(bytes: &[u8]) -> String {
     }
 }
 
+pub(super) fn unified(before: &str, after: &str) -> String {
+    let changes = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(before, after);
+    changes.unified_diff().missing_newline_hint(false).to_string()
+}
+
 /// `None` if no file differs.
 pub(super) fn diff(compared: Compared, old: &Texts, new: &Texts) -> Option<Review> {
     let (mut files, mut seen) = (Vec::new(), HashMap::<_, &String>::new());
@@ -35,10 +40,7 @@ pub(super) fn diff(compared: Compared, old: &Texts, new: &Texts) -> Option<Revie
             continue;
         }
         let after_text = after.map_or("", String::as_str);
-        let text = before.map_or(after_text.into(), |before| {
-            let changes = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(before.as_str(), after_text);
-            changes.unified_diff().missing_newline_hint(false).to_string()
-        });
+        let text = before.map_or(after_text.into(), |before| unified(before, after_text));
         let shown = match *seen.entry(text.clone()).or_insert(name) {
             first if first != name => Shown::SameAs(first.clone()),
             _ if before.is_some() => Shown::Diff(text),

@@ -37,6 +37,28 @@ pub(super) fn of_recipe(mut import: Import, base: &Path, importer: &Importer<'_>
     Ok(import)
 }
 
+/// For a server that writes as it starts: `listing`, with its scratch folder in place of each of its `stores`.
+fn with_stand_ins(mut listing: Value, stores: &[String]) -> Value {
+    let stand_in = |text: &str| {
+        let store = stores.iter().find(|store| text == *store || text.ends_with(&format!("={store}")))?;
+        let name = Path::new(store)
+            .file_name()
+            .filter(|_| Path::new(store).extension().is_some() && !Path::new(store).is_dir());
+        Some(format!("{}${{TMPDIR}}/{}", text.strip_suffix(store)?, name.unwrap_or_default().to_string_lossy()))
+    };
+    for (key, part) in listing["config"].as_object_mut().into_iter().flatten() {
+        let values: Vec<_> = match (key.as_str(), part) {
+            ("args", Value::Array(args)) => args.iter_mut().collect(),
+            ("env", Value::Object(env)) => env.values_mut().collect(),
+            _ => continue,
+        };
+        values
+            .into_iter()
+            .for_each(|value| *value = value.as_str().and_then(stand_in).map_or_else(|| value.clone(), Value::from));
+    }
+    listing
+}
+
 /// Starts the server on trial, and lists its tools. The recipe's options are added to `server`'s.
 pub(super) fn tools(
     mut server: Server,
@@ -44,6 +66,7 @@ pub(super) fn tools(
     import: &mut Import,
     importer: &Importer<'_>,
 ) -> Result<Vec<Tool>> {
+    let mut stores = Vec::new();
     let (mut config, mut permissions) = if let Some(url) = &server.url {
         let host = url::Url::parse(url).ok().and_then(|url| url.domain().map(String::from)).unwrap_or_default();
         importer.choose_name(import, &[host.rsplit('.').nth(1).unwrap_or_default(), "remote"]);
@@ -67,12 +90,20 @@ pub(super) fn tools(
         launcher.notes.iter().for_each(|note| import.note(note.clone()));
         let mut granted = import.recipe.clone();
         granted.read.extend(launcher.read.iter().map(|path| path.to_string_lossy().into_owned()));
+        stores.extend(launcher.write.iter().map(|path| path.to_string_lossy().into_owned()));
         let config = json!({"packages": launcher.packages, "command": launcher.command, "args": launcher.args, "cwd": launcher.cwd, "env": server.env});
         (config, granted.permissions())
     };
     server.config.into_iter().for_each(|(key, value)| config[key] = value);
     (config, permissions) = (without_blanks(config), without_blanks(permissions));
-    let listing = json!({"description": "Start an MCP server, only to list its tools", "executor_id": "primitives/mcp", "permissions": permissions, "config": config});
+    let mut listing = json!({"description": "Start an MCP server, only to list its tools", "executor_id": "primitives/mcp", "permissions": permissions, "config": config});
+    // The person has not yet agreed to the writes that are only offered, so on trial the server reads its data.
+    for (granted, access) in [(&mut listing["permissions"], "read"), (&mut permissions, "write")] {
+        if !stores.is_empty() {
+            let declared = granted[access].as_array().into_iter().flatten().cloned();
+            granted[access] = declared.chain(stores.iter().map(|path| path.as_str().into())).collect();
+        }
+    }
     if !importer.may_run {
         (import.packages, import.likely) = (config["packages"].take(), permissions);
         import.likely["secrets"] = json!(super::secrets::required(&listing));
@@ -80,7 +111,13 @@ pub(super) fn tools(
         return Ok(Vec::new());
     }
     importer.complete_secrets(&import.name, &listing, &mut import.secrets);
-    let mut offer = importer.run_once(&import.name, "list_tools", &listing, &import.secrets)?;
+    let list = |listing: &Value| importer.run_once(&import.name, "list_tools", listing, &import.secrets);
+    let mut offer = match list(&listing) {
+        Err(error) if error.code() == lilux::Code::Failed && !stores.is_empty() => {
+            list(&with_stand_ins(listing, &stores)).map_err(|_| error)
+        }
+        listed => listed,
+    }?;
     if !offer["packages"].is_null() {
         config["packages"] = offer["packages"].take();
     }

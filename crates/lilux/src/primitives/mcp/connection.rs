@@ -134,13 +134,20 @@ impl Connection {
         (text, structured): (String, Value),
         config: &Config,
         run: &Run<'_>,
-        library: &Library,
+        call: &Call,
     ) -> Error {
-        let denial = self.service.as_ref().and_then(|service| service.explain(&text, extension(config, run), library));
-        let hint = denial.unwrap_or_else(|| "Check the parameters against what the server said.".into());
-        let cause = shorten(&library.secrets().redact(&text), 2000);
-        let data = if structured.is_null() { text.into() } else { structured };
-        Error::new(Code::Failed, format!("The server's tool {name:?} failed: {cause}"), hint).with("data", data)
+        // A model reads the server's words in `data`, and needs them only once.
+        let cause = match call.is_for_model() && structured.is_null() {
+            true => ". Its words are in `data`.".into(),
+            false => format!(": {}", shorten(&call.library.secrets().redact(&text), 2000)),
+        };
+        let message = format!("The server's tool {name:?} failed{cause}");
+        let failure = Error::new(Code::Failed, message, "Check the parameters against what the server said.")
+            .with("data", if structured.is_null() { text.as_str().into() } else { structured });
+        match &self.service {
+            Some(service) => service.explain(failure, &text, extension(config, run), run, &call.library),
+            None => failure,
+        }
     }
 
     pub(super) fn failed(&self, failure: Failure, config: &Config, run: &Run<'_>, call: &Call) -> Error {
@@ -201,9 +208,13 @@ fn explain(
     };
     let (cause, log) =
         (library.secrets().redact(&cause), service.map(|service| service.log(library)).unwrap_or_default());
-    let denial =
-        service.and_then(|service| service.explain(&format!("{log}\n{cause}"), extension(config, run), library));
+
     let said = if log.is_empty() { String::new() } else { format!(" Its last words:\n{log}") };
     let message = format!("The MCP server {what}: {}.{said}", shorten(&cause, 2000).trim_end_matches('.'));
-    Error::new(code, message, denial.unwrap_or_else(|| hint.into()))
+    match (service, Error::new(code, message, hint)) {
+        (Some(service), failure) => {
+            service.explain(failure, &format!("{log}\n{cause}"), extension(config, run), run, library)
+        }
+        (None, failure) => failure,
+    }
 }

@@ -88,6 +88,14 @@ impl Primitive for Mcp {
         let Some(name) = &config.tool_name else {
             return if is_trial { describe(&config, run, call) } else { Err(not_a_tool(chain, library)) };
         };
+        // A server sees the project itself, so what is held there is settled before it is called.
+        let (permissions, project) = (&run.needs().permissions, library.project());
+        let mut trees = permissions.read.iter().chain(&permissions.write).map(std::path::Path::new);
+        if project.is_some_and(|project| {
+            permissions.unconfined || trees.any(|tree| tree.starts_with(project) || project.starts_with(tree))
+        }) {
+            call.settle_writes_before(None, &crate::Permissions { unconfined: true, ..Default::default() })?;
+        }
         let mut may_retry = true;
         loop {
             let connection = if is_trial {
@@ -113,7 +121,7 @@ impl Primitive for Mcp {
             let failed = match outcome {
                 Ok(Ok(reply)) => match result::data(reply, call)? {
                     Ok(data) => return Ok(data),
-                    Err(refusal) => connection.refused(name, refusal, &config, run, library),
+                    Err(refusal) => connection.refused(name, refusal, &config, run, call),
                 },
                 Ok(Err(now)) => return Err(changed(name, now.is_some(), chain, library)),
                 // The server died while idle, or turned the request away, so nothing has run and a retry is safe.

@@ -44,6 +44,8 @@ pub(super) struct Config {
     pub(super) cwd: Option<String>,
     pub(super) input: Option<Value>,
     pub(super) timeout: Duration,
+    /// The exits besides 0 that are answers, not failures.
+    pub(super) ok_exit_codes: Vec<i32>,
     /// Files that a runtime puts beside the tool.
     pub(super) files: BTreeMap<String, String>,
     /// Folders of the project that a project's tool finds beside itself.
@@ -95,6 +97,7 @@ impl Config {
         }
         Ok(Self {
             cwd: chain.setting("cwd")?,
+            ok_exit_codes: chain.setting("ok_exit_codes")?.unwrap_or_default(),
             rounds_numbers: chain.setting("rounds_numbers")?.unwrap_or(false),
             input: chain.setting("input_data")?,
             timeout: chain.time_limit("timeout", 300.0)?,
@@ -289,8 +292,11 @@ pub(super) fn environment(
         // Git gives up when it finds a settings file that it may not read.
         let settings =
             Permissions { read: [home.join(".gitconfig").to_string_lossy().into()].into(), ..Default::default() };
-        env.extend((!permissions.covers(&settings)).then(|| ("GIT_CONFIG_GLOBAL".into(), "/dev/null".into())));
-        env.insert("XDG_CACHE_HOME".into(), scratch.to_string_lossy().into());
+        env.extend(
+            (!permissions.covers(&settings))
+                .then(|| ("GIT_CONFIG_GLOBAL".into(), scratch.join(".gitconfig").to_string_lossy().into())),
+        );
+        env.insert("XDG_CACHE_HOME".into(), scratch.join(super::writes::HOME_CACHE).to_string_lossy().into());
         env.insert("npm_config_cache".into(), scratch.join(".npm").to_string_lossy().into());
     }
     env.insert("PATH".into(), toolchain.search_path());

@@ -70,13 +70,22 @@ pub struct Sandbox {
     pub host_lists: bool,
     /// Whether names can be protected within a folder that a tool may write.
     pub guards_names: bool,
+    /// Whether an ungranted write to the project is held for review, rather than refused.
+    pub holds_writes: bool,
 }
 
 impl Sandbox {
     /// That of this system.
     pub fn here() -> Self {
         let lilux_sandbox::Abilities { confines, landlock, namespaces, guards } = abilities();
-        Self { confines, landlock_abi: landlock, namespaces, host_lists: namespaces, guards_names: guards }
+        Self {
+            confines,
+            landlock_abi: landlock,
+            namespaces,
+            host_lists: namespaces,
+            guards_names: guards,
+            holds_writes: namespaces,
+        }
     }
 }
 
@@ -128,6 +137,8 @@ pub(super) fn of(
         let files = named.chain(["/etc/resolv.conf", "/etc/hosts"].map(PathBuf::from));
         read.extend(files.filter_map(|path| path.canonicalize().ok()));
     }
+    // With namespaces the tool has a file of its own there. Programs look up `localhost` even if they never connect.
+    read.extend((!abilities().namespaces).then(|| Path::new("/etc/hosts").canonicalize().ok()).flatten());
     let sealed = library.disk().sealed();
     read.retain(|path| !home.starts_with(path) && !sealed.iter().any(|sealed| path.starts_with(sealed)));
     read.extend(declared.into_iter().chain(project.map(Path::to_owned)).chain([snapshot.into()]));

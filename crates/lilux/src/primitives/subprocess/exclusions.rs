@@ -10,8 +10,8 @@ use lilux_sandbox::{Cover, Guard, abilities};
 
 use super::interpreter::Toolchain;
 use crate::{
-    Call, Error, Library, Needs, Permissions, Result, permissions::ENV_FILES, places::real_path, secret_files,
-    stamp::Stamp,
+    Call, Error, Library, Needs, Permissions, Result, permissions::ENV_FILES, places::real_path, repository,
+    secret_files, stamp::Stamp,
 };
 
 /// Clients, editors, shells and git's hook managers run what these say, and the server serves `.ai/`.
@@ -59,6 +59,8 @@ pub(in crate::primitives) struct Exclusions {
     hidden: BTreeMap<PathBuf, Option<StandIn>>,
     repositories: BTreeSet<PathBuf>,
     projects: Vec<PathBuf>,
+    /// What git must read outside the project.
+    pub(super) of_git: Vec<PathBuf>,
 }
 
 /// Git's settings without their credentials, and the work tree that they belong to.
@@ -71,7 +73,9 @@ impl Exclusions {
             return found;
         }
         let granted = || permissions.read.iter().chain(&permissions.write).map(Path::new);
-        let trees = || granted().chain(library.project().filter(|_| reads_project));
+        let open = library.project().filter(|_| reads_project);
+        let of_git = open.map(|project| repository::outside(project, library.places())).unwrap_or_default();
+        let trees = || granted().chain(open).chain(of_git.iter().map(PathBuf::as_path));
         let is_named = |file: &Path| {
             let is_env = || file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".env"));
             let is_secret_folder = |grant: &Path| secret_files::has_secret_name(grant, grant.parent().unwrap_or(grant));
@@ -99,6 +103,7 @@ impl Exclusions {
             found.repositories.extend(secret.repositories.iter().cloned());
             found.projects.push(project.into());
         }
+        found.of_git = of_git;
         found
     }
 
@@ -185,7 +190,7 @@ impl Exclusions {
         Ok((covers, if system.guards { self.guard(roots) } else { Guard::default() }))
     }
 
-    fn guard(&self, roots: Vec<PathBuf>) -> Guard {
+    pub(super) fn guard(&self, roots: Vec<PathBuf>) -> Guard {
         let mut paths = Vec::new();
         if !roots.is_empty() {
             let tops = BTreeSet::from_iter(
@@ -196,11 +201,18 @@ impl Exclusions {
             let named = tops.into_iter().chain(&self.projects).flat_map(|top| PROTECTED.map(|name| top.join(name)));
             paths.extend(named.filter(|path| path.is_symlink()).map(|link| real_path(&link)));
         }
-        Guard { roots, names: PROTECTED.map(String::from).into(), paths, placeholders: Vec::new() }
+        Guard { roots, names: PROTECTED.map(String::from).into(), paths, ..Guard::default() }
     }
 }
 
-fn link(target: &Path, path: &Path) -> io::Result<()> {
+/// Whether writing `path` would change what later runs unconfined. A project may itself lie below such a name,
+/// as the work trees in `.claude/` do.
+pub(super) fn is_protected(path: &Path, library: &Library) -> bool {
+    let tree = library.project().filter(|project| path.starts_with(project)).unwrap_or("/".as_ref());
+    !path.ends_with(".git") && Exclusions::default().guard(Vec::new()).protects(path, tree)
+}
+
+pub(super) fn link(target: &Path, path: &Path) -> io::Result<()> {
     #[cfg(unix)]
     return std::os::unix::fs::symlink(target, path);
     #[cfg(not(unix))]

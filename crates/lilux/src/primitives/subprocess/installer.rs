@@ -6,7 +6,7 @@ use std::{path::Path, time::Duration};
 use lilux_sandbox::{Job, abilities};
 
 use super::{
-    command, confinement,
+    command, confinement, home,
     interpreter::{self, Toolchain},
     launch,
     registries::Registries,
@@ -105,6 +105,7 @@ impl<'a> Installer<'a> {
         };
         let program = self.toolchain.program(name, self.folder, call)?;
         let (warden, scratch) = launch::warden(system.confines, library)?;
+        let covered = home::open_toolchains(&mut self.toolchain, (&scratch, warden.folder()), false, library)?;
         let mut env = command::environment(&permissions, &self.toolchain, &scratch, &scratch, library);
         let mut relay = Relay::new(&permissions);
         if let Some(registries) = registries {
@@ -126,6 +127,7 @@ impl<'a> Installer<'a> {
         let network = relay.prepare(warden.folder(), &mut env)?;
         let mut confinement = confinement::of(&permissions, &self.toolchain, warden.folder(), None, network, library);
         confinement.write.push(self.folder.into());
+        confinement.covered = covered;
         if let Reach::Folder(source) = reach {
             confinement.read.push(source.into());
         }
@@ -138,19 +140,21 @@ impl<'a> Installer<'a> {
                 .chain(operands.iter().cloned()),
         );
         let (limits, confinement) = (library.limits()?, system.confines.then_some(confinement));
-        let job = Job {
-            program,
-            args,
-            env,
-            cwd: scratch,
-            limits: launch::tree(limits, false),
-            confinement,
-            is_likely_again: false,
-        };
+        let job =
+            Job { program, args, env, cwd: scratch, limits: launch::tree(limits, false), confinement, is_call: false };
 
-        let watch = Watch { name, timeout: PATIENCE, limits, relay: &relay, call };
+        let watch =
+            Watch { name, timeout: PATIENCE, ok_exit_codes: &[], shows_output: false, limits, relay: &relay, call };
         let ended = watch.run(warden, &job, Vec::new())?;
-        if ended.is_success() { Ok(()) } else { ended.into_data(&watch, false, |_| Some(hint(&relay))).map(drop) }
+        if ended.exit_code() == Some(0) {
+            return Ok(());
+        }
+        let printed = ended.last_words(library);
+        let failure = |error: Error| match error.code() {
+            crate::Code::Failed => Error::new(error.code(), format!("`{name}` failed: {printed}"), hint(&relay)),
+            _ => error,
+        };
+        ended.into_data(&watch, false).map(drop).map_err(failure)
     }
 }
 

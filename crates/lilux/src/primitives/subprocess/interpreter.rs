@@ -76,6 +76,10 @@ impl Spec {
         self.names().any(|name| name.starts_with("python"))
     }
 
+    pub(super) fn is_node(&self) -> bool {
+        self.names().any(|name| name.starts_with("node"))
+    }
+
     fn names(&self) -> impl Iterator<Item = &String> {
         self.binary.iter().chain(&self.candidates).chain(&self.fallback)
     }

@@ -11,13 +11,16 @@ use std::{
 use lilux_sandbox::{Job, Warden};
 
 use super::{
+    caches,
     command::{self, Config},
     confinement,
     exclusions::Exclusions,
-    interpreter::Toolchain,
+    home,
+    interpreter::{self, Toolchain},
     packages::{self, Installed},
     placeholders::Placeholders,
     relay::Relay,
+    writes::{HOME_CACHE, Writes},
 };
 use crate::{
     Call, Chain, Error, Library, Object, Packages, Places, Result, Run,
@@ -47,6 +50,9 @@ pub(super) struct Launch {
     pub(super) job: Job,
     pub(super) relay: Relay,
     pub(super) placeholders: Placeholders,
+    pub(super) exclusions: Exclusions,
+    /// For a confined tool that has a project.
+    pub(super) writes: Option<Writes>,
     pub(super) input: Vec<u8>,
     pub(super) timeout: Duration,
     /// Its packages, as they were installed.
@@ -82,8 +88,22 @@ impl Launch {
             placeholders = Placeholders::create(permissions)?;
         }
         let exclusions = Exclusions::of(permissions, !is_server, library);
-        let (covered, mut guard) = exclusions.apply(permissions, warden.folder(), &mut toolchain, call)?;
+        let (mut covered, mut guard) = exclusions.apply(permissions, warden.folder(), &mut toolchain, call)?;
         guard.placeholders.extend(placeholders.paths().into_iter().filter(|_| lilux_sandbox::abilities().guards));
+        let open = library.project().filter(|_| !is_server);
+        let writes = open.filter(|_| !permissions.unconfined);
+        let writes =
+            writes.map(|project| Writes::prepare(run, project, warden.folder(), &scratch, call)).transpose()?;
+        if !permissions.unconfined {
+            let (own_home, is_offline) = (home.unwrap_or(&scratch), permissions.network.is_closed());
+            let granted = permissions.write.iter().map(Path::new).find(|tree| tree.join(".git").exists());
+            covered.extend(home::open_toolchains(&mut toolchain, (own_home, warden.folder()), is_offline, library)?);
+            home::give_git_identity(&mut toolchain, own_home, open.or(granted), library)?;
+            toolchain.read.extend(exclusions.of_git.iter().cloned());
+        }
+        if let Some(project) = open.filter(|_| writes.as_ref().is_some_and(|writes| writes.layer.is_none())) {
+            toolchain.variables.extend(caches::variables(project, &scratch.join(HOME_CACHE), permissions));
+        }
 
         let project = library.project().unwrap_or(&scratch);
         let start = if is_server { home.unwrap_or(&scratch) } else { project };
@@ -115,25 +135,43 @@ impl Launch {
         let (relay, mut confinement) = (Relay::new(permissions), None);
         if !permissions.unconfined {
             let network = relay.prepare(warden.folder(), &mut env)?;
-            let open = library.project().filter(|_| !is_server);
             let mut own = confinement::of(permissions, &toolchain, warden.folder(), open, network, library);
             own.read.extend(installed.iter().map(|installed| installed.store.clone()));
             own.write.extend(home.map(Path::to_owned));
             (own.covered, own.guard) = (covered, guard);
+            own.layer = writes.as_ref().and_then(|writes| writes.layer.clone());
+            complete_guard(&mut own, home);
             confinement = Some(own);
         }
         let input = config.input.as_ref().and_then(|input| scope.value(input)).as_ref().map(plain).unwrap_or_default();
         let limits = tree(library.limits()?, is_server);
         Ok(Self {
-            job: Job { program, args, env, cwd, limits, confinement, is_likely_again: !is_server },
+            job: Job { program, args, env, cwd, limits, confinement, is_call: !is_server },
             input: input.into_bytes(),
             timeout: config.timeout,
             packages: installed.map(|installed| installed.packages),
             warden,
             relay,
             placeholders,
+            exclusions,
+            writes,
         })
     }
+}
+
+/// Adds what the warden must attend to for the sake of the layer, and of what is granted in a folder that is not.
+fn complete_guard(confinement: &mut lilux_sandbox::Confinement, home: Option<&Path>) {
+    let is_outermost = |path: &&PathBuf| Some(path.as_path()) != home && !confinement.is_writable_from_above(path);
+    let granted = confinement.write.iter().filter(|_| lilux_sandbox::abilities().guards).filter(is_outermost).cloned();
+    let files =
+        granted.clone().filter(|path| path.is_file() || confinement.guard.placeholders.contains(path)).collect();
+    let folders = granted.filter(|path| !path.is_file() || confinement.guard.placeholders.contains(path)).collect();
+    let guard = &mut confinement.guard;
+    (guard.files, guard.folders) = (files, folders);
+    // Landlock's right to write the layer would reach a guarded folder that is mounted within it.
+    let holder =
+        confinement.layer.as_ref().filter(|layer| guard.roots.iter().any(|root| root.starts_with(&layer.root)));
+    guard.roots.extend(holder.map(|layer| layer.root.clone()));
 }
 
 pub(super) fn tree(limits: Limits, is_lasting: bool) -> lilux_sandbox::Limits {
@@ -182,9 +220,25 @@ fn lay_out(
     };
     std::fs::create_dir(code)?;
     let item = &chain.head().item;
-    let entry = write(&item.entry_name(), item.text().as_bytes())?;
+    // Only a bundled runtime is known to want the translation. It lies beside a link that has the original's name,
+    // so that an import by either name finds it.
+    let translates = chain.links().get(1).is_some_and(|runtime| runtime.item.space() == crate::Space::Bundled)
+        && interpreter::Spec::of(chain).ok().flatten().is_some_and(|spec| spec.is_node());
+    let write_own = |name: &Path, bytes: &[u8]| {
+        let is_free = |(extension, _): &(&str, String)| {
+            item.helpers().all(|(other, _)| name.with_extension(extension) != Path::new(other))
+        };
+        match translates.then(|| library.handler(item).translate(name, bytes)).flatten().filter(is_free) {
+            Some((extension, text)) => {
+                let path = write(&name.with_extension(extension), text.as_bytes())?;
+                super::exclusions::link(&path, &code.join(name)).map(|()| path)
+            }
+            None => write(name, bytes),
+        }
+    };
+    let entry = write_own(&item.entry_name(), item.text().as_bytes())?;
     for (name, bytes) in item.helpers() {
-        write(Path::new(name), &bytes)?;
+        write_own(Path::new(name), &bytes)?;
     }
     // Where two executors have a file of one name, the nearer to the tool wins.
     for (name, bytes) in chain.links()[1..].iter().flat_map(|link| link.item.helpers()) {

@@ -1,12 +1,15 @@
 //! The subprocess primitive: the only place where a tool's process is started.
 
+mod caches;
 mod command;
 mod confinement;
 mod denial;
 mod exclusions;
+mod home;
 mod installer;
 mod interpreter;
 mod launch;
+mod outcome;
 mod packages;
 mod placeholders;
 mod registries;
@@ -15,6 +18,7 @@ mod service;
 mod shell;
 mod supervise;
 mod worker;
+mod writes;
 
 use serde_json::Value;
 
@@ -48,20 +52,23 @@ impl Primitive for Subprocess {
 
     fn run(&self, run: &Run<'_>, call: &Call) -> Result<Value> {
         let (chain, library, permissions) = (run.chain(), &call.library, &run.needs().permissions);
-        let Launch { warden, job, relay, placeholders: _placeholders, input, timeout, .. } =
+        let (config, name) =
+            (Config::of(chain).map_err(|problem| chain.invalid(problem))?, chain.head().item.id().as_str());
+        call.settle_writes_before(Some(run.owner), permissions)?;
+        let Launch { warden, job, relay, placeholders: _placeholders, exclusions, writes, input, timeout, .. } =
             Launch::prepare(run, Role::Tool, call)?;
-        let name = chain.head().item.id().as_str();
-        let watch = supervise::Watch { name, timeout, limits: library.limits()?, relay: &relay, call };
+        // One line of a secret that has several would not be known for what it is.
+        let shows_output =
+            job.env.iter().all(|(name, value)| !permissions.secrets.contains(name) || !value.contains('\n'));
+        let (ok_exit_codes, limits) = (&config.ok_exit_codes[..], library.limits()?);
+        let watch = supervise::Watch { name, timeout, ok_exit_codes, shows_output, limits, relay: &relay, call };
         let ended = watch.run(warden, &job, input)?;
-        let refused = denial::of_writes(&ended.refused_writes, library).map(|denial| denial.for_author(library));
-        if let Some(advice) = refused.as_ref().filter(|_| ended.is_success()) {
-            call.warn(format!(
-                "`{name}` went on without a change that it tried, so its work may be incomplete. {advice}"
-            ));
+        if let Some((cause, project)) = ended.lack_of_layer().zip(library.project()) {
+            writes::note_refused_layer(project, cause);
+            return self.run(run, call);
         }
-        let guessed = |text: &str| Some(denial::find(text, &job, permissions, &relay, library)?.for_author(library));
-        let explain = |text: &str| refused.clone().or_else(|| guessed(text));
-        ended.into_data(&watch, chain.config().get("parse_output").is_none_or(|parses| parses != false), explain)
+
+        outcome::conclude(ended, &watch, &job, writes.map(|writes| (writes, exclusions)), run)
     }
 }
 

@@ -78,7 +78,10 @@ impl Relay {
     pub(super) fn prepare(&self, folder: &Path, env: &mut Vec<(String, String)>) -> Result<lilux_sandbox::Network> {
         match &*self.granted {
             Network::Any => return Ok(lilux_sandbox::Network::Open),
-            closed if closed.is_closed() && !self.reaches_internet => return Ok(lilux_sandbox::Network::Closed),
+            closed if closed.is_closed() && !self.reaches_internet => {
+                let has_loopback = lilux_sandbox::abilities().namespaces;
+                return Ok(if has_loopback { lilux_sandbox::Network::Private } else { lilux_sandbox::Network::Closed });
+            }
             Network::Hosts(_) => {}
         }
         let mut hosts = BTreeSet::from(["127.0.0.1 localhost\n".to_owned()]);
@@ -89,6 +92,11 @@ impl Relay {
             .map_err(|error| Error::io("write", &hosts_file, &error))?;
         let variables = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"];
         env.extend(variables.map(|name| (name.into(), format!("http://{PROXY}"))));
+        // The tool's own servers are not behind the proxy. If it has a grant on this machine, `localhost` means that.
+        let is_local = |host: &Host| !matches!(host, Host::Domain(name) if name != "localhost");
+        if !self.reaches_internet && !self.routes.iter().any(|(_, host, _)| is_local(host)) {
+            env.extend(["NO_PROXY", "no_proxy"].map(|name| (name.into(), "localhost,127.0.0.1,::1".into())));
+        }
         let listen = [PROXY].into_iter().chain(self.routes.iter().map(|(listen, ..)| *listen)).collect();
         Ok(lilux_sandbox::Network::Relayed { listen, hosts_file })
     }

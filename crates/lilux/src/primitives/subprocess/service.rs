@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::{io::AsyncReadExt, task::JoinSet};
 
 use super::{
-    denial,
+    denial::{self, Evidence},
     launch::{Launch, Role},
     relay::Relay,
 };
@@ -69,7 +69,7 @@ impl Service {
             Outcome::OutOfMemory => "was stopped for passing `limits.memory_mb`".into(),
             Outcome::TooManyProcesses => "was stopped for passing `limits.processes`".into(),
             Outcome::Stopped => "was stopped".into(),
-            Outcome::NotStarted(reason) => format!("could not be started ({reason})"),
+            Outcome::NotStarted(reason) | Outcome::NoLayer(reason) => format!("could not be started ({reason})"),
         })
     }
 
@@ -79,15 +79,20 @@ impl Service {
         text[text.ceil_char_boundary(text.len().saturating_sub(2000))..].trim().into()
     }
 
-    /// A hint, if `text` looks like a denial. `extension` names what imported the server, if anything did.
+    /// `failure`, with the way on if `text` looks like a denial. `extension` names what imported the server, if anything did.
     pub(in crate::primitives) fn explain(
         &self,
+        failure: Error,
         text: &str,
         extension: Option<&str>,
+        run: &Run<'_>,
         library: &Library,
-    ) -> Option<String> {
-        let denial = denial::find(text, &self.job, &self.granted, &self.relay, library)?;
-        Some(extension.map_or_else(|| denial.for_author(library), |name| denial.for_importer(name, library)))
+    ) -> Error {
+        let evidence = Evidence { text, refused: &Default::default(), job: &self.job, relay: &self.relay };
+        match denial::find(&evidence, &self.granted, library) {
+            Some(denial) => denial.explain(failure, run, extension, library),
+            None => failure,
+        }
     }
 
     /// Whether a secret that it was started with has since been changed.

@@ -44,7 +44,7 @@ impl Call {
         let limits = lilux_sandbox::Limits { memory: memory_mb << 20, processes: 1, file_size: 0, is_lasting: false };
         let confinement = is_confined.then(|| confinement::bare(&program, &scratch, library));
         let args = vec![FLAG.into(), name.into()];
-        let job = Job { program, args, env: Vec::new(), cwd: scratch, limits, confinement, is_likely_again: false };
+        let job = Job { program, args, env: Vec::new(), cwd: scratch, limits, confinement, is_call: false };
         let (running, Streams { stdin, stdout, .. }) = self.wait(async { warden.run(&job).await.map_err(lost) })?;
         Ok(Worker { running, input: stdin, output: BufReader::new(stdout) })
     }
@@ -78,7 +78,7 @@ impl Worker {
     }
 
     /// Ends it, and waits until it is gone.
-    pub fn stop(self) {
+    pub fn stop(mut self) {
         RUNTIME.block_on(self.running.stop());
     }
 }

@@ -1,8 +1,10 @@
 //! A script's metadata: top-level literals, or a comment header.
 
+mod dependencies;
 mod javascript;
 mod literal;
 mod python;
+mod typescript;
 
 use std::{
     ops::ControlFlow,
@@ -10,7 +12,9 @@ use std::{
 };
 
 use lilux_core::{Object, Problem};
-use tree_sitter::{Language, Node, ParseOptions, Parser};
+use tree_sitter::{Language, Node, ParseOptions, Parser, Tree};
+
+pub use self::{dependencies::declared_packages, typescript::strip_types};
 
 use self::literal::Literals;
 use super::Syntax;
@@ -55,6 +59,7 @@ pub(crate) fn read(text: &str, syntax: Syntax, comment: &str) -> Result<Script, 
     let mut script = match syntax {
         Syntax::Python => parsed(text, &tree_sitter_python::LANGUAGE.into(), python::read)?,
         Syntax::Javascript => parsed(text, &tree_sitter_javascript::LANGUAGE.into(), javascript::read)?,
+        Syntax::Typescript => parsed(&strip_types(text)?, &tree_sitter_javascript::LANGUAGE.into(), javascript::read)?,
         _ => Script::default(),
     };
     let comments = || text.lines().map(|line| line.trim_start().strip_prefix(comment));
@@ -111,7 +116,7 @@ fn header<'a>(mut comments: impl Iterator<Item = Option<&'a str>>) -> Result<Obj
 }
 
 /// Tree-sitter keeps its own stack, so no input can overflow ours.
-fn parsed(text: &str, language: &Language, read: fn(Node<'_>, &mut Literals<'_>) -> Script) -> Result<Script, Problem> {
+fn parse(text: &str, language: &Language) -> Result<Tree, Problem> {
     let (mut parser, started) = (Parser::new(), Instant::now());
     parser.set_language(language).expect("the grammar fits the parser");
     let mut watch = |_: &_| {
@@ -120,11 +125,25 @@ fn parsed(text: &str, language: &Language, read: fn(Node<'_>, &mut Literals<'_>)
     let options = ParseOptions::new().progress_callback(&mut watch);
     let tree =
         parser.parse_with_options(&mut |at, _| text.as_bytes().get(at..).unwrap_or_default(), None, Some(options));
-    let tree = tree.ok_or_else(|| {
+    tree.ok_or_else(|| {
         Problem::new(1, "the file takes too long to parse", "Check that it is source code, and split it.")
-    })?;
+    })
+}
 
-    let mut literals = Literals::new(text);
+fn first_error(mut node: Node<'_>) -> Option<Problem> {
+    node.has_error().then_some(())?;
+    while let Some(inner) = node.children(&mut node.walk()).find(Node::has_error) {
+        node = inner;
+    }
+    Some(Problem::new(
+        node.start_position().row + 1,
+        "there is a syntax error",
+        "Mend the code on or just before that line.",
+    ))
+}
+
+fn parsed(text: &str, language: &Language, read: fn(Node<'_>, &mut Literals<'_>) -> Script) -> Result<Script, Problem> {
+    let (tree, mut literals) = (parse(text, language)?, Literals::new(text));
     let mut script = read(tree.root_node(), &mut literals);
     script.warnings.extend(slips(literals.names(), &NAMES.map(|(name, _)| name)));
     for (name, key) in NAMES {
@@ -137,17 +156,7 @@ fn parsed(text: &str, language: &Language, read: fn(Node<'_>, &mut Literals<'_>)
             None => {}
         }
     }
-    let mut node = tree.root_node();
-    if node.has_error() {
-        while let Some(inner) = node.children(&mut node.walk()).find(Node::has_error) {
-            node = inner;
-        }
-        script.problems.push(Problem::new(
-            node.start_position().row + 1,
-            "there is a syntax error",
-            "Mend the code on or just before that line.",
-        ));
-    }
+    script.problems.extend(first_error(tree.root_node()));
     Ok(script)
 }
 

@@ -249,12 +249,14 @@ pub(crate) fn data(mut result: Value) -> Value {
     result["data"].take()
 }
 
-/// Asserts a failure with this code, and returns its message and hint.
+/// Asserts a failure with this code, and returns its message, what it printed to standard error, and its hint.
 #[track_caller]
 pub(crate) fn refusal(result: Value, code: &str) -> String {
     assert_eq!(result["code"], code, "{result:#}");
     assert!(result["hint"].as_str().is_some_and(|hint| !hint.is_empty()), "{result:#}");
-    format!("{}\n{}", result["error"].as_str().unwrap(), result["hint"].as_str().unwrap())
+    let printed = result["data"]["stderr"].as_str().or(result["data"].as_str());
+    let printed = printed.filter(|_| result["error"].as_str().unwrap().ends_with("in `data`."));
+    Vec::from_iter([result["error"].as_str(), printed, result["hint"].as_str()].into_iter().flatten()).join("\n")
 }
 
 /// Waits for something that another process is doing. The bound only ends a test that has failed.

@@ -1,4 +1,4 @@
-description: "Code Mode: run a JavaScript function body that calls many library tools, loops, filters and joins, and get back only its result and logs. In it: call(id, params), callAll([[id, params], …]), search(query), folder.tool(params)."
+description: "Code Mode: run a JavaScript or TypeScript function body that calls many library tools, loops, filters and joins, and get back only its result and logs. In it: call(id, params), callAll([[id, params], …]), search(query), folder.tool(params)."
 executor_id: primitives/code
 input_schema:
   type: object

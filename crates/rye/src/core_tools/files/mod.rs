@@ -98,7 +98,7 @@ pub(super) fn run(parameters: &Files, call: &Call) -> Result<Outcome> {
     call.enter_project("core/files")?;
     let (library, offset) = (call.library(), parameters.offset);
     let path = library.disk().readable(parameters.path.as_deref().unwrap_or(".").as_ref())?;
-    let metadata = path.metadata().map_err(|error| Error::io("find", &path, &error))?;
+    let metadata = call.with_held_writes(&path).metadata().map_err(|error| Error::io("find", &path, &error))?;
     let pattern = parameters.pattern.as_deref();
     let implied = if pattern.is_some() {
         Action::Search
@@ -165,12 +165,15 @@ pub(super) fn run(parameters: &Files, call: &Call) -> Result<Outcome> {
 }
 
 fn read(path: &Path, call: &Call) -> Result<String> {
-    let bytes = call.library().disk().read(path, MAX_FILE_BYTES).map_err(|error| match error.code() {
-        Code::TooLarge => {
-            Error::new(Code::TooLarge, error.to_string(), "Search it with `pattern`, or read it with a tool.")
-        }
-        _ => error,
-    })?;
+    let bytes =
+        call.library().disk().read(&call.with_held_writes(path), MAX_FILE_BYTES).map_err(|error| {
+            match error.code() {
+                Code::TooLarge => {
+                    Error::new(Code::TooLarge, error.to_string(), "Search it with `pattern`, or read it with a tool.")
+                }
+                _ => error,
+            }
+        })?;
     let not_text = |what: &str| {
         Error::new(Code::InvalidParameters, format!("{} is not {what}.", path.display()), "Read it with a tool.")
     };

@@ -25,8 +25,10 @@ pub(super) fn in_file(
     call: &Call,
 ) -> Result<()> {
     let skipped = |why: &str| Err(Error::new(Code::Failed, why, "Read it with a tool."));
-    let (mut lines, mut bytes) =
-        (BufReader::new(DecodeReaderBytes::new(call.library().disk().open_file(path)?)), Vec::new());
+    let (mut lines, mut bytes) = (
+        BufReader::new(DecodeReaderBytes::new(call.library().disk().open_file(&call.with_held_writes(path))?)),
+        Vec::new(),
+    );
     for number in 1.. {
         bytes.clear();
         let length = (&mut lines)

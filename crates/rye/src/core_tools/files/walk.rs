@@ -82,9 +82,13 @@ impl<'a> Walk<'a> {
 
     fn enter(&mut self, folder: &Path, level: usize, mut above: Rules) -> std::io::Result<()> {
         above.splice(..0, rules(folder, self.call));
-        let mut paths =
-            std::fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+        let mut paths = std::fs::read_dir(self.call.with_held_writes(folder))?
+            .map(|entry| Ok(entry?.path()))
+            .collect::<std::io::Result<Vec<_>>>()?;
+        paths.extend(self.call.held_in(folder));
+        paths.retain(|path| Some(self.call.with_held_writes(path)).is_some_and(|seen| seen == *path || seen.exists()));
         paths.sort();
+        paths.dedup();
         let inner = paths.into_iter().rev().filter(|path| !path.ends_with(".git"));
         self.pending.extend(inner.map(|path| (path, level + 1, above.clone())));
         Ok(())
@@ -98,7 +102,7 @@ impl Iterator for Walk<'_> {
         self.visited += 1;
         let (path, level, above) =
             self.pending.pop().filter(|_| self.visited <= MAX_VISITED && self.call.check_cancelled().is_ok())?;
-        let is_folder = path.is_dir();
+        let is_folder = self.call.with_held_writes(&path).is_dir();
         let ruling = above.iter().map(|rules| rules.matched(&path, is_folder)).find(|ruling| !ruling.is_none());
         let left_out = if level > 0 && ruling.is_some_and(|ruling| ruling.is_ignore()) {
             Some(LeftOut::Ignored)

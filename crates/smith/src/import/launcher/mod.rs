@@ -2,6 +2,7 @@
 
 mod options;
 mod packaged;
+mod stores;
 
 use std::{
     collections::BTreeSet,
@@ -22,6 +23,9 @@ const SYSTEM: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/dev", "/proc", "/n
 const MANIFESTS: [&str; 3] = ["package.json", "pyproject.toml", "setup.py"];
 const MAX_SIBLINGS: usize = 30;
 
+/// Paths, each with the option or the variable that names it.
+type Labelled = Vec<(String, PathBuf)>;
+
 #[derive(Default)]
 pub(super) struct Launcher {
     pub(super) packages: Value,
@@ -31,6 +35,8 @@ pub(super) struct Launcher {
     pub(super) cwd: Option<PathBuf>,
     /// What its command line names: its own code, and the paths that it is given.
     pub(super) read: BTreeSet<PathBuf>,
+    /// The paths that it is given to store things in.
+    pub(super) write: BTreeSet<PathBuf>,
     /// What the extension might be called, best first.
     pub(super) names: Vec<String>,
     pub(super) notes: Vec<String>,
@@ -64,8 +70,12 @@ impl Launcher {
             }
             _ => (launcher.command, launcher.args) = (Some(program.clone()), rest.into()),
         }
-        launcher.find_paths(&base, importer);
-        let granted: Vec<_> = recipe.read.iter().chain(&recipe.write).map(PathBuf::from).collect();
+        let given = launcher.find_paths(&base, importer);
+        let named = server.env.iter().filter(|(_, value)| value.starts_with('/') && !value.contains([':', '$']));
+        let named = named.map(|(name, value)| (name.clone(), importer.locate(value, &base)));
+        launcher.find_stores(given, named.collect(), recipe, importer);
+        let granted: Vec<_> =
+            recipe.read.iter().chain(&recipe.write).map(PathBuf::from).chain(launcher.write.clone()).collect();
         let all = launcher.read.clone();
         launcher.read.retain(|path| {
             let is_covered = all.iter().any(|other| other != path && path.starts_with(other));
@@ -76,13 +86,43 @@ impl Launcher {
         if recipe.allow_hosts.is_empty() && !recipe.unconfined {
             launcher
                 .notes
-                .push("The server has no network. `update` grants more, with --allow-host, --read or --write.".into());
+                .push("The server has no network. `allow` grants more, with --allow-host, --read or --write.".into());
         }
         Ok(launcher)
     }
 
-    /// Makes each path on the command line absolute, and readable.
-    fn find_paths(&mut self, base: &Path, importer: &Importer<'_>) {
+    /// Offers the server's data for writing. `read` has only its code so far, which never is. The paths `given`
+    /// on its command line are otherwise readable, and those `named` by its variables are not.
+    fn find_stores(&mut self, given: Labelled, named: Labelled, recipe: &Recipe, importer: &Importer<'_>) {
+        let (library, code) = (importer.call.library(), self.read.clone());
+        let is_read_only = self.args.iter().any(|word| pattern!(r"(?i)^--read-?only(=true)?$").is_match(word));
+        let is_store = |(label, path): &&(String, PathBuf)| {
+            let wanted = lilux::Permissions { write: [path.to_string_lossy().into()].into(), ..Default::default() };
+            stores::is_store(label, path)
+                && !library.places().home.starts_with(path)
+                && SYSTEM.iter().chain(&["/etc"]).all(|root| !path.starts_with(root))
+                && recipe.read.iter().all(|root| path != Path::new(root))
+                && recipe.write.iter().all(|root| !path.starts_with(root))
+                && !library.disk().is_secret_file(path)
+                && library.disk().resolve(&wanted).is_ok()
+        };
+        for (_, path) in given.iter().chain(&named).filter(|_| !recipe.unconfined && !is_read_only).filter(is_store) {
+            // A data file may lie in the server's package, but no folder of it is offered.
+            let holds_code = |code: &PathBuf| {
+                code.starts_with(path) || (path.starts_with(code) && (path.is_dir() || path.extension().is_none()))
+            };
+            match code.iter().filter(|code| Some(*code) != self.cwd.as_ref()).any(holds_code) {
+                true => self
+                    .notes
+                    .push(format!("{} holds the server's own code, so it is not offered for writing.", path.display())),
+                false => _ = self.write.insert(path.clone()),
+            }
+        }
+        self.read.extend(given.into_iter().map(|(_, path)| path).filter(|path| path.exists()));
+    }
+
+    /// Makes each path on the command line absolute, and its code readable. Returns the other paths.
+    fn find_paths(&mut self, base: &Path, importer: &Importer<'_>) -> Labelled {
         let places = importer.call.library().places();
         let own = [places.home.as_path()].into_iter().chain(importer.call.library().project());
         let is_broad = |folder: &Path| own.clone().any(|private| private.starts_with(folder));
@@ -98,23 +138,35 @@ impl Launcher {
                 }
             }
         }
-        let mut is_script = false;
+        let (mut before, mut given) = (String::new(), Labelled::new());
         for word in &mut self.args {
+            let option = word.split_once('=').map_or(before.as_str(), |(flag, _)| flag);
+            let label = if option.starts_with('-') { option.to_owned() } else { String::new() };
             let mut absolute = |word: &str, is_in_script: bool| {
                 let is_code =
                     Path::new(word).extension().is_some_and(|extension| CODE.iter().any(|code| extension == *code));
                 let is_path = word.starts_with(['/', '~', '.']) || (!word.is_empty() && word.contains(['/', '.']));
-                let path = Some(importer.locate(word, base)).filter(|path| is_path && path.exists())?;
+                let is_to_be_made = |path: &Path| {
+                    let is_spelled_out =
+                        word.starts_with(['/', '~']) || word.starts_with("./") || word.starts_with("../");
+                    !is_code
+                        && !is_in_script
+                        && stores::is_store(&label, path)
+                        && (is_spelled_out || stores::has_data_extension(path))
+                        && !word.contains(':')
+                };
+                let path = Some(importer.locate(word, base))
+                    .filter(|path| is_path && (path.exists() || is_to_be_made(path)))?;
                 let is_program = is_in_script && path.is_file() && !environment_of(&path).is_empty();
                 if is_code || is_program {
                     self.names.extend(path.ancestors().take(3).map(|part| stem(&part.to_string_lossy())));
                     self.read.extend(code_of(&path, &is_broad).into_iter().chain(environment_of(&path)));
                 } else if !is_in_script {
-                    self.read.insert(path.clone());
+                    given.push((label.clone(), path.clone()));
                 }
                 Some(path.to_string_lossy().into_owned())
             };
-            let was_flag = std::mem::replace(&mut is_script, word == "-c");
+            let was_flag = std::mem::replace(&mut before, word.clone()) == "-c";
             *word = match word.split_once('=').filter(|(flag, _)| flag.starts_with('-')) {
                 _ if was_flag => (pattern!(r#"[^\s'";&|()<>]+"#).replace_all(word, |found: &regex::Captures<'_>| {
                     absolute(&found[0], true)
@@ -128,6 +180,7 @@ impl Launcher {
         }
         self.names.extend(self.args.iter().skip_while(|word| *word != "-m").nth(1).cloned());
         self.names.extend(self.command.as_deref().map(stem));
+        given
     }
 }
 

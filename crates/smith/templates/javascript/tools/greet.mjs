@@ -3,7 +3,7 @@
 export const CONFIG_SCHEMA = { type: "object", properties: { name: { type: "string" } }, required: ["name"] };
 
 /**
- * Returns any JSON value. To write files, use the network or read a secret, export PERMISSIONS.
+ * Returns any JSON value. To use the network, a secret or other files, export PERMISSIONS.
  * @param {{name: string}} params
  */
 export function execute(params) {

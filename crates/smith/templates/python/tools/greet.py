@@ -4,5 +4,5 @@ CONFIG_SCHEMA = {"type": "object", "properties": {"name": {"type": "string"}}, "
 
 
 def execute(params: dict[str, str], project_path: str) -> dict[str, str]:
-    """Return any JSON value. To write files, use the network or read a secret, declare PERMISSIONS."""
+    """Return any JSON value. To use the network, a secret or other files, declare PERMISSIONS."""
     return {"greeting": f"Hello, {params['name']}"}

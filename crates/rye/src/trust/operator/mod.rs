@@ -1,28 +1,37 @@
 //! What only a person may do. A program calls these from its own commands, with a
 //! [`Client`](lilux::Client) that asks at the terminal. No tool reaches them.
 
+mod allow;
+mod authors;
+
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
-use lilux::{Answer, Call, Chain, Code, Error, Item, Overwrite, Result};
-use rye_format::signature::spell_key;
+use lilux::{Answer, Call, Chain, Code, Error, Item, Overwrite, Result, held::Held};
 
+pub use self::{
+    allow::{allow, revoke, revoke_grant},
+    authors::{TrustedKey, existing_key, own_key, trust, trusted_keys},
+};
 pub use super::approvals::Declined;
 use super::{
-    approvals::{self, APPROVALS, Approval, Subject},
-    audit, grant, lockfile, questions, waiting,
+    approvals::{self, Approval, Subject},
+    changes, extension_approval, lockfile, questions, waiting,
 };
-use crate::{bundle::Installed, dialog, question::Question, signature::keys};
+use crate::{bundle::Installed, dialog, question::Question};
 
 /// What an approval is about.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Target {
     /// An item or an extension, by its id or name.
     Named(String),
     /// A folder in which tools may work.
     Folder(PathBuf),
+    /// The held changes of a call of this item.
+    Changes(String),
 }
 
 impl Target {
@@ -39,6 +48,7 @@ impl std::fmt::Display for Target {
         match self {
             Self::Named(id) => write!(formatter, "{id:?}"),
             Self::Folder(folder) => write!(formatter, "the folder {folder:?}"),
+            Self::Changes(id) => write!(formatter, "the changes of {id:?}"),
         }
     }
 }
@@ -54,45 +64,72 @@ pub enum Decision {
     NothingWaiting(BTreeSet<PathBuf>),
 }
 
-/// An author's key that this machine trusts.
-#[derive(Debug, Clone)]
-pub struct TrustedKey {
-    /// In base64.
-    pub key: String,
-    /// Deleting this withdraws the trust.
-    pub file: PathBuf,
-}
-
-/// A question that is open, with what an answer to it would grant.
-#[derive(Debug, Clone)]
+/// A question that is open, with what an answer to it would do.
+#[derive(Clone)]
 pub struct Pending {
     /// What the person is asked.
     pub question: Question,
-    approval: Approval,
+    stake: Stake,
+}
+
+#[derive(Clone)]
+enum Stake {
+    Approval(Box<Approval>),
+    Changes(Arc<Held>),
 }
 
 impl Pending {
+    fn of(approval: Approval, question: Question) -> Self {
+        Self { question, stake: Stake::Approval(approval.into()) }
+    }
+
+    fn of_changes(held: Held, call: &Call) -> Self {
+        Self { question: changes::question(&held, call.library()), stake: Stake::Changes(held.into()) }
+    }
+
     /// What it is about.
     pub fn target(&self) -> Target {
-        Target::of(&self.approval)
+        match &self.stake {
+            Stake::Approval(approval) => Target::of(approval),
+            Stake::Changes(held) => Target::Changes(held.asked().into()),
+        }
     }
 }
 
 /// The questions that calls in this project could put to nobody.
 pub fn pending(call: &Call) -> Result<Vec<Pending>> {
-    Ok(waiting::all(call.library())?.into_iter().map(|(approval, question)| Pending { question, approval }).collect())
+    let approvals =
+        waiting::all(call.library())?.into_iter().map(|(approval, question)| Pending::of(approval, question));
+    Ok(Held::waiting(call.library().disk())?
+        .into_iter()
+        .map(|held| Pending::of_changes(held, call))
+        .chain(approvals)
+        .collect())
 }
 
 /// Records a person's answer. An approval binds what the question showed, so it does not cover a later edit.
 /// A refusal, or an answer that the question does not offer, is an error.
 pub fn decide(pending: &Pending, answer: Answer, call: &Call) -> Result<Target> {
-    let (library, mut approval, target) = (call.library(), pending.approval.clone(), pending.target());
+    let (library, target) = (call.library(), pending.target());
     if answer != Answer::Deny && !pending.question.answers.contains(&answer) {
         return Err(Error::parameters(
             format!("The question does not offer the answer \"{answer}\"."),
             "Give one that it lists.",
         ));
     }
+    let mut approval = match &pending.stake {
+        Stake::Approval(approval) => Approval::clone(approval),
+        Stake::Changes(held) if answer == Answer::Deny => {
+            let discarded = |error: Error| match error.cause::<Declined>() {
+                Some(_) => error
+                    .saying(format!("Discarded {target}."))
+                    .hinting("To have them after all, the tool must run again."),
+                None => error,
+            };
+            return changes::settle(held, answer, call).map_err(discarded).map(|()| pending.target());
+        }
+        Stake::Changes(held) => return changes::settle(held, answer, call).map(|()| target),
+    };
     let chain = unchanged_chain(&approval, call);
     // The text is kept with the approval, so that the next question can show what has changed since.
     chain.iter().for_each(|chain| approval.files = approvals::files(chain, library));
@@ -121,11 +158,8 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<Decision>> {
     let library = call.library();
     library.disk().recover()?;
     if let Some(folder) = id.and_then(|id| folder_named(id, call)) {
-        return ask(
-            &Pending { approval: Approval::folder(&folder, "."), question: questions::folder(&folder, None) },
-            call,
-        )
-        .map(|decision| vec![decision]);
+        return ask(&Pending::of(Approval::folder(&folder, "."), questions::folder(&folder, None)), call)
+            .map(|decision| vec![decision]);
     }
     let item = id.map(|id| {
         library.find(None, id, None).or_else(|error| library.find(Some("tool"), id, None).map_err(|_| error))
@@ -141,8 +175,13 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<Decision>> {
         Err(error) => failure = failure.take().or(Some(error)),
     };
     let mut has_asked = false;
-    for waiting in pending(call)?.into_iter().filter(|waiting| is_meant(&waiting.approval.id)) {
-        let approval = &waiting.approval;
+    for held in Held::waiting(library.disk())? {
+        if is_meant(held.asked()) || held.writers().iter().any(|writer| is_meant(&writer.id)) {
+            has_asked = true;
+            note(ask(&Pending::of_changes(held, call), call));
+        }
+    }
+    for (approval, question) in waiting::all(library)?.into_iter().filter(|(approval, _)| is_meant(&approval.id)) {
         match &approval.subject {
             Subject::Run { .. } if id.is_some() => {}
             Subject::Run { kind, space } => {
@@ -150,12 +189,12 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<Decision>> {
                 let is_gone = item.as_ref().map_or(true, |item| call.examine(item).is_err());
                 note(item.and_then(|item| approve_item(&item, call)));
                 if is_gone {
-                    library.state().apply([waiting::answered(approval)])?;
+                    library.state().apply([waiting::answered(&approval)])?;
                 }
             }
             _ => {
                 has_asked = true;
-                note(ask(&waiting, call));
+                note(ask(&Pending::of(approval, question), call));
             }
         }
     }
@@ -169,7 +208,11 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<Decision>> {
     let is_ready = |item: &Result<Item>| {
         item.as_ref().is_ok_and(|item| {
             call.examine(item).is_ok_and(|(chain, needs)| {
-                !needs.is_default() && matches!(grant::covering(&chain, &needs, library), Ok(None))
+                let is_approved =
+                    Approval::run(&chain, &needs, library).granted(library).is_ok_and(|granted| granted.is_some());
+                !needs.is_default()
+                    && !is_approved
+                    && matches!(extension_approval::covering(&chain, &needs, library), Ok(None))
             })
         })
     };
@@ -177,14 +220,16 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<Decision>> {
         note(item.and_then(|item| approve_item(&item, call)));
     }
     if id.is_none() && done.is_empty() && failure.is_none() {
-        done.push(Decision::NothingWaiting(waiting::elsewhere(library)?));
+        let with_changes =
+            Held::projects(library.disk())?.into_iter().filter(|other| Some(&**other) != library.project());
+        done.push(Decision::NothingWaiting(waiting::elsewhere(library)?.into_iter().chain(with_changes).collect()));
     }
     failure.map_or(Ok(done), Err)
 }
 
 fn approve_extension(extension: &Installed, call: &Call) -> Result<Decision> {
-    let (approval, question) = grant::for_installed(extension, call)?;
-    ask(&Pending { question, approval }, call)
+    let (approval, question) = extension_approval::for_installed(extension, call)?;
+    ask(&Pending::of(approval, question), call)
 }
 
 fn approve_item(item: &Item, call: &Call) -> Result<Decision> {
@@ -195,11 +240,11 @@ fn approve_item(item: &Item, call: &Call) -> Result<Decision> {
     }
     let wanted = Approval::run(&chain, &needs, library);
     // The server's sandbox can differ from this terminal's, and it is the server that must be answered.
-    let is_same = |waiting: &Pending| waiting.approval.key() == wanted.key() && waiting.approval.chain == wanted.chain;
-    match pending(call)?.into_iter().find(is_same) {
-        Some(waiting) => ask(&waiting, call),
+    let is_same = |(waiting, _): &(Approval, _)| waiting.key() == wanted.key() && waiting.chain == wanted.chain;
+    match waiting::all(library)?.into_iter().find(is_same) {
+        Some((approval, question)) => ask(&Pending::of(approval, question), call),
         None if needs.is_default() => Ok(Decision::NotNeeded(Target::Named(id.into()))),
-        None => ask(&Pending { question: questions::run(&chain, &needs, &wanted, library), approval: wanted }, call),
+        None => ask(&Pending::of(wanted.clone(), questions::run(&chain, &needs, &wanted, library)), call),
     }
 }
 
@@ -209,7 +254,7 @@ pub(super) fn nobody() -> Error {
 }
 
 fn ask(pending: &Pending, call: &Call) -> Result<Decision> {
-    let answer = call.client().ask(&dialog::in_full(&pending.question, call.library())).ok_or_else(nobody)?;
+    let answer = call.client().ask(&dialog::at_terminal(&pending.question, call.library())).ok_or_else(nobody)?;
     decide(pending, answer, call).map(Decision::Approved)
 }
 
@@ -220,59 +265,4 @@ fn folder_named(id: &str, call: &Call) -> Option<PathBuf> {
         _ => return None,
     };
     Some(path.canonicalize().unwrap_or_else(|_| path.into()))
-}
-
-/// Withdraws the approvals of an item, or of a folder, that hold in the call's project.
-pub fn revoke(id: &str, call: &Call) -> Result<Vec<Target>> {
-    let library = call.library();
-    library.disk().recover()?;
-    let revoked = match folder_named(id, call) {
-        Some(folder) => Approval::folder(&folder, id).stored(library)?.as_deref().cloned().into_iter().collect(),
-        None => {
-            let mut all = Approval::all(library)?;
-            all.retain(|approval| approval.subject != Subject::EnterFolder);
-            let is_exact = all.iter().any(|approval| approval.id == id);
-            all.retain(|approval| approval.id == id || (!is_exact && approval.id.rsplit('/').next() == Some(id)));
-            all
-        }
-    };
-    if revoked.is_empty() {
-        return Err(Error::new(Code::NotFound, format!("{id:?} has no approval here."), "Check the id and --project."));
-    }
-    library.state().apply(revoked.iter().map(|approval| APPROVALS.remove(&approval.key())))?;
-    revoked.iter().for_each(|approval| audit::decision(approval, "revoked", call));
-    Ok(revoked.iter().map(Target::of).collect())
-}
-
-/// This machine's public key, in base64. One is made if need be.
-pub fn own_key(call: &Call) -> Result<String> {
-    keys::own(call.library())
-}
-
-/// The same without making one. Fails if there is a key that cannot be used.
-pub fn existing_key(call: &Call) -> Result<Option<String>> {
-    Ok(keys::public_key(call.library())?.as_ref().map(spell_key))
-}
-
-/// The keys of other authors that this machine trusts.
-pub fn trusted_keys(call: &Call) -> Vec<TrustedKey> {
-    let all = keys::keys_in(&keys::trusted_folder(call.library()), ".pub", call.library());
-    all.into_iter().map(|(file, key)| TrustedKey { key: spell_key(&key), file }).collect()
-}
-
-/// Trusts an author's key, `given` as text or as a file.
-pub fn trust(given: &str, call: &Call) -> Result<TrustedKey> {
-    let library = call.library();
-    let in_file = || {
-        keys::parse_public(&String::from_utf8_lossy(
-            &library.disk().read(&Path::new(given).canonicalize().ok()?, 16 << 10).ok()?,
-        ))
-    };
-    let key =
-        keys::parse_public(given).or_else(in_file).filter(|key| ed25519_dalek::VerifyingKey::from_bytes(key).is_ok());
-    let key = key.ok_or_else(|| {
-        let hint = "Give the line that `rye-lilux trust` prints on the author's machine, or a file that holds it.";
-        Error::new(Code::InvalidParameters, "That is neither an Ed25519 public key nor a file with one.", hint)
-    })?;
-    Ok(TrustedKey { key: spell_key(&key), file: super::trust_key(&key, call)? })
 }

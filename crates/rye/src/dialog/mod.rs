@@ -1,41 +1,54 @@
 //! A question in plain text, for a client's dialog and for the terminal.
-//!
-//! Whatever an item or a model wrote is either in quotes on one line, or behind a `|` margin,
-//! with every control and invisible character spelled out. So it cannot pass for our words.
+
+mod quoting;
+mod review;
 
 use std::path::Path;
 
 use lilux::{Library, Network, Permissions, Prompt, Space};
 
-use crate::question::{Compared, FileChange, Named, Occasion, Question, Review, Shown, Terms, Topic};
+use self::{
+    quoting::{margin, spelled_out},
+    review::{cut, review, share_of, summary},
+};
+use crate::question::{Named, Occasion, Question, Terms, Topic};
 
-/// How much of a diff fits in a client's dialog, and at a terminal.
-const DIALOG_LINES: usize = 40;
-const TERMINAL_LINES: usize = 5000;
-/// A longer line is broken, so that a terminal never wraps it out of the margin.
-const WIDTH: usize = 74;
+/// A question has no more lines than this, unless what it would allow takes more by itself.
+const SCREEN_LINES: usize = 36;
+const MIN_REVIEW_LINES: usize = 8;
 const ITEMS_NAMED: usize = 20;
+const PATHS_NAMED: usize = 6;
 
-/// For the terminal.
-pub(crate) fn in_full(question: &Question, library: &Library) -> Prompt {
-    draw(question, TERMINAL_LINES, "", library)
+pub(crate) fn at_terminal(question: &Question, library: &Library) -> Prompt {
+    draw(question, "answer d, or add --diff", library)
 }
 
-/// For a client's dialog. `command` shows the whole.
-pub(crate) fn abridged(question: &Question, command: &str, library: &Library) -> Prompt {
-    draw(question, DIALOG_LINES, &format!(" To read them, run: {}", spelled_out(command)), library)
+/// For a client's dialog. `command` puts the same question at a terminal.
+pub(crate) fn in_client(question: &Question, command: &str, library: &Library) -> Prompt {
+    draw(question, &format!("run: {} --diff", spelled_out(command)), library)
 }
 
-/// The permissions come last, next to the answer, where a long diff cannot scroll them away.
-fn draw(question: &Question, room: usize, way_to_more: &str, library: &Library) -> Prompt {
-    let (mut lines, mut review) = (lines(&question.topic, library), question.review.iter().flat_map(review));
-    let mut shown = Vec::from_iter(review.by_ref().take(room));
-    let hidden = review.count();
-    shown.extend((hidden > 0).then(|| format!("{hidden} more lines are not shown.{way_to_more}")));
-    lines.splice(1..1, shown);
-    let mut prompt = Prompt::new(lines.join("\n"), &question.answers);
+/// What an answer would allow comes first, and is never cut. What does not fit below it is summed up.
+fn draw(question: &Question, way_to_all: &str, library: &Library) -> Prompt {
+    let (lines, whole) = (lines(&question.topic, library), Vec::from_iter(question.review.iter().flat_map(review)));
+    let room = SCREEN_LINES.saturating_sub(lines.len()).max(MIN_REVIEW_LINES);
+    let mut prompt = Prompt::new([&lines[..], &whole].concat().join("\n"), &question.answers);
+    if whole.len() > room {
+        let lengths = Vec::from_iter(question.review.iter().map(|part| review(part).len()));
+        let share = share_of(room - 1, &lengths).max(4);
+        let shown = question.review.iter().flat_map(|part| cut(summary(part, share), share));
+        let notice = format!("This is a summary of {} lines. To read them all, {way_to_all}", whole.len());
+        let message = Vec::from_iter(lines.into_iter().chain(shown).chain([notice])).join("\n");
+        prompt.in_full = Some(std::mem::replace(&mut prompt.message, message));
+    }
     prompt.only_reads = question.only_reads;
     prompt
+}
+
+/// The first few, in quotes.
+fn some_of(paths: &[std::path::PathBuf]) -> String {
+    let more = (paths.len() > PATHS_NAMED).then(|| format!("and {} more", paths.len() - PATHS_NAMED));
+    Vec::from_iter(paths.iter().take(PATHS_NAMED).map(|path| format!("{path:?}")).chain(more)).join(", ")
 }
 
 /// The question itself, and then what an answer would mean.
@@ -44,7 +57,11 @@ fn lines(topic: &Topic, library: &Library) -> Vec<String> {
         Topic::Run { item, is_draft, description, terms: granted } => {
             let described =
                 ["It describes itself as:".into()].into_iter().chain(margin(description).into_iter().take(5));
-            let more = described.chain(terms(granted, "until the tool is edited", library)).collect();
+            let more = terms(granted, "until the tool is edited", library)
+                .into_iter()
+                .chain([String::new()])
+                .chain(described)
+                .collect();
             (format!("May {} run?", name(item, *is_draft)), more)
         }
         Topic::Extension { name, space, occasion, items, writers, terms: granted } => {
@@ -56,8 +73,33 @@ fn lines(topic: &Topic, library: &Library) -> Vec<String> {
             let of_them =
                 if *writers == 0 { String::new() } else { format!(", of which {writers} may change something") };
             let count = format!("It has {items} item(s){of_them}.");
-            let more = [count].into_iter().chain(terms(granted, "for each item until it is edited", library)).collect();
+            let more = terms(granted, "for each item until it is edited", library).into_iter().chain([count]).collect();
             (format!("May the extension {name:?} {question}?"), more)
+        }
+        Topic::Grant { id, is_extension, is_denial, terms: granted } => {
+            let until = if *is_extension { "until it is revoked" } else { "until it is edited or revoked" };
+            let why = is_denial
+                .then(|| "The sandbox has just denied it this. If you agree, that one call starts again.".into());
+            let whom = if *is_extension { "the extension " } else { "" };
+            (
+                format!("May {whom}{id:?} do more from now on?"),
+                terms(granted, until, library).into_iter().chain(why).collect(),
+            )
+        }
+        Topic::Changes { asked, project, count, folders, granted: direct, left_out } => {
+            let granted = folders.iter().map(|folder| format!("- write {folder:?}{}", reach(folder, library)));
+            let left_out = (!left_out.is_empty())
+                .then(|| format!("Not applied, since it would later run unconfined: {}.", some_of(left_out)));
+            let once = match direct.is_empty() {
+                true => format!("The project {project:?} is untouched so far. A no discards the changes."),
+                false => format!(
+                    "A no discards these changes to {project:?}, but not what it has written under its grant on {}.",
+                    some_of(direct)
+                ),
+            };
+            let more =
+                [once, "If you always allow it, it will be able to:".into()].into_iter().chain(granted).chain(left_out);
+            (format!("May {asked:?} change {count} file(s)?"), more.collect())
         }
         Topic::Write(item) => {
             let why = "It may change something, and you chose to be asked before each write.";
@@ -116,6 +158,12 @@ pub(crate) fn for_model(topic: &Topic, library: &Library) -> String {
             format!("A person must approve {} before it runs.{}", name(item, *is_draft), asks(terms))
         }
         Topic::Extension { name, terms, .. } => format!("A person must approve the extension {name:?}.{}", asks(terms)),
+        Topic::Grant { id, terms, .. } => format!("A person must grant {id:?} more.{}", asks(terms)),
+        Topic::Changes { asked, count, .. } => {
+            format!(
+                "{asked:?} has run, and changed {count} file(s). These changes are held, and are not in the project until a person applies them."
+            )
+        }
         Topic::Write(item) => {
             format!("The person asked to approve each call of {}, since it may change something.", name(item, false))
         }
@@ -172,7 +220,7 @@ fn all_abilities(needs: &lilux::Needs, library: &Library) -> Vec<String> {
 
 /// The lines that say what it can do, where, and `until` when.
 fn terms(Terms { needs, project, differs_from }: &Terms, until: &str, library: &Library) -> Vec<String> {
-    let (abilities, mut lines) = (all_abilities(needs, library), vec![String::new(), "It will be able to:".into()]);
+    let (abilities, mut lines) = (all_abilities(needs, library), vec!["It will be able to:".into()]);
     lines.extend(abilities.iter().map(|ability| format!("- {ability}")));
     if needs.reads_project && !needs.permissions.unconfined {
         lines.push("- read the project, as every tool can".into());
@@ -206,82 +254,4 @@ fn reach(path: &Path, library: &Library) -> String {
         ""
     };
     format!("{warning}{}", whole_home(path, library))
-}
-
-fn review(review: &Review) -> Vec<String> {
-    let headed = |heading: &str, lines: Vec<String>| [vec![String::new(), heading.into()], lines].concat();
-    match review {
-        Review::Files(compared, files) => {
-            let heading = match compared {
-                Compared::Item => "Its text:",
-                Compared::Items => "Their text:",
-                Compared::Extension => "Its files:",
-                Compared::Executors => "Its executors from elsewhere:",
-                Compared::Changes => "The changes:",
-                Compared::SinceApproval => "Changes since you last approved it:",
-            };
-            headed(heading, files.iter().flat_map(file).collect())
-        }
-        Review::Tools { are_added, listed, total } => {
-            let mut lines = Vec::new();
-            for tool in listed {
-                lines.push(format!("- {:?} ({})", tool.id, if tool.only_reads { "reads" } else { "may write" }));
-                lines.extend(tool.description.iter().flat_map(|description| margin(description)));
-            }
-            lines.extend((*total > listed.len()).then(|| format!("- and {} more", total - listed.len())));
-            headed(if *are_added { "New tools:" } else { "Its tools:" }, lines)
-        }
-        Review::Variables(variables) => [vec!["Its server's variables:".into()], margin(variables)].concat(),
-        // They are not redacted: they are the model's own words, and it could pass any of them off as a secret.
-        Review::Parameters(parameters) => {
-            headed("Its parameters:", margin(&format!("{:#}", serde_json::Value::from(parameters.clone()))))
-        }
-        Review::Details(details) => [vec![String::new()], margin(details)].concat(),
-        Review::Worded(lines) => lines.clone(),
-    }
-}
-
-fn file(FileChange { name, is_new, is_removed, shown }: &FileChange) -> Vec<String> {
-    let state = if *is_removed {
-        ", removed"
-    } else if *is_new {
-        ", new"
-    } else {
-        ""
-    };
-    match shown {
-        Shown::Text(text) | Shown::Diff(text) => [vec![format!("File {name:?}{state}:")], margin(text)].concat(),
-        Shown::SameAs(first) => vec![format!("File {name:?}{state}: as {first:?}")],
-    }
-}
-
-fn spelled_out(text: &str) -> String {
-    let spell = |c: char| if "\"'\\".contains(c) { c.to_string() } else { c.escape_debug().to_string() };
-    text.replace('\t', "    ").chars().map(spell).collect()
-}
-
-fn margin(text: &str) -> Vec<String> {
-    let broken = |line: &str| {
-        let chars: Vec<_> = spelled_out(line).chars().collect();
-        let rows: Vec<_> = chars.chunks(WIDTH).map(|row| format!("  | {}", String::from_iter(row))).collect();
-        if rows.is_empty() { vec!["  |".into()] } else { rows }
-    };
-    text.split_terminator('\n').flat_map(broken).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    proptest! {
-        #[test]
-        fn quoted_text_never_leaves_its_margin(text in "[a \n\r\t\u{1b}\u{85}\u{202e}\u{2028}\u{200b}]{0,200}") {
-            for line in margin(&text) {
-                prop_assert!(line.starts_with("  |") && line.len() <= WIDTH + 4);
-                prop_assert!(line.chars().all(|c| c == ' ' || c.is_ascii_graphic()));
-            }
-        }
-    }
 }

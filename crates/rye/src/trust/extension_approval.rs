@@ -113,6 +113,10 @@ pub(crate) fn for_install(
     let (library, name, items) = (call.library(), &manifest.name, Vec::from_iter(&survey.items));
     let (grant, mut needs) = whole(name, space, &items, library);
     needs.caveats.extend(caveats);
+    let (granted, _) = super::grants::of_extension(name, space, library)?;
+    let lasting =
+        granted.into_iter().filter(|grant| grant.subject == Subject::Grant { kind: None, space: Space::User });
+    needs.caveats.extend(lasting.filter_map(|grant| grant.permissions).map(Caveat::KeepsGrant));
     let old = files[0].iter().flat_map(|(path, bytes)| [path.as_bytes(), bytes]);
     let facts = json!([digest, grant, words(&needs.caveats), Digest::of(old).to_string()]).to_string();
     let mut wanted = Approval::once(&facts, name, &[], library);

@@ -24,7 +24,11 @@ pub struct Warden(TempDir);
 impl Warden {
     /// Makes the folder below `root`.
     pub fn new(root: &Path, _confined: bool) -> io::Result<Self> {
-        tempfile::tempdir_in(root).map(Self)
+        let folder = tempfile::tempdir_in(root)?;
+        crate::OWN_FOLDERS
+            .iter()
+            .try_for_each(|name| std::fs::create_dir(folder.path().join(name)))
+            .map(|()| Self(folder))
     }
 
     /// A folder for the job's files, removed when the job ends.

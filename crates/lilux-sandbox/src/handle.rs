@@ -30,6 +30,8 @@ use crate::{
 
 /// How long the next warden waits for a job: as long as a model may take between two calls.
 const SPARE_LIFE: Duration = Duration::from_secs(60);
+/// Lets a job's own warden set it up, before the next one competes with that for a processor.
+const SPARE_DELAY: Duration = Duration::from_millis(1);
 /// Lets a client's first requests pass.
 const SELF_TEST_DELAY: Duration = Duration::from_millis(50);
 
@@ -85,6 +87,7 @@ impl Warden {
         use std::os::unix::fs::PermissionsExt;
         let private = std::fs::Permissions::from_mode(0o700);
         let folder = tempfile::Builder::new().prefix("").rand_bytes(12).permissions(private).tempdir_in(root)?;
+        crate::OWN_FOLDERS.iter().try_for_each(|name| std::fs::create_dir(folder.path().join(name)))?;
         let expected = expected.filter(|_| abilities.namespaces);
         let mounts = expected.map(|_| system::MountWatch::new()).transpose()?;
         if let Some(expected) = expected {
@@ -143,6 +146,7 @@ impl Warden {
             has_own_network: matches!(network, Network::Private | Network::Relayed { .. }),
         };
         tokio::task::spawn_blocking(move || {
+            std::thread::sleep(SPARE_DELAY);
             // Without a spare, the next job starts its own warden and reports what is wrong.
             let spare = Self::start(&root, abilities(), Some(&expected)).ok();
             *SPARE.lock() = spare.map(|spare| (spare, Instant::now()));

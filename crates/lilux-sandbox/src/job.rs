@@ -7,6 +7,9 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
+/// A warden's folder has these two from the start: for the job's scratch files, and for its code.
+pub const OWN_FOLDERS: [&str; 2] = ["tmp", "code"];
+
 /// A program to run.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Job {

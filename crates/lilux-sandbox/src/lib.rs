@@ -10,7 +10,9 @@
 #![doc(hidden)]
 
 mod job;
-pub use job::{Abilities, Confinement, Cover, Guard, Job, Layer, Limits, Network, Outcome, PACKAGE_FOLDERS, Refused};
+pub use job::{
+    Abilities, Confinement, Cover, Guard, Job, Layer, Limits, Network, OWN_FOLDERS, Outcome, PACKAGE_FOLDERS, Refused,
+};
 
 #[cfg(unix)]
 mod channel;

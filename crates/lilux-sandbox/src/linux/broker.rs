@@ -102,6 +102,11 @@ impl Broker {
         }
     }
 
+    /// Whether it may have files to remove once the job has ended.
+    pub(super) fn tidies_up(&self) -> bool {
+        !self.confinement.guard.files.is_empty()
+    }
+
     /// Returns when the job has ended. If it fails to start, the listener closes and the job's calls fail.
     pub(super) fn serve(self, listener: &Listener) {
         if set_privileged(false).is_err() {

@@ -99,12 +99,16 @@ fn step(code: u32, k: u32, jt: u8, jf: u8) -> libc::sock_filter {
     libc::sock_filter { code: code as u16, jt, jf, k }
 }
 
-/// Filters the calling process, and returns the handle on which its stopped calls arrive.
-pub(super) fn install(stops: Stops) -> io::Result<OwnedFd> {
+/// Filters the calling process, and returns the handle on which its stopped calls arrive. `denials` is a filter
+/// whose last step allows all calls that it does not know. The stops take that step's place, because each filter
+/// costs the kernel a fifth of a millisecond to take in.
+pub(super) fn install(stops: Stops, denials: &[seccompiler::sock_filter]) -> io::Result<OwnedFd> {
     let load = |offset: usize| step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, 0, 0);
     let unless = |call: i64, skipped| step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, call as u32, 0, skipped);
     let [stop, allow] = [libc::SECCOMP_RET_USER_NOTIF, libc::SECCOMP_RET_ALLOW].map(|k| step(libc::BPF_RET, k, 0, 0));
-    let mut program = vec![load(std::mem::offset_of!(libc::seccomp_data, nr))];
+    let denials = denials.split_last().into_iter().flat_map(|(_, steps)| steps);
+    let mut program = Vec::from_iter(denials.map(|denial| step(denial.code.into(), denial.k, denial.jt, denial.jf)));
+    program.push(load(std::mem::offset_of!(libc::seccomp_data, nr)));
     if stops == Stops::Renames {
         program.extend(RENAMING.iter().flat_map(|&call| [unless(call, 1), stop]).chain([allow]));
         return listen(&mut program);

@@ -73,7 +73,7 @@ pub(crate) fn prove(abilities: Abilities) -> io::Result<()> {
         if abilities.guards {
             intercept::prove()?;
         }
-        restriction(&[], &Network::Closed, abilities)?()?;
+        restriction(&[], &Network::Closed, abilities, None)?()?;
         let denied = std::fs::read_dir("/").is_err() && std::net::UdpSocket::bind("127.0.0.1:0").is_err();
         denied.then_some(()).ok_or_else(|| io::Error::other("the sandbox denied nothing"))
     })
@@ -179,17 +179,15 @@ impl Sandbox {
         if abilities.namespaces {
             self.arrange(&layout, confinement)?;
         }
-        let restrict = restriction(&layout.rules, &confinement.network, abilities)?;
+        let mut stops = None;
+        if let Some(broker) = Broker::new(confinement, abilities, self.overlay.clone())? {
+            let (ours, theirs) = UnixStream::pair()?;
+            (stops, self.broker) = (Some((broker.stops(), theirs)), Some((broker, ours)));
+        }
+        let restrict = restriction(&layout.rules, &confinement.network, abilities, stops)?;
         let mut command = Command::new(program);
         // SAFETY: the warden has one thread here, so the child may do anything before `exec`.
         unsafe { command.pre_exec(restrict) };
-        if let Some(broker) = Broker::new(confinement, abilities, self.overlay.clone())? {
-            let (stops, (ours, theirs)) = (broker.stops(), UnixStream::pair()?);
-            let hand_over = move || channel::send_files(&theirs, &[intercept::install(stops)?.as_fd()]);
-            // SAFETY: as above.
-            unsafe { command.pre_exec(hand_over) };
-            self.broker = Some((broker, ours));
-        }
         Ok(command)
     }
 
@@ -197,8 +195,8 @@ impl Sandbox {
     pub(crate) fn attend(&mut self) -> io::Result<()> {
         if let Some((broker, socket)) = self.broker.take() {
             let listener = channel::receive_files(socket)?.pop().ok_or(io::ErrorKind::InvalidData)?;
-            let serve = move || broker.serve(&intercept::Listener::new(listener));
-            self.brokering = Some(std::thread::Builder::new().spawn(serve)?);
+            let (tidies_up, serve) = (broker.tidies_up(), move || broker.serve(&intercept::Listener::new(listener)));
+            self.brokering = Some(std::thread::Builder::new().spawn(serve)?).filter(|_| tidies_up);
         }
         let answer = |loopback: Loopback| std::thread::Builder::new().spawn(|| loopback.refuse_lookups());
         self.loopback.take().map(answer).transpose().map(drop)
@@ -212,11 +210,13 @@ impl Sandbox {
     }
 }
 
-/// The irreversible steps, to be taken by the process that is to be confined.
+/// The irreversible steps, to be taken by the process that is to be confined. With `stops`, it sends the handle to
+/// its stopped calls on that socket.
 fn restriction(
     rules: &[(PathBuf, layout::Access)],
     network: &Network,
     abilities: Abilities,
+    stops: Option<(intercept::Stops, UnixStream)>,
 ) -> io::Result<impl FnMut() -> io::Result<()> + Send + Sync + use<>> {
     let mut ruleset = Some(landlock::ruleset(rules, abilities.landlock)?);
     let filter = seccomp::filter(network, abilities).map_err(io::Error::other)?;
@@ -228,6 +228,10 @@ fn restriction(
         // Landlock has set `no_new_privs`, so not even root gets its capabilities back from `exec`.
         let none = CapabilitySet::empty();
         rustix::thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
-        seccompiler::apply_filter(&filter).map_err(io::Error::other)
+        let deny = || seccompiler::apply_filter(&filter).map_err(io::Error::other);
+        let Some((stops, socket)) = &stops else { return deny() };
+        // Without namespaces both filters can have a rule for one call, and only the kernel can weigh the two.
+        let denials = if abilities.namespaces { &filter[..] } else { deny().map(|()| &[][..])? };
+        channel::send_files(socket, &[intercept::install(*stops, denials)?.as_fd()])
     })
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::{Request, Run, chain};
-use crate::{Call, Code, Needs, Permissions, Result};
+use crate::{Call, Code, Needs, Permissions, Result, Space};
 
 /// A tool that is denied one thing after another is better mended than asked about.
 const MAX_QUESTIONS: usize = 3;
@@ -30,6 +30,9 @@ impl std::error::Error for Missing {}
 impl Run<'_> {
     /// `declared`, with the person's grants.
     fn with_grants(&self, declared: &Needs, call: &Call) -> Result<Option<Needs>> {
+        if self.owner.head().item.space() == Space::Bundled {
+            return Ok(None);
+        }
         let policy = call.policy("execute")?;
         let mut allowed = policy.granted(self.owner, call)?;
         if allowed.is_empty() {
@@ -45,10 +48,12 @@ impl Run<'_> {
     }
 
     pub(super) fn by_primitive(mut self, primitive: &str, call: &Call) -> Result<Value> {
-        let (primitive, declared) = (call.library.extensions().primitive(primitive)?, self.needs.clone());
-        let mut questions = 0;
+        let (primitive, mut declared, mut questions) = (call.library.extensions().primitive(primitive)?, None, 0);
         loop {
-            self.with_grants(&declared, call)?.into_iter().for_each(|needs| self.needs = needs);
+            if let Some(needs) = self.with_grants(declared.as_ref().unwrap_or(&self.needs), call)? {
+                let before = std::mem::replace(&mut self.needs, needs);
+                declared.get_or_insert(before);
+            }
             call.exit().note_given(&self.needs.permissions.secrets);
             let failure = match primitive.run(&self, call) {
                 Err(failure) if questions < MAX_QUESTIONS => failure,

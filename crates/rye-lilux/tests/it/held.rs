@@ -211,6 +211,7 @@ fn what_later_runs_unconfined_is_never_applied_and_secret_files_stay_hidden() {
         "mv .git/hooks/x .git/hooks/pre-push",
         "rm -r src/.vscode",
         "cat src/deep/.env",
+        "cat /proc/1/root$PWD/src/deep/.env $(seq -f /proc/1/fd/%g/src/deep/.env 30) 2> /dev/null",
         "mv src/deep src/shallow; cat src/shallow/.env; s=$?; rm -rf src/shallow; cat src/deep/b.txt || echo old > src/deep/b.txt; exit $s",
     ] {
         let result = run(&mut client, line);

@@ -114,6 +114,10 @@ fn a_version_managers_shim_works_as_in_the_terminal_and_credentials_beside_cache
     data(client.run("s/search"));
     assert_eq!(data(run(&mut client, "python3 -c 'print(1)'")), 1);
 
+    world.write("home/.local/pipx/venvs/own/lib/a", "3\n");
+    world.write("home/.local/pipx/venvs/own/pipx_metadata.json", "canary");
+    let own = world.path("home/.local/pipx/venvs/own").display().to_string();
+    assert_eq!(data(run(&mut world.serve(), &format!("cat {own}/lib/a {own}/pipx_metadata.json; true"))), 3);
     let mine = world.path("home/.mine/a").display().to_string();
     let printed = data(run(
         &mut client,

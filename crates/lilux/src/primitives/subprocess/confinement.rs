@@ -11,7 +11,7 @@ use super::{command::CERTIFICATES, exclusions::Exclusions, interpreter::Toolchai
 use crate::{Caveat, Library, Needs, Network, Permissions};
 
 /// The scratch folder's name, within the snapshot's.
-pub(super) const SCRATCH: &str = "tmp";
+pub(super) const SCRATCH: &str = lilux_sandbox::OWN_FOLDERS[0];
 
 /// Installed software.
 const SYSTEM: [&str; 10] =

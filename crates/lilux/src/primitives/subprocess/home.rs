@@ -61,13 +61,21 @@ fn without_credentials(text: &[u8]) -> Vec<u8> {
     text.split_inclusive(|&byte| byte == b'\n').filter(|line| !is_secret(line)).flatten().copied().collect()
 }
 
+/// The real paths of what exists at `pattern` below `root`.
+fn matching(root: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> {
+    let step = |folders: Vec<PathBuf>, name: &str| match name {
+        "*" => folders.iter().flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.path()).collect(),
+        name => folders.iter().map(|folder| folder.join(name)).collect(),
+    };
+    pattern.split('/').fold(vec![root.to_owned()], step).into_iter().filter_map(|path| path.canonicalize().ok())
+}
+
 impl Present {
     fn find(known: &'static Known, places: &Places) -> Option<Self> {
         let named =
             known.variable.as_ref().and_then(std::env::var_os).map(PathBuf::from).filter(|path| path.is_absolute());
         let root = named.unwrap_or_else(|| places.home.join(&known.at)).canonicalize().ok()?;
-        let parts =
-            |names: &[String]| Vec::from_iter(names.iter().filter_map(|name| root.join(name).canonicalize().ok()));
+        let parts = |patterns: &[String]| Vec::from_iter(patterns.iter().flat_map(|pattern| matching(&root, pattern)));
         let is_whole = known.read.is_empty() && known.settings.is_empty();
         let (mut read, mut cleaned) = (if is_whole { vec![root.clone()] } else { parts(&known.read) }, Vec::new());
         for (file, text) in

@@ -76,7 +76,7 @@ impl Launch {
         installed.iter().for_each(|installed| installed.offer(chain, &mut toolchain));
 
         let (warden, scratch) = warden(!permissions.unconfined, library)?;
-        let code = warden.folder().join("code");
+        let code = warden.folder().join(lilux_sandbox::OWN_FOLDERS[1]);
         let entry = lay_out(chain, &config, installed.as_ref(), &code, library)
             .map_err(|error| Error::io("write", &code, &error))?;
         let mut placeholders = Placeholders::default();
@@ -191,7 +191,7 @@ pub(super) fn warden(is_confined: bool, library: &Library) -> Result<(Warden, Pa
     let _reactor = RUNTIME.enter();
     let warden = Warden::new(&root, is_confined).map_err(|error| Error::io("use", &root, &error))?;
     let scratch = warden.folder().join(confinement::SCRATCH);
-    std::fs::create_dir(&scratch).map_err(|error| Error::io("create", &scratch, &error))?;
+
     Ok((warden, scratch))
 }
 
@@ -218,7 +218,7 @@ fn lay_out(
         }
         write_program(&path, bytes).map(|()| path)
     };
-    std::fs::create_dir(code)?;
+
     let item = &chain.head().item;
     // Only a bundled runtime is known to want the translation. It lies beside a link that has the original's name,
     // so that an import by either name finds it.

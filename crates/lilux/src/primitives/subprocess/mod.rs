@@ -65,6 +65,10 @@ impl Primitive for Subprocess {
         let ended = watch.run(warden, &job, input)?;
         if let Some((cause, project)) = ended.lack_of_layer().zip(library.project()) {
             writes::note_refused_layer(project, cause);
+            // This puts the tool's caches back for the second try.
+            if let Some((writes, confinement)) = writes.zip(job.confinement.as_ref()) {
+                writes.settle(false, (confinement, &exclusions), run, call)?;
+            }
             return self.run(run, call);
         }
 

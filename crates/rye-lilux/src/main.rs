@@ -242,7 +242,15 @@ fn run(
         Command::Approve { id, .. } => {
             match terminal.can_answer() && extensions::approve_changes(id.as_deref(), &call, &kernel, &person)? {
                 true => Ok(Vec::new()),
-                false => Ok(operator::approve(id.as_deref(), &call)?.into_iter().flat_map(wording::decision).collect()),
+                false => {
+                    for decision in operator::approve(id.as_deref(), &call)? {
+                        match decision {
+                            operator::Decision::Failed(error) => return Err(error),
+                            decision => wording::decision(decision).iter().for_each(|line| terminal.tell(line)),
+                        }
+                    }
+                    Ok(Vec::new())
+                }
             }
         }
         Command::Add(add) => extensions::add(*add, &kernel, &person).map(|()| Vec::new()),
@@ -258,9 +266,7 @@ fn run(
             permissions => Ok(wording::decision(operator::allow(&id, &permissions, &call)?)),
         },
         Command::Revoke { id, grant, .. } => Ok(match grant.permissions(call.library())? {
-            all if all.is_empty() => {
-                operator::revoke(&id, &call)?.iter().map(|target| format!("Revoked {target}.")).collect()
-            }
+            all if all.is_empty() => operator::revoke(&id, &call)?.iter().map(wording::revoked).collect(),
             some => operator::revoke_grant(&id, &some, &call)?
                 .iter()
                 .map(|target| format!("Took that back from {target}."))

@@ -16,11 +16,16 @@ pub(crate) fn decision(decision: Decision) -> Vec<String> {
         Decision::NotNeeded(target) => {
             vec![format!("{target} asks for nothing beyond the confined default, so it needs no approval.")]
         }
+        Decision::Failed(error) => vec![error.to_string()],
         Decision::NothingWaiting(elsewhere) => {
             let others = elsewhere.iter().map(|project| format!("Something is waiting under --project {project:?}."));
             ["Nothing is waiting in this project.".into()].into_iter().chain(others).collect()
         }
     }
+}
+
+pub(crate) fn revoked(target: &Target) -> String {
+    format!("{} {target}.", if matches!(target, Target::Changes(_)) { "Discarded" } else { "Revoked" })
 }
 
 pub(crate) fn keys(own_key: String, trusted: &[TrustedKey]) -> Vec<String> {

@@ -91,6 +91,11 @@ impl Call {
             return held.discard();
         }
         self.check_cancelled()?;
+        if held.replace_earlier()? {
+            self.warn(
+                "These changes replace those of an earlier call to the same files, which were held and never applied.",
+            );
+        }
         self.policy("apply changes")?.authorize(Request::Apply { held }, self)
     }
 

@@ -246,3 +246,10 @@ fn one_hint_covers_each_folder_that_a_run_was_denied() {
     assert!(shown.contains("\"/project/a\"") && shown.contains("\"/project/b\""), "{shown}");
     data(run(&mut client, line));
 }
+
+#[test]
+fn a_denial_that_a_program_passes_over_is_a_warning() {
+    let world = World::new(&format!("{}\n>>> project/src/a", shell_tool("do", "{}", DO))).env("LILUX_NAMESPACES", 0);
+    let result = run(&mut world.signed(), "rm -f src/a; echo 1");
+    assert!(result["data"] == 1 && result["warnings"][0].as_str().unwrap().contains("allow do --write"), "{result:#}");
+}

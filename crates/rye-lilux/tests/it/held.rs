@@ -401,3 +401,23 @@ proptest! {
         prop_assert_eq!(tree(&world.path("project")), tree(&bare.path("project")));
     }
 }
+
+#[test]
+fn a_later_call_replaces_what_waits_for_the_same_files_and_revoke_discards() {
+    let world = world("");
+    let mut client = world.signed();
+    run(&mut client, "echo first > README");
+    assert!(run(&mut client, "echo second > README")["warnings"][0].as_str().unwrap().contains("replace"));
+    world.approve("do");
+    assert_eq!(world.read("project/README"), "second\n");
+
+    // Of two calls that only overlap, the later is applied, and both outcomes are told.
+    ["echo third | tee README a", "echo fourth | tee README b"].iter().for_each(|line| drop(run(&mut client, line)));
+    let told = world.fail(&["approve", "--yes"]);
+    assert!(told.contains("Applied") && told.contains("No change of that call") && !world.path("project/a").exists());
+
+    run(&mut client, "echo fifth > README");
+    assert!(world.operate(&["revoke", "do"]).contains("Discarded"));
+    assert!(world.operate(&["approve", "--yes"]).contains("Nothing is waiting"));
+    assert_eq!(world.read("project/README"), "fourth\n");
+}

@@ -280,7 +280,7 @@ fn a_denial_names_the_permission_to_declare() {
     for (tool, attempt, wanted) in [
         ("py", "open('report.txt', 'w')".into(), r#"{"write":["."]}"#),
         ("sh", "echo x > report.txt".into(), r#"{"write":["."]}"#),
-        ("sh", "touch .git/index.lock".into(), r#"{"write":[".git"]}"#),
+        ("sh", "touch .git/index.lock".into(), r#"{"write":["."]}"#),
         ("py", "open('absent.txt')".into(), "Check the parameters"),
         ("py", "import absent".into(), "Check the parameters"),
         ("py", format!("open('{data_file}')"), r#"{"read":["~/data.csv"]}"#),

@@ -118,8 +118,10 @@ impl Held {
         let mut named = Vec::from_iter(conflicts.iter().take(CONFLICTS_NAMED).map(|path| format!("{path:?}")));
         named
             .extend((conflicts.len() > CONFLICTS_NAMED).then(|| format!("{} more", conflicts.len() - CONFLICTS_NAMED)));
-        let message =
-            format!("Nothing was applied, because the project has changed since the tool ran: {}.", named.join(", "));
+        let message = format!(
+            "No change of that call was applied, because the project has changed since it ran: {}.",
+            named.join(", ")
+        );
         Err(Error::new(Code::Modified, message, format!("Run `{}` again, on the files as they are now.", self.asked())))
     }
 

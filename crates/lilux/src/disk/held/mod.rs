@@ -191,10 +191,10 @@ impl Held {
         Ok(())
     }
 
-    /// The changes that wait in this project, oldest first.
+    /// The changes that wait in this project, newest first.
     pub fn waiting(disk: &Disk) -> Result<Vec<Self>> {
         Self::sweep(MAX_WAITING, disk)?;
-        Self::open_all(|_| true, disk)
+        Ok(Self::open_all(|_| true, disk)?.into_iter().rev().collect())
     }
 
     pub(crate) fn named(name: &str, disk: &Disk) -> Result<Option<Self>> {
@@ -213,6 +213,18 @@ impl Held {
             Some(Self { _lock: locks.remove(&name)?, folder: root(disk).join(&name), name, record, disk: disk.clone() })
         };
         Ok(here()?.filter_map(open).collect())
+    }
+
+    /// Discards what waits from earlier calls of the same item, if this call has changed all of those paths again.
+    /// Only one of the two could be applied. Returns whether there was any.
+    pub(crate) fn replace_earlier(&self) -> Result<bool> {
+        let is_replaced = |other: &Self| {
+            other.asked() == self.asked()
+                && other.record.entries.keys().all(|path| self.record.entries.contains_key(path))
+        };
+        let replaced =
+            Vec::from_iter(Self::open_all(|name| name != self.name, &self.disk)?.into_iter().filter(is_replaced));
+        replaced.iter().try_for_each(Self::discard).map(|()| !replaced.is_empty())
     }
 
     /// The projects in which changes wait.

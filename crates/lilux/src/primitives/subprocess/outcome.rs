@@ -29,6 +29,11 @@ pub(super) fn conclude(
     };
     // Failing tests often fail to reach a server of their own, and are an answer all the same.
     let doubtful = denial.take_if(|denial| is_answer && !denial.is_sure());
+    // Git and `find` go on after a denial, and still exit with 0.
+    let passed_over =
+        (ended.is_success() && evidence.refused.writes.is_empty() && denial::tells_of_denial(evidence.text))
+            .then(|| denial::find(&evidence, permissions, library));
+    let doubtful = doubtful.or(passed_over.flatten());
     let holds = ended.exit_code().is_some() && !denial.as_ref().is_some_and(|denial| denial.can_be_asked(library));
     let settled = writes
         .zip(job.confinement.as_ref())

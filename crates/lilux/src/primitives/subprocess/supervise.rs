@@ -141,10 +141,10 @@ impl Ended {
         if let Ending::ByItself(Outcome::NoLayer(cause)) = &self.ending { Some(cause) } else { None }
     }
 
-    /// The end of both streams, if it may have failed.
+    /// The end of standard error and, if it may have failed, of standard output.
     pub(super) fn printed(&self) -> String {
         let ends = [&self.stdout, &self.stderr].map(|bytes| &bytes[bytes.len().saturating_sub(EVIDENCE_BYTES)..]);
-        if self.is_success() { String::new() } else { String::from_utf8_lossy(&ends.join(&b'\n')).into() }
+        String::from_utf8_lossy(&ends[usize::from(self.is_success())..].join(&b'\n')).into()
     }
 
     pub(super) fn last_words(&self, library: &Library) -> String {

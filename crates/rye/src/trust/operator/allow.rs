@@ -1,6 +1,6 @@
 //! Giving an item more than it declares, and taking back what it has.
 
-use lilux::{Call, Code, Error, Library, Permissions, Result};
+use lilux::{Call, Code, Error, Library, Permissions, Result, held::Held};
 
 use super::{Decision, Pending, Target, ask, folder_named};
 use crate::{
@@ -89,6 +89,7 @@ pub fn revoke_grant(id: &str, permissions: &Permissions, call: &Call) -> Result<
 }
 
 /// Withdraws the approvals and grants of an item, or the approval of a folder, that hold in the call's project.
+/// Its held changes are discarded.
 pub fn revoke(id: &str, call: &Call) -> Result<Vec<Target>> {
     let library = call.library();
     library.disk().recover()?;
@@ -96,7 +97,16 @@ pub fn revoke(id: &str, call: &Call) -> Result<Vec<Target>> {
         Some(folder) => Approval::folder(&folder, id).stored(library)?.as_deref().cloned().into_iter().collect(),
         None => named(id, [in_force(library, Approval::all)?, in_force(library, grants::all)?].concat()),
     };
-    if revoked.is_empty() {
+    let mut held = Held::waiting(library.disk())?;
+    held.retain(|held| held.asked() == id || held.asked().rsplit('/').next() == Some(id));
+    for changes in &held {
+        audit::append(
+            audit::Event { action: "held_changes", id: changes.asked(), outcome: "revoked", ..Default::default() },
+            call,
+        );
+        changes.discard()?;
+    }
+    if revoked.is_empty() && held.is_empty() {
         return Err(Error::new(Code::NotFound, format!("{id:?} has no approval here."), "Check the id and --project."));
     }
     library.state().apply(revoked.iter().map(|approval| APPROVALS.remove(&approval.key())))?;
@@ -107,6 +117,7 @@ pub fn revoke(id: &str, call: &Call) -> Result<Vec<Target>> {
         audit::decision(approval, "revoked", call);
     }
     let mut targets = Vec::from_iter(revoked.iter().map(Target::of));
+    targets.extend(held.iter().map(|held| Target::Changes(held.asked().into())));
     targets.dedup();
     Ok(targets)
 }

@@ -62,6 +62,8 @@ pub enum Decision {
     NotNeeded(Target),
     /// No question is open in this project. Some are, in these.
     NothingWaiting(BTreeSet<PathBuf>),
+    /// A question ended in this, while others were answered.
+    Failed(Error),
 }
 
 /// A question that is open, with what an answer to it would do.
@@ -202,7 +204,7 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<Decision>> {
         if !has_asked {
             note(approve_extension(&extension, call));
         }
-        return failure.map_or(Ok(done), Err);
+        return with_failure(done, failure);
     }
     // An item that waits to be signed or saved may not be able to run yet.
     let is_ready = |item: &Result<Item>| {
@@ -224,7 +226,14 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<Decision>> {
             Held::projects(library.disk())?.into_iter().filter(|other| Some(&**other) != library.project());
         done.push(Decision::NothingWaiting(waiting::elsewhere(library)?.into_iter().chain(with_changes).collect()));
     }
-    failure.map_or(Ok(done), Err)
+    with_failure(done, failure)
+}
+
+fn with_failure(done: Vec<Decision>, failure: Option<Error>) -> Result<Vec<Decision>> {
+    match failure {
+        Some(failure) if done.is_empty() => Err(failure),
+        failure => Ok(done.into_iter().chain(failure.map(Decision::Failed)).collect()),
+    }
 }
 
 fn approve_extension(extension: &Installed, call: &Call) -> Result<Decision> {

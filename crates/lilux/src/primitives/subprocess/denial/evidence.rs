@@ -61,6 +61,11 @@ fn of_hosts(hosts: impl IntoIterator<Item = String>) -> Permissions {
     Permissions { network: Network::Hosts(hosts), ..Permissions::default() }
 }
 
+/// Whether `text` tells of a file that could not be read or written.
+pub(in super::super) fn tells_of_denial(text: &str) -> bool {
+    mentions(text, &READ_ONLY) || mentions(text, &DENIED)
+}
+
 pub(in super::super) fn find(evidence: &Evidence<'_>, granted: &Permissions, library: &Library) -> Option<Denial> {
     static LOOPBACK: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"(localhost|127\.0\.0\.1)(?::|['"]?,? \(?port[ =]|['"], |\), port )(\d{2,5})"#)
@@ -70,9 +75,7 @@ pub(in super::super) fn find(evidence: &Evidence<'_>, granted: &Permissions, lib
     let (confinement, turned_away) = (job.confinement.as_ref()?, relay.refused());
     let (scratch, is_limited) = (confinement.scratch.to_string_lossy(), granted.network != Network::Any);
     let is_missing_at_home = |line: &str| line.contains(&*scratch) && line.contains("No such file");
-    let denied = Vec::from_iter(
-        text.lines().rev().filter(|line| mentions(line, &READ_ONLY) || mentions(line, &DENIED)).take(MAX_LINES),
-    );
+    let denied = Vec::from_iter(text.lines().rev().filter(|line| tells_of_denial(line)).take(MAX_LINES));
     let files = denied
         .iter()
         .filter_map(|line| file_permission(line, mentions(line, &READ_ONLY), text, job, confinement, library));

@@ -6,7 +6,7 @@ mod paths;
 use std::path::Path;
 
 pub(super) use self::{
-    evidence::{Evidence, find},
+    evidence::{Evidence, find, tells_of_denial},
     paths::of_writes,
 };
 use super::exclusions::is_protected;

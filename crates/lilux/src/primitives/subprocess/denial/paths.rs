@@ -27,11 +27,8 @@ pub(super) fn together(
         return Some(all);
     };
     let is_within = |path: &String| Path::new(path).starts_with(project);
-    // Git changes its folder and the work tree together. If the one were granted and the other held, a "no" would part them.
-    let is_git = all
-        .write
-        .iter()
-        .any(|path| Path::new(path).ends_with(".git") && (confinement.layer.is_some() || !is_within(path)));
+    // Git changes its folder and the work tree together. With only one of them granted, a checkout would be left half done.
+    let is_git = all.write.iter().any(|path| Path::new(path).ends_with(".git"));
     if is_git
         || all.write.contains(&text_of(project))
         || all.write.iter().filter(|path| is_within(path)).count() > MAX_FOLDERS

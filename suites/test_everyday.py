@@ -162,7 +162,7 @@ def test_servers_added_as_their_readmes_say_keep_what_they_store_through_a_resta
         if is_updated:
             # With the cache gone too, each package is installed anew.
             shutil.rmtree(world.cache / "packages-v1")
-                        for name in (tool.split("/")[0] for tool in reads):
+            for name in (tool.split("/")[0] for tool in reads):
                 assert f"Updated {name}" in world.command("update", name, "--env", "CHANGED=1", "--yes")
         with Server(world) as server:
             assert all("kept" in str(server.execute(tool, parameters)) for tool, parameters in reads.items())

@@ -110,7 +110,7 @@ def test_a_node_server_with_a_token_reaches_only_its_host_and_keeps_its_data(wor
             with Server(world) as server:
                 assert server.execute("courier/deliver", {"url": granted}) == log
                 refused = server.call("execute", {"item_id": "courier/deliver", "parameters": {"url": other}})
-                assert "update courier --allow-host" in refused["hint"]
+                assert f"allow courier --allow-host {other.removeprefix('http://')} " in refused["hint"]
     assert ([request["headers"]["authorization"] for request in seen], unseen) == (["canary-token"] * 2, [])
     assert "canary" not in (world.home / ".ai/tools/courier/deliver.yaml").read_text()
 

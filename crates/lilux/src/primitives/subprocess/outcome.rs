@@ -21,7 +21,8 @@ pub(super) fn conclude(
 ) -> Result<Value> {
     let Watch { name, ok_exit_codes, relay, call, .. } = *watch;
     let (library, permissions) = (&call.library, &run.needs().permissions);
-    let evidence = Evidence { text: &ended.printed(), refused: &ended.running.refused, job, relay };
+    let evidence =
+        Evidence { text: &ended.printed(), refused: &ended.running.refused, job, relay, parameters: run.parameters() };
     let is_answer = ended.exit_code().is_some_and(|code| code == 0 || ok_exit_codes.contains(&code));
     let mut denial = match ended.exit_code() {
         Some(_) if !ended.is_success() => denial::find(&evidence, permissions, library),

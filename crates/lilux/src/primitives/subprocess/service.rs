@@ -88,7 +88,13 @@ impl Service {
         run: &Run<'_>,
         library: &Library,
     ) -> Error {
-        let evidence = Evidence { text, refused: &Default::default(), job: &self.job, relay: &self.relay };
+        let evidence = Evidence {
+            text,
+            refused: &Default::default(),
+            job: &self.job,
+            relay: &self.relay,
+            parameters: run.parameters(),
+        };
         match denial::find(&evidence, &self.granted, library) {
             Some(denial) => denial.explain(failure, run, extension, library),
             None => failure,

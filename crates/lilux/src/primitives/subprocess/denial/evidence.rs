@@ -54,6 +54,7 @@ pub(in super::super) struct Evidence<'a> {
     pub(in super::super) refused: &'a Refused,
     pub(in super::super) job: &'a Job,
     pub(in super::super) relay: &'a Relay,
+    pub(in super::super) parameters: &'a crate::Object,
 }
 
 fn of_hosts(hosts: impl IntoIterator<Item = String>) -> Permissions {
@@ -71,7 +72,7 @@ pub(in super::super) fn find(evidence: &Evidence<'_>, granted: &Permissions, lib
         Regex::new(r#"(localhost|127\.0\.0\.1)(?::|['"]?,? \(?port[ =]|['"], |\), port )(\d{2,5})"#)
             .expect("the pattern is valid")
     });
-    let Evidence { text, refused, job, relay } = *evidence;
+    let Evidence { text, refused, job, relay, parameters } = *evidence;
     let (confinement, turned_away) = (job.confinement.as_ref()?, relay.refused());
     let (scratch, is_limited) = (confinement.scratch.to_string_lossy(), granted.network != Network::Any);
     let is_missing_at_home = |line: &str| line.contains(&*scratch) && line.contains("No such file");
@@ -114,6 +115,10 @@ pub(in super::super) fn find(evidence: &Evidence<'_>, granted: &Permissions, lib
         .find_map(|line| LOOPBACK.captures(line))
     {
         Denial::OfLoopback(of_hosts([format!("{}:{}", &found[1], &found[2])]))
+    } else if let Some(host) =
+        given_host(parameters, granted).filter(|_| mentions(text, &NO_ROUTE) || mentions(text, &NO_NAME))
+    {
+        Denial::Of(of_hosts([host]))
     } else if is_limited && (mentions(text, &NO_ROUTE) || mentions(text, &NO_NAME)) {
         Denial::Unclear(
             r#"The sandbox may have denied a connection. If the tool needs a host, or a service of this machine, add {"network":["HOST:PORT"]} to its permissions, or have the person grant it with `allow --allow-host`."#,
@@ -127,6 +132,15 @@ pub(in super::super) fn find(evidence: &Evidence<'_>, granted: &Permissions, lib
     } else {
         return None;
     })
+}
+
+/// The host of an address among the parameters that is not granted. Node's `fetch` says only that it failed.
+fn given_host(parameters: &crate::Object, granted: &Permissions) -> Option<String> {
+    let mut addresses = parameters.values().filter_map(|value| crate::implied::parse_url(value.as_str()?));
+    let is_closed = |url: &url::Url| {
+        url.host().is_some_and(|host| !granted.network.allows(&host.to_owned(), url.port_or_known_default()))
+    };
+    addresses.find(is_closed).as_ref().map(crate::implied::host_and_port).filter(|host| host_and_port(host).is_some())
 }
 
 /// The host in a message about a failed lookup, for a server, whose warden reports only when it ends.

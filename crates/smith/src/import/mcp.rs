@@ -114,7 +114,9 @@ pub(super) fn tools(
     let list = |listing: &Value| importer.run_once(&import.name, "list_tools", listing, &import.secrets);
     let mut offer = match list(&listing) {
         Err(error) if error.code() == lilux::Code::Failed && !stores.is_empty() => {
-            list(&with_stand_ins(listing, &stores)).map_err(|_| error)
+            // What stops it even when it can write is the real fault, unless the first try has named a way on.
+            let has_way_on = error.hint().contains("--write");
+            list(&with_stand_ins(listing, &stores)).map_err(|second| if has_way_on { error } else { second })
         }
         listed => listed,
     }?;

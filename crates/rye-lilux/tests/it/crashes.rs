@@ -55,7 +55,9 @@ fn kill_at_each_write(world: &World, arguments: &[&str], is_new: impl Fn(&mut Cl
         let line =
             format!("mkdir -p {to} && cd {to} && rm -rf home project && cp -a $0/{from}/home $0/{from}/project .");
         let mut shell = std::process::Command::new("sh");
-        assert!(shell.arg("-c").arg(line).arg(&world.root).current_dir(&world.root).status().unwrap().success());
+        shell.arg("-c").arg(line).arg(&world.root).current_dir(&world.root);
+        // The wardens of a server that has just been killed may still be making or removing their folders.
+        eventually(|| shell.status().unwrap().success());
     };
     copy(".", "start");
     let is_new = || {

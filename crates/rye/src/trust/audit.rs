@@ -130,6 +130,10 @@ pub(super) fn decision(approval: &Approval, outcome: &str, call: &Call) {
     append(Event { action, id: &approval.id, digest, permissions, outcome, ..Event::default() }, call);
 }
 
+pub(super) fn held_changes(held: &lilux::held::Held, outcome: &str, call: &Call) {
+    append(Event { action: "held_changes", id: held.asked(), outcome, ..Event::default() }, call);
+}
+
 pub(crate) fn append(event: Event<'_>, call: &Call) {
     fn start(text: &str, bytes: usize) -> &str {
         &text[..text.floor_char_boundary(bytes)]

@@ -67,9 +67,7 @@ pub(super) fn question(held: &Held, library: &Library) -> Question {
 
 /// A refusal discards the changes, and is an error.
 pub(super) fn settle(held: &Held, answer: Answer, call: &Call) -> Result<()> {
-    let log = |outcome| {
-        audit::append(audit::Event { action: "held_changes", id: held.asked(), outcome, ..Default::default() }, call)
-    };
+    let log = |outcome| audit::held_changes(held, outcome, call);
     if !matches!(answer, Answer::Approve | Answer::Always) {
         log("declined");
         held.discard()?;

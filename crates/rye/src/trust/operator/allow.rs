@@ -2,7 +2,7 @@
 
 use lilux::{Call, Code, Error, Library, Permissions, Result, held::Held};
 
-use super::{Decision, Pending, Target, ask, folder_named};
+use super::{Decision, Pending, Target, ask, folder_named, item_named};
 use crate::{
     bundle::Installed,
     trust::{
@@ -21,9 +21,7 @@ pub fn allow(id: &str, permissions: &Permissions, call: &Call) -> Result<Decisio
     let grantee = match Installed::named(id, None, library).ok().flatten() {
         Some(extension) => Grantee::Extension(extension),
         None => {
-            let item = library
-                .find(None, id, None)
-                .or_else(|error| library.find(Some("tool"), id, None).map_err(|_| error))?;
+            let item = item_named(id, call)?;
             if item.space() == lilux::Space::Bundled {
                 let message = format!("`{}` is bundled, and takes no grant.", item.id());
                 return Err(Error::new(Code::Protected, message, "Grant it to the tool that needs it."));
@@ -100,10 +98,7 @@ pub fn revoke(id: &str, call: &Call) -> Result<Vec<Target>> {
     let mut held = Held::waiting(library.disk())?;
     held.retain(|held| held.asked() == id || held.asked().rsplit('/').next() == Some(id));
     for changes in &held {
-        audit::append(
-            audit::Event { action: "held_changes", id: changes.asked(), outcome: "revoked", ..Default::default() },
-            call,
-        );
+        audit::held_changes(changes, "revoked", call);
         changes.discard()?;
     }
     if revoked.is_empty() && held.is_empty() {

@@ -163,9 +163,7 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<Decision>> {
         return ask(&Pending::of(Approval::folder(&folder, "."), questions::folder(&folder, None)), call)
             .map(|decision| vec![decision]);
     }
-    let item = id.map(|id| {
-        library.find(None, id, None).or_else(|error| library.find(Some("tool"), id, None).map_err(|_| error))
-    });
+    let item = id.map(|id| item_named(id, call));
     let full_id = item.iter().flatten().next().map(|item| item.id().as_str());
     let is_meant = |approved: &str| {
         id.is_none() || id == Some(approved) || full_id == approved.split('@').next() || full_id == Some(approved)
@@ -265,6 +263,12 @@ pub(super) fn nobody() -> Error {
 fn ask(pending: &Pending, call: &Call) -> Result<Decision> {
     let answer = call.client().ask(&dialog::at_terminal(&pending.question, call.library())).ok_or_else(nobody)?;
     decide(pending, answer, call).map(Decision::Approved)
+}
+
+/// Where items of several kinds have this id, the tool is meant.
+fn item_named(id: &str, call: &Call) -> Result<Item> {
+    let library = call.library();
+    library.find(None, id, None).or_else(|error| library.find(Some("tool"), id, None).map_err(|_| error))
 }
 
 fn folder_named(id: &str, call: &Call) -> Option<PathBuf> {

@@ -386,8 +386,8 @@ proptest! {
     #![proptest_config(ProptestConfig::with_cases(40))]
     #[test]
     fn applied_changes_equal_a_bare_run(calls in prop::collection::vec(prop::collection::vec(operation(), 1..8), 1..4)) {
-        let (world, bare) = (World::new(&format!("{FILES}\n{OPERATE}")).env("RYE_PYTHON", "/usr/bin/python3"), World::new(&format!("{FILES}\n{OPERATE}")));
-        let mut python = Command::new("/usr/bin/python3");
+        let (world, bare) = (World::new(&format!("{FILES}\n{OPERATE}")), World::new(&format!("{FILES}\n{OPERATE}")));
+        let mut python = Command::new("python3");
         bare.write("lines", json!({"lines": calls.concat()}).to_string());
         python.arg(".ai/tools/operate.py").current_dir(bare.path("project")).stdin(std::fs::File::open(bare.path("lines")).unwrap());
         prop_assert!(python.output().unwrap().status.success());

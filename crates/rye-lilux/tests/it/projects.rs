@@ -100,6 +100,7 @@ fn a_commit_has_the_persons_name_and_the_tool_none_of_their_other_settings() {
 }
 
 #[test]
+#[ignore = "needs /usr/bin/python3"]
 fn a_version_managers_shim_works_as_in_the_terminal_and_credentials_beside_caches_stay_closed() {
     let files = ">>> home/.tool-versions\npython 3.9.9\n>>> home/.cargo/registry/a\n1\n>>> home/.cargo/credentials.toml\ntoken = 'canary'
 >>> home/.cargo/config.toml\n[registries.own]\ntoken = 'canary'\nindex = 'kept'\n>>> home/.mine/a\n2\n>>> home/.ai/config.yaml\nsandbox: {toolchains: [~/.mine]}";

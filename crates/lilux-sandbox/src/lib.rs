@@ -9,9 +9,11 @@
 #![allow(unsafe_code)]
 #![doc(hidden)]
 
+mod hops;
 mod job;
 mod lookups;
 mod memory;
+pub use hops::{shut_out_tools, socket_for_tool};
 pub use job::{
     Abilities, Confinement, Cover, Guard, Job, Layer, Limits, Network, OWN_FOLDERS, Outcome, PACKAGE_FOLDERS, Refused,
 };

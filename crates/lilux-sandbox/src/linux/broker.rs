@@ -20,12 +20,12 @@ use rustix::{
 };
 
 use super::{
-    intercept::{Listener, Reply, Request, Stopped, Stops},
+    intercept::{FileStops, Listener, Reply, Request, Stopped, Stops},
     namespaces::{self, errno, set_privileged},
     overlay::Overlay,
     single_files::SingleFiles,
 };
-use crate::{Abilities, Confinement, PACKAGE_FOLDERS, process};
+use crate::{Abilities, Confinement, Network, PACKAGE_FOLDERS, process};
 
 type Result<T> = std::result::Result<T, Errno>;
 
@@ -64,7 +64,8 @@ impl Broker {
     ) -> io::Result<Option<Self>> {
         let guard = &confinement.guard;
         let lists = [&guard.roots, &guard.files, &guard.folders, &guard.placeholders];
-        let has_work = overlay.is_some() || lists.iter().any(|paths| !paths.is_empty());
+        let is_online = matches!(confinement.network, Network::Open);
+        let has_work = is_online || overlay.is_some() || lists.iter().any(|paths| !paths.is_empty());
         if !abilities.guards || (abilities.namespaces && !has_work) {
             return Ok(None);
         }
@@ -92,14 +93,15 @@ impl Broker {
     /// then opens those of the others, for which it must look at each read.
     pub(super) fn stops(&self) -> Stops {
         let guard = &self.confinement.guard;
-        match (guard.roots.is_empty(), guard.folders.is_empty(), self.has_mounts) {
-            _ if self.opens_for_reading() => Stops::ChangesAndReads,
-            (true, true, true) => Stops::Renames,
-            (true, false, true) => Stops::Names,
-            (false, _, true) => Stops::Changes,
-            (true, true, false) => Stops::Reads,
-            (_, _, false) => Stops::ChangesAndReads,
-        }
+        let files = match (guard.roots.is_empty(), guard.folders.is_empty(), self.has_mounts) {
+            _ if self.opens_for_reading() => FileStops::ChangesAndReads,
+            (true, true, true) => FileStops::Renames,
+            (true, false, true) => FileStops::Names,
+            (false, _, true) => FileStops::Changes,
+            (true, true, false) => FileStops::Reads,
+            (_, _, false) => FileStops::ChangesAndReads,
+        };
+        Stops { files, sockets: matches!(self.confinement.network, Network::Open) }
     }
 
     /// Whether it may have files to remove once the job has ended.
@@ -114,7 +116,10 @@ impl Broker {
         }
         let opens_for_reading = self.opens_for_reading();
         while let Some(stopped) = listener.next() {
-            if let Some((address, flags)) = stopped.reading() {
+            if let Some(reply) = stopped.make_socket() {
+                listener.reply(&stopped, reply);
+                continue;
+            } else if let Some((address, flags)) = stopped.reading() {
                 let own = (!self.has_mounts).then(|| stopped.open_own_fact(address)).flatten();
                 let opened = |file| Reply::Opened { file, closes_on_exec: flags.contains(OFlags::CLOEXEC) };
                 if own.is_some() || !opens_for_reading {

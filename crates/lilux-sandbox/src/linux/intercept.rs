@@ -1,4 +1,4 @@
-//! Stops a job at each system call that would change a file by its name, and reads what it asks for.
+//! Stops a job at each system call that would change a file by its name or make a socket, and reads what it asks for.
 
 use std::{
     ffi::{OsStr, OsString},
@@ -17,6 +17,7 @@ use std::{
 use rustix::{
     fs::{Mode, OFlags, RenameFlags},
     io::Errno,
+    net::{AddressFamily, SocketFlags, SocketType},
 };
 
 const WRITING: u32 = (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC) as u32;
@@ -63,8 +64,15 @@ const RENAMING: &[i64] = &[
 ];
 
 /// Which calls are stopped. Each stop costs the job some tens of microseconds.
+#[derive(Clone, Copy)]
+pub(super) struct Stops {
+    pub(super) files: FileStops,
+    /// Whether the making of a socket is.
+    pub(super) sockets: bool,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stops {
+pub(super) enum FileStops {
     Renames,
     /// All changes but the opening of a file.
     Names,
@@ -102,28 +110,32 @@ fn step(code: u32, k: u32, jt: u8, jf: u8) -> libc::sock_filter {
 /// Filters the calling process, and returns the handle on which its stopped calls arrive. `denials` is a filter
 /// whose last step allows all calls that it does not know. The stops take that step's place, because each filter
 /// costs the kernel a fifth of a millisecond to take in.
-pub(super) fn install(stops: Stops, denials: &[seccompiler::sock_filter]) -> io::Result<OwnedFd> {
+pub(super) fn install(
+    Stops { files: stops, sockets }: Stops,
+    denials: &[seccompiler::sock_filter],
+) -> io::Result<OwnedFd> {
     let load = |offset: usize| step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, 0, 0);
     let unless = |call: i64, skipped| step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, call as u32, 0, skipped);
     let [stop, allow] = [libc::SECCOMP_RET_USER_NOTIF, libc::SECCOMP_RET_ALLOW].map(|k| step(libc::BPF_RET, k, 0, 0));
     let denials = denials.split_last().into_iter().flat_map(|(_, steps)| steps);
     let mut program = Vec::from_iter(denials.map(|denial| step(denial.code.into(), denial.k, denial.jt, denial.jf)));
     program.push(load(std::mem::offset_of!(libc::seccomp_data, nr)));
-    if stops == Stops::Renames {
+    program.extend([unless(libc::SYS_socket, 1), stop].into_iter().filter(|_| sockets));
+    if stops == FileStops::Renames {
         program.extend(RENAMING.iter().flat_map(|&call| [unless(call, 1), stop]).chain([allow]));
         return listen(&mut program);
     }
-    for &(call, position) in OPENING.iter().filter(|_| stops != Stops::Names) {
+    for &(call, position) in OPENING.iter().filter(|_| stops != FileStops::Names) {
         let flags = load(std::mem::offset_of!(libc::seccomp_data, args) + 8 * position as usize);
         let if_writing =
-            step(libc::BPF_JMP | libc::BPF_JSET | libc::BPF_K, WRITING, 0, u8::from(stops == Stops::Changes));
+            step(libc::BPF_JMP | libc::BPF_JSET | libc::BPF_K, WRITING, 0, u8::from(stops == FileStops::Changes));
         program.extend([unless(call, 4), flags, if_writing, stop, allow]);
     }
     program.extend(
         CHANGING
             .iter()
             .chain(OLDER)
-            .filter(|_| stops != Stops::Reads)
+            .filter(|_| stops != FileStops::Reads)
             .flat_map(|&call| [unless(call, 1), stop])
             .chain([allow]),
     );
@@ -237,6 +249,26 @@ impl Stopped {
         let (_, position) = OPENING.iter().find(|(call, _)| *call == i64::from(self.0.data.nr))?;
         let [address, flags] = [position - 1, *position].map(|position| self.0.data.args[position as usize]);
         (flags as u32 & WRITING == 0).then(|| (address, OFlags::from_bits_retain(flags as u32)))
+    }
+
+    /// If the call makes a socket that could carry TCP, makes it with the [hop limit](crate::hops) of tools. Its
+    /// arguments are plain numbers, which the job cannot change once they have been read.
+    pub(super) fn make_socket(&self) -> Option<Result<Reply, Errno>> {
+        let [family, kind, protocol, ..] = self.0.data.args.map(|argument| argument as i32);
+        if i64::from(self.0.data.nr) != libc::SYS_socket {
+            return None;
+        } else if ![libc::AF_INET, libc::AF_INET6].contains(&family) || kind & 0xf != libc::SOCK_STREAM {
+            return Some(Ok(Reply::Proceed));
+        } else if ![0, libc::IPPROTO_TCP].contains(&protocol) {
+            // Multipath TCP makes sockets of its own. Programs that are refused it use plain TCP.
+            return Some(Err(Errno::PROTONOSUPPORT));
+        }
+        let (family, flags) = (AddressFamily::from_raw(family as _), SocketFlags::from_bits_retain((kind & !0xf) as _));
+        let made = rustix::net::socket_with(family, SocketType::STREAM, flags | SocketFlags::CLOEXEC, None);
+        Some(made.and_then(|file| {
+            crate::hops::mark(&file, family == AddressFamily::INET6).map_err(super::namespaces::errno)?;
+            Ok(Reply::Opened { file, closes_on_exec: flags.contains(SocketFlags::CLOEXEC) })
+        }))
     }
 
     /// Opens the path at `address`, if that is one of the caller's own facts in `/proc/self`.

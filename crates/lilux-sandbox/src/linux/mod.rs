@@ -231,8 +231,8 @@ fn restriction(
         rustix::thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
         let deny = || seccompiler::apply_filter(&filter).map_err(io::Error::other);
         let Some((stops, socket)) = &stops else { return deny() };
-        // Without namespaces both filters can have a rule for one call, and only the kernel can weigh the two.
-        let denials = if abilities.namespaces { &filter[..] } else { deny().map(|()| &[][..])? };
+        // For sockets, and without namespaces, both filters have a rule for one call, and only the kernel can weigh the two.
+        let denials = if abilities.namespaces && !stops.sockets { &filter[..] } else { deny().map(|()| &[][..])? };
         channel::send_files(socket, &[intercept::install(*stops, denials)?.as_fd()])
     })
 }

@@ -84,6 +84,10 @@ pub(super) fn filter(network: &Network, abilities: Abilities) -> Result<BpfProgr
     let sockets = if other_family.is_empty() { Vec::new() } else { vec![rule(&other_family)?, not_routing] };
     denied.insert(libc::SYS_socket, sockets);
 
+    if matches!(network, Network::Open) && abilities.guards {
+        let sets = |(level, option)| rule(&[(1, Op::Eq, level), (2, Op::Eq, option)]);
+        denied.insert(libc::SYS_setsockopt, crate::hops::LIMITS.into_iter().map(sets).collect::<Result<_, _>>()?);
+    }
     if !abilities.namespaces {
         denied.extend(SHARED_IPC.map(|call| (call, Vec::new())));
         denied.insert(libc::SYS_prlimit64, vec![rule(&[(0, Op::Ne, 0)])?]);

@@ -232,6 +232,17 @@ pub fn shorten(text: &str, limit: usize) -> String {
     format!("{}…", text[..text.floor_char_boundary(limit.saturating_sub('…'.len_utf8()))].trim_end())
 }
 
+/// `text` with each character that could steer a terminal, reorder a line or hide in one written as its escape. Line
+/// ends and tabs stay.
+pub fn visible(text: &str) -> std::borrow::Cow<'_, str> {
+    let is_hidden = |c: char| {
+        (c.is_control() && !matches!(c, '\n' | '\t'))
+            || matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
+    };
+    let spell = |c: char| if is_hidden(c) { c.escape_default().to_string() } else { c.to_string() };
+    if text.contains(is_hidden) { text.chars().map(spell).collect::<String>().into() } else { text.into() }
+}
+
 /// The candidates that `word` is most likely a slip for, best first.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
     let last = |text: &str| text.rsplit('/').next().unwrap_or(text).to_lowercase();

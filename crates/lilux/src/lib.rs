@@ -28,6 +28,7 @@ mod stamp;
 mod secrets;
 mod state;
 
+mod console;
 mod secret_files;
 
 mod repository;
@@ -39,6 +40,8 @@ mod library;
 
 pub mod reply;
 
+mod unused;
+
 mod execution;
 
 mod mcp;
@@ -48,28 +51,33 @@ mod search;
 
 mod tools;
 
+mod leftovers;
 mod server;
 
+pub use console::ConsolePort;
 pub use disk::{Disk, Overwrite, held};
 pub use execution::{
     Answer, Area, Call, Client, Context, Exit, Filled, Form, Kind, List, Missing, Page, Policy, Primitive, Progress,
-    Prompt, Record, Request, Run, Signed, Wants,
+    Prompt, Record, Request, Run, Signed, Span, Wants,
 };
 pub use http_client::HttpFailure;
-pub use library::{AuthStore, Draft, Format, Library, Vault};
+pub use library::{AuthStore, Draft, Format, Library, Rule, StoredSecret, Vault, Walked};
 pub use lilux_core::{
     Ability, Caveat, Chain, Code, Definition, Digest, Effects, End, Error, Invalid, Item, ItemId, Layout, Link, Listed,
-    Needs, Network, Object, Packages, Part, Permissions, Problem, Result, Signature, Space, chain, error::shorten,
+    Needs, Network, Object, Packages, Part, Permissions, Problem, Result, Signature, Space, chain,
+    digest::random_token,
+    error::{shorten, visible},
     json,
 };
 use lilux_core::{digest, error, id, implied, item, memo, permissions, template};
 
 pub use places::Places;
-pub use primitives::{Archive, Sandbox, Worker, npm_settings, package_of_module, packages_folder};
+pub use primitives::{Archive, Sandbox, ServerLog, Worker, npm_settings, package_of_module, packages_folder};
 pub use reply::Identity;
-pub use search::{Index, IndexStatus, Passages};
+pub use search::{ContextCost, Index, IndexStatus, Passages};
 pub use secrets::{Secrets, dotenv::all as dotenv_values, is_secret_name, looks_secret};
 pub use server::{Builder, HttpServer, Kernel};
 pub use settings::Settings;
 pub use state::{Edit, Log, State, Table};
 pub use tools::Writer;
+pub use unused::{Unused, UnusedKind};

@@ -72,16 +72,21 @@ pub(crate) struct Unreadable {
 pub struct Hit {
     /// Its id.
     pub id: ItemId,
+    /// The name of its kind.
     #[serde(rename = "type")]
-    pub(crate) kind: &'static str,
+    pub kind: &'static str,
     /// Its space.
     pub source: Space,
-    pub(crate) description: String,
-    pub(crate) signature: Signature,
+    /// What it is for.
+    pub description: String,
+    /// Its standing with the policy.
+    pub signature: Signature,
     pub(crate) score: f64,
-    pub(crate) inputs: String,
+    /// Its parameters, in one line.
+    pub inputs: String,
+    /// Whether it changes anything, if that is known.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) effects: Option<Effects>,
+    pub effects: Option<Effects>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) shadows: Vec<Space>,
     #[serde(skip_serializing_if = "Option::is_none")]

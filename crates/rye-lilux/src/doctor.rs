@@ -3,11 +3,7 @@
 use std::sync::Arc;
 
 use lilux::{Call, Kernel, Library, Result, Sandbox, Signature, reply::SearchType};
-use rye::{
-    Shadow,
-    operator::{self, Target},
-    registry::Account,
-};
+use rye::{Shadow, operator, registry::Account};
 
 use crate::terminal::Terminal;
 
@@ -48,7 +44,7 @@ pub(crate) fn run(kernel: &Kernel, person: &Arc<Terminal>) -> bool {
             };
             // Hints are worded for a model, so their calls are turned into commands.
             let text = text.replace(r#"help {"topic":"settings"}"#, r#"`rye-lilux call help '{"topic":"settings"}'`"#);
-            let text = text.replace(|c: char| c.is_control() && c != '\n', " ").replace('\n', &format!("\n{:17}", ""));
+            let text = lilux::visible(&text).replace('\n', &format!("\n{:17}", ""));
             person.tell(&format!("{mark:6}{topic:11}{text}"));
         }
     }
@@ -254,11 +250,9 @@ fn items(call: &Call) -> Result<Vec<Finding>> {
 }
 
 fn approvals(call: &Call) -> Result<Vec<Finding>> {
-    let (library, pending) = (call.library(), operator::pending(call)?);
-    let waiting = pending.iter().map(|question| match question.target() {
-        Target::Named(id) | Target::Changes(id) => format!("{id:?}"),
-        Target::Folder(folder) => format!("{folder:?}"),
-    });
+    let (library, pending) = (call.library(), operator::open_questions(call)?);
+    let waiting =
+        pending.iter().filter(|open| open.project.as_deref() == library.project()).map(|open| format!("{:?}", open.id));
     let changed =
         rye::extension::Installed::all(library)?.into_iter().filter(|extension| extension.is_outdated(library));
     Ok(vec![match some(

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use lilux::{Error, Library, Permissions, Result};
+use lilux::{Call, Error, Library, Network, Permissions, Result};
+use rye::operator;
 use serde_json::json;
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(crate) struct Grant {
     /// A file or folder to read
     #[arg(long, value_name = "PATH")]
@@ -22,7 +23,53 @@ pub(crate) struct Grant {
     secret: Vec<String>,
 }
 
+/// Takes back `permissions`, or with none all approvals and grants.
+pub(crate) fn revoke(id: &str, permissions: &Permissions, call: &Call) -> Result<Vec<String>> {
+    Ok(match permissions.is_empty() {
+        true => operator::revoke(id, call)?.iter().map(crate::wording::revoked).collect(),
+        false => operator::revoke_grant(id, permissions, call)?
+            .iter()
+            .map(|target| format!("Took that back from {target}."))
+            .collect(),
+    })
+}
+
+/// Each single thing in `permissions`: the option of `allow` that grants it, and that option's value.
+pub(crate) fn parts(permissions: &Permissions) -> Vec<(&'static str, &str)> {
+    let hosts = match &permissions.network {
+        Network::Any => vec!["*"],
+        Network::Hosts(hosts) => hosts.iter().map(String::as_str).collect(),
+    };
+    let lists = [("read", &permissions.read), ("write", &permissions.write), ("secret", &permissions.secrets)];
+    let named = lists.into_iter().flat_map(|(option, all)| all.iter().map(move |value| (option, value.as_str())));
+    named.chain(hosts.into_iter().map(|host| ("allow-host", host))).collect()
+}
+
 impl Grant {
+    /// One of [`parts`]. A relative path starts at the project.
+    pub(crate) fn of_part(option: &str, value: &str, library: &Library) -> Self {
+        let (mut grant, value) = (Self::default(), value.trim());
+        let path = library
+            .project()
+            .filter(|_| !value.starts_with('~'))
+            .map_or_else(|| value.into(), |project| project.join(value));
+        match option {
+            _ if value.is_empty() => {}
+            "read" => grant.read.push(path),
+            "write" => grant.write.push(path),
+            "secret" => grant.secret.push(value.into()),
+            _ => grant.allow_host.push(value.into()),
+        }
+        grant
+    }
+
+    /// Its permissions, of which it must have some.
+    pub(crate) fn something(&self, library: &Library) -> Result<Permissions> {
+        let nothing =
+            || Error::parameters("There is nothing to grant.", "Add --read, --write, --allow-host or --secret.");
+        Some(self.permissions(library)?).filter(|permissions| !permissions.is_empty()).ok_or_else(nothing)
+    }
+
     /// A relative path starts at the working folder, unless `--project` names a project that does not hold that.
     pub(crate) fn permissions(&self, library: &Library) -> Result<Permissions> {
         let here = std::env::current_dir().unwrap_or_default();

@@ -1,18 +1,126 @@
-//! The results of the operator's functions, as the lines that the command line shows.
+//! The results of the operator's functions, in the words that the command line and the console share.
 
-use lilux::{Answer, Library};
-use rye::operator::{Decision, Target, TrustedKey};
-use smith::operator::{Added, Listing, Matches, Published, Removed, Report};
+use lilux::{Answer, Library, Rule, Signature, visible};
+use rye::{
+    operator::{Decision, Target, TrustedKey},
+    overview::{Entry, Standing},
+};
+use rye_pages::Tone;
+use smith::operator::{Added, Health, Listing, Matches, Published, Removed, Report, WantedSecret};
 
-/// A source's words must not steer the terminal.
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
+use crate::screen::{one_line as printable, table};
+
+/// A number with its noun, as in "1 tool" and "2 tools".
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    let plural = if noun == "knowledge" { " entries" } else { "s" };
+    match number {
+        1 if noun == "knowledge" => "1 knowledge entry".into(),
+        1 => format!("1 {noun}"),
+        _ => format!("{number} {noun}{plural}"),
+    }
+}
+
+pub(crate) fn size(bytes: u64) -> String {
+    indicatif::DecimalBytes(bytes).to_string()
+}
+
+pub(crate) fn duration(milliseconds: u64) -> String {
+    match milliseconds {
+        ..1000 => format!("{milliseconds} ms"),
+        1000..120_000 => format!("{:.1} s", milliseconds as f64 / 1e3),
+        _ => format!("{} min", milliseconds / 60_000),
+    }
+}
+
+pub(crate) fn dollars(nanodollars: u64) -> String {
+    format!("${:.*}", if (1..100_000_000).contains(&nanodollars) { 4 } else { 2 }, nanodollars as f64 / 1e9)
+}
+
+/// A time of RFC 3339 in this machine's zone, as `pattern` has it.
+pub(crate) fn local_time(time: &str, pattern: &str) -> String {
+    let local =
+        |time: jiff::Timestamp| time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(pattern).to_string();
+    time.parse().map(local).unwrap_or_default()
+}
+
+pub(crate) fn when(time: &str) -> String {
+    local_time(time, "%Y-%m-%d %H:%M:%S")
+}
+
+pub(crate) fn signature(signature: Signature) -> (Tone, &'static str) {
+    match signature {
+        Signature::Valid => (Tone::Good, "signed"),
+        Signature::Bundled => (Tone::Plain, "bundled"),
+        Signature::Unsigned => (Tone::Warn, "not signed"),
+        Signature::Legacy => (Tone::Warn, "signed in an earlier format"),
+        Signature::Modified => (Tone::Bad, "edited since it was signed"),
+        Signature::Untrusted => (Tone::Bad, "signed by an unknown key"),
+    }
+}
+
+pub(crate) fn standing(standing: Standing) -> (Tone, &'static str) {
+    match standing {
+        Standing::Needed => (Tone::Warn, "not approved"),
+        Standing::AsksEachTime => (Tone::Plain, "asks at each call"),
+        Standing::NotNeeded => (Tone::Plain, "needs no approval"),
+        Standing::Granted => (Tone::Good, "approved"),
+    }
+}
+
+pub(crate) fn health(health: Health) -> (Tone, &'static str) {
+    match health {
+        Health::ChangedUpstream => (Tone::Warn, "changed upstream"),
+        Health::NotApproved => (Tone::Warn, "not approved"),
+        Health::MissingSecret => (Tone::Bad, "lacks a secret"),
+        Health::Failing => (Tone::Bad, "last call failed"),
+        Health::Ok => (Tone::Good, "ok"),
+    }
+}
+
+pub(crate) fn secret(secret: &WantedSecret) -> (Tone, &'static str) {
+    match (secret.is_set, secret.is_own, secret.is_required) {
+        (true, true, _) => (Tone::Good, "set"),
+        (true, false, _) => (Tone::Good, "set for all"),
+        (false, _, true) => (Tone::Bad, "not set"),
+        (false, _, false) => (Tone::Plain, "optional, not set"),
+    }
+}
+
+pub(crate) fn level(approval: Option<Answer>) -> &'static str {
+    match approval {
+        Some(Answer::ReadOnly) => "the tools that only read; the others ask at each call",
+        Some(_) => "all of it",
+        None => "not here",
+    }
+}
+
+pub(crate) fn rule(rule: &Rule) -> String {
+    match rule {
+        Rule::Disabled => "turned off".into(),
+        Rule::Deny(pattern) => format!("never runs: tools.deny has {pattern:?}"),
+        Rule::Ask(pattern) => format!("always asks: tools.ask has {pattern:?}"),
+    }
+}
+
+pub(crate) fn outcome(entry: &Entry) -> (Tone, String) {
+    let tone = match &*entry.outcome {
+        "" => return (Tone::Plain, "not finished".into()),
+        _ if entry.is_failure() || entry.action == "gap" => Tone::Bad,
+        "needs_approval" | "declined" | "revoked" => Tone::Warn,
+        _ => Tone::Good,
+    };
+    (tone, entry.outcome.replace('_', " "))
+}
+
+pub(crate) fn enabled(id: &str, is_enabled: bool) -> String {
+    format!("Turned {id:?} {}.", if is_enabled { "on" } else { "off. No client finds it or runs it" })
 }
 
 pub(crate) fn decision(decision: Decision) -> Vec<String> {
     match decision {
         Decision::Approved(target @ Target::Changes(_)) => vec![format!("Applied {target}.")],
         Decision::Approved(target) => vec![format!("Approved {target}.")],
+        Decision::Waiting(_) => vec!["The question waits for your answer.".into()],
         Decision::NotNeeded(target) => {
             vec![format!("{target} asks for nothing beyond the confined default, so it needs no approval.")]
         }
@@ -40,7 +148,7 @@ pub(crate) fn trusted(TrustedKey { key, file }: &TrustedKey) -> Vec<String> {
 pub(crate) fn report(report: Report<'_>, library: &Library) -> Vec<String> {
     vec![match report {
         Report::Skipped { name, reason } => format!("Skipped {name:?}: {}", printable(reason)),
-        Report::Failed(name, error) => format!("{name}: {error}\n  hint: {}", error.hint()),
+        Report::Failed(name, error) => visible(&format!("{name}: {error}\n  hint: {}", error.hint())).into(),
         Report::Shared { name, extension } => {
             format!("{name:?} is the server that the library has as {}.", extension.name())
         }
@@ -54,7 +162,7 @@ fn added(
     Added { extension, is_update, commands, notes, is_in_batch, missing_secrets }: Added<'_>,
     library: &Library,
 ) -> Vec<String> {
-    let (name, version, space) = (extension.name(), extension.version(), extension.space());
+    let (name, version, space) = (extension.name(), printable(extension.version()), extension.space());
     let (verb, count) = (if is_update { "Updated" } else { "Added" }, extension.items().count());
     let ids = || extension.items().filter_map(|label| label.split_once(':'));
     let is_server = ids().any(|(_, id)| id.ends_with("/about") || id.ends_with(lilux::chain::SERVER_TOOL));
@@ -79,29 +187,18 @@ pub(crate) fn extensions(all: &[Listing]) -> Vec<String> {
     if all.is_empty() {
         return vec!["No extension is installed. `add` makes one from a script, a server or an API.".into()];
     }
-    let row = |Listing { extension, source, approval, is_outdated, edited }: &Listing| {
+    let row = |Listing { name, version, space, items, source, approval, health, edited, .. }: &Listing| {
         let level = match approval {
-            _ if *is_outdated => "changed upstream",
+            _ if *health == Health::ChangedUpstream => "changed upstream",
             Some(Answer::ReadOnly) => "read-only",
             Some(_) => "all",
             None => "none",
         };
         let approval = if *edited > 0 { format!("{level} but {edited} edited") } else { level.into() };
-        let (space, count) = (extension.space().to_string(), extension.items().count().to_string());
-        [extension.name(), extension.version(), &space, &count, &approval, source.as_deref().unwrap_or("the Lab")]
+        [name, version, &space.to_string(), &items.to_string(), &approval, source.as_deref().unwrap_or("the Lab")]
             .map(printable)
     };
-    let heading = ["NAME", "VERSION", "SPACE", "ITEMS", "APPROVED", "SOURCE"].map(String::from);
-    table(&Vec::from_iter([heading].into_iter().chain(all.iter().map(row))))
-}
-
-fn table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> Vec<String> {
-    let widths: [_; COLUMNS] =
-        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0) + 2);
-    let line = |row: &[String; COLUMNS]| {
-        String::from_iter(row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")))
-    };
-    rows.iter().map(|row| line(row).trim_end().into()).collect()
+    table(["NAME", "VERSION", "SPACE", "ITEMS", "APPROVED", "SOURCE"], all.iter().map(row))
 }
 
 pub(crate) fn matches(Matches { servers, more }: &Matches, library: &Library) -> Vec<String> {
@@ -112,8 +209,7 @@ pub(crate) fn matches(Matches { servers, more }: &Matches, library: &Library) ->
         let about = format!("{}{description}", if *deprecated { "(deprecated) " } else { "" });
         [name, version, &kinds.join(","), &about].map(|cell| printable(cell))
     };
-    let heading = ["NAME", "VERSION", "AS", "DESCRIPTION"].map(String::from);
-    let mut lines = table(&Vec::from_iter([heading].into_iter().chain(servers.iter().map(row))));
+    let mut lines = table(["NAME", "VERSION", "AS", "DESCRIPTION"], servers.iter().map(row));
     lines.extend(more.then(|| "There are more. Add a word, or raise --limit.".into()));
     lines.push(format!("To add one: {}", library.spell_command(&["add", &printable(&first.name)])));
     lines

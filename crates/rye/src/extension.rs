@@ -8,6 +8,7 @@
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use lilux::{Answer, Call, Caveat, Code, Error, Library, Result, Space};
@@ -25,7 +26,7 @@ use crate::{
     signature,
     trust::{
         approvals::{APPROVALS, Approval},
-        audit, extension_approval,
+        audit, extension_approval, failures,
     },
 };
 
@@ -43,7 +44,7 @@ pub(crate) fn bundle_api(context: &mut lilux::Context) {
 
 pub(crate) fn as_area(name: &str, space: Space, library: &Library) -> Option<lilux::Area> {
     let installed = Installed::at(name, space, library).ok()??;
-    let description = installed.manifest(library).map(|manifest| manifest.description).unwrap_or_default();
+    let description = installed.manifest(library).map(|manifest| manifest.description.clone()).unwrap_or_default();
     Some(lilux::Area { description, is_approved: matches!(installed.approval(library), Ok(Some(_))) })
 }
 
@@ -146,7 +147,7 @@ pub fn install(bundle: &Bundle, space: Space, terms: &Terms, call: &Call) -> Res
     let kept = if old_lock.is_some() { KEPT_VERSIONS - 1 } else { 0 };
     versions.into_iter().rev().skip(kept).for_each(|(_, path)| change.put(path, None));
     change.apply("promote", Some(&lock), call)?;
-    Ok(Installed { site, lock })
+    Ok(Installed { site, lock: lock.into() })
 }
 
 /// Restores the version before the last install, and returns it. With none, removes the extension.
@@ -186,8 +187,9 @@ pub fn remove(installed: &Installed, call: &Call) -> Result<PathBuf> {
     let archive = snapshot(site, files.clone(), library)?;
     let undone = undone_path(site, &archive, library);
     let earlier = versions(site, library).into_iter().filter_map(|(_, path)| open(&path).ok());
-    let manifest =
-        |files: Files| Manifest::parse(files.get(&format!("extensions/{}/{}", site.name, Manifest::PATH))?).ok();
+    let manifest = |files: Files| {
+        Manifest::parse(files.get(&format!("extensions/{}/{}", site.name, Manifest::PATH))?).ok().map(Arc::new)
+    };
     let manifests: Vec<_> = earlier.filter_map(manifest).chain(installed.manifest(library).ok()).collect();
     files.retain(|path, _| !installed.lock.owns(path, library));
     let mut change = Change::new(site, files, None, library)?;
@@ -204,6 +206,12 @@ pub fn remove(installed: &Installed, call: &Call) -> Result<PathBuf> {
     Ok(undone)
 }
 
+/// The files of each version that a rollback could restore, of any extension in any space, as they would lie there.
+pub(crate) fn all_earlier_versions(library: &Library) -> impl Iterator<Item = Result<Files>> {
+    let folders = std::fs::read_dir(Site::all_records(library)).into_iter().flatten().flatten();
+    folders.flat_map(|folder| versions_in(&folder.path())).map(|(_, path)| open(&path))
+}
+
 /// Named by its content, so that one undoing never overwrites the copy that another made.
 fn undone_path(site: &Site, archive: &[u8], library: &Library) -> PathBuf {
     site.records(library).join(format!("undone-{}.tar", &lilux::Digest::of([archive]).to_string()[..12]))
@@ -215,8 +223,12 @@ fn open(archive: &Path) -> Result<Files> {
 
 /// The earlier versions that are kept, oldest first.
 fn versions(site: &Site, library: &Library) -> Vec<(u64, PathBuf)> {
+    versions_in(&site.records(library))
+}
+
+fn versions_in(records: &Path) -> Vec<(u64, PathBuf)> {
     let number = |path: &Path| path.file_name()?.to_str()?.strip_suffix(".tar")?.parse().ok();
-    let files = std::fs::read_dir(site.records(library)).into_iter().flatten().flatten().map(|entry| entry.path());
+    let files = std::fs::read_dir(records).into_iter().flatten().flatten().map(|entry| entry.path());
     let mut versions: Vec<_> = files.filter_map(|path| Some((number(&path)?, path))).collect();
     versions.sort();
     versions
@@ -258,7 +270,12 @@ impl<'a> Change<'a> {
         ]
         .concat();
         let grant = grant.map(|grant| APPROVALS.put(&grant.key(), &grant)).transpose()?;
-        let edits = replaced.iter().map(|key| APPROVALS.remove(key)).chain(grant).collect();
+        let edits = replaced
+            .iter()
+            .map(|key| APPROVALS.remove(key))
+            .chain(grant)
+            .chain(failures::removal(&site.name, site.space, library))
+            .collect();
         Ok(Self { site, targets, files: files.collect(), edits })
     }
 

@@ -10,7 +10,7 @@
 mod bundle;
 mod code;
 mod core_tools;
-mod dialog;
+pub mod dialog;
 mod directive;
 pub mod extension;
 mod file_types;
@@ -21,6 +21,7 @@ mod llm;
 mod lockfile;
 pub mod native;
 mod origin;
+pub mod overview;
 pub mod question;
 pub mod registry;
 mod replaced;

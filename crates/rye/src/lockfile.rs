@@ -1,10 +1,9 @@
 //! What all lockfiles share: JSON that may have been through an editor, with a `lockfile_version`.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use lilux::{Code, Error, Library, Result};
-use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde::{Deserialize, de::DeserializeOwned};
 
 pub(crate) const VERSION: u64 = 1;
 
@@ -16,16 +15,29 @@ pub(crate) fn read<T: DeserializeOwned>(
     remedy: impl Fn() -> String,
     library: &Library,
 ) -> Result<Option<T>> {
-    if !path.exists() {
-        return Ok(None);
+    path.exists().then(|| parse(path, &library.disk().read(path, max_bytes)?, remedy)).transpose()
+}
+
+/// The same for a large one, which is parsed again only once it has changed.
+pub(crate) fn read_shared<T: DeserializeOwned + Send + Sync + 'static>(
+    path: &Path,
+    max_bytes: u64,
+    remedy: impl Fn() -> String,
+    library: &Library,
+) -> Result<Option<Arc<T>>> {
+    path.exists().then(|| library.disk().read_parsed(path, max_bytes, |bytes| parse(path, bytes, remedy))).transpose()
+}
+
+fn parse<T: DeserializeOwned>(path: &Path, bytes: &[u8], remedy: impl Fn() -> String) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        lockfile_version: Option<u64>,
     }
     let broken = |error| Error::new(Code::InvalidItem, format!("{} cannot be read: {error}", path.display()), remedy());
-    let bytes = library.disk().read(path, max_bytes)?;
-    let value: Value =
-        serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)).map_err(broken)?;
-    if value["lockfile_version"].as_u64().is_some_and(|version| version > VERSION) {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    if serde_json::from_slice::<Versioned>(bytes).map_err(broken)?.lockfile_version > Some(VERSION) {
         let message = format!("{} is of a newer format.", path.display());
         return Err(Error::new(Code::Failed, message, "Upgrade this program."));
     }
-    serde_json::from_value(value).map(Some).map_err(broken)
+    serde_json::from_slice(bytes).map_err(broken)
 }

@@ -32,7 +32,7 @@ pub(crate) struct Machine {
     pub(crate) secrets: Secrets,
     pub(crate) state: State,
     pub(crate) is_server: AtomicBool,
-    /// Whether this process has written to a space since that was last asked.
+    /// Whether this process has changed the library since that was last asked.
     has_changed: AtomicBool,
     /// Variables that no item may ask for.
     reserved: Vec<&'static str>,
@@ -75,8 +75,13 @@ impl Disk {
     fn note_change(&self, targets: &[PathBuf]) {
         let roots = [Some(self.machine.places.user.clone()), self.project().map(|project| project.join(".ai"))];
         if roots.iter().flatten().any(|root| targets.iter().any(|target| target.starts_with(root))) {
-            self.machine.has_changed.store(true, std::sync::atomic::Ordering::Relaxed);
+            self.note_library_change();
         }
+    }
+
+    /// Says that other items may run now than before, as after an approval. A write to a space says so by itself.
+    pub fn note_library_change(&self) {
+        self.machine.has_changed.store(true, std::sync::atomic::Ordering::Relaxed);
     }
 
     pub(crate) fn take_change(&self) -> bool {

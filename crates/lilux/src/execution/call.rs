@@ -37,12 +37,13 @@ pub struct Call {
     pub(super) gathered: Gathered,
     /// Set within an execution, and shared with all that it calls.
     pub(super) holding: Option<Arc<Mutex<Holding>>>,
+    pub(super) span: Option<Arc<super::Span>>,
 }
 
 impl Call {
     pub(crate) fn new(library: Library, client: Arc<dyn Client>) -> Self {
         let client = Arc::new(Timed::new(client));
-        let (authority, is_remote, inheritance, cancel, depth, gathered, holding) = Default::default();
+        let (authority, is_remote, inheritance, cancel, depth, gathered, holding, span) = Default::default();
         Self {
             library,
             client,
@@ -54,6 +55,7 @@ impl Call {
             is_for_model: true,
             gathered,
             holding,
+            span,
         }
     }
 
@@ -102,6 +104,16 @@ impl Call {
     /// How long the person has taken over this call's questions so far.
     pub fn time_asking(&self) -> Duration {
         self.client.time_asking()
+    }
+
+    /// Counts the time of `wait` as the person's.
+    pub(super) fn while_asking(&self, wait: impl FnOnce()) {
+        self.client.in_turn(wait);
+    }
+
+    /// The same caller in another project, or in none. It is for a person's commands, and so asks nobody's leave.
+    pub fn in_project(&self, project: Option<&std::path::Path>) -> Self {
+        Self { library: self.library.in_project(project.map(Into::into)), ..self.clone() }
     }
 
     /// This call, seeing `draft` in place of whatever is installed in its folder. Its items are

@@ -20,6 +20,16 @@ pub trait Client: Send + Sync {
         None
     }
 
+    /// As [`ask`](Self::ask), but the question is withdrawn once it `is_settled` in another view.
+    fn ask_until(&self, question: &Prompt, _is_settled: &dyn Fn() -> bool) -> Option<Answer> {
+        self.ask(question)
+    }
+
+    /// How long one of its calls may wait for answers from a console.
+    fn patience(&self) -> Duration {
+        Duration::ZERO
+    }
+
     /// Whether it can [`show`](Self::show) a form with fields.
     fn has_dialog(&self) -> bool {
         false
@@ -173,7 +183,7 @@ impl Timed {
         answered + open.map_or(Duration::ZERO, |asked| asked.elapsed())
     }
 
-    fn in_turn<T>(&self, ask: impl FnOnce() -> T) -> T {
+    pub(super) fn in_turn<T>(&self, ask: impl FnOnce() -> T) -> T {
         let (_turn, asked) = (self.turn.lock(), Instant::now());
         self.clock.lock().1 = Some(asked);
         let answer = ask();
@@ -189,8 +199,16 @@ impl Client for Timed {
     }
 
     fn ask(&self, question: &Prompt) -> Option<Answer> {
-        let answer = self.in_turn(|| self.client.ask(question));
+        self.ask_until(question, &|| false)
+    }
+
+    fn ask_until(&self, question: &Prompt, is_settled: &dyn Fn() -> bool) -> Option<Answer> {
+        let answer = self.in_turn(|| if is_settled() { None } else { self.client.ask_until(question, is_settled) });
         answer.filter(|answer| *answer == Answer::Deny || question.approvals.contains(answer))
+    }
+
+    fn patience(&self) -> Duration {
+        self.client.patience()
     }
 
     fn has_dialog(&self) -> bool {

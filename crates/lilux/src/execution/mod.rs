@@ -4,6 +4,7 @@
 //! Types hold the order. A primitive accepts only a [`Run`], which only this module can make, and
 //! only from a [`Verified`] chain that the policy has authorized.
 
+pub(crate) mod asking;
 mod authority;
 mod call;
 mod chain;
@@ -19,6 +20,7 @@ mod parameters;
 mod policy;
 mod primitive;
 mod recent;
+mod span;
 
 use std::{
     sync::Arc,
@@ -37,6 +39,7 @@ pub use self::{
     kind::Kind,
     policy::{Policy, Record, Request, Signed},
     primitive::Primitive,
+    span::Span,
 };
 pub(crate) use self::{
     call::cancelled,
@@ -175,7 +178,7 @@ fn verify(link: &Item, head: &Item, library: &Library) -> Result<()> {
 pub(crate) fn execute(mut order: Execute, call: &Call, on_success: impl FnOnce(&Listed)) -> Result<Executed> {
     let (started, library) = (Instant::now(), &call.library);
     let found = library.resolve(&library.kinds_named(order.item_type.as_deref())?, &order.item_id, &Space::ALL)?;
-    let read = library.open(&found.listed);
+    let (call, read) = (&call.in_span(found.listed.id.as_str()), library.open(&found.listed));
     let known = read
         .as_ref()
         .ok()
@@ -198,16 +201,17 @@ pub(crate) fn execute(mut order: Execute, call: &Call, on_success: impl FnOnce(&
         action: if order.dry_run { "dry_run" } else { "execute" },
         asked: &order.item_id,
         item: item.ok(),
-        failure: result.as_ref().err().map(Error::code),
+        failure: result.as_ref().err(),
         duration: started.elapsed(),
     };
     call.policy("execute")?.record(&record, call);
+    let duration = record.duration;
 
     let (status, fields) = result?;
     if !order.dry_run && !library.is_preview() {
         on_success(&found.listed);
     }
-    Ok(Executed { status, identity: found.identity(), fields, duration: record.duration })
+    Ok(Executed { status, identity: found.identity(), fields, duration })
 }
 
 /// An item above this call, about which the rules had the person asked.

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::{Code, Error, Exit, Library, Overwrite, Result, digest::random_token};
+use crate::{Code, Error, Exit, Library, Overwrite, Result, Unused, UnusedKind, digest::random_token};
 
 const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 const KEPT_BYTES: u64 = 256 << 20;
@@ -92,6 +92,10 @@ fn keep(text: &str, library: &Library) -> Result<String> {
     sweep(&folder, KEPT_FOR, KEPT_BYTES);
     library.disk().write(&folder.join(&id), text.as_bytes(), Overwrite::No)?;
     Ok(id)
+}
+
+pub(crate) fn expired(library: &Library) -> impl Iterator<Item = Unused> {
+    Unused::older_than(KEPT_FOR, UnusedKind::Expired, &library.places().cache.join("outputs"))
 }
 
 /// Removes a cache folder's files that are older than `age`, or beyond the newest `bytes`.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Call, Chain, Code, Item, Library, Needs, Object, Permissions, Result, Signature, held::Held};
+use crate::{Call, Chain, Error, Item, Library, Needs, Object, Permissions, Result, Signature, held::Held};
 
 /// Verifies, authorizes and records. The program installs one; no extension can.
 pub trait Policy: Send + Sync {
@@ -114,18 +114,18 @@ pub enum Request<'a> {
     },
 }
 
-/// What became of one attempt. It holds no parameter values.
+/// What became of one attempt.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Record<'a> {
-    /// `execute`, `dry_run`, `sign` or `save`.
+    /// `execute`, `dry_run`, `sign`, `save`, `move` or `delete`.
     pub action: &'static str,
     /// The id as the caller gave it.
     pub asked: &'a str,
     /// The item, if one could be read.
     pub item: Option<&'a Item>,
-    /// Why it failed or was refused, if it was.
-    pub failure: Option<Code>,
+    /// Why it failed or was refused, if it was. Its words may quote parameters, and are not redacted yet.
+    pub failure: Option<&'a Error>,
     /// How long it took.
     pub duration: Duration,
 }

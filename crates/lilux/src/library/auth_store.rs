@@ -1,11 +1,11 @@
 //! Storing secrets, and learning this machine's ahead of their use, so that they are redacted wherever they turn up.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use crate::{
     Code, Error, Library, Overwrite, Result, Space,
     permissions::is_variable_name,
-    secrets::{MAX_ENV_FILE_BYTES, dotenv, keyring, names},
+    secrets::{MAX_ENV_FILE_BYTES, SCOPED, dotenv, keyring, names},
 };
 
 /// The secrets that were stored in the keyring, which cannot be listed.
@@ -18,6 +18,17 @@ pub struct AuthStore<'a> {
     pub(crate) library: &'a Library,
 }
 
+/// A secret that is kept on this machine. Its value is never told.
+#[derive(Debug, Clone)]
+pub struct StoredSecret {
+    /// The name by which tools ask for it.
+    pub name: String,
+    /// The [scope](crate::Vault::scope) of the folder whose own it is. `None` is everyone's.
+    pub scope: Option<String>,
+    /// The file that has it. `None` is the OS keyring.
+    pub file: Option<PathBuf>,
+}
+
 impl Library {
     /// The secrets that every item sees.
     pub fn auth_store(&self) -> AuthStore<'_> {
@@ -27,7 +38,7 @@ impl Library {
 
 impl AuthStore<'_> {
     /// Reads the places that secrets are kept in, as far as they have changed.
-    pub(crate) fn learn(&self) {
+    pub fn learn(&self) {
         let secrets = self.library.secrets();
         secrets.environment.call_once(|| {
             let variables =
@@ -87,6 +98,28 @@ impl AuthStore<'_> {
         let text = dotenv::set(&std::fs::read_to_string(path).map_err(failed)?, name, value);
         self.library.disk.write(path, text.as_bytes(), Overwrite::Yes)?;
         Ok(Some(path.clone()))
+    }
+
+    /// All that is in the keyring and in the user's `.env`, less the tokens of sign-ins.
+    pub fn list(&self) -> Result<Vec<StoredSecret>> {
+        let path = &self.library.secrets().user_env;
+        let text = if path.exists() { self.library.disk.read(path, MAX_ENV_FILE_BYTES)? } else { Vec::new() };
+        let in_file = dotenv::all(&String::from_utf8_lossy(&text)).into_iter().filter(|(_, value)| !value.is_empty());
+        let in_keyring = KEYRING_NAMES.all(self.library.state())?.into_iter().map(|(name, ())| (name, None));
+        // The keyring is asked first, so its entry is the one that counts.
+        let all = BTreeMap::from_iter(in_file.map(|(name, _)| (name, Some(path.clone()))).chain(in_keyring));
+        let describe = |(name, file): (String, _)| match name.strip_prefix(SCOPED).and_then(|rest| rest.split_once('_'))
+        {
+            Some(("OAUTH", _)) => None,
+            Some((scope, name)) => Some(StoredSecret { name: name.into(), scope: Some(scope.into()), file }),
+            None => is_variable_name(&name).then_some(StoredSecret { name, scope: None, file }),
+        };
+        Ok(all.into_iter().filter_map(describe).collect())
+    }
+
+    /// Removes one of those, from both places.
+    pub fn remove(&self, StoredSecret { name, scope, .. }: &StoredSecret) -> Result<()> {
+        self.forget(&scope.as_ref().map_or_else(|| name.clone(), |scope| format!("{SCOPED}{scope}_{name}")))
     }
 
     pub(crate) fn forget(&self, name: &str) -> Result<()> {

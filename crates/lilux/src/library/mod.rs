@@ -1,6 +1,7 @@
 //! The items that one call sees: their spaces, their ids and their snapshots.
 
 mod auth_store;
+mod disabled;
 mod draft;
 mod listing;
 mod resolve;
@@ -19,7 +20,14 @@ use std::{
 
 use parking_lot::Mutex;
 
-pub use self::{auth_store::AuthStore, draft::Draft, shared::Format, vault::Vault};
+pub use self::{
+    auth_store::{AuthStore, StoredSecret},
+    draft::Draft,
+    rules::Rule,
+    shared::Format,
+    vault::Vault,
+    walk::Walked,
+};
 pub(crate) use self::{
     resolve::protected_error,
     rules::Rules,

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
+use super::disabled::Disabled;
 use crate::{Chain, Code, Error, ItemId, Library, Result, Settings, Space};
 
 #[derive(Default, Deserialize)]
@@ -80,6 +81,7 @@ impl Patterns {
 pub(crate) struct Rules {
     deny: Patterns,
     ask: Patterns,
+    disabled: Disabled,
     /// The person's list, then each project's. A tool must be on all of them.
     expose: Vec<Patterns>,
 }
@@ -89,9 +91,22 @@ fn denied((id, pattern): (&str, &str)) -> Error {
     Error::new(Code::Denied, message, "Do the task without it. Only the person can change that rule.")
 }
 
+/// What the person has ruled for one id.
+#[derive(Debug, Clone, PartialEq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rule {
+    /// It is turned off.
+    Disabled,
+    /// This pattern of `tools.deny` matches it.
+    Deny(String),
+    /// This pattern of `tools.ask` matches it.
+    Ask(String),
+}
+
 impl Rules {
     fn read(library: &Library) -> Result<Self> {
-        let (mut rules, own) = (Self::default(), Section::read(&library.settings())?);
+        let mut rules = Self { disabled: Disabled::read(library)?, ..Self::default() };
+        let own = Section::read(&library.settings())?;
         rules.add(Section { expose: Some(own.expose.unwrap_or_default()), ..own });
         // The server's own project counts in every call, or a model could leave its rules by naming another.
         let projects =
@@ -113,18 +128,41 @@ impl Rules {
     }
 
     pub(crate) fn denies_any(&self) -> bool {
-        !self.deny.0.is_empty()
+        !self.deny.0.is_empty() || !self.disabled.is_empty()
     }
 
     pub(crate) fn denies(&self, id: &ItemId) -> bool {
-        self.deny.find(id).is_some()
+        self.deny.find(id).is_some() || self.disabled.has(id)
     }
 
     pub(crate) fn check(&self, chain: &Chain) -> Result<()> {
+        chain.links()[1..].iter().try_for_each(|link| self.check_enabled(link.item.id()))?;
         self.deny.find_in(chain).filter(|_| !chain.is_listing()).map(denied).map_or(Ok(()), Err)
     }
 
+    fn check_enabled(&self, id: &ItemId) -> Result<()> {
+        let hint = "Do the task without it. Only the person can turn it on, with `enable` or in the console.";
+        if self.disabled.has(id) {
+            Err(Error::new(Code::Denied, format!("`{id}` is turned off."), hint))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(crate) fn check_move(&self, id: &ItemId) -> Result<()> {
+        let message = format!("The person has a rule for the id `{id}`, which a move would undo.");
+        self.rule(id).map_or(Ok(()), |_| Err(Error::new(Code::Denied, message, "Leave it where it is.")))
+    }
+
+    fn rule(&self, id: &ItemId) -> Option<Rule> {
+        let denial = self.deny.find(id).map(|pattern| Rule::Deny(pattern.into()));
+        denial
+            .or(self.disabled.has(id).then_some(Rule::Disabled))
+            .or_else(|| Some(Rule::Ask(self.ask.find(id)?.into())))
+    }
+
     pub(crate) fn check_id(&self, id: &ItemId) -> Result<()> {
+        self.check_enabled(id)?;
         self.deny.find(id).map(|pattern| denied((id.as_str(), pattern))).map_or(Ok(()), Err)
     }
 
@@ -141,6 +179,11 @@ impl Rules {
 impl Library {
     pub(crate) fn rules(&self) -> Result<Arc<Rules>> {
         Result::clone(&self.memo(|| Rules::read(self).map(Arc::new)))
+    }
+
+    /// The strictest of the person's rules for this id, if any.
+    pub fn rule(&self, id: &ItemId) -> Result<Option<Rule>> {
+        Ok(self.rules()?.rule(id))
     }
 
     /// The patterns in the `tools` rules that match no item here, and so may be slips.

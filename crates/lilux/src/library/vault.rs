@@ -33,10 +33,14 @@ impl Library {
 }
 
 impl Vault<'_> {
-    fn stored_name(&self, name: &str) -> Option<String> {
+    /// What tells this folder's stored secrets from those of any other.
+    pub fn scope(&self) -> Option<String> {
         let (root, folder) = (self.library.root(self.space)?, self.folder?);
-        let place = Digest::of([root.as_os_str().as_encoded_bytes(), folder.as_bytes()]).to_string();
-        Some(format!("{SCOPED}{}_{name}", &place[..16]))
+        Some(Digest::of([root.as_os_str().as_encoded_bytes(), folder.as_bytes()]).to_string()[..16].into())
+    }
+
+    fn stored_name(&self, name: &str) -> Option<String> {
+        Some(format!("{SCOPED}{}_{name}", self.scope()?))
     }
 
     /// Whether a value can be found, wherever it is kept.

@@ -32,10 +32,46 @@ struct Walk<'a> {
     survey: Survey,
 }
 
+/// What [`Library::walk`] found.
+#[derive(Default)]
+pub struct Walked {
+    /// The items.
+    pub items: Vec<Listed>,
+    /// Why other files are not items.
+    pub faults: Vec<String>,
+    /// The folders that were looked into.
+    pub folders: Vec<PathBuf>,
+}
+
+impl Walked {
+    /// Changes whenever a file in one of `folders` is added, removed or replaced. `None` if it is too early to tell.
+    pub fn stamp(folders: &[PathBuf]) -> Option<String> {
+        let stamp =
+            |folder: &PathBuf| folder.metadata().map_or(Some(None), |found| crate::stamp::Stamp::of(&found).map(Some));
+        Some(crate::Digest::of([format!("{:?}", folders.iter().map(stamp).collect::<Option<Vec<_>>>()?)]).to_string())
+    }
+}
+
 impl Library {
     /// Every item of a kind in one space.
     pub fn list(&self, kind: &str, space: Space) -> Result<Vec<Listed>> {
         Ok(self.survey(self.kind(kind)?, space, &mut |_| {}).items)
+    }
+
+    /// All that is in one space, of every kind.
+    pub fn walk(&self, space: Space) -> Walked {
+        let mut walked = Walked::default();
+        for kind in self.kinds() {
+            walked.folders.extend(self.kind_folder(kind, space));
+            let Survey { items, ignored, faults } =
+                self.survey(kind, space, &mut |path| walked.folders.push(path.into()));
+            walked.items.extend(items);
+            walked
+                .faults
+                .extend(faults.into_iter().chain(ignored.iter().map(|file| super::protected_error(file).to_string())));
+        }
+        walked.folders.dedup();
+        walked
     }
 
     /// The first segments that the ids of a kind's items may have in one space.

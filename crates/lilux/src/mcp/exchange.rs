@@ -92,6 +92,14 @@ impl Parked {
     }
 }
 
+/// Asks in the client's dialog, for as long as the call wants the answer.
+async fn put(request: ElicitRequest, mut reply: Reply, context: &RequestContext<RoleServer>) {
+    tokio::select! {
+        filled = elicitation::ask(request, &context.peer, PATIENCE) => drop(reply.send(filled)),
+        () = reply.closed() => {}
+    }
+}
+
 impl Exchange {
     pub(super) fn start(
         library: &Library,
@@ -149,9 +157,8 @@ impl Exchange {
                 Some(event) = self.events.recv() => match event {
                     Event::Progress(None) => self.is_relaying = true,
                     Event::Progress(Some(progress)) => self.report(progress, context).await,
-                    Event::Question(request, reply) if !repeats_calls => {
-                        question = async { _ = reply.send(elicitation::ask(*request, &context.peer, PATIENCE).await) }.boxed();
-                    }
+                                        Event::Question(_, reply) if reply.is_closed() => {}
+                    Event::Question(request, reply) if !repeats_calls => question = put(*request, reply, context).boxed(),
                     Event::Question(request, reply) if parked.0.lock().len() < MAX_PARKED => {
                         return Outcome::Asks(parked.park(self, *request, reply));
                     }

@@ -7,7 +7,10 @@ use rmcp::model::ElicitRequest;
 use tokio::sync::{mpsc, oneshot};
 
 use super::elicitation::{self, Modes};
-use crate::{Answer, Client, Filled, Form, Progress, Prompt};
+use crate::{Answer, Client, Filled, Form, Progress, Prompt, execution::asking::LOOK_EVERY, runtime::RUNTIME};
+
+/// Several clients give up on a call after a minute, and the tool has yet to run.
+const PATIENCE: Duration = Duration::from_secs(45);
 
 /// A wrapped server's notes on progress are all passed on up to this many, and then one in each [`FLOOD_INTERVAL`].
 const MAX_NOTES: usize = 1000;
@@ -36,6 +39,12 @@ impl Remote {
     pub(super) fn new(name: String, modes: Modes, events: mpsc::UnboundedSender<Event>) -> Self {
         Self { name, modes, events, status: Mutex::default(), relayed: (0, Instant::now()).into() }
     }
+
+    /// Dropping the receiver closes the dialog.
+    fn put(&self, form: &Form) -> Option<oneshot::Receiver<Option<Filled>>> {
+        let (reply, answer) = oneshot::channel();
+        self.events.send(Event::Question(self.modes.request(form)?.into(), reply)).ok().map(|()| answer)
+    }
 }
 
 impl Client for Remote {
@@ -44,7 +53,22 @@ impl Client for Remote {
     }
 
     fn ask(&self, question: &Prompt) -> Option<Answer> {
-        elicitation::chosen(question, &self.show(&elicitation::form(question))?)
+        self.ask_until(question, &|| false)
+    }
+
+    fn ask_until(&self, question: &Prompt, is_settled: &dyn Fn() -> bool) -> Option<Answer> {
+        let mut answer = self.put(&elicitation::form(question))?;
+        loop {
+            match RUNTIME.block_on(async { tokio::time::timeout(LOOK_EVERY, &mut answer).await }) {
+                Ok(filled) => return elicitation::chosen(question, &filled.ok()??),
+                Err(_) if is_settled() => return None,
+                Err(_) => {}
+            }
+        }
+    }
+
+    fn patience(&self) -> Duration {
+        PATIENCE
     }
 
     fn has_dialog(&self) -> bool {
@@ -52,9 +76,7 @@ impl Client for Remote {
     }
 
     fn show(&self, form: &Form) -> Option<Filled> {
-        let (reply, answer) = oneshot::channel();
-        self.events.send(Event::Question(self.modes.request(form)?.into(), reply)).ok()?;
-        answer.blocking_recv().unwrap_or(Some(Filled::Dismissed))
+        self.put(form)?.blocking_recv().unwrap_or(Some(Filled::Dismissed))
     }
 
     fn progress(&self, task: &str, done: usize, total: usize) {

@@ -45,6 +45,8 @@ pub(super) struct Card {
     pub(super) inputs: Box<str>,
     pub(super) effects: Option<Effects>,
     pub(super) is_plumbing: bool,
+    /// The size of its name, description and schema, as a client would be sent them if it were a tool of its own.
+    pub(super) bytes: usize,
     /// Whether it is described in another language than English.
     pub(super) is_foreign: bool,
     /// How many of its last parts tell of its extension.
@@ -72,7 +74,8 @@ pub(super) fn read(listed: &Listed, area: &str, stamp: Option<u64>, library: &Li
         description: text::flatten(&shorten(&definition.description, 600)).into(),
         inputs: shorten(&definition.input_schema.as_ref().map(execution::summary).unwrap_or_default(), 600).into(),
         effects: definition.effects,
-        is_plumbing: definition.is_plumbing(),
+                is_plumbing: definition.is_plumbing(),
+        bytes: serde_json::json!({"name": listed.id, "description": definition.description, "inputSchema": definition.input_schema}).to_string().len(),
         is_foreign: language::is_foreign(&shorten(&definition.description, 600)),
         contexts: context_count(area, &definition),
         parts: texts(listed, area, &definition).map(|text| key(&text)).collect(),

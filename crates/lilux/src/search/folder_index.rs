@@ -56,6 +56,8 @@ pub(super) struct FolderIndex {
     /// What is not searchable, and why.
     pub(super) problems: Vec<String>,
     pub(super) readable: usize,
+    /// How many of its items a model could use, and the size of their definitions.
+    pub(super) offered: (usize, usize),
     watch: Watch,
     /// The [`reader`] of the last whole pass.
     read_by: Option<u64>,
@@ -114,7 +116,7 @@ fn hash(value: impl Hash) -> u64 {
 impl FolderIndex {
     pub(super) fn new(kind: &'static str, space: Space, folder: PathBuf) -> Self {
         let (entries, slots, postings, embedded, problems, readable, watch, read_by) = Default::default();
-        let (purposes, plumbing, foreign, has_foreign_area) = Default::default();
+        let (purposes, plumbing, foreign, has_foreign_area, offered) = Default::default();
         Self {
             kind,
             space,
@@ -129,6 +131,7 @@ impl FolderIndex {
             has_foreign_area,
             problems,
             readable,
+            offered,
             watch,
             read_by,
         }
@@ -242,6 +245,9 @@ impl FolderIndex {
         let entries = || (0..).zip(&self.entries).filter_map(|(slot, entry)| Some((slot, entry.as_ref()?)));
         self.plumbing = entries().filter(|(_, entry)| entry.card.is_plumbing).map(|(slot, _)| slot).collect();
         self.foreign = entries().filter(|(_, entry)| entry.card.is_foreign).map(|(slot, _)| slot).collect();
+        let offered =
+            entries().map(|(_, entry)| &entry.card).filter(|card| card.problem.is_none() && !card.is_plumbing);
+        self.offered = offered.fold((0, 0), |(count, bytes), card| (count + 1, bytes + card.bytes));
         let mut areas = HashMap::<_, (usize, usize)>::default();
         for (_, Entry { listed, card }) in entries().filter(|_| !self.foreign.is_empty()) {
             let (foreign, all) = areas.entry(listed.id.folder()).or_default();

@@ -108,6 +108,19 @@ pub struct IndexStatus {
     vector_store: Option<&'static str>,
 }
 
+/// What the person's own tools would cost a model's context if each were listed.
+#[derive(Debug, Serialize)]
+pub struct ContextCost {
+    /// The tools of the project and the user space.
+    pub tools: usize,
+    /// The size of their names, descriptions and schemas, as JSON.
+    pub bytes: usize,
+}
+
+pub(crate) fn unused_models(library: &crate::Library) -> Vec<crate::Unused> {
+    vectors::unused_models(library)
+}
+
 impl Call {
     /// The search index over this call's library.
     pub fn index(&self) -> Index<'_> {
@@ -284,6 +297,13 @@ impl Index<'_> {
         map::refresh(&call, MAX_MAP_BYTES)
     }
 
+    /// Makes the [map](Self::map) anew, if this process has changed the library since that was last done.
+    pub fn update_map(&self) {
+        if self.call.library.disk().take_change() {
+            self.map();
+        }
+    }
+
     /// How many items are indexed, and how they can be searched.
     pub fn status(&self) -> Result<IndexStatus> {
         let (call, vectors) = (self.call, self.state.of(Model::Main));
@@ -303,6 +323,15 @@ impl Index<'_> {
             multilingual_model: self.multilingual(&folders).and_then(|other| Some(other.describe(&call.library)?.0)),
             vector_store,
         })
+    }
+
+    /// What the library's tools would cost if each were listed.
+    pub fn context_cost(&self) -> Result<ContextCost> {
+        let folders = self.folders(Some("tool"), None, false)?;
+        let own = folders.iter().map(|folder| folder.read()).filter(|folder| folder.space != Space::Bundled);
+        let (tools, bytes) =
+            own.fold((0, 0), |(tools, bytes), folder| (tools + folder.offered.0, bytes + folder.offered.1));
+        Ok(ContextCost { tools, bytes })
     }
 
     /// Clears what search has learned from use.

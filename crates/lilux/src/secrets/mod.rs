@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 pub use self::names::{is_secret_name, looks_secret};
-pub(crate) use self::redact::Hiding;
+pub(crate) use self::redact::{CONSOLE_LINK, Hiding};
 use crate::{permissions::is_variable_name, stamp::Stamp};
 
 pub(crate) const MAX_ENV_FILE_BYTES: u64 = 1 << 20;

@@ -1,10 +1,16 @@
 //! Takes secrets out of text, in the spellings that they take by accident.
 
-use std::{borrow::Cow, collections::BTreeSet, ops::Range, sync::OnceLock};
+use std::{
+    borrow::Cow,
+    collections::BTreeSet,
+    ops::Range,
+    sync::{LazyLock, OnceLock},
+};
 
 use aho_corasick::AhoCorasick;
 use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use parking_lot::RwLock;
+use regex::Regex;
 use serde_json::Value;
 
 use super::names::is_distinctive;
@@ -13,6 +19,8 @@ use crate::{Digest, http_client::percent_encode};
 /// A shorter value would match all over the results of the very tool that has it.
 const MIN_LENGTH: usize = 4;
 const MARKER: &str = "[redacted ";
+/// A console's one-time link has this before its token.
+pub(crate) const CONSOLE_LINK: &str = "/open-console/";
 
 /// Which secrets go. Each variant has the names of those that were handed out on the way to the text.
 #[derive(Clone, Copy)]
@@ -98,6 +106,16 @@ fn edit_texts(value: &mut Value, edit: &mut impl FnMut(&str) -> Option<String>) 
     }
 }
 
+/// A person may have sent a console's output to a file, where any server can come upon its link.
+fn without_console_links(text: Cow<'_, str>) -> Cow<'_, str> {
+    static LINK: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(&format!("{CONSOLE_LINK}[0-9a-f]{{32}}")).expect("the pattern is valid"));
+    match text.contains(CONSOLE_LINK) {
+        true => LINK.replace_all(&text, format!("/{MARKER}console link]")).into_owned().into(),
+        false => text,
+    }
+}
+
 impl Redactor {
     pub(crate) fn add(&self, name: &str, value: &str, is_the_servers: bool) {
         let value = value.trim();
@@ -133,6 +151,10 @@ impl Redactor {
     }
 
     pub(crate) fn text<'a>(&self, text: &'a str, hiding: Hiding<'_>) -> Cow<'a, str> {
+        without_console_links(self.without_secrets(text, hiding))
+    }
+
+    fn without_secrets<'a>(&self, text: &'a str, hiding: Hiding<'_>) -> Cow<'a, str> {
         let known = self.0.read();
         if known.spellings.is_empty() {
             return text.into();
@@ -156,11 +178,9 @@ impl Redactor {
     }
 
     pub(crate) fn json(&self, value: &mut Value, hiding: Hiding<'_>) {
-        if !self.0.read().spellings.is_empty() {
-            edit_texts(value, &mut |text| {
-                if let Cow::Owned(redacted) = self.text(text, hiding) { Some(redacted) } else { None }
-            });
-        }
+        edit_texts(value, &mut |text| {
+            if let Cow::Owned(redacted) = self.text(text, hiding) { Some(redacted) } else { None }
+        });
     }
 
     /// The name of a secret of at least `length` bytes that is in `text`.

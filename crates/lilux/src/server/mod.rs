@@ -135,8 +135,8 @@ impl Kernel {
         mcp::Offer { library: self.0.clone(), instructions: tools::instructions, tools }.into()
     }
 
-    /// For a server, which lives long enough to use what is prepared for it.
-    fn work_in_background(&self) {
+    /// Prepares for later calls. It is for a process that lives long enough to use that, as a server does.
+    pub fn work_in_background(&self) {
         self.0.disk().machine.is_server.store(true, Ordering::Relaxed);
         self.0.shared().service::<search::State>().work_in_background();
         // The first call would do this too, and reports what goes wrong.

@@ -25,7 +25,7 @@ impl Log {
     }
 
     /// The numbers of the oldest entry and of the newest.
-    pub(crate) fn span(self, state: &State) -> Result<Option<RangeInclusive<i64>>> {
+    pub fn span(self, state: &State) -> Result<Option<RangeInclusive<i64>>> {
         let select = format!("SELECT (SELECT min(number) FROM {0}), (SELECT max(number) FROM {0})", self.0);
         let ends = state.read(|open| open.connection.prepare_cached(&select)?.query_row([], |row| row.try_into()));
         ends.map(|(first, last): (Option<i64>, Option<i64>)| Some(first?..=last?))

@@ -138,6 +138,11 @@ impl State {
         self.write(true, |transaction| edits.into_iter().map(|edit| edit.make(transaction)).sum())
     }
 
+    /// As [`apply`](Self::apply), for what may be lost in a power cut.
+    pub fn note(&self, edit: Edit) -> Result<()> {
+        self.write(false, |transaction| edit.make(transaction).map(drop))
+    }
+
     /// Fails if the store, should there be one, cannot be read and written.
     pub fn check(&self) -> Result<()> {
         if self.read(|_| Ok(true))? { self.write(false, |_| Ok(())) } else { Ok(()) }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod load;
+mod moving;
 mod resource;
 mod sign;
 mod writer;
@@ -74,8 +75,8 @@ fn dispatch(request: ToolCall, project_path: Option<&str>, call: &Call) -> Resul
         return answer(request.tool(), &request.arguments(), &call).map(Reply::Foreign);
     }
     let (outer, reply) = (call.clone(), answer(request, call));
-    if outer.is_outermost() && outer.library.disk().take_change() {
-        outer.index().map();
+    if outer.is_outermost() {
+        outer.index().update_map();
     }
     reply
 }

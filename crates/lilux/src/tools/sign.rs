@@ -20,7 +20,6 @@ type Files = BTreeMap<PathBuf, Vec<u8>>;
 pub(super) fn sign(request: &Sign, call: &Call) -> Result<SignReport> {
     let (policy, pattern) = (call.policy("sign")?, request.item_id.trim());
     let record = |asked: &str, item: Option<&Item>, failure: Option<&Error>, started: Instant| {
-        let failure = failure.map(Error::code);
         policy.record(&Record { action: "sign", asked, item, failure, duration: started.elapsed() }, call);
     };
     let started = Instant::now();

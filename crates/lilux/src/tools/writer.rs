@@ -9,9 +9,9 @@ use crate::{
 
 /// Validates items and puts them into a space, with the policy's leave.
 pub struct Writer<'a> {
-    call: &'a Call,
-    library: &'a Library,
-    disk: &'a Disk,
+    pub(super) call: &'a Call,
+    pub(super) library: &'a Library,
+    pub(super) disk: &'a Disk,
 }
 
 impl Call {
@@ -77,7 +77,7 @@ impl Writer<'_> {
                 .change(&Vec::from_iter(files.keys().cloned().chain(old)), &files, Overwrite::Yes)
                 .map(|()| item)
         });
-        let (failure, duration) = (saved.as_ref().err().map(Error::code), started.elapsed());
+        let (failure, duration) = (saved.as_ref().err(), started.elapsed());
         policy.record(&Record { action: "save", asked: id.as_str(), item: Some(&draft), failure, duration }, self.call);
         saved
     }
@@ -138,7 +138,13 @@ impl Writer<'_> {
     }
 
     /// Where a one-file item of this id would go, and what has that id there now.
-    fn place(&self, kind: &str, id: &ItemId, extension: &str, space: Space) -> Result<(Listed, Option<Listed>)> {
+    pub(super) fn place(
+        &self,
+        kind: &str,
+        id: &ItemId,
+        extension: &str,
+        space: Space,
+    ) -> Result<(Listed, Option<Listed>)> {
         let (library, kind) = (self.library, self.library.kind(kind)?);
         let space = if space == Space::Project && library.root(space).is_none() { Space::User } else { space };
         let Some(root) = library.root(space) else {
@@ -175,7 +181,7 @@ impl Writer<'_> {
     }
 }
 
-fn exists(listed: &Listed, hint: &str) -> Error {
+pub(super) fn exists(listed: &Listed, hint: &str) -> Error {
     Error::new(
         Code::Denied,
         format!("The {} `{}` already exists, at {}.", listed.kind, listed.id, listed.path.display()),

@@ -64,7 +64,7 @@ pub(super) fn find(client: &Client, settings: &Settings) -> (Vec<String>, Vec<St
 fn secrets(library: &Library) -> Vec<String> {
     let of_extension = |extension: Installed| {
         let mut names: Vec<String> =
-            serde_json::from_value(extension.manifest(library).ok()?.permissions.remove("secrets")?).ok()?;
+            serde_json::from_value(extension.manifest(library).ok()?.permissions.get("secrets")?.clone()).ok()?;
         names.retain(|name| !library.vault(extension.space(), extension.name()).has_own(name));
         Some(names)
     };

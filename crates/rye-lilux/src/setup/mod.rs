@@ -241,3 +241,9 @@ impl Job<'_> {
         Ok(())
     }
 }
+
+/// The clients' settings that start a program which is not there.
+pub(crate) fn broken(library: &Library) -> impl Iterator<Item = String> {
+    let absent = found(library).into_iter().filter(|(.., command)| which::which(command).is_err());
+    absent.map(|(_, file, command)| format!("{} starts {command}, which is not there.", file.display()))
+}

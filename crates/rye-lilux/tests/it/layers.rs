@@ -8,7 +8,7 @@ use std::{
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// Each crate, and all the others that it may depend on.
-const CRATES: [(&str, &str); 12] = [
+const CRATES: [(&str, &str); 13] = [
     ("lilux-core", ""),
     ("lilux-sandbox", ""),
     ("lilux-embed", ""),
@@ -17,10 +17,11 @@ const CRATES: [(&str, &str); 12] = [
     ("lilux-search", ""),
     ("rye-format", "lilux-core"),
     ("lilux", "lilux-core lilux-sandbox lilux-embed lilux-http lilux-postgres lilux-search"),
+    ("rye-pages", "lilux-core"),
     ("rye", "lilux rye-format"),
     ("smith", "lilux rye"),
-    ("rye-lilux", "lilux rye smith"),
-    ("rye-registry", "lilux-http lilux-postgres lilux-search rye-format"),
+    ("rye-lilux", "lilux lilux-http rye rye-pages smith"),
+    ("rye-registry", "lilux-http lilux-postgres lilux-search rye-format rye-pages"),
 ];
 
 fn crates_folder() -> &'static Path {

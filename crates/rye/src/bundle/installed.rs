@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use lilux::{Code, Digest, Error, Item, Library, Overwrite, Result, Space};
@@ -76,11 +77,15 @@ impl Site {
     /// Earlier versions, and whether its source has changed.
     pub(crate) fn records(&self, library: &Library) -> PathBuf {
         let place = Digest::of([self.root.as_os_str().as_encoded_bytes()]).to_string();
-        library.places().state.join("extensions-v1").join(format!("{}-{}", self.name, &place[..12]))
+        Self::all_records(library).join(format!("{}-{}", self.name, &place[..12]))
     }
 
-    pub(crate) fn lock(&self, library: &Library) -> Result<Option<Lockfile>> {
-        lockfile::read(&self.root.join(self.lock_path()), 16 << 20, || "Restore the file.".into(), library)
+    pub(crate) fn all_records(library: &Library) -> PathBuf {
+        library.places().state.join("extensions-v1")
+    }
+
+    pub(crate) fn lock(&self, library: &Library) -> Result<Option<Arc<Lockfile>>> {
+        lockfile::read_shared(&self.root.join(self.lock_path()), 16 << 20, || "Restore the file.".into(), library)
     }
 
     /// All that is in its folders now.
@@ -110,7 +115,7 @@ impl Site {
 #[derive(Debug, Clone)]
 pub struct Installed {
     pub(crate) site: Site,
-    pub(crate) lock: Lockfile,
+    pub(crate) lock: Arc<Lockfile>,
 }
 
 impl Installed {
@@ -160,6 +165,15 @@ impl Installed {
         Self::at(item.id().folder()?, item.space(), library).ok()?.filter(|extension| extension.pins(item, library))
     }
 
+    /// The one that installed an item of this id, edited since or not.
+    pub(crate) fn listing(item: &Item, library: &Library) -> Option<Self> {
+        Self::at(item.id().folder()?, item.space(), library).ok()?.filter(|extension| extension.lists(item))
+    }
+
+    pub(crate) fn lists(&self, item: &Item) -> bool {
+        self.lock.items.contains_key(&label(item.kind(), item.id()))
+    }
+
     pub(crate) fn pins(&self, item: &Item, library: &Library) -> bool {
         self.lock.items.get(&label(item.kind(), item.id())) == Some(&signature::digest(item, library))
     }
@@ -185,7 +199,7 @@ impl Installed {
     }
 
     /// Its items, each as `type:id`.
-    pub fn items(&self) -> impl Iterator<Item = &str> {
+    pub fn items(&self) -> impl ExactSizeIterator<Item = &str> {
         self.lock.items.keys().map(String::as_str)
     }
 
@@ -206,9 +220,9 @@ impl Installed {
     }
 
     /// Its manifest.
-    pub fn manifest(&self, library: &Library) -> Result<Manifest> {
+    pub fn manifest(&self, library: &Library) -> Result<Arc<Manifest>> {
         let path = Path::new("extensions").join(self.name()).join(Manifest::PATH);
-        Manifest::parse(&library.disk().read(&self.site.root.join(path), 16 << 20)?)
+        library.disk().read_parsed(&self.site.root.join(path), 16 << 20, Manifest::parse)
     }
 
     /// Its files as they are now, laid out as in a [`Bundle`] and without signatures.

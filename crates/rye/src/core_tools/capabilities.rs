@@ -76,7 +76,7 @@ pub(super) fn list(_: &List, call: &Call) -> Result<Listing> {
     let mut provided = BTreeMap::<_, Vec<_>>::new();
     for extension in Installed::all(library)? {
         let manifest = extension.manifest(library).inspect_err(|error| call.warn(error));
-        for tag in manifest.map(|manifest| manifest.capabilities).unwrap_or_default() {
+        for tag in manifest.map(|manifest| manifest.capabilities.clone()).unwrap_or_default() {
             provided.entry(tag).or_default().push(extension.name().to_owned());
         }
     }
@@ -86,7 +86,7 @@ pub(super) fn list(_: &List, call: &Call) -> Result<Listing> {
         permissions: PERMISSIONS,
         sandbox: Sandbox::here(),
         approved: Approval::all(library)?.into_iter().chain(grants::all(library)?).map(Entry::from).collect(),
-        waiting: waiting::all(library)?.into_iter().map(|(approval, _)| approval.into()).collect(),
+        waiting: waiting::here(library)?.into_iter().map(|stored| stored.approval.into()).collect(),
     })
 }
 
@@ -104,12 +104,12 @@ pub(super) struct Check {
 }
 
 #[derive(Serialize)]
-pub(super) struct Report {
+pub(crate) struct Report {
     id: String,
     r#type: &'static str,
     source: Space,
-    permissions: Permissions,
-    approval: Standing,
+    pub(crate) permissions: Permissions,
+    pub(crate) approval: Standing,
     allowed: bool,
     /// Whether it has the permissions that were asked about.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -124,12 +124,17 @@ pub(super) struct Report {
     command: Option<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+/// Whether an item has the approval that it needs.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Standing {
+pub enum Standing {
+    /// It, or a tool that it calls, has not.
     Needed,
+    /// The person is asked at each call.
     AsksEachTime,
+    /// It stays within the confined default.
     NotNeeded,
+    /// It has.
     Granted,
 }
 
@@ -165,7 +170,7 @@ fn called(calls: &std::collections::BTreeSet<String>, depth: usize, call: &Call)
     ids.map(each).collect()
 }
 
-fn report(item: &Item, asked: Option<&Value>, depth: usize, call: &Call) -> Result<Report> {
+pub(crate) fn report(item: &Item, asked: Option<&Value>, depth: usize, call: &Call) -> Result<Report> {
     let (library, (chain, needs)) = (call.library(), call.examine(item)?);
     let folder = library
         .project()

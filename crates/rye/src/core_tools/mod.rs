@@ -1,7 +1,8 @@
 //! `core/*` and `capabilities/*`.
 
-mod capabilities;
+pub(crate) mod capabilities;
 mod files;
+mod moving;
 mod records;
 mod retrieval;
 mod space;
@@ -17,6 +18,8 @@ pub(crate) fn register(context: &mut Context) {
     add(context, "core/protection", READS, system::protection);
     add(context, "core/create_space", WRITES, space::create);
     add(context, "core/save", WRITES, space::save);
+    add(context, "core/move", WRITES, moving::relocate);
+    add(context, "core/delete", WRITES, moving::delete);
     add(context, "core/files", Traits { takes_redacted_text: true, ..READS }, files::run);
     add(context, "core/output", READS, retrieval::output);
     add(context, "core/rag", VARIES, retrieval::rag);

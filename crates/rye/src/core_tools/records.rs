@@ -21,7 +21,7 @@ pub(super) struct Audit {
     /// Only this id; * matches anything
     #[schemars(length(max = 512))]
     item_id: Option<String>,
-    /// Only execute, dry_run, sign, save or *approval
+    /// Only execute, step, dry_run, sign, save, move, delete or *approval
     #[schemars(length(max = 50))]
     action: Option<String>,
     /// Only success, an error code, approved, declined or revoked
@@ -41,7 +41,8 @@ pub(super) fn audit(parameters: &Audit, call: &Call) -> Result<Entries> {
         .map(|given| WildMatch::new(given.as_deref().unwrap_or("*")));
     let project = call.library().project().map(|project| project.to_string_lossy());
     let keep = |entry: &audit::Facts| {
-        (parameters.all_projects || entry.project.as_deref() == project.as_deref())
+        (entry.action != audit::STEP || parameters.action.is_some())
+            && (parameters.all_projects || entry.project.as_deref() == project.as_deref())
             && patterns
                 .iter()
                 .zip([&entry.id, &entry.action, &entry.outcome])

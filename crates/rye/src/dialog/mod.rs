@@ -1,4 +1,4 @@
-//! A question in plain text, for a client's dialog and for the terminal.
+//! A question in plain words, which every view shares.
 
 mod quoting;
 mod review;
@@ -9,9 +9,10 @@ use std::path::Path;
 use lilux::{Ability, Library, Network, Packages, Permissions, Prompt, Space};
 
 use self::{
-    quoting::{margin, spelled_out},
+    quoting::margin,
     review::{cut, review, share_of, summary},
 };
+pub use self::{quoting::spelled_out, review::heading};
 use crate::question::{Named, Occasion, Question, Terms, Topic};
 
 /// A question has no more lines than this, unless what it would allow takes more by itself.
@@ -66,7 +67,7 @@ fn some_of(paths: &[std::path::PathBuf]) -> String {
 }
 
 /// The question itself, and then what an answer would mean.
-fn lines(topic: &Topic, library: &Library) -> Vec<String> {
+pub fn lines(topic: &Topic, library: &Library) -> Vec<String> {
     let (question, more) = match topic {
         Topic::Run { item, is_draft, description, terms: granted } => {
             let described =
@@ -238,7 +239,8 @@ fn storing(item: &Named, is_replacement: bool) -> String {
     format!("{} {}", if is_replacement { "replace" } else { "save" }, name(item, false))
 }
 
-fn abilities(permissions: &Permissions, library: &Library) -> Vec<String> {
+/// What the permissions allow, each completing "It will be able to".
+pub fn abilities(permissions: &Permissions, library: &Library) -> Vec<String> {
     let mut abilities = Vec::new();
     if permissions.unconfined {
         abilities.push(
@@ -260,7 +262,7 @@ fn abilities(permissions: &Permissions, library: &Library) -> Vec<String> {
     abilities
 }
 
-fn all_abilities(needs: &lilux::Needs, library: &Library) -> Vec<String> {
+pub(crate) fn all_abilities(needs: &lilux::Needs, library: &Library) -> Vec<String> {
     // Each skill of a collection has packages of its own, which one line can name together.
     let mut joined: Vec<Ability> = Vec::new();
     for ability in &needs.abilities {

@@ -4,7 +4,8 @@
 /// A longer line is broken, so that a terminal never wraps it out of the margin.
 const WIDTH: usize = 74;
 
-pub(super) fn spelled_out(text: &str) -> String {
+/// `text` on one line, with each control and invisible character written as its escape.
+pub fn spelled_out(text: &str) -> String {
     let spell = |c: char| if "\"'\\".contains(c) { c.to_string() } else { c.escape_debug().to_string() };
     text.replace('\t', "    ").chars().map(spell).collect()
 }

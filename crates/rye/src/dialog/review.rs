@@ -81,34 +81,39 @@ fn state(change: &FileChange) -> &'static str {
     }
 }
 
-pub(super) fn review(review: &Review) -> Vec<String> {
-    let headed = |heading: &str, lines: Vec<String>| [vec![String::new(), heading.into()], lines].concat();
+/// What stands above a part of a question's review, or nothing.
+pub fn heading(review: &Review) -> &'static str {
     match review {
-        Review::Files(compared, files) => {
-            let heading = match compared {
-                Compared::Item => "Its text:",
-                Compared::Items => "Their text:",
-                Compared::Extension => "Its files:",
-                Compared::Executors => "Its executors from elsewhere:",
-                Compared::Changes => "The changes:",
-                Compared::SinceApproval => "Changes since you last approved it:",
-            };
-            headed(heading, files.iter().flat_map(file).collect())
-        }
-        Review::Tools { are_added, listed, total } => {
+        Review::Files(Compared::Item, _) => "Its text:",
+        Review::Files(Compared::Items, _) => "Their text:",
+        Review::Files(Compared::Extension, _) => "Its files:",
+        Review::Files(Compared::Executors, _) => "Its executors from elsewhere:",
+        Review::Files(Compared::Changes, _) => "The changes:",
+        Review::Files(Compared::SinceApproval, _) => "Changes since you last approved it:",
+        Review::Tools { are_added: true, .. } => "New tools:",
+        Review::Tools { .. } => "Its tools:",
+        Review::Variables(_) => "Its server's variables:",
+        Review::Parameters(_) => "Its parameters:",
+        Review::Details(_) | Review::Worded(_) => "",
+    }
+}
+
+pub(super) fn review(review: &Review) -> Vec<String> {
+    let headed = |lines: Vec<String>| [vec![String::new(), heading(review).into()], lines].concat();
+    match review {
+        Review::Files(_, files) => headed(files.iter().flat_map(file).collect()),
+        Review::Tools { listed, total, .. } => {
             let mut lines = Vec::new();
             for tool in listed {
                 lines.push(tool_line(tool));
                 lines.extend(tool.description.iter().flat_map(|description| margin(description)));
             }
             lines.extend((*total > listed.len()).then(|| format!("- and {} more", total - listed.len())));
-            headed(if *are_added { "New tools:" } else { "Its tools:" }, lines)
+            headed(lines)
         }
-        Review::Variables(variables) => [vec!["Its server's variables:".into()], margin(variables)].concat(),
+        Review::Variables(variables) => [vec![heading(review).into()], margin(variables)].concat(),
         // They are not redacted: they are the model's own words, and it could pass any of them off as a secret.
-        Review::Parameters(parameters) => {
-            headed("Its parameters:", margin(&format!("{:#}", serde_json::Value::from(parameters.clone()))))
-        }
+        Review::Parameters(parameters) => headed(margin(&format!("{:#}", serde_json::Value::from(parameters.clone())))),
         Review::Details(details) => [vec![String::new()], margin(details)].concat(),
         Review::Worded(lines) => lines.clone(),
     }

@@ -174,7 +174,13 @@ fn perform(
     // Output must be exact text only if a later step uses it.
     let is_used = directive.typed().flat_map(Typed::templates).flat_map(steps_named).any(|name| name == step.name());
     let reader = if is_used { call.for_program() } else { call.clone() };
-    match step::perform(typed, &values(directive, progress), run, &reader) {
+    let perform = |call: &Call| step::perform(typed, &values(directive, progress), run, call);
+    let outcome = if matches!(typed, Typed::Tool { .. }) {
+        perform(&reader)
+    } else {
+        step::logged(step.name(), &reader, perform)
+    };
+    match outcome {
         Ok((data, printed)) => {
             let recorded = progress.record(Event::Finished { step: step.name().into(), data, printed }, call);
             recorded.map_err(|error| error.clone().saying(format!("It ran, but its result could not be kept. {error}")))

@@ -2,11 +2,25 @@
 
 use lilux::{Call, Code, Error, Object, Result, Run, chain::SUBPROCESS};
 use rye_format::directive::{Piece, Typed, Values};
-use serde_json::Value;
+use serde_json::{Value, json};
+
+use crate::trust::audit::{self, Event, STEP};
 
 fn without_value(placeholder: &str) -> Error {
     let hint = "Give that input, or check the earlier step's result in `steps`. `{input:name?}` may be left out.";
     Error::new(Code::InvalidParameters, format!("`{placeholder}` has no value."), hint)
+}
+
+/// Does `work` as the step `name`, with an entry in the audit log.
+pub(super) fn logged<T>(name: &str, call: &Call, work: impl FnOnce(&Call) -> Result<T>) -> Result<T> {
+    let (call, started) = (call.in_span(name), std::time::Instant::now());
+    let outcome = work(&call);
+    let (code, duration_ms) =
+        (json!(outcome.as_ref().err().map(Error::code)), Some(started.elapsed().as_millis() as u64));
+    let event =
+        Event { action: STEP, id: name, outcome: code.as_str().unwrap_or("success"), duration_ms, ..Event::default() };
+    audit::append(event, &call);
+    outcome
 }
 
 /// Returns the step's `data`, and what a command printed if that was JSON. `call` holds only the directive's permissions.

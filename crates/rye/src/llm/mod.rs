@@ -21,6 +21,8 @@ pub(crate) use self::{
     settings::{Cost, Model, Settings},
 };
 
+use crate::trust::audit;
+
 pub(crate) const PRIMITIVE: &str = "primitives/llm";
 const ATTEMPTS: u32 = 6;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -218,7 +220,12 @@ impl Primitive for Llm {
             Ok(reply) => reply.tokens,
             Err(error) => Tokens { input: if may_have_cost(error) { input } else { 0 }, ..Tokens::default() },
         };
-        held.settle(model.cost(used), call);
+        let cost = model.cost(used);
+        held.settle(cost, call);
+        if let Some(span) = call.span() {
+            span.add(audit::TOKENS, cost.tokens);
+            model.is_priced().then(|| span.add(audit::NANODOLLARS, cost.nanodollars));
+        }
         outcome.and_then(|reply| match &reply.refusal {
             None => Ok(json!(reply)),
             Some(reason) => {

@@ -188,8 +188,7 @@ impl Approval {
             _ => {
                 audit::decision(self, "declined", call);
                 state.apply([waiting::answered(self)])?;
-                let hint = "Do not try again unless they ask you to.";
-                return Err(Error::new(Code::Denied, Declined.to_string(), hint).caused_by(Declined));
+                return Err(declined(call.library()));
             }
         };
         let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
@@ -215,6 +214,15 @@ impl Approval {
         here.sort_by(|a, b| a.id.cmp(&b.id));
         Ok(here)
     }
+}
+
+/// Some clients decline every dialog without showing it.
+pub(super) fn declined(library: &Library) -> Error {
+    let console = library.spell_command(&["console"]);
+    let hint = format!(
+        "Do not try again unless they ask you to. If they saw no question, they can answer the next one here: {console}"
+    );
+    Error::new(Code::Denied, Declined.to_string(), hint).caused_by(Declined)
 }
 
 /// The [`source`](std::error::Error::source) of an error that a person's "no" led to.

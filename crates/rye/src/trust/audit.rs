@@ -15,9 +15,14 @@ const FORMAT_VERSION: u32 = 1;
 const MAX_ROUTINE: i64 = 20_000;
 const TRIM_EVERY: i64 = 1000;
 /// The actions that a model can repeat without end. All others are kept for good.
-const ROUTINE: [&str; 4] = ["execute", "dry_run", "sign", "save"];
+const ROUTINE: [&str; 7] = ["execute", STEP, "dry_run", "sign", "save", "move", "delete"];
+/// The action of a directive's command or request. A step that calls a tool has that tool's entry.
+pub(crate) const STEP: &str = "step";
+/// What a request to a model adds to its span.
+pub(crate) const TOKENS: &str = "tokens";
+pub(crate) const NANODOLLARS: &str = "nanodollars";
 /// The action of an entry that stands for missing ones.
-const GAP: &str = "gap";
+pub(crate) const GAP: &str = "gap";
 
 /// The time of each entry that this process could neither write nor count in the cache.
 static UNCOUNTED: Mutex<Vec<String>> = Mutex::new(Vec::new());
@@ -49,6 +54,23 @@ struct Entry<'a> {
     time: String,
     who: &'a str,
     project: Option<std::borrow::Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    call: Option<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    within: Vec<Caller>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    nanodollars: Option<u64>,
+}
+
+/// An execution that an entry lies within.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Caller {
+    /// The `call` of its own entry, which is written when it ends.
+    pub call: String,
+    /// The id of its item.
+    pub id: String,
 }
 
 /// What entries are chosen by when they are read.
@@ -96,12 +118,12 @@ fn missed_file(library: &Library) -> PathBuf {
     library.places().cache.join("audit-missed-v1")
 }
 
-fn now() -> String {
+pub(crate) fn now() -> String {
     humantime::format_rfc3339_millis(SystemTime::now()).to_string()
 }
 
 pub(super) fn attempt(record: &Record<'_>, call: &Call) {
-    let (library, item, code) = (call.library(), record.item, json!(record.failure));
+    let (library, item, code) = (call.library(), record.item, json!(record.failure.map(lilux::Error::code)));
     let digest = item.map(|item| signature::digest(item, library));
     let event = Event {
         action: record.action,
@@ -126,6 +148,9 @@ pub(super) fn decision(approval: &Approval, outcome: &str, call: &Call) {
         Subject::EnterFolder => ("folder_approval", None),
         Subject::ActOnce { digest } => ("one_time_approval", Some(digest.as_str())),
     };
+    if matches!(approval.subject, Subject::Run { .. } | Subject::Extension { .. }) && outcome != "declined" {
+        call.library().disk().note_library_change();
+    }
     let permissions = Some(&approval.permissions);
     append(Event { action, id: &approval.id, digest, permissions, outcome, ..Event::default() }, call);
 }
@@ -139,7 +164,17 @@ pub(crate) fn append(event: Event<'_>, call: &Call) {
         &text[..text.floor_char_boundary(bytes)]
     }
     let (library, who) = (call.library(), call.client().name());
+    // Any other entry tells of something that happened within the execution under way.
+    let own = call.span().filter(|_| ["execute", "dry_run", STEP].contains(&event.action));
+    let above = std::iter::successors(own.map_or(call.span(), |own| own.parent.as_ref()), |span| span.parent.as_ref());
+    let mut within =
+        Vec::from_iter(above.map(|span| Caller { call: span.id.clone(), id: start(&span.item, 512).into() }));
+    within.reverse();
     let entry = Entry {
+        call: own.map(|span| span.id.as_str()),
+        within,
+        tokens: own.and_then(|span| span.count(TOKENS)),
+        nanodollars: own.and_then(|span| span.count(NANODOLLARS)),
         event: Event { id: start(event.id, 512), ..event },
         v: FORMAT_VERSION,
         time: now(),
@@ -158,6 +193,11 @@ pub(crate) fn append(event: Event<'_>, call: &Call) {
             UNCOUNTED.lock().extend(count().is_err().then(now));
         }
     }
+}
+
+/// How many entries could not be written since the last one that was.
+pub(crate) fn unwritten(library: &Library) -> usize {
+    missed(library).and_then(|gap| gap.missed).map_or(0, |missed| missed.missing)
 }
 
 /// The entry for all that has been missed since the last one that was written.

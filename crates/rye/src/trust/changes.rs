@@ -51,18 +51,26 @@ pub(super) fn question(held: &Held, library: &Library) -> Question {
         }
     };
     let files = Vec::from_iter(held.changes().enumerate().map(file));
-    let topic = Topic::Changes {
+    Question {
+        answers: vec![Answer::Approve, Answer::Always],
+        ..Question::new(topic(held, library), [Review::Files(Compared::Changes, files)])
+    }
+}
+
+pub(super) fn topic(held: &Held, library: &Library) -> Topic {
+    Topic::Changes {
         asked: held.asked().into(),
         project: library.project().unwrap_or("".as_ref()).into(),
-        count: files.len(),
+        count: held.changes().count(),
         folders: held.folders().into_iter().collect(),
         granted: held.granted().into_iter().map(Into::into).collect(),
         left_out: held.left_out().map(Into::into).collect(),
-    };
-    Question {
-        answers: vec![Answer::Approve, Answer::Always],
-        ..Question::new(topic, [Review::Files(Compared::Changes, files)])
     }
+}
+
+pub(super) fn discarded() -> Error {
+    let message = "The person discarded the held changes.";
+    Error::new(Code::Denied, message, "Do not try again unless they ask you to.").caused_by(Declined)
 }
 
 /// A refusal discards the changes, and is an error.
@@ -70,9 +78,7 @@ pub(super) fn settle(held: &Held, answer: Answer, call: &Call) -> Result<()> {
     let log = |outcome| audit::held_changes(held, outcome, call);
     if !matches!(answer, Answer::Approve | Answer::Always) {
         log("declined");
-        held.discard()?;
-        let message = "The person discarded the held changes.";
-        return Err(Error::new(Code::Denied, message, "Do not try again unless they ask you to.").caused_by(Declined));
+        return held.discard().and(Err(discarded()));
     }
     // The log comes first, so that no crash leaves a change that it does not know.
     log("approved");

@@ -1,10 +1,12 @@
 //! The policy: signatures record, people grant, and the sandbox enforces.
 
 pub(crate) mod approvals;
+mod asking;
 pub(crate) mod audit;
 pub mod batch;
 mod changes;
 pub(crate) mod extension_approval;
+pub(crate) mod failures;
 pub(crate) mod grants;
 mod lockfile;
 pub mod operator;
@@ -14,17 +16,16 @@ pub(crate) mod telemetry;
 pub(crate) mod waiting;
 
 use lilux::{
-    Answer, Call, Chain, Code, Effects, Error, Item, Library, Needs, Object, Permissions, Policy, Record, Request,
-    Result, Signature, Signed, Space,
+    Call, Chain, Code, Effects, Error, Item, Library, Needs, Object, Permissions, Policy, Record, Request, Result,
+    Signature, Signed, Space,
 };
 use rye_format::signature::{PublicKey, spell_key};
 use serde::Deserialize;
 use serde_json::json;
 
-use self::approvals::Approval;
+use self::{approvals::Approval, asking::require};
 use crate::{
     bundle::Installed,
-    dialog,
     question::{Question, Review, Topic},
     signature::{self, keys},
 };
@@ -46,8 +47,26 @@ struct Settings {
     save: bool,
 }
 
+impl Settings {
+    fn read(library: &Library) -> Result<Self> {
+        library.settings().section("approvals")
+    }
+}
+
 pub(crate) fn register(context: &mut lilux::Context) {
-    context.settings("approvals", |library| library.settings().section::<Settings>("approvals").map(drop));
+    context.settings("approvals", |library| Settings::read(library).map(drop));
+}
+
+/// Passes if the model may take `item` from its place. `action` completes "May the model". A move is also asked
+/// about as a write, wherever the settings want writes asked about.
+pub(crate) fn removal(item: &Item, action: &str, is_move: bool, call: &Call) -> Result<()> {
+    let (library, settings) = (call.library(), Settings::read(call.library())?);
+    // The user space serves every project, and no repository keeps its history.
+    let reaches_out = item.space() == Space::User && library.serves_project();
+    match reaches_out || (!is_move && (settings.save || settings.sign)) {
+        true => call.request_consent(item.id().as_str(), action, &signature::unsigned_text(item, library)),
+        false => Ok(()),
+    }
 }
 
 impl Policy for Trust {
@@ -62,7 +81,7 @@ impl Policy for Trust {
 
     fn authorize(&self, request: Request<'_>, call: &Call) -> Result<()> {
         let library = call.library();
-        let settings = || library.settings().section::<Settings>("approvals");
+        let settings = || Settings::read(library);
         match request {
             Request::Run { chain, needs, parameters, must_ask, .. } => {
                 let item = &chain.head().item;
@@ -82,11 +101,7 @@ impl Policy for Trust {
                 let (wanted, needs) = grants::Grantee::of(chain, library).grant(permissions, library);
                 require(&wanted, || questions::grant(&wanted, &needs, true), call).map(drop)
             }
-            Request::Apply { held, .. } => {
-                let question = changes::question(held, library);
-                let answer = ask(&question, held.asked(), call)?;
-                changes::settle(held, answer.ok_or_else(|| unanswered(&question, held.asked(), library))?, call)
-            }
+            Request::Apply { held, .. } => asking::about_changes(held, call),
             Request::Access { permissions, .. } if permissions.is_empty() => Ok(()),
             Request::Access { tool, permissions, .. } => {
                 require(&Approval::access(tool, permissions), || questions::access(tool, permissions), call).map(drop)
@@ -151,7 +166,9 @@ impl Policy for Trust {
         audit::attempt(record, call);
         telemetry::count(record, call.library())
             .unwrap_or_else(|error| call.warn(format!("Telemetry missed this call. {error}")));
-        let changed = record.item.filter(|_| record.failure == Some(Code::ChangedUpstream));
+        // A store that cannot be written has been reported for the audit log already.
+        let _ = failures::note(record, call);
+        let changed = record.item.filter(|_| record.failure.map(Error::code) == Some(Code::ChangedUpstream));
         if let Some(extension) = changed.and_then(|item| Installed::of_item(item, call.library())) {
             extension.mark_outdated(true, call.library()).unwrap_or_else(|error| call.warn(error));
         }
@@ -225,7 +242,7 @@ fn trial(chain: &Chain, needs: &Needs, call: &Call) -> Result<()> {
     } else if needs.reads_project {
         enter_project(chain.head().item.id().as_str(), call)?;
     }
-    if needs.is_default() && !library.settings().section::<Settings>("approvals")?.sign {
+    if needs.is_default() && !Settings::read(library)?.sign {
         return Ok(());
     }
     let wanted = Approval::trial(chain, &needs, library);
@@ -250,40 +267,4 @@ pub(crate) fn trust_key(key: &PublicKey, call: &Call) -> Result<std::path::PathB
         call,
     );
     Ok(path)
-}
-
-/// `None` if nobody can be asked now. `approve` finds the question under `id`.
-fn ask(question: &Question, id: &str, call: &Call) -> Result<Option<Answer>> {
-    let (library, client) = (call.library(), call.client());
-    if client.is_terminal() {
-        return client.ask(&dialog::at_terminal(question, library)).map(Some).ok_or_else(operator::nobody);
-    } else if library.settings().section::<Settings>("approvals")?.terminal_only {
-        return Ok(None);
-    }
-    Ok(client.ask(&dialog::in_client(question, &library.spell_command(&["approve", id]), library)))
-}
-
-fn unanswered(question: &Question, id: &str, library: &Library) -> Error {
-    let command = library.spell_command(&["approve", id]);
-    let next =
-        if matches!(question.topic, Topic::Changes { .. }) { ", and do not call again" } else { ", then call again" };
-    let hint = format!("Only the person can approve this. Ask them to run this in a terminal{next}: {command}");
-    Error::new(Code::NeedsApproval, dialog::for_model(&question.topic, library), hint).with("command", command)
-}
-
-/// Passes if a person has approved, or does so now. Returns what they granted.
-fn require(wanted: &Approval, question: impl FnOnce() -> Question, call: &Call) -> Result<std::sync::Arc<Approval>> {
-    let library = call.library();
-    if let Some(granted) = wanted.redeem(library)? {
-        return Ok(granted);
-    }
-    let question = question();
-    if let Some(answer) = ask(&question, &wanted.id, call)? {
-        return wanted.settle(answer, call).and_then(|granted| wanted.redeem(library).map(|_| granted));
-    }
-    if let Err(error) = waiting::add(wanted, &question, library) {
-        call.warn(format!("The question could not be stored, so `approve` may not find it. {error}"));
-    }
-    let error = unanswered(&question, &wanted.id, library);
-    Err(wanted.permissions.iter().fold(error, |error, permissions| error.with("permissions", permissions)))
 }

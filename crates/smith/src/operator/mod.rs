@@ -1,6 +1,8 @@
 //! Adding, updating and removing extensions, for a person at a terminal. No tool reaches these.
 
 mod batch;
+mod clean;
+mod listing;
 mod twins;
 
 use std::{path::PathBuf, sync::Arc};
@@ -8,6 +10,10 @@ use std::{path::PathBuf, sync::Arc};
 use lilux::{Answer, Call, Client, Code, Error, Kernel, Prompt, Result, Space};
 use rye::extension::{self, Bundle, Installed, Terms, batch::Consent};
 
+pub use self::{
+    clean::{Leftovers, leftovers},
+    listing::{ExtensionDetail, Health, Listing, Member, WantedSecret, describe, list, list_with},
+};
 pub use crate::import::{Listed, Matches, Published, Source, Wanted};
 use crate::{
     clients,
@@ -59,21 +65,6 @@ pub struct Added<'a> {
     pub is_in_batch: bool,
     /// The secrets that it needs, and that are not stored.
     pub missing_secrets: Vec<String>,
-}
-
-/// One extension of [`list`].
-#[derive(Debug)]
-pub struct Listing {
-    /// The extension.
-    pub extension: Installed,
-    /// The source that it was made from, or the registry's release. `None` for one from the Lab.
-    pub source: Option<String>,
-    /// How far it is approved.
-    pub approval: Option<Answer>,
-    /// Whether its source no longer matches it.
-    pub is_outdated: bool,
-    /// How many of its items have been edited.
-    pub edited: usize,
 }
 
 /// What is left of an extension after [`remove`].
@@ -326,27 +317,9 @@ impl<'a> Session<'a> {
     }
 }
 
-/// The installed extensions.
-pub fn list(call: &Call) -> Result<Vec<Listing>> {
-    let library = call.library();
-    let describe = |extension: Installed| {
-        let recipe = Recipe::of_installed(&extension, library);
-        Ok(Listing {
-            source: recipe.map_or_else(|_| extension.origin(library), |recipe| Some(recipe.origin())),
-            approval: extension.approval(library)?,
-            is_outdated: extension.is_outdated(library),
-            edited: extension.edited(library).len(),
-            extension,
-        })
-    };
-    Installed::all(library)?.into_iter().map(describe).collect()
-}
-
 /// Removes an extension with its approval, its own secrets and its sign-in. A server's data stays.
-pub fn remove(name: &str, call: &Call) -> Result<Removed> {
-    let library = call.library();
-    let installed = Installed::find(name, None, library)?;
-    let space = installed.space();
+pub fn remove(installed: &Installed, call: &Call) -> Result<Removed> {
+    let (library, name, space) = (call.library(), installed.name(), installed.space());
     let address = |label: &str| {
         let item = library.find(Some("tool"), label.strip_prefix("tool:")?, Some(space)).ok()?;
         let config = library.define(&item).ok()?.config;
@@ -357,9 +330,9 @@ pub fn remove(name: &str, call: &Call) -> Result<Removed> {
             .map(String::from)
     };
     let address = installed.items().find(|label| label.starts_with("tool:")).and_then(address);
-    let archive = extension::remove(&installed, call)?;
+    let archive = extension::remove(installed, call)?;
     address.iter().try_for_each(|address| library.auth_store().sign_out(address))?;
-    let (commands, _) = Units::open(library)?.roll_back(&installed, None)?;
+    let (commands, _) = Units::open(library)?.roll_back(installed, None)?;
     Ok(Removed {
         space,
         archive,

@@ -128,13 +128,13 @@ pub enum Content {
     Folder { mode: u32 },
 }
 
-/// The held changes of one call. No other call or command can open them while this exists.
+/// The held changes of one call. No other call or command can open them while this exists, unless it lets go.
 pub struct Held {
     name: String,
     folder: PathBuf,
     record: Record,
     disk: Disk,
-    _lock: File,
+    lock: File,
 }
 
 fn root(disk: &Disk) -> PathBuf {
@@ -158,13 +158,13 @@ impl Held {
             name.filter(|name| !root(disk).join(name).exists()).map_or_else(crate::digest::random_token, String::from);
         Self::sweep(MAX_WAITING - 1, disk)?;
         let folder = Places::private_folder(root(disk).join(&name))?;
-        let _lock = File::open(&folder)
+        let lock = File::open(&folder)
             .and_then(|lock| lock.lock().map(|()| lock))
             .map_err(|error| Error::io("lock", &folder, &error))?;
         let (writers, entries, left_out, runs, files) = Default::default();
         let (project, asked, made) = (project.into(), asked.into(), SystemTime::now());
         let record = Record { project, asked, made, writers, entries, left_out, runs, files };
-        Ok(Self { name, folder, record, disk: disk.clone(), _lock })
+        Ok(Self { name, folder, record, disk: disk.clone(), lock })
     }
 
     /// Discards what is too old, all but the newest `room`, and the folders that a crash has left.
@@ -210,7 +210,7 @@ impl Held {
             BTreeMap::from_iter(here()?.filter_map(|(name, _)| Some((name.clone(), lock(&root(disk).join(name))?))));
         // The records are read again, since whoever had the lock may have changed them.
         let open = |(name, record): (String, Record)| {
-            Some(Self { _lock: locks.remove(&name)?, folder: root(disk).join(&name), name, record, disk: disk.clone() })
+            Some(Self { lock: locks.remove(&name)?, folder: root(disk).join(&name), name, record, disk: disk.clone() })
         };
         Ok(here()?.filter_map(open).collect())
     }
@@ -230,6 +230,39 @@ impl Held {
     /// The projects in which changes wait.
     pub fn projects(disk: &Disk) -> Result<Vec<PathBuf>> {
         Ok(RECORDS.all(&disk.machine.state)?.into_iter().map(|(_, record)| record.project).collect())
+    }
+
+    /// Tells these changes, as they are now, from all others.
+    pub fn id(&self) -> String {
+        Self::id_of(&self.name, &self.record)
+    }
+
+    fn id_of(name: &str, Record { made, runs, .. }: &Record) -> String {
+        Digest::of([format!("{name} {made:?} {runs}")]).to_string()[..24].into()
+    }
+
+    /// When the first of them was made.
+    pub fn made(&self) -> SystemTime {
+        self.record.made
+    }
+
+    /// Lets others open the changes, as they must while a person is asked about them.
+    pub fn let_go(&self) {
+        let _ = self.lock.unlock();
+    }
+
+    /// Whether they still wait, just as they were.
+    pub fn is_current(&self) -> Result<bool> {
+        Ok(RECORDS
+            .get(&self.name, &self.disk.machine.state)?
+            .is_some_and(|now| Self::id_of(&self.name, &now) == self.id()))
+    }
+
+    /// Keeps others from the changes again. Returns whether they are [current](Self::is_current), and no call is adding to them.
+    pub fn take_back(&self) -> Result<bool> {
+        // Whoever only lists them has the lock for an instant.
+        let mut tries = (0..40).map(|wait| std::thread::sleep(Duration::from_millis(wait)));
+        Ok(tries.any(|()| self.lock.try_lock().is_ok()) && self.is_current()?)
     }
 
     /// The id of the item that the client executed.

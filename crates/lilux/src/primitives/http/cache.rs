@@ -130,3 +130,7 @@ pub(super) async fn through(
     }
     Ok(reply)
 }
+
+pub(in crate::primitives) fn expired(library: &Library) -> impl Iterator<Item = crate::Unused> {
+    crate::Unused::older_than(MAX_AGE, crate::UnusedKind::Expired, &library.places().cache.join("http"))
+}

@@ -13,7 +13,10 @@ use http::{Method, StatusCode, header};
 
 use serde_json::Value;
 
-pub(super) use self::request::{Config, Prepared};
+pub(super) use self::{
+    cache::expired,
+    request::{Config, Prepared},
+};
 use super::{Primitive, scope::plain};
 use crate::{
     Call, Caveat, Chain, Code, Digest, Error, HttpFailure, Needs, Problem, Result, Run,
@@ -126,6 +129,7 @@ async fn follow(mut request: Prepared, config: &Config<'_>, run: &Run<'_>, call:
             request.headers.remove(header::CONTENT_LENGTH);
         }
         if next.origin() != home {
+            crate::ConsolePort::refuse_request(&next, call.library.places())?;
             let holds_secret = |text: &str| call.exit().redact_text(text) != text;
             let target = host_and_port(&next);
             let network = &run.needs().permissions.network;

@@ -149,6 +149,8 @@ impl<'a> Config<'a> {
             return Err(Error::new(Code::Denied, message, "Call again."));
         }
 
+        crate::ConsolePort::refuse_request(&url, library.places())?;
+
         // What the configuration sets comes last, and so wins.
         let given = at(Place::Header, &placed).filter(|(_, value)| !value.is_null());
         let mut fields: Vec<_> =

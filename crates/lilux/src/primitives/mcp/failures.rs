@@ -133,8 +133,7 @@ pub(super) fn explain(
         }
         Failure::Other(cause) => (Code::Failed, cause, usual),
     };
-    let (cause, log) =
-        (library.secrets().redact(&cause), service.map(|service| service.log(library)).unwrap_or_default());
+    let (cause, log) = (library.secrets().redact(&cause), service.map(Service::log).unwrap_or_default());
     let said = if log.is_empty() || has_answered { String::new() } else { format!(" Its last words:\n{log}") };
     let message = format!("The MCP server {what}: {}.{said}", shorten(&cause, 2000).trim_end_matches('.'));
     match (service, Error::new(code, message, hint)) {

@@ -53,8 +53,12 @@ impl Archive {
     }
 }
 
-fn place(digest: &str, library: &Library) -> PathBuf {
-    library.places().state.join("archives-v1").join(format!("{digest}.zip"))
+pub(super) fn folder(library: &Library) -> PathBuf {
+    library.places().state.join("archives-v1")
+}
+
+pub(super) fn place(digest: &str, library: &Library) -> PathBuf {
+    folder(library).join(format!("{digest}.zip"))
 }
 
 /// Links are left out, so nothing lands outside `folder`.

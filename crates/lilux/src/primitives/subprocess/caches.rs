@@ -13,7 +13,7 @@ use wildmatch::WildMatch;
 
 use crate::{Chain, Digest, Library, Permissions, Places, Result, held, repository::Ignored};
 
-const KEPT_FOR: Duration = Duration::from_secs(14 * 24 * 3600);
+pub(super) const KEPT_FOR: Duration = Duration::from_secs(14 * 24 * 3600);
 const MAX_KEPT: usize = 64;
 
 #[derive(Deserialize)]
@@ -112,6 +112,10 @@ pub(super) fn variables(
     needed.map(|variable| (variable.name.clone(), variable.value.replace("{kept}", &kept.to_string_lossy())))
 }
 
+pub(super) fn root(library: &Library) -> PathBuf {
+    library.places().cache.join("kept-v1")
+}
+
 /// The place of one tool's caches in one project. Another version of the tool has another place: an edit could
 /// otherwise plant code in a cache, for the approved version to run.
 pub(super) struct Store {
@@ -123,10 +127,7 @@ impl Store {
     pub(super) fn of(chain: &Chain, project: &Path, library: &Library) -> Self {
         let file = chain.head().item.path().as_os_str().as_encoded_bytes();
         let tool = Digest::of([project.as_os_str().as_encoded_bytes(), file]).to_string()[..16].to_owned();
-        Self {
-            folder: library.places().cache.join("kept-v1").join(format!("{tool}-{}", &held::content_of(chain)[..16])),
-            tool,
-        }
+        Self { folder: root(library).join(format!("{tool}-{}", &held::content_of(chain)[..16])), tool }
     }
 
     /// Moves the caches to `folder`, so that no other run shares them. Returns whether there were any.

@@ -23,7 +23,7 @@ use super::{
     writes::{HOME_CACHE, Writes},
 };
 use crate::{
-    Call, Chain, Error, Library, Object, Packages, Places, Result, Run,
+    Call, Chain, Error, Library, Object, Places, Result, Run,
     execution::output,
     implied,
     primitives::scope::{Scope, plain},
@@ -56,7 +56,7 @@ pub(super) struct Launch {
     pub(super) input: Vec<u8>,
     pub(super) timeout: Duration,
     /// Its packages, as they were installed.
-    pub(super) packages: Option<Packages>,
+    pub(super) installed: Option<Installed>,
 }
 
 impl Launch {
@@ -151,7 +151,7 @@ impl Launch {
             job: Job { program, args, env, cwd, limits, confinement, is_call: !is_server },
             input: input.into_bytes(),
             timeout: config.timeout,
-            packages: installed.map(|installed| installed.packages),
+            installed,
             warden,
             relay,
             placeholders,

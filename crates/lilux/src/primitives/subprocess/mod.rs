@@ -16,10 +16,12 @@ mod packages;
 mod placeholders;
 mod registries;
 mod relay;
+mod server_log;
 mod service;
 mod shared_files;
 mod shell;
 mod supervise;
+mod unused;
 mod worker;
 mod writes;
 
@@ -28,13 +30,13 @@ use serde_json::Value;
 pub(super) use self::packages::summary as package_summary;
 pub use self::{
     archives::Archive, confinement::Sandbox, missing_module::package_of_module, packages::packages_folder,
-    registries::npm_settings, worker::Worker,
+    registries::npm_settings, server_log::ServerLog, worker::Worker,
 };
 use self::{
     command::Config,
     launch::{Launch, Role},
 };
-pub(super) use self::{exclusions::Exclusions, service::Service};
+pub(super) use self::{exclusions::Exclusions, service::Service, unused::unused};
 use super::Primitive;
 use crate::{Call, Caveat, Chain, Code, Digest, Error, Needs, Problem, Result, Run, implied, places::real_path};
 
@@ -67,8 +69,17 @@ impl Primitive for Subprocess {
         let (config, name) =
             (Config::of(chain).map_err(|problem| chain.invalid(problem))?, chain.head().item.id().as_str());
         call.settle_writes_before(Some(run.owner), permissions)?;
-        let Launch { warden, job, relay, placeholders: _placeholders, exclusions, writes, input, timeout, .. } =
-            Launch::prepare(run, Role::Tool, call)?;
+        let Launch {
+            warden,
+            job,
+            relay,
+            placeholders: _placeholders,
+            exclusions,
+            writes,
+            input,
+            timeout,
+            installed: _in_use,
+        } = Launch::prepare(run, Role::Tool, call)?;
         // One line of a secret that has several would not be known for what it is.
         let shows_output =
             job.env.iter().all(|(name, value)| !permissions.secrets.contains(name) || !value.contains('\n'));

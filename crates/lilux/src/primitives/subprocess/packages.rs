@@ -1,6 +1,7 @@
 //! A tool's `packages`: installed once, confined, with no secret and no project in reach.
 
 use std::{
+    fs::File,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -12,10 +13,12 @@ use super::{
     installer::{Installer, Reach},
     interpreter::{Spec, Toolchain},
 };
-use crate::{Call, Chain, Code, Digest, Error, Packages, Places, Result, execution::output::sweep};
+use crate::{Call, Chain, Code, Digest, Error, Library, Packages, Places, Result, execution::output::sweep};
 
 /// An installation that is still unfinished after this long was cut short.
-const ABANDONED: Duration = Duration::from_secs(3600);
+pub(super) const ABANDONED: Duration = Duration::from_secs(3600);
+/// Beside the stores: those that are being made, and the locks of those that are in use.
+pub(super) const OTHER_FOLDERS: [&str; 2] = ["unfinished", "locks"];
 const MAX_PACKAGES: usize = 256;
 const PYTHON_PROGRAMS: &str = if cfg!(windows) { "Scripts" } else { "bin" };
 
@@ -30,6 +33,8 @@ pub(super) struct Installed {
     pub(super) store: PathBuf,
     /// Where they run from: the store, or a server's own copy of it.
     folder: PathBuf,
+    /// Keeps `clean` from the store.
+    _in_use: File,
 }
 
 /// The name in `name` or `name@range`. A git address or an alias has none.
@@ -114,21 +119,38 @@ pub(super) fn fault(asked: &Packages) -> Option<&'static str> {
     }
 }
 
-fn store_of(asked: &Packages, call: &Call) -> PathBuf {
-    let key = Digest::of([json!(asked).to_string()]).to_string();
-    call.library.places().cache.join("packages-v1").join(&key[..32])
+pub(super) fn root(library: &Library) -> PathBuf {
+    library.places().cache.join("packages-v1")
+}
+
+pub(super) fn store_of(asked: &Packages, call: &Call) -> PathBuf {
+    root(&call.library).join(&Digest::of([json!(asked).to_string()]).to_string()[..32])
+}
+
+pub(super) fn lock_of(store: &Path) -> PathBuf {
+    store.with_file_name(OTHER_FOLDERS[1]).join(store.file_name().unwrap_or_default())
+}
+
+fn hold(store: &Path) -> Result<File> {
+    let path = lock_of(store);
+    let file = File::open(&path).or_else(|_| {
+        Places::private_folder(path.with_file_name(""))?;
+        File::create(&path).map_err(|error| Error::io("create", &path, &error))
+    })?;
+    file.lock_shared().map(|()| file).map_err(|error| Error::io("lock", &path, &error))
 }
 
 /// With `pin`, what was installed is kept and returned under its exact versions.
 pub(super) fn install(asked: &Packages, pin: bool, tool: &crate::Item, call: &Call) -> Result<Installed> {
     let mut packages = asked.clone();
     let place = store_of(asked, call);
+    let mut in_use = hold(&place)?;
     // A virtual environment does not outlive the Python that it was made from.
     if place.exists() && !asked.pypi.is_empty() && !python_in(&place).exists() {
         std::fs::remove_dir_all(&place).map_err(|error| Error::io("remove", &place, &error))?;
     }
     if !place.exists() {
-        let root = Places::private_folder(place.with_file_name("unfinished"))?;
+        let root = Places::private_folder(place.with_file_name(OTHER_FOLDERS[0]))?;
         sweep(&root, ABANDONED, u64::MAX);
         let stage = tempfile::tempdir_in(&root).map_err(|error| Error::io("use", &root, &error))?;
         call.client().progress("installing packages", 0, 1);
@@ -152,11 +174,12 @@ pub(super) fn install(asked: &Packages, pin: bool, tool: &crate::Item, call: &Ca
         }
         // If another server got there first, its copy serves.
         let store = store_of(&packages, call);
+        in_use = hold(&store)?;
         std::fs::rename(stage.path(), &store)
             .or_else(|error| if store.exists() { Ok(()) } else { Err(Error::io("create", &store, &error)) })?;
     }
     let store = store_of(&packages, call);
-    Ok(Installed { packages, folder: store.clone(), store })
+    Ok(Installed { packages, folder: store.clone(), store, _in_use: in_use })
 }
 
 /// Names come from what was asked for: a package must not be able to pass itself off as another.

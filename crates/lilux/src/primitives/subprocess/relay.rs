@@ -279,9 +279,14 @@ async fn tunnel(proxy: &Intercept, target: &str) -> io::Result<TcpStream> {
 }
 
 async fn connect(target: impl tokio::net::ToSocketAddrs) -> io::Result<TcpStream> {
-    let remote = TcpStream::connect(target).await?;
-    remote.set_nodelay(true)?;
-    Ok(remote)
+    let mut failure = io::ErrorKind::AddrNotAvailable.into();
+    for address in tokio::net::lookup_host(target).await? {
+        match async { lilux_sandbox::socket_for_tool(address)?.connect(address).await }.await {
+            Ok(remote) => return remote.set_nodelay(true).map(|()| remote),
+            Err(error) => failure = error,
+        }
+    }
+    Err(failure)
 }
 
 struct Head {

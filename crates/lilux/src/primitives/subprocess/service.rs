@@ -3,26 +3,25 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use lilux_sandbox::{Job, Outcome, Running, Streams};
-use parking_lot::Mutex;
+
 use serde_json::{Value, json};
-use tokio::{io::AsyncReadExt, task::JoinSet};
+use tokio::task::JoinSet;
 
 use super::{
     denial::{self, Evidence},
     launch::{Launch, Role},
     relay::Relay,
+    server_log::Tail,
 };
 use crate::{Call, Code, Error, Library, Permissions, Result, Run, mcp::client::Pipes};
 
-/// How much of its standard error is kept.
-const LOG_BYTES: usize = 16 << 10;
 /// How long it has to end by itself, once its input is closed.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// Dropping it ends the program's whole process tree.
 pub(in crate::primitives) struct Service {
     running: tokio::sync::Mutex<(Running, Option<Outcome>)>,
-    log: Arc<Mutex<Vec<u8>>>,
+    log: Arc<Tail>,
     job: Job,
     relay: Relay,
     granted: Permissions,
@@ -33,33 +32,33 @@ pub(in crate::primitives) struct Service {
     _tasks: JoinSet<()>,
 }
 
+impl Drop for Service {
+    fn drop(&mut self) {
+        self.log.save();
+    }
+}
+
 impl Service {
     /// Without a `home` it is on trial, and keeps nothing.
     pub(in crate::primitives) fn start(run: &Run<'_>, home: Option<&Path>, call: &Call) -> Result<(Self, Pipes)> {
-        let Launch { warden, job, relay, placeholders, packages, .. } =
+        let Launch { warden, job, relay, placeholders, installed, .. } =
             Launch::prepare(run, Role::Server { home }, call)?;
         let lost =
             |error| Error::new(Code::Failed, format!("The server could not be supervised: {error}"), "Try again.");
         let folder = warden.folder().to_owned();
         call.wait(async {
-            let (running, Streams { stdin, stdout, mut stderr, listeners }) = warden.run(&job).await.map_err(lost)?;
-            let (mut tasks, log) = (relay.serve(listeners).map_err(lost)?, Arc::<Mutex<Vec<u8>>>::default());
-            let kept = log.clone();
+            let (running, Streams { stdin, stdout, stderr, listeners }) = warden.run(&job).await.map_err(lost)?;
+            let (mut tasks, log) = (relay.serve(listeners).map_err(lost)?, Tail::new(run, &call.library));
+            let (following, packages) =
+                (log.clone().follow(stderr), json!(installed.as_ref().map(|installed| &installed.packages)));
             tasks.spawn(async move {
-                // A placeholder that was never used goes when the server does.
-                let (_placeholders, mut chunk) = (placeholders, vec![0; LOG_BYTES]);
-                while let Ok(length @ 1..) = stderr.read(&mut chunk).await {
-                    let mut log = kept.lock();
-                    log.extend(&chunk[..length]);
-                    let excess = log.len().saturating_sub(LOG_BYTES);
-                    log.drain(..excess);
-                }
+                // A placeholder that was never used goes when the server does, and its packages stay until then.
+                let _in_use = (placeholders, installed);
+                following.await;
+                std::future::pending::<()>().await;
             });
             let (running, granted) = ((running, None).into(), run.needs().permissions.clone());
-            Ok((
-                Self { running, log, job, relay, granted, folder, packages: json!(packages), _tasks: tasks },
-                (stdout, stdin),
-            ))
+            Ok((Self { running, log, job, relay, granted, folder, packages, _tasks: tasks }, (stdout, stdin)))
         })
     }
 
@@ -80,8 +79,9 @@ impl Service {
     }
 
     /// The last that it wrote to standard error.
-    pub(in crate::primitives) fn log(&self, library: &Library) -> String {
-        let text = library.secrets().redact(&String::from_utf8_lossy(&self.log.lock()));
+    pub(in crate::primitives) fn log(&self) -> String {
+        self.log.save();
+        let text = self.log.text();
         text[text.ceil_char_boundary(text.len().saturating_sub(2000))..].trim().into()
     }
 

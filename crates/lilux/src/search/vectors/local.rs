@@ -11,7 +11,7 @@ use std::{
 use lilux_embed::{POOLING_FILE, REQUIRED_FILES};
 use sha2::{Digest as _, Sha256};
 
-use crate::{Call, Code, Digest, Error, Library, Places, Result, http_client, places::expand_home};
+use crate::{Call, Code, Digest, Error, Library, Places, Result, Unused, UnusedKind, http_client, places::expand_home};
 
 pub(super) const DEFAULT_MODEL: &str = "Xenova/all-MiniLM-L6-v2";
 pub(super) const MULTILINGUAL_MODEL: &str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2";
@@ -56,6 +56,7 @@ static PINNED: [Pinned; 3] = [
 ];
 
 const MAX_DOWNLOAD: usize = 2 << 30;
+const UNUSED_AFTER: Duration = Duration::from_secs(30 * 24 * 3600);
 const STALL: Duration = Duration::from_secs(30);
 
 /// Embedding a library must not slow a search, or the person's other work.
@@ -87,6 +88,16 @@ fn folder(model: &str, library: &Library) -> (PathBuf, bool) {
     (expand_home(Path::new(model), &library.places().home), false)
 }
 
+/// Another client may have its server use another model, so one that was loaded lately stays.
+pub(in crate::search) fn unused_models(library: &Library) -> Vec<Unused> {
+    let chosen = library.secrets().variable("EMBEDDING_MODEL");
+    let wanted = Vec::from_iter(
+        chosen.as_deref().into_iter().chain([DEFAULT_MODEL, MULTILINGUAL_MODEL]).map(|model| folder(model, library).0),
+    );
+    let old = Unused::older_than(UNUSED_AFTER, UnusedKind::Model, &library.places().cache.join("models"));
+    old.filter(|model| model.path.is_dir() && !wanted.contains(&model.path)).collect()
+}
+
 fn hub_name(model: &str) -> String {
     if model.contains('/') { model.into() } else { format!("sentence-transformers/{model}") }
 }
@@ -107,6 +118,8 @@ impl Local {
         if needs_download(model, &call.library) {
             download(&hub_name(model), pinned, &folder, call)?;
         }
+        // The folder's date tells `clean` that the model is in use.
+        let _ = is_ours.then(|| std::fs::File::open(&folder)?.set_modified(std::time::SystemTime::now()));
         let (loaded, hashes) = std::thread::scope(|scope| {
             let hashes = scope.spawn(|| REQUIRED_FILES.map(|name| hash_file(&folder.join(name)).unwrap_or_default()));
             (lilux_embed::Model::load(&folder), hashes.join().unwrap_or_default())

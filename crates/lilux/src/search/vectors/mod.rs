@@ -20,6 +20,7 @@ use parking_lot::{Condvar, Mutex};
 
 pub(super) use self::backend::Backend;
 use self::backend::Choice;
+pub(super) use self::local::unused_models;
 use super::SharedIndex;
 use crate::{
     Call, Client, Code, Error, Library, Overwrite, Result,

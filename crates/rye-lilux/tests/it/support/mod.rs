@@ -1,6 +1,7 @@
 //! A machine in a temporary folder, a client, and a web server.
 
 mod client;
+mod console;
 mod packages;
 mod provider;
 mod web;
@@ -17,6 +18,7 @@ use tempfile::TempDir;
 
 pub(crate) use self::{
     client::{Client, Era},
+    console::Console,
     packages::zip,
     provider::{Say, billed, provider},
     web::{Request, Response, Web},

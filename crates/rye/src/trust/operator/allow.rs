@@ -1,6 +1,6 @@
 //! Giving an item more than it declares, and taking back what it has.
 
-use lilux::{Call, Code, Error, Library, Permissions, Result, held::Held};
+use lilux::{Answer, Call, Code, Error, Library, Permissions, Result};
 
 use super::{Decision, Pending, Target, ask, folder_named, item_named};
 use crate::{
@@ -9,7 +9,7 @@ use crate::{
         approvals::{APPROVALS, Approval, Subject},
         audit,
         grants::{self, Grantee},
-        questions,
+        questions, waiting,
     },
 };
 
@@ -42,7 +42,7 @@ pub fn allow(id: &str, permissions: &Permissions, call: &Call) -> Result<Decisio
     if resolved.is_empty() {
         return Ok(Decision::NotNeeded(Target::of(&wanted)));
     }
-    ask(&Pending::of(wanted.clone(), questions::grant(&wanted, &needs, false)), call)
+    ask(&Pending::of(wanted.clone(), questions::grant(&wanted, &needs, false), call), call)
 }
 
 /// Those of this project, and those that a linked work tree has from the main one.
@@ -100,13 +100,17 @@ pub fn revoke(id: &str, call: &Call) -> Result<Vec<Target>> {
         Some(folder) => Approval::folder(&folder, id).stored(library)?.as_deref().cloned().into_iter().collect(),
         None => named(id, [in_force(library, Approval::all)?, in_force(library, grants::all)?].concat()),
     };
-    let mut held = Held::waiting(library.disk())?;
+    let mut held = super::questions::held_here(call)?;
     let is_exact =
         library.kinds().any(|kind| library.has(kind.name(), id)) || held.iter().any(|held| held.asked() == id);
     held.retain(|held| held.asked() == id || (!is_exact && held.asked().rsplit('/').next() == Some(id)));
     for changes in &held {
-        audit::held_changes(changes, "revoked", call);
-        changes.discard()?;
+        let _alone = waiting::lock(library)?;
+        if changes.take_back()? {
+            audit::held_changes(changes, "revoked", call);
+            changes.discard()?;
+            waiting::keep_answer(&changes.id(), Answer::Deny, None, call);
+        }
     }
     if revoked.is_empty() && held.is_empty() {
         return Err(Error::new(Code::NotFound, format!("{id:?} has no approval here."), "Check the id and --project."));

@@ -1,27 +1,28 @@
 //! What only a person may do. A program calls these from its own commands, with a
-//! [`Client`](lilux::Client) that asks at the terminal. No tool reaches them.
+//! [`Client`](lilux::Client) that asks at the terminal, or with one that leaves each question to wait. No tool reaches them.
 
 mod allow;
 mod authors;
+mod questions;
 
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
-use lilux::{Answer, Call, Chain, Code, Error, Item, Overwrite, Result, held::Held};
+use lilux::{Call, Code, Error, Item, Result, Space};
 
 pub use self::{
     allow::{allow, revoke, revoke_grant},
     authors::{TrustedKey, existing_key, own_key, trust, trusted_keys},
+    questions::{Open, Pending, TooLate, answer_to, decide, open_questions, pending},
 };
-pub use super::approvals::Declined;
+pub use super::{approvals::Declined, waiting::Answered};
 use super::{
-    approvals::{self, Approval, Subject},
-    changes, extension_approval, lockfile, questions, waiting,
+    approvals::{Approval, Subject},
+    asking, audit, extension_approval, waiting,
 };
-use crate::{bundle::Installed, dialog, question::Question};
+use crate::bundle::Installed;
 
 /// What an approval is about.
 #[derive(Debug, Clone, PartialEq)]
@@ -58,6 +59,8 @@ impl std::fmt::Display for Target {
 pub enum Decision {
     /// The person agreed.
     Approved(Target),
+    /// The caller has no terminal, so the question waits under this [id](Open::question_id).
+    Waiting(String),
     /// The item stays within the confined default.
     NotNeeded(Target),
     /// No question is open in this project. Some are, in these.
@@ -66,101 +69,13 @@ pub enum Decision {
     Failed(Error),
 }
 
-/// A question that is open, with what an answer to it would do.
-#[derive(Clone)]
-pub struct Pending {
-    /// What the person is asked.
-    pub question: Question,
-    stake: Stake,
-}
-
-#[derive(Clone)]
-enum Stake {
-    Approval(Box<Approval>),
-    Changes(Arc<Held>),
-}
-
-impl Pending {
-    fn of(approval: Approval, question: Question) -> Self {
-        Self { question, stake: Stake::Approval(approval.into()) }
-    }
-
-    fn of_changes(held: Held, call: &Call) -> Self {
-        Self { question: changes::question(&held, call.library()), stake: Stake::Changes(held.into()) }
-    }
-
-    /// What it is about.
-    pub fn target(&self) -> Target {
-        match &self.stake {
-            Stake::Approval(approval) => Target::of(approval),
-            Stake::Changes(held) => Target::Changes(held.asked().into()),
-        }
-    }
-}
-
-/// The questions that calls in this project could put to nobody.
-pub fn pending(call: &Call) -> Result<Vec<Pending>> {
-    let approvals =
-        waiting::all(call.library())?.into_iter().map(|(approval, question)| Pending::of(approval, question));
-    Ok(Held::waiting(call.library().disk())?
-        .into_iter()
-        .map(|held| Pending::of_changes(held, call))
-        .chain(approvals)
-        .collect())
-}
-
-/// Records a person's answer. An approval binds what the question showed, so it does not cover a later edit.
-/// A refusal, or an answer that the question does not offer, is an error.
-pub fn decide(pending: &Pending, answer: Answer, call: &Call) -> Result<Target> {
-    let (library, target) = (call.library(), pending.target());
-    if answer != Answer::Deny && !pending.question.answers.contains(&answer) {
-        return Err(Error::parameters(
-            format!("The question does not offer the answer \"{answer}\"."),
-            "Give one that it lists.",
-        ));
-    }
-    let mut approval = match &pending.stake {
-        Stake::Approval(approval) => Approval::clone(approval),
-        Stake::Changes(held) if answer == Answer::Deny => {
-            let discarded = |error: Error| match error.cause::<Declined>() {
-                Some(_) => error
-                    .saying(format!("Discarded {target}."))
-                    .hinting("To have them after all, the tool must run again."),
-                None => error,
-            };
-            return changes::settle(held, answer, call).map_err(discarded).map(|()| pending.target());
-        }
-        Stake::Changes(held) => return changes::settle(held, answer, call).map(|()| target),
-    };
-    let chain = unchanged_chain(&approval, call);
-    // The text is kept with the approval, so that the next question can show what has changed since.
-    chain.iter().for_each(|chain| approval.files = approvals::files(chain, library));
-    let declined =
-        Error::new(Code::Denied, format!("Not approved: {target}."), "Run this again if you change your mind.");
-    approval.settle(answer, call).map_err(|error| if answer == Answer::Deny { declined } else { error })?;
-    let write = |(path, text): (PathBuf, Vec<u8>)| library.disk().write(&path, &text, Overwrite::Yes);
-    let pin = |chain: &Chain| lockfile::update(chain, false, library).and_then(|update| update.map_or(Ok(()), write));
-    // Where `.ai/` is a link, the tool goes unpinned.
-    if let Some(Err(error)) = chain.as_ref().map(pin) {
-        call.warn(format!("It is approved, but its lockfile is not up to date. {error}"));
-    }
-    Ok(target)
-}
-
-/// The chain that `approval` would let run, if it is still as it was when the question was made.
-fn unchanged_chain(approval: &Approval, call: &Call) -> Option<Chain> {
-    let Subject::Run { kind, space } = &approval.subject else { return None };
-    let (chain, _) = call.examine(&call.library().find(Some(kind), &approval.id, Some(*space)).ok()?).ok()?;
-    (approvals::pins(&chain, call.library()) == approval.chain).then_some(chain)
-}
-
 /// Asks about the item `id`, and about whatever waits under that id. Without an id, asks about
 /// all that waits in the project. An absolute path, or `.`, names a folder.
 pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<Decision>> {
     let library = call.library();
     library.disk().recover()?;
     if let Some(folder) = id.and_then(|id| folder_named(id, call)) {
-        return ask(&Pending::of(Approval::folder(&folder, "."), questions::folder(&folder, None)), call)
+        return ask(&Pending::of(Approval::folder(&folder, "."), super::questions::folder(&folder, None), call), call)
             .map(|decision| vec![decision]);
     }
     let item = id.map(|id| item_named(id, call));
@@ -175,13 +90,14 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<Decision>> {
         Err(error) => failure = failure.take().or(Some(error)),
     };
     let mut has_asked = false;
-    for held in Held::waiting(library.disk())? {
+    for held in questions::held_here(call)? {
         if is_meant(held.asked()) || held.writers().iter().any(|writer| is_meant(&writer.id)) {
             has_asked = true;
             note(ask(&Pending::of_changes(held, call), call));
         }
     }
-    for (approval, question) in waiting::all(library)?.into_iter().filter(|(approval, _)| is_meant(&approval.id)) {
+    for stored in waiting::here(library)?.into_iter().filter(|stored| is_meant(&stored.approval.id)) {
+        let approval = &stored.approval;
         match &approval.subject {
             Subject::Run { .. } if id.is_some() => {}
             Subject::Run { kind, space } => {
@@ -189,12 +105,12 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<Decision>> {
                 let is_gone = item.as_ref().map_or(true, |item| call.examine(item).is_err());
                 note(item.and_then(|item| approve_item(&item, call)));
                 if is_gone {
-                    library.state().apply([waiting::answered(&approval)])?;
+                    library.state().apply([waiting::answered(approval)])?;
                 }
             }
             _ => {
                 has_asked = true;
-                note(ask(&Pending::of(approval, question), call));
+                note(ask(&Pending::of_stored(stored), call));
             }
         }
     }
@@ -220,9 +136,11 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<Decision>> {
         note(item.and_then(|item| approve_item(&item, call)));
     }
     if id.is_none() && done.is_empty() && failure.is_none() {
-        let with_changes =
-            Held::projects(library.disk())?.into_iter().filter(|other| Some(&**other) != library.project());
-        done.push(Decision::NothingWaiting(waiting::elsewhere(library)?.into_iter().chain(with_changes).collect()));
+        let projects = open_questions(call)?.into_iter().map(|open| open.project);
+        let others = projects.filter(|project| project.as_deref() != library.project());
+        done.push(Decision::NothingWaiting(
+            others.map(|project| project.unwrap_or_else(|| library.places().home.clone())).collect(),
+        ));
     }
     with_failure(done, failure)
 }
@@ -236,7 +154,10 @@ fn with_failure(done: Vec<Decision>, failure: Option<Error>) -> Result<Vec<Decis
 
 fn approve_extension(extension: &Installed, call: &Call) -> Result<Decision> {
     let (approval, question) = extension_approval::for_installed(extension, call)?;
-    ask(&Pending::of(approval, question), call)
+    let is_same =
+        |stored: &waiting::Stored| (stored.approval.key(), &stored.approval.items) == (approval.key(), &approval.items);
+    let stored = waiting::here(call.library())?.into_iter().find(is_same);
+    ask(&stored.map_or_else(|| Pending::of(approval.clone(), question, call), Pending::of_stored), call)
 }
 
 fn approve_item(item: &Item, call: &Call) -> Result<Decision> {
@@ -247,26 +168,37 @@ fn approve_item(item: &Item, call: &Call) -> Result<Decision> {
     }
     let wanted = Approval::run(&chain, &needs, library);
     // The server's sandbox can differ from this terminal's, and it is the server that must be answered.
-    let is_same = |(waiting, _): &(Approval, _)| waiting.key() == wanted.key() && waiting.chain == wanted.chain;
-    match waiting::all(library)?.into_iter().find(is_same) {
-        Some((approval, question)) => ask(&Pending::of(approval, question), call),
+    let is_same =
+        |stored: &waiting::Stored| stored.approval.key() == wanted.key() && stored.approval.chain == wanted.chain;
+    match waiting::here(library)?.into_iter().find(is_same) {
+        Some(stored) => ask(&Pending::of_stored(stored), call),
         None if needs.is_default() => Ok(Decision::NotNeeded(Target::Named(id.into()))),
-        None => ask(&Pending::of(wanted.clone(), questions::run(&chain, &needs, &wanted, library)), call),
+        None => ask(&Pending::of(wanted.clone(), super::questions::run(&chain, &needs, &wanted, library), call), call),
     }
 }
 
-pub(super) fn nobody() -> Error {
-    let message = "Nothing was approved: there is no terminal to ask at.";
-    Error::new(Code::NeedsApproval, message, "Run this command in a terminal.")
+fn ask(pending: &Pending, call: &Call) -> Result<Decision> {
+    match call.client().is_terminal() {
+        true => decide(pending, asking::at_terminal(&pending.question, call)?, call).map(Decision::Approved),
+        false => pending.store(call).map(Decision::Waiting),
+    }
 }
 
-fn ask(pending: &Pending, call: &Call) -> Result<Decision> {
-    let answer = call.client().ask(&dialog::at_terminal(&pending.question, call.library())).ok_or_else(nobody)?;
-    decide(pending, answer, call).map(Decision::Approved)
+/// Turns the item `id` off or on, for every client. Returns its full id.
+pub fn set_enabled(id: &str, is_enabled: bool, call: &Call) -> Result<String> {
+    let (library, item) = (call.library(), item_named(id, call)?);
+    if item.space() == Space::Bundled && !is_enabled {
+        let hint = "To keep a bundled item from running, list it in `tools.deny` in config.yaml.";
+        return Err(Error::new(Code::Protected, format!("`{}` is bundled.", item.id()), hint));
+    }
+    library.set_disabled(item.id(), !is_enabled)?;
+    let action = if is_enabled { "enable" } else { "disable" };
+    audit::append(audit::Event::done(action, item.kind(), item.id().as_str(), Some(item.space()), None), call);
+    Ok(item.id().to_string())
 }
 
 /// Where items of several kinds have this id, the tool is meant.
-fn item_named(id: &str, call: &Call) -> Result<Item> {
+pub(crate) fn item_named(id: &str, call: &Call) -> Result<Item> {
     let library = call.library();
     library.find(None, id, None).or_else(|error| library.find(Some("tool"), id, None).map_err(|_| error))
 }

@@ -1,1 +1,4 @@
-module.exports = [require("@eslint/js").configs.recommended];
+module.exports = [
+  require("@eslint/js").configs.recommended,
+  { files: ["**/console/*.js"], languageOptions: { globals: require("globals").browser } },
+];

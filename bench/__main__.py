@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bench import (
     code,
+    console,
     embedding,
     everyday,
     finding,
@@ -33,6 +34,7 @@ PLAIN = {
     "wrapped": sources.wrapped,
     "operations": operations.operations,
     "code": code.code,
+    "console": console.console,
     "web": web.load,
     "threads": threads.threads,
     "soak": soak.soak,

@@ -1,12 +1,14 @@
 """Suites that need outside programs or data. `.ci/run` installs the programs."""
 
 import os
+import shutil
 import sqlite3
 import subprocess
 from contextlib import closing
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 from bench.harness import REPOSITORY, World
 from bench.postgres import postgres
@@ -23,6 +25,12 @@ def shared():
 @pytest.fixture
 def world(tmp_path):
     return World(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=shutil.which("chromium"))
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

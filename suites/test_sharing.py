@@ -7,13 +7,12 @@ import shutil
 import subprocess
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from bench.harness import PROGRAM, TARGET, Server, World
 from bench.registry import Author
 from suites.loopback import recorder
-
-MARKUP = "<script>document.title='owned'</script><img src=x>\"'"
+from suites.pages import MARKUP
 
 
 class Machine:
@@ -59,12 +58,6 @@ class Machine:
 @pytest.fixture
 def machine(tmp_path, registry):
     return lambda name, account=None: Machine(tmp_path / name, registry, account)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=shutil.which("chromium"))
 
 
 def shoot(page, name):

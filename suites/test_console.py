@@ -221,6 +221,9 @@ def test_an_extension_is_watched_switched_given_a_secret_updated_and_removed(wor
         return client("execute", item_id="shop/stock", parameters={"product": "tea"}).result()
 
     assert client("execute", item_id="shop/refund", parameters={"order": 1}).result()["code"] == "failed"
+    page.reload()
+    expect(page.get_by_role("list", name="Problems")).to_contain_text('"shop/refund" failed')
+    check(page, "console-problems")
     go(page, "Extensions")
     expect(page.get_by_role("list", name="Extensions")).to_contain_text("last call failed")
     expect(page.locator("main")).to_contain_text("used by shop")
@@ -235,6 +238,10 @@ def test_an_extension_is_watched_switched_given_a_secret_updated_and_removed(wor
     expect(switch).not_to_be_checked()
     assert stock()["code"] == "denied"
     switch.press("Space")
+    switch.click()
+    go(page, "Library")
+    button(page, "Turn on shop/stock").click()
+    page.goto(page.url.replace("/library", "/extension").split("?")[0] + "?name=shop")
     page.get_by_label("New value of SHOP_TOKEN").fill("sk-second0123456789")
     button(page, "Set SHOP_TOKEN").click()
     assert "dnoces" in json.dumps(stock()["data"])

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use http::{HeaderMap, StatusCode, header};
+use http::{HeaderMap, StatusCode};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 
@@ -23,7 +23,7 @@ pub(crate) struct Reply {
     pub(crate) body: Vec<u8>,
 }
 
-/// The [cause](Error::cause) of a failed request whose fate is known.
+/// The [cause](Error::cause) of a failed request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum HttpFailure {
     /// It never left this machine.
@@ -34,13 +34,18 @@ pub enum HttpFailure {
         status: u16,
         /// The wait that it asked for.
         retry_after: Option<Duration>,
+        /// Its own word on whether to send it again, from the header `X-Should-Retry`.
+        should_retry: Option<bool>,
     },
+    /// The connection broke after it was sent.
+    Broken,
 }
 
 impl std::fmt::Display for HttpFailure {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Unsent => formatter.write_str("the request was not sent"),
+            Self::Broken => formatter.write_str("the connection broke"),
             Self::Refused { status, .. } => write!(formatter, "the server answered {status}"),
         }
     }
@@ -133,11 +138,16 @@ impl Retry {
     }
 }
 
-/// `Retry-After`, as seconds or as a date.
+/// `Retry-After`, as seconds or as a date. Azure and OpenAI also give milliseconds, in a header of their own.
 pub(crate) fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
-    let value = headers.get(header::RETRY_AFTER)?.to_str().ok()?.trim();
-    let until = || Some(httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).unwrap_or_default());
-    value.parse().ok().map(Duration::from_secs).or_else(until)
+    let text = |name: &str| headers.get(name)?.to_str().ok().map(str::trim);
+    let number = |name, unit: f64| Duration::try_from_secs_f64(text(name)?.parse::<f64>().ok()? * unit).ok();
+    let until = || {
+        Some(
+            httpdate::parse_http_date(text("retry-after")?).ok()?.duration_since(SystemTime::now()).unwrap_or_default(),
+        )
+    };
+    number("retry-after-ms", 1e-3).or_else(|| number("retry-after", 1.0)).or_else(until)
 }
 
 async fn read(mut response: reqwest::Response, limit: usize) -> Result<Reply> {
@@ -165,5 +175,9 @@ pub(crate) fn unreachable(error: reqwest::Error) -> Error {
         false => "Check the address and the network, then call again.",
     };
     let error = Error::new(Code::Failed, format!("The request failed: {cause}"), hint);
-    if is_unsent { error.with("unsent", true).caused_by(HttpFailure::Unsent) } else { error }
+    if is_unsent {
+        error.with("unsent", true).caused_by(HttpFailure::Unsent)
+    } else {
+        error.caused_by(HttpFailure::Broken)
+    }
 }

@@ -1,6 +1,6 @@
 //! The command line's commands and options.
 
-use std::path::PathBuf;
+use std::{io::IsTerminal, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand};
 
@@ -79,6 +79,8 @@ pub(crate) enum Command {
     },
     /// Drive a real server in a temporary project, and show each call
     Tour,
+    /// Run a directive to its end, as a thread if it has steps for a model
+    Run(Run),
     /// Make one call of one of the five tools, and print its result
     Call {
         /// search, load, execute, sign or help
@@ -127,7 +129,7 @@ pub(crate) enum Command {
         #[arg(long, hide = true)]
         yes: bool,
     },
-    /// Turn an item off for every client, so that it is neither found nor run
+    /// Turn an item, or all of an extension's, off for every client, so that it is neither found nor run
     Disable {
         /// Its id
         id: String,
@@ -223,6 +225,34 @@ pub(crate) struct Format {
     pub(crate) json: bool,
 }
 
+#[derive(clap::Args)]
+#[command(after_help = "Exit codes: 0 done, 1 failed, 3 waiting for a person, 4 over a limit, 130 interrupted")]
+pub(crate) struct Run {
+    /// Its id
+    pub(crate) directive: String,
+    /// One of its inputs; a value that is not text is JSON
+    #[arg(long = "input", value_name = "NAME=VALUE", value_parser = input)]
+    pub(crate) inputs: Vec<(String, String)>,
+    /// For its model's steps, such as anthropic or ollama [default: by the settings]
+    #[arg(long)]
+    pub(crate) provider: Option<String>,
+    /// For its model's steps [default: by its tier]
+    #[arg(long)]
+    pub(crate) model: Option<String>,
+    /// Go on with a run that stopped; no finished step is repeated
+    #[arg(long, value_name = "ID", conflicts_with_all = ["inputs", "provider", "model"])]
+    pub(crate) resume: Option<String>,
+    /// Approve what it asks; this too needs a terminal
+    #[arg(long)]
+    yes: bool,
+    #[command(flatten)]
+    pub(crate) format: Format,
+}
+
+fn input(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
+}
+
 impl Command {
     /// How its questions are answered.
     pub(crate) fn answering(&self) -> Answering {
@@ -236,6 +266,8 @@ impl Command {
             | Self::Clean { yes, .. }
             | Self::Setup(setup::Setup { yes, .. }) => unless(*yes, Answering::Interactively),
             Self::Call { yes, .. } => unless(*yes, Answering::Never),
+            Self::Run(run) if std::io::stdin().is_terminal() => unless(run.yes, Answering::Interactively),
+            Self::Run(run) => unless(run.yes, Answering::Never),
             Self::Add(add) => add.options.answering(),
             Self::Update { options, .. } => options.answering(),
             _ => Answering::Never,

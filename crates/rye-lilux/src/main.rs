@@ -7,6 +7,7 @@ mod console;
 mod doctor;
 mod extensions;
 mod grants;
+mod run;
 mod screen;
 mod secrets;
 mod setup;
@@ -35,15 +36,18 @@ fn main() -> ExitCode {
     let Arguments { project, project_env, user_space, state, diff, command } = Arguments::parse();
     let kernel = builder.projects(project.clone()).project_env(project_env).folders(user_space, state).build();
     let command = command.unwrap_or(Command::Serve { http: None, allow_host: Vec::new() });
+    let library = kernel.as_ref().ok().map(Kernel::library);
     kernel.and_then(|kernel| run(command, &project, project_env, diff, kernel)).unwrap_or_else(|error| {
-        eprintln!("error: {}\nhint: {}", visible(&error.to_string()), visible(error.hint()));
+        let hint = library.map_or_else(|| error.hint().into(), |library| wording::hint(error.hint(), &library));
+        eprintln!("error: {}\nhint: {}", visible(&error.to_string()), visible(&hint));
         ExitCode::FAILURE
     })
 }
 
 fn run(command: Command, projects: &[PathBuf], project_env: bool, diff: bool, kernel: Kernel) -> Result<ExitCode> {
     let mut terminal = Terminal::new(command.answering(), kernel.library());
-    terminal.asks_on_stderr = matches!(command, Command::Call { .. } | Command::Clean { .. });
+    terminal.asks_on_stderr = matches!(command, Command::Call { .. } | Command::Clean { .. } | Command::Run(_));
+    terminal.shows_progress = !matches!(command, Command::Run(_));
     (terminal.shows_all, terminal.always) = (diff, matches!(command, Command::Approve { always: true, .. }));
     let terminal = Arc::new(terminal);
     if matches!(
@@ -67,6 +71,7 @@ fn run(command: Command, projects: &[PathBuf], project_env: bool, diff: bool, ke
             return Ok(if doctor::run(&kernel, &terminal) { ExitCode::SUCCESS } else { ExitCode::FAILURE });
         }
         Command::Call { tool, json, .. } => return Ok(call_tool(&tool, &json, &kernel, &terminal)),
+        Command::Run(options) => return run::run(&options, &call),
         Command::Console { addr, no_open } => {
             console::serve(addr.as_deref().unwrap_or("0"), !no_open, kernel.clone()).map(silently)
         }
@@ -88,7 +93,7 @@ fn run(command: Command, projects: &[PathBuf], project_env: bool, diff: bool, ke
                     })
                 }
                 None => format
-                    .render(&overview::item(kind.as_deref(), &id, None, &call)?, |item| show::item(item, all, library)),
+                    .render(&overview::item(kind.as_deref(), &id, None, &call)?, |item| show::item(item, all, &call)),
             }
         }
         Command::Log(options) => show::log::run(&options, &call).map(silently),

@@ -26,6 +26,8 @@ pub(crate) struct Status {
     pub(crate) problems: Vec<Problem>,
     pub(crate) spaces: Vec<Contents>,
     pub(crate) extensions: Vec<Listing>,
+    /// The ids that are turned off.
+    pub(crate) disabled: Vec<String>,
     pub(crate) console_is_open: bool,
 }
 
@@ -43,16 +45,18 @@ pub(crate) struct Contents {
 
 #[derive(Serialize)]
 pub(crate) struct Problem {
-    kind: Kind,
+    pub(crate) kind: Kind,
     /// The item or the extension.
-    id: Option<String>,
+    pub(crate) id: Option<String>,
+    #[serde(skip)]
+    pub(crate) is_of_extension: bool,
     pub(crate) problem: String,
     pub(crate) command: String,
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Kind {
+pub(crate) enum Kind {
     Installation,
     ChangedUpstream,
     NotApproved,
@@ -62,11 +66,11 @@ enum Kind {
     Unsigned,
 }
 
-pub(crate) fn needs_signing(fault: Code) -> bool {
+fn needs_signing(fault: Code) -> bool {
     matches!(fault, Code::Modified | Code::Untrusted | Code::Unsigned)
 }
 
-pub(crate) fn sign_command(kind: Option<&str>, id: &str, space: Space, library: &Library) -> String {
+fn sign_command(kind: Option<&str>, id: &str, space: Space, library: &Library) -> String {
     let sign = Sign { item_type: kind.map(String::from), item_id: id.into(), source: Some(space.to_string()) };
     let arguments = serde_json::Value::from(ToolCall::from(sign).arguments());
     library.spell_command(&["call", "sign", &arguments.to_string()])
@@ -74,7 +78,13 @@ pub(crate) fn sign_command(kind: Option<&str>, id: &str, space: Space, library: 
 
 impl Problem {
     fn new(kind: Kind, id: Option<&str>, problem: String, command: &[&str], library: &Library) -> Self {
-        Self { kind, id: id.map(String::from), problem, command: library.spell_command(command) }
+        Self {
+            kind,
+            id: id.map(String::from),
+            is_of_extension: false,
+            problem,
+            command: library.spell_command(command),
+        }
     }
 
     fn failing(name: &str, failure: &Failure, library: &Library) -> Self {
@@ -126,6 +136,7 @@ impl Problem {
                 (Some((kind, id)), code) if needs_signing(*code) => Self {
                     kind: Kind::Unsigned,
                     id: Some(id.clone()),
+                    is_of_extension: false,
                     problem: format!("{cause} Read it, then sign it."),
                     command: sign_command(Some(kind), id, space, library),
                 },
@@ -144,7 +155,7 @@ impl Problem {
                     "{rest} items of the {space} space are not signed, so they cannot run. Read them, then sign them."
                 );
                 let command = sign_command(None, "*", space, library);
-                problems.push(Self { kind: Kind::Unsigned, id: None, problem, command });
+                problems.push(Self { kind: Kind::Unsigned, id: None, is_of_extension: false, problem, command });
             }
             [] if rest > 0 => {
                 let problem = format!("{} of the {space} space cannot run either.", count(rest, "more item"));
@@ -185,7 +196,8 @@ impl Status {
             extensions
                 .iter()
                 .filter(|extension| !is_asked(extension))
-                .filter_map(|extension| Problem::of_extension(extension, library)),
+                .filter_map(|extension| Problem::of_extension(extension, library))
+                .map(|problem| Problem { is_of_extension: true, ..problem }),
         );
         let mut spaces = Vec::new();
         for (space, path) in roots {
@@ -203,6 +215,6 @@ impl Status {
         }
         let (ok, console_is_open) =
             (waiting.is_empty() && problems.is_empty(), ConsolePort::is_any_open(library.places()));
-        Ok(Self { ok, waiting, problems, spaces, extensions, console_is_open })
+        Ok(Self { ok, waiting, problems, spaces, extensions, disabled: library.disabled()?, console_is_open })
     }
 }

@@ -24,6 +24,8 @@ pub(crate) struct Terminal {
     library: Library,
     /// Whether standard output is kept for a result.
     pub(crate) asks_on_stderr: bool,
+    /// False for a command that tells its progress in lines of its own.
+    pub(crate) shows_progress: bool,
     /// Whether a question is shown whole at once.
     pub(crate) shows_all: bool,
     /// Whether a yes to held changes also grants their folders.
@@ -37,6 +39,7 @@ impl Terminal {
             answering,
             library,
             asks_on_stderr: false,
+            shows_progress: true,
             shows_all: false,
             always: false,
             bar: ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear),
@@ -144,7 +147,9 @@ impl Client for Terminal {
     }
 
     fn progress(&self, task: &str, done: usize, total: usize) {
-        if self.bar.message() != task {
+        if !self.shows_progress {
+            return;
+        } else if self.bar.message() != task {
             self.bar.reset();
             self.bar.set_message(task.to_owned());
             // In a log, a bar is invisible; say at least what is under way.

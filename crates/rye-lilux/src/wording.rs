@@ -112,8 +112,33 @@ pub(crate) fn outcome(entry: &Entry) -> (Tone, String) {
     (tone, entry.outcome.replace('_', " "))
 }
 
-pub(crate) fn enabled(id: &str, is_enabled: bool) -> String {
-    format!("Turned {id:?} {}.", if is_enabled { "on" } else { "off. No client finds it or runs it" })
+pub(crate) fn enabled(ids: &[String], is_enabled: bool) -> String {
+    let (what, them) = if let [id] = ids { (format!("{id:?}"), "it") } else { (count(ids.len(), "item"), "them") };
+    format!(
+        "Turned {what} {}.",
+        if is_enabled { "on".into() } else { format!("off. No client finds {them} or runs {them}") }
+    )
+}
+
+/// A hint for a person: each call of one of the five tools becomes a command.
+pub(crate) fn hint(hint: &str, library: &Library) -> String {
+    let start = |tool: &'static str| Some((hint.find(&format!("{tool} {{\""))?, tool));
+    let Some((at, tool)) = ["search", "load", "execute", "sign", "help"].into_iter().filter_map(start).min() else {
+        return hint.into();
+    };
+    let rest = &hint[at + tool.len() + 1..];
+    let mut values = serde_json::Deserializer::from_str(rest).into_iter::<lilux::Object>();
+    let Some(Ok(_)) = values.next() else { return hint.into() };
+    let (arguments, after) = rest.split_at(values.byte_offset());
+    // A full stop would be pasted with the command.
+    let after = after.trim_start_matches(['.', ',', ' ']);
+    let line_end = if after.is_empty() || after.starts_with('\n') { "" } else { "\n" };
+    format!(
+        "{}{}{line_end}{}",
+        &hint[..at],
+        library.spell_command(&["call", tool, arguments]),
+        self::hint(after, library)
+    )
 }
 
 pub(crate) fn decision(decision: Decision) -> Vec<String> {
@@ -148,7 +173,9 @@ pub(crate) fn trusted(TrustedKey { key, file }: &TrustedKey) -> Vec<String> {
 pub(crate) fn report(report: Report<'_>, library: &Library) -> Vec<String> {
     vec![match report {
         Report::Skipped { name, reason } => format!("Skipped {name:?}: {}", printable(reason)),
-        Report::Failed(name, error) => visible(&format!("{name}: {error}\n  hint: {}", error.hint())).into(),
+        Report::Failed(name, error) => {
+            visible(&format!("{name}: {error}\n  hint: {}", hint(error.hint(), library))).into()
+        }
         Report::Shared { name, extension } => {
             format!("{name:?} is the server that the library has as {}.", extension.name())
         }

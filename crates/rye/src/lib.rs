@@ -25,10 +25,11 @@ pub mod overview;
 pub mod question;
 pub mod registry;
 mod replaced;
+pub mod runner;
 mod signature;
 mod threads;
-
 mod trust;
+mod watcher;
 
 use include_dir::{Dir, DirEntry, include_dir};
 use lilux::Context;

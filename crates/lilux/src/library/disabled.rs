@@ -40,12 +40,19 @@ impl Library {
         self.places().state.join("disabled-v1.json")
     }
 
-    /// Turns the items of this id off or on, in every project and client. One that is off is neither found nor run.
-    pub fn set_disabled(&self, id: &ItemId, is_disabled: bool) -> Result<()> {
+    /// The ids that are turned off, in lower case. One stays so when its item goes, and holds for the next of that id.
+    pub fn disabled(&self) -> Result<Vec<String>> {
+        Ok(Disabled::read(self)?.0.iter().cloned().collect())
+    }
+
+    /// Turns the items of these ids off or on, in every project and client. One that is off is neither found nor run.
+    pub fn set_disabled(&self, ids: &[String], is_disabled: bool) -> Result<()> {
         let _alone = self.disk().lock("disabled")?;
-        let (mut all, id) = (BTreeSet::clone(&Disabled::read(self)?.0), id.as_str().to_lowercase());
-        all.remove(&id);
-        all.extend(is_disabled.then_some(id));
+        let mut all = BTreeSet::clone(&Disabled::read(self)?.0);
+        for id in ids.iter().map(|id| id.to_lowercase()) {
+            all.remove(&id);
+            all.extend(is_disabled.then_some(id));
+        }
         self.disk().write(&self.disabled_file(), to_json(&all)?.as_bytes(), Overwrite::Yes)
     }
 }

@@ -57,7 +57,7 @@ impl Library {
     }
 
     /// The same server's library in `project`, with no draft and nothing remembered.
-    pub(crate) fn in_project(&self, project: Option<PathBuf>) -> Self {
+    pub fn in_project(&self, project: Option<PathBuf>) -> Self {
         Self { shared: self.shared.clone(), disk: self.disk.in_project(project), overlay: None }
     }
 

@@ -141,8 +141,10 @@ impl Rules {
     }
 
     fn check_enabled(&self, id: &ItemId) -> Result<()> {
-        let hint = "Do the task without it. Only the person can turn it on, with `enable` or in the console.";
         if self.disabled.has(id) {
+            let hint = format!(
+                "Do the task without it. Only the person can turn it on, with the command `enable {id}` or in the console."
+            );
             Err(Error::new(Code::Denied, format!("`{id}` is turned off."), hint))
         } else {
             Ok(())
@@ -150,6 +152,7 @@ impl Rules {
     }
 
     pub(crate) fn check_move(&self, id: &ItemId) -> Result<()> {
+        self.check_enabled(id)?;
         let message = format!("The person has a rule for the id `{id}`, which a move would undo.");
         self.rule(id).map_or(Ok(()), |_| Err(Error::new(Code::Denied, message, "Leave it where it is.")))
     }

@@ -20,12 +20,14 @@ impl Library {
         Vault { library: self, space, folder: Some(folder) }
     }
 
-    pub(crate) fn vault_of<'a>(&'a self, item: &'a Item) -> Vault<'a> {
+    /// The secrets that `item` sees.
+    pub fn vault_of<'a>(&'a self, item: &'a Item) -> Vault<'a> {
         let folder = item.id().folder().filter(|_| item.space() != Space::Bundled);
         Vault { library: self, space: item.space(), folder }
     }
 
-    pub(crate) fn missing_secret(&self, name: &str) -> Error {
+    /// The error for a secret that is not set, with the command that stores it.
+    pub fn missing_secret(&self, name: &str) -> Error {
         let hint =
             format!("Ask the person to store it, in a terminal: {}", self.spell_command(&["secret", "set", name]));
         Error::new(Code::Failed, format!("The secret {name} is not set."), hint)
@@ -68,7 +70,8 @@ impl Vault<'_> {
         self.stored_name(name).map_or(Ok(()), |name| self.library.auth_store().forget(&name))
     }
 
-    pub(crate) fn get(&self, name: &str) -> Option<String> {
+    /// The value, wherever it is kept. If it looks like a secret, it is redacted from then on.
+    pub fn get(&self, name: &str) -> Option<String> {
         let found = self.of_person(name, || self.in_project_env(name));
         // A variable that is passed to a tool is not redacted for that reason alone.
         let is_secret = |value: &&String| match in_environment(name).as_ref() == Some(*value) {

@@ -74,7 +74,9 @@ pub(super) fn perform(request: &Request, console: &Console) -> Response {
         let call = console.call();
         let outcome = act(request, console, &call);
         call.index().update_map();
-        outcome.unwrap_or_else(|error| Outcome::saying(Tone::Bad, vec![error.to_string(), error.hint().into()]))
+        outcome.unwrap_or_else(|error| {
+            Outcome::saying(Tone::Bad, vec![error.to_string(), wording::hint(error.hint(), console.call().library())])
+        })
     };
     let Outcome { page, notice, job } = console.outcomes.slot(id).get_or_init(work).clone();
     let page = page

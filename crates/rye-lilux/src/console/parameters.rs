@@ -85,10 +85,7 @@ pub(super) fn form(schema: &Value, sent: &[(String, String)]) -> Markup {
 /// A field that is empty stands for no parameter.
 pub(super) fn read(schema: &Value, sent: &[(String, String)]) -> Result<Object> {
     let wrong = |name: &str, error| {
-        Error::parameters(
-            format!("{name:?} is not a number or JSON, as it must be: {error}."),
-            "Mend it, and run it again.",
-        )
+        Error::parameters(format!("{name:?} is not JSON, as it must be: {error}."), "Mend it, and run it again.")
     };
     let mut parameters = Object::new();
     for (field, value) in sent.iter().filter(|(_, value)| !value.is_empty()) {
@@ -100,6 +97,9 @@ pub(super) fn read(schema: &Value, sent: &[(String, String)]) -> Result<Object> 
             // A browser sends every line end as CRLF.
             let value = match control(property) {
                 Control::Text => value.replace("\r\n", "\n").into(),
+                Control::Number => value.trim().parse().map(Value::Number).map_err(|_| {
+                    Error::parameters(format!("{name:?} is not a number."), "Mend it, and run it again.")
+                })?,
                 _ => serde_json::from_str(value).map_err(|error| wrong(name, error))?,
             };
             parameters.insert(name.clone(), value);

@@ -2,7 +2,8 @@
 
 pub(crate) mod log;
 
-use lilux::{Library, Permissions, visible};
+use lilux::{Call, Library, Permissions, visible};
+use rye::operator::Open;
 use rye::overview::{Failure, ItemDetail, Standing};
 use rye_pages::Tone;
 use smith::operator::{ExtensionDetail, Health, Member, WantedSecret};
@@ -10,7 +11,7 @@ use smith::operator::{ExtensionDetail, Health, Member, WantedSecret};
 use crate::{
     grants,
     screen::{bold, cut, hanging, one_line, quoted, table, toned},
-    status::{Status, needs_signing, sign_command},
+    status::Status,
     wording::{self, count, when},
 };
 
@@ -74,6 +75,9 @@ pub(crate) fn status(status: &Status, library: &Library) -> Vec<String> {
         label("Extensions"),
         if names.is_empty() { "none".into() } else { names.join(", ") }
     )));
+    lines.extend(
+        (!status.disabled.is_empty()).then(|| cut(&(label("Turned off") + &one_line(&status.disabled.join(", "))))),
+    );
     lines.push(
         label("Console")
             + &if status.console_is_open { "open".into() } else { one_line(&library.spell_command(&["console"])) },
@@ -126,7 +130,8 @@ fn inputs(schema: &serde_json::Value) -> String {
     one_line(&Vec::from_iter(schema["properties"].as_object().into_iter().flatten().map(one)).join(", "))
 }
 
-pub(crate) fn item(item: &ItemDetail, is_whole: bool, library: &Library) -> Vec<String> {
+pub(crate) fn item(item: &ItemDetail, is_whole: bool, call: &Call) -> Vec<String> {
+    let library = call.library();
     let version = item.version.as_ref().map(|version| format!(" {}", one_line(version))).unwrap_or_default();
     let kind = item.kind.replace("knowledge", "knowledge entry");
     let mut lines =
@@ -141,6 +146,11 @@ pub(crate) fn item(item: &ItemDetail, is_whole: bool, library: &Library) -> Vec<
     lines.extend(
         (item.approval == Some(Standing::Needed)).then(|| next_step(&library.spell_command(&["approve", &item.id]))),
     );
+    let is_its =
+        |open: &Open| open.kind == "held_changes" && open.id == item.id && open.project.as_deref() == library.project();
+    if let Some(held) = rye::operator::open_questions(call).into_iter().flatten().find(is_its) {
+        lines.extend(fact("Waiting", &one_line(&held.question)).into_iter().chain([next_step(&held.command)]));
+    }
     lines.extend(item.rule.iter().flat_map(|rule| fact("Rule", &one_line(&wording::rule(rule)))));
     lines.extend(
         (item.kind != "knowledge")
@@ -150,11 +160,8 @@ pub(crate) fn item(item: &ItemDetail, is_whole: bool, library: &Library) -> Vec<
     );
     lines.extend(fact("Granted", &granted(&item.id, &item.grants).join("\n")));
     if let Some(fault) = &item.fault {
-        let is_own = needs_signing(fault.code) && item.signature != lilux::Signature::Valid;
-        let remedy = match is_own {
-            true => vec![next_step(&sign_command(Some(item.kind), &item.id, item.source, library))],
-            false => hanging("  ", &visible(&fault.hint)),
-        };
+        let remedy =
+            Vec::from_iter(visible(&wording::hint(&fault.hint, library)).lines().map(|line| format!("  {line}")));
         lines.extend(section("It cannot run", [quoted(&fault.error), remedy].concat()));
     }
     lines.extend(last_error(item.last_error.as_ref()));

@@ -41,6 +41,7 @@ mod records;
 mod relayed;
 mod remote_servers;
 mod rules;
+mod run;
 mod runtimes;
 mod sandbox;
 mod scripts;

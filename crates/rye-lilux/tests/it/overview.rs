@@ -244,3 +244,28 @@ fn a_tool_that_is_turned_off_is_neither_found_nor_run_nor_moved() {
     assert_eq!(client.find("wipe disks")[0], "ops/wipe");
     data(client.run("user"));
 }
+
+#[test]
+fn status_tells_of_what_is_turned_off_and_not_of_what_has_gone_or_is_mended() {
+    let keyed = shell_tool("keyed", "{secrets: [ITS_KEY]}", "true");
+    let world = World::new(&(shell_tool("asks", "{write: [out]}", "true") + &shell_tool("old", "{}", "true") + &keyed))
+        .with_server();
+    world.add("--name notes -- python3 {root}/servers/scripted.py");
+    let mut client = world.signed();
+    world.approve("keyed");
+    refusal(client.run("asks"), "needs_approval");
+    refusal(client.run("keyed"), "failed");
+    ["old", "notes"].iter().for_each(|id| drop(world.operate(&["disable", id])));
+    refusal(client.run("notes/crash"), "denied");
+    ["asks", "old"].iter().for_each(|id| drop(data(client.execute("core/delete", json!({"item_id": id})))));
+    world.run(&["secret", "set", "ITS_KEY"], "sk-0123456789abcdef");
+    world.operate(&["enable", "notes"]);
+    let status = || serde_json::from_str::<Value>(&world.operate(&["status", "--json"])).unwrap();
+    assert_eq!((&status()["ok"], &status()["disabled"]), (&json!(true), &json!(["old"])), "{}", status());
+    world.operate(&["enable", "old"]);
+    assert_eq!(status()["disabled"], json!([]));
+
+    let hint = world.fail(&["show", "unheard_of"]);
+    let command = shlex::split(hint.split_once(" with ").unwrap().1).unwrap();
+    assert!(world.operate(&Vec::from_iter(command[1..].iter().map(String::as_str))).contains("results"), "{hint}");
+}

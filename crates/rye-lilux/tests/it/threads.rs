@@ -124,7 +124,7 @@ fn a_parent_and_three_concurrent_children_finish_and_a_forbidden_call_is_denied(
         let (last, body) = (seen.last().unwrap(), &seen.last().unwrap().body);
         let key = last.headers.get("x-api-key").or(last.headers.get("authorization")).unwrap();
         assert!(key.ends_with("key-of-the-test") && body.contains(r#""stream":true"#));
-        assert_eq!(body.matches("cache_control").count(), if wire == "anthropic" { 2 } else { 0 });
+        assert_eq!(body.matches("cache_control").count(), if wire == "anthropic" { 3 } else { 0 });
     }
 }
 
@@ -179,10 +179,7 @@ fn spending_needs_an_approval_whose_ceiling_holds_and_no_other_tool_is_a_provide
     refusal(start(json!({"directive": "job"})), "needs_approval");
     assert!(world.approve("llm/openai").contains("$5.00 and 1500 tokens a day"));
     let (first, second) = (data(start(json!({"directive": "job"}))), data(start(json!({"directive": "job"}))));
-    assert_eq!(
-        (&first["result"], &first["usage"]["spend"], &second["state"]),
-        (&json!("done"), &Value::Null, &json!("limit"))
-    );
+    assert_eq!((&first["result"], &second["state"]), (&json!("done"), &json!("limit")));
     assert!(
         refusal(start(json!({"directive": "job", "provider": "core/system"})), "invalid_parameters")
             .contains("not a provider")
@@ -201,8 +198,8 @@ fn a_providers_faults_give_a_clear_state_and_lose_nothing() {
                 ("explode", "{}".into()),
                 ("execute", r#"{"item_id":"note"}"#.into()),
             ]),
-            3 => Say::Cut,
-            4 => Say::Raw(Response::new(401, "bad key-of-the-test")),
+            3..6 => Say::Cut,
+            6 => Say::Raw(Response::new(401, "bad key-of-the-test")),
             _ => Say::text(Value::from_iter(turn.results.iter().map(|result| result["code"].clone()))),
         });
         let (world, mut client) = world(&web, &[("job", NOTER, "")]);

@@ -13,6 +13,7 @@ use super::{
     start::{self, Start},
     step,
 };
+use crate::watcher::{self, Happening};
 
 pub(super) const PREAMBLE: &str = "Carry out the steps in `process` yourself, in order.";
 
@@ -50,6 +51,7 @@ pub(super) fn advance(directive: &Directive, run: &Run<'_>, call: &Call) -> Resu
     }
     call.inherited::<Bounds>().map_or(Ok(()), |bounds| bounds.check(run, call))?;
     let Start { mut progress, answered, claim } = start::find(directive, run, call)?;
+    watcher::tell(Happening::Started(&progress.id), call);
     call.hold_writes_as(&progress.id)?;
     let outcome = go_on(directive, &mut progress, answered, run, call);
 
@@ -120,6 +122,10 @@ fn go_on(
         directive.steps.get(progress.next).and_then(|step| Some((step, step.typed.as_ref()?)))
     {
         call.client().progress(step.name(), progress.next, directive.steps.len());
+        watcher::tell(
+            Happening::Step { name: step.name(), number: progress.next + 1, of: directive.steps.len() },
+            call,
+        );
         if let Err(error) = perform(step, typed, directive, progress, run, &narrowed) {
             let message = format!("The step `{}` failed: {error}", step.name());
             let again = "To try that step again without repeating the earlier ones, execute with this `resume`.";
@@ -166,8 +172,10 @@ fn perform(
 ) -> Result<()> {
     if progress.is_open {
         progress.record(Event::Stopped, call)?;
-        let message = "It was under way when the run was stopped, and may have taken effect.";
-        return Err(Error::new(Code::Failed, message, "Check whether it did, before it is tried again."));
+        if !watcher::may_repeat_open_step(call) {
+            let message = "It was under way when the run was stopped, and may have taken effect.";
+            return Err(Error::new(Code::Failed, message, "Check whether it did, before it is tried again."));
+        }
     }
     call.check_cancelled()?;
     progress.record(Event::Started, call)?;

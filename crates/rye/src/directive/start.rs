@@ -84,14 +84,12 @@ fn claimed(
             Err(error) if error.code() == Code::Modified => {
                 let message =
                     "An earlier, equal call was stopped part of the way, and the directive has changed since.";
-                return Err(Error::new(
-                    Code::Failed,
-                    message,
-                    format!(
-                        "Check what it did. To run all steps: {}",
-                        call.library().spell_call(resuming(&format!("{id}-{AFRESH}"), run))
-                    ),
-                ));
+                let afresh = format!("{id}-{AFRESH}");
+                let hint = format!(
+                    "Check what it did. To run all steps: {}",
+                    call.library().spell_call(resuming(&afresh, run))
+                );
+                return Err(Error::new(Code::Failed, message, hint).with("afresh", afresh));
             }
             Err(error) if error.code() != Code::NotFound => return Err(error),
             Err(_) => {}
@@ -127,5 +125,6 @@ fn unfinished(directive: &Directive, mut progress: Progress, run: &Run<'_>, call
     Ok(Error::new(Code::Failed, message, hint)
         .with("step", step)
         .with("steps", &progress.results)
-        .with("resume", &progress.id))
+        .with("resume", &progress.id)
+        .with("afresh", format!("{}-{AFRESH}", progress.id)))
 }

@@ -1,11 +1,9 @@
 //! Which provider and model a request goes to.
 
 use lilux::{Call, Chain, Code, Error, Result};
-use serde_json::Value;
+use serde_json::json;
 
-use super::Settings;
-
-const BUNDLED: [&str; 2] = ["llm/anthropic", "llm/openai"];
+use super::{Model, Provider, Settings};
 
 /// What a caller says of the model. All of it may be left to the settings.
 #[derive(Default)]
@@ -17,8 +15,22 @@ pub(crate) struct Wish<'a> {
     pub(crate) inherited: Option<(&'a String, &'a String)>,
 }
 
-fn wrong(message: String, hint: &str) -> Error {
-    Error::new(Code::InvalidParameters, message, hint)
+pub(crate) struct Choice {
+    pub(crate) provider: String,
+    pub(crate) name: String,
+    pub(crate) model: Model,
+}
+
+/// When no provider is named, the first by rank is taken of which one of these variables is set.
+#[derive(serde::Deserialize)]
+struct Chosen {
+    rank: u32,
+    by: Vec<String>,
+}
+
+fn bundled(call: &Call) -> impl Iterator<Item = &str> {
+    let ids = call.library().bundled().filter_map(|path| path.strip_prefix("tools/")?.strip_suffix(".yaml"));
+    ids.filter(|id| id.starts_with("llm/"))
 }
 
 fn provider(id: &str, call: &Call) -> Result<Chain> {
@@ -27,14 +39,37 @@ fn provider(id: &str, call: &Call) -> Result<Chain> {
     if chain.links().iter().any(|link| link.definition.executor.as_deref() == Some(super::PRIMITIVE)) {
         return Ok(chain);
     }
-    Err(wrong(
-        format!("`{id}` is not a provider."),
-        "Use llm/openai, llm/anthropic, or a tool that has one as its executor.",
-    ))
+    let hint =
+        format!("Use one of {}, or a tool that has one as its executor.", Vec::from_iter(bundled(call)).join(", "));
+    Err(Error::parameters(format!("`{id}` is not a provider."), hint))
+}
+
+/// The first bundled provider that the person has set a variable for.
+fn usual(call: &Call) -> Result<Chain> {
+    let library = call.library();
+    let candidate = |id| {
+        let item = library.find(Some("tool"), id, None).ok()?;
+        let chosen: Chosen = serde_json::from_value(library.define(&item).ok()?.config.shift_remove("chosen")?).ok()?;
+        Some((chosen, item))
+    };
+    let mut candidates = Vec::from_iter(bundled(call).filter_map(candidate));
+    candidates.sort_by_key(|(chosen, _)| chosen.rank);
+    match candidates.iter().find(|(chosen, item)| chosen.by.iter().any(|name| library.vault_of(item).has(name))) {
+        Some((_, item)) => provider(item.id().as_str(), call),
+        None => {
+            let names = Vec::from_iter(candidates.iter().flat_map(|(chosen, _)| chosen.by.clone())).join(", ");
+            let hint = format!(
+                "Ask the person to set one of {names}, as with: {}",
+                library.spell_command(&["secret", "set", "NAME"])
+            );
+            Err(Error::new(Code::Failed, "No provider has a key.", hint))
+        }
+    }
 }
 
 /// The provider and the model: as given, or by the tier's setting, or the parent's, or the provider's for that tier.
-pub(crate) fn choose(wish: Wish<'_>, settings: &Settings, call: &Call) -> Result<(String, String)> {
+pub(crate) fn choose(wish: Wish<'_>, call: &Call) -> Result<Choice> {
+    let settings = Settings::read(call.library())?;
     let named = wish.provider.map(|id| provider(id, call)).transpose()?;
     let id_of = |chain: &Chain| chain.head().item.id().to_string();
     let fits = |id: Option<&String>| {
@@ -47,23 +82,19 @@ pub(crate) fn choose(wish: Wish<'_>, settings: &Settings, call: &Call) -> Result
     let choices =
         [wish.tier.and_then(set), wish.inherited.map(|(provider, model)| (Some(provider), model)), set("default")];
     let choice = choices.into_iter().flatten().find(|(id, _)| fits(*id));
-    let usual = choice.and_then(|(id, _)| id).or(settings.provider.as_ref());
-    let chain = match (named.clone(), usual) {
+    let chain = match (named.clone(), choice.and_then(|(id, _)| id).or(settings.provider.as_ref())) {
         (Some(chain), _) => chain,
         (None, Some(id)) => provider(id, call)?,
-        (None, None) => {
-            let mut ready = BUNDLED
-                .iter()
-                .filter_map(|id| provider(id, call).ok())
-                .filter(|provider| super::is_configured(provider, call));
-            let hint = "Ask the person to set ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENAI_BASE_URL.";
-            ready.next().ok_or_else(|| Error::new(Code::Failed, "No provider has a key.", hint))?
-        }
+        (None, None) => usual(call)?,
     };
-    let tiers = chain.config().get("tiers").unwrap_or(&Value::Null);
-    let own = wish.tier.and_then(|tier| tiers[tier].as_str()).or(tiers["default"].as_str());
-    let model = wish.model.or(choice.map(|(_, model)| model.as_str())).or(own);
-    let model =
-        model.ok_or_else(|| wrong(format!("`{}` has no model for this tier.", id_of(&chain)), "Give `model`."))?;
-    Ok((id_of(&chain), model.into()))
+    let (id, provider) = (id_of(&chain), Provider::of(&chain, call.library())?);
+    let own = wish.tier.and_then(|tier| provider.tiers.get(tier)).or(provider.tiers.get("default"));
+    let name = wish.model.or(choice.map(|(_, model)| model).or(own).map(String::as_str)).ok_or_else(|| {
+        let setting = json!({"threads": {"tiers": {"default": {"provider": id, "model": "NAME"}}}});
+        Error::parameters(
+            format!("`{id}` has no default model."),
+            format!("Name the model, or put it in config.yaml: {setting}"),
+        )
+    })?;
+    Ok(Choice { provider: id, name: name.into(), model: provider.model(name, &settings) })
 }

@@ -1,13 +1,17 @@
 //! What each provider has been given today, by all servers together.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
-use lilux::{Code, Error, Library, Result, Table};
+use lilux::{Call, Code, Error, Library, Result, Table};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Cost;
 
 const SPENDING: Table<Ledger> = Table::new("spending");
+
+/// How many requests of this process hold a part of each account.
+static UNDER_WAY: Mutex<BTreeMap<String, usize>> = Mutex::new(BTreeMap::new());
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -47,7 +51,8 @@ fn change(provider: &str, library: &Library, change: impl FnOnce(Cost, u64) -> R
     SPENDING.update("", library.state(), count).map(|_| day)
 }
 
-pub(super) fn hold<'a>(provider: &'a str, most: Cost, ceiling: Ceiling, library: &Library) -> Result<Held<'a>> {
+/// Most of what other requests hold comes back, so this waits for them before it gives up.
+pub(super) fn hold<'a>(provider: &'a str, most: Cost, ceiling: Ceiling, call: &Call) -> Result<Held<'a>> {
     let add = |used: Cost, _| {
         Some(used.plus(most)).filter(|all| all.tokens <= ceiling.tokens && all.dollars() <= ceiling.spend).ok_or_else(|| {
             let message = format!(
@@ -57,12 +62,26 @@ pub(super) fn hold<'a>(provider: &'a str, most: Cost, ceiling: Ceiling, library:
             Error::new(Code::Limit, message, "Go on tomorrow, or ask the person to raise `threads.ceiling` in config.yaml.")
         })
     };
-    change(provider, library, add).map(|day| Held { provider, day, most })
+    loop {
+        let mut under_way = UNDER_WAY.lock();
+        let others = under_way.entry(provider.into()).or_default();
+        match change(provider, call.library(), add) {
+            Err(error) if error.code() == Code::Limit && *others > 0 => drop(under_way),
+            outcome => return outcome.inspect(|_| *others += 1).map(|day| Held { provider, day, most }),
+        }
+        call.sleep(Duration::from_millis(100))?;
+    }
+}
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        UNDER_WAY.lock().entry(self.provider.into()).and_modify(|count| *count -= 1);
+    }
 }
 
 impl Held<'_> {
     /// A reply that has been paid for must not be lost over this, so a failure leaves the most counted.
-    pub(super) fn settle(self, cost: Cost, call: &lilux::Call) {
+    pub(super) fn settle(self, cost: Cost, call: &Call) {
         let correct = |used: Cost, day| Ok(if day == self.day { used.minus(self.most) } else { used }.plus(cost));
         if let Err(error) = change(self.provider, call.library(), correct) {
             call.warn(format!("The day's spending counts this request at its most. {error}"));

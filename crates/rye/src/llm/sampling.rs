@@ -5,9 +5,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Billed, Message, Reply, Settings, Tokens, Wish, choose, estimate,
+    Choice, Failure, Message, Reply, Settings, Wish, choose, estimate,
     ledger::{self, Ceiling},
-    may_have_cost,
 };
 
 const SHOWN_CHARACTERS: usize = 1000;
@@ -47,15 +46,15 @@ pub(super) fn answer(item: &Item, request: &Value, call: &Call) -> Result<Value>
     let (library, server, system) =
         (call.library(), item.id().folder().unwrap_or(item.id().as_str()), request.system_prompt.unwrap_or_default());
     let settings = Settings::read(library)?;
-    let (provider, name) = choose(Wish::default(), &settings, call)?;
+    let Choice { provider, name, model } = choose(Wish::default(), call)?;
     let (whole, budget) = (format!("{system}\n{}", texts.join("\n")), settings.sampling);
     let shown = lilux::shorten(whole.trim(), SHOWN_CHARACTERS);
     crate::trust::sampling(server, item.space(), (budget.spend, budget.tokens), &shown, call)?;
 
-    let (model, account, input) = (settings.model(&name), format!("the server {server}"), estimate(whole.len()));
+    let (account, input) = (format!("the server {server}"), estimate(whole.len()));
     let (max_tokens, ceiling) =
         (request.max_tokens.clamp(1, model.max_output), Ceiling { spend: budget.spend, tokens: budget.tokens });
-    let held = ledger::hold(&account, model.most(input, max_tokens), ceiling, library).map_err(|error| {
+    let held = ledger::hold(&account, model.most(input, max_tokens), ceiling, call).map_err(|error| {
         if error.code() == Code::Limit {
             error.hinting("The person can raise `threads.sampling` in config.yaml.")
         } else {
@@ -63,7 +62,7 @@ pub(super) fn answer(item: &Item, request: &Value, call: &Call) -> Result<Value>
         }
     })?;
     let message = |(said, text): (&Said, String)| match said.role.as_str() {
-        "assistant" => Message::Assistant { text, calls: Vec::new() },
+        "assistant" => Message::Assistant { text, calls: Vec::new(), carried: None },
         _ => Message::User { text },
     };
     let messages = Vec::from_iter(request.messages.iter().zip(texts).map(message));
@@ -73,12 +72,7 @@ pub(super) fn answer(item: &Item, request: &Value, call: &Call) -> Result<Value>
         json!({"model": name, "system": system, "messages": messages, "max_tokens": max_tokens}),
     );
     let reply = reply.and_then(|reply| Reply::deserialize(reply).map_err(|error| unfit(error.to_string())));
-    let used = match &reply {
-        Ok(reply) => reply.tokens,
-        Err(error) if let Some(Billed(tokens)) = error.cause() => *tokens,
-        Err(error) => Tokens { input: if may_have_cost(error) { input } else { 0 }, ..Tokens::default() },
-    };
-    held.settle(model.cost(used), call);
+    held.settle(model.cost(reply.as_ref().map_or_else(Failure::used, |reply| reply.tokens)), call);
     let Reply { text, is_cut, .. } = reply?;
     Ok(
         json!({"role": "assistant", "content": {"type": "text", "text": text}, "model": name, "stopReason": if is_cut { "maxTokens" } else { "endTurn" }}),

@@ -87,6 +87,7 @@ pub fn set_secret(name: &str, value: &str, extension: Option<&str>, call: &Call)
         Some(owner) => library.vault(owner.space(), owner.name()).store(name, value),
         None => library.auth_store().store(name, value),
     }?;
+    crate::trust::failures::forget_lack_of(name, library).unwrap_or_else(|error| call.warn(error));
     audit::append(audit::Event::done("store_secret", "secret", name, None, None), call);
     Ok(file)
 }

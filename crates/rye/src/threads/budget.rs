@@ -178,8 +178,8 @@ impl Budget {
                 line.iter().for_each(|&at| accounts[at].held = accounts[at].held.plus(most(fits)));
                 return Ok((fits, most(fits)));
             }
-            self.family.1.wait_for(&mut accounts, Duration::from_millis(100));
             go_on()?;
+            self.family.1.wait_for(&mut accounts, Duration::from_millis(100));
         }
     }
 

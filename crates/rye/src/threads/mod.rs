@@ -1,7 +1,7 @@
 //! Threads: a directive in a model loop of its own, within the permissions and limits that it declares.
 
 mod budget;
-mod outputs;
+pub(crate) mod outputs;
 mod record;
 mod report;
 mod start;
@@ -15,9 +15,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) use self::record::State;
+pub use self::report::Usage;
 use self::{
-    record::{Charter, Entry, Event, Record, State, THREADS},
-    report::{Report, Usage},
+    record::{Charter, Entry, Event, Record, THREADS},
+    report::Report,
     thread::Thread,
 };
 

@@ -1,7 +1,14 @@
 //! A thread's result, held against the outputs that its directive declares.
 
-use lilux::Object;
+use lilux::{Code, Error, Object};
 use serde_json::Value;
+
+use crate::directive::Directive;
+
+/// Null if it declares none.
+pub(crate) fn schema(directive: &Directive) -> Value {
+    if directive.outputs.is_empty() { Value::Null } else { rye_format::tool::schema(&directive.outputs) }
+}
 
 /// Models like to put JSON in a fence, or after a sentence.
 fn object_in(text: &str) -> Option<Object> {
@@ -27,10 +34,13 @@ pub(super) fn of_answer(text: &str, schema: &Value) -> Result<Value, String> {
 
 /// Where the last step is typed, an output is a step of its name, a field of the last step's
 /// result, or one of the model's last answer.
-pub(super) fn of_steps(steps: Value, answer: Object, schema: &Value) -> Result<Value, String> {
+pub(crate) fn of_steps(steps: Value, answer: Object, schema: &Value) -> lilux::Result<Value> {
     let Some(declared) = schema["properties"].as_object() else { return Ok(steps) };
     let last = steps.as_object().and_then(|all| all.values().next_back());
     let output =
         |name: &String| Some((name.clone(), last?.get(name).or(answer.get(name)).or(steps.get(name))?.clone()));
-    check(declared.keys().filter_map(output).collect(), schema)
+    check(declared.keys().filter_map(output).collect(), schema).map_err(|fault| {
+        let message = format!("The steps did not give the declared outputs: {fault}.");
+        Error::new(Code::Failed, message, "Name a step after each output, or have the last one return them.")
+    })
 }

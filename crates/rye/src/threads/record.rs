@@ -1,7 +1,7 @@
 //! A thread's events, and the state that they add up to. A running thread and a resumed one take
 //! the same way from one to the other.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use lilux::{Library, Permissions, Result};
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::budget::Limits;
 use crate::{
     journal::Journals,
-    llm::{Cost, Message, Reply, ToolCall, estimate},
+    llm::{Cost, Message, Reply, ToolCall, Transcript, estimate},
 };
 
 pub(super) const THREADS: Journals = Journals { folder: "threads", noun: "thread" };
@@ -44,7 +44,7 @@ impl Charter {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum State {
+pub(crate) enum State {
     Running,
     Completed,
     Failed,
@@ -118,14 +118,16 @@ pub(super) struct Pending {
 
 pub(super) struct Record {
     pub(super) charter: Charter,
-    pub(super) messages: Vec<Message>,
+    pub(super) transcript: Arc<Transcript>,
     /// The last steps that it was given. They outlast a summary.
     pub(super) brief: Option<String>,
     pub(super) resume: Option<String>,
     pub(super) pending: Vec<Pending>,
     /// The size of the next request in tokens, by the provider's last count and an estimate of the rest.
     pub(super) size: u64,
-    pub(super) is_cut: bool,
+    /// How many of its last replies in a row were cut off, and whether any has been.
+    pub(super) cuts: u32,
+    pub(super) was_ever_cut: bool,
     pub(super) corrections: u32,
     pub(super) turns: u64,
     pub(super) used: Cost,
@@ -143,16 +145,17 @@ impl Record {
         let Some(Entry { time, event: Event::Created(charter) }) = entries.next().transpose()? else {
             return Err(THREADS.absent(id));
         };
-        let (messages, brief, resume, pending, size, is_cut, corrections, turns) = Default::default();
+        let (transcript, brief, resume, pending, size, cuts, was_ever_cut, corrections, turns) = Default::default();
         let (used, unanswered, children, elapsed, end) = Default::default();
         let mut record = Self {
             charter: *charter,
-            messages,
+            transcript,
             brief,
             resume,
             pending,
             size,
-            is_cut,
+            cuts,
+            was_ever_cut,
             corrections,
             turns,
             used,
@@ -168,7 +171,11 @@ impl Record {
 
     fn say(&mut self, message: Message) {
         self.size += estimate(json!(message).to_string().len());
-        self.messages.push(message);
+        self.transcript.push(message);
+    }
+
+    pub(super) fn has_history(&self) -> bool {
+        self.transcript.read(|messages| messages.len() > 1)
     }
 
     fn answer(&mut self, cost: Cost) {
@@ -180,25 +187,26 @@ impl Record {
         self.elapsed += if matches!(event, Event::Resumed) { 0 } else { since };
         match event {
             Event::Created(_) => {}
-            Event::Resumed => (self.end, self.corrections) = (None, 0),
+            Event::Resumed => (self.end, self.corrections, self.cuts) = (None, 0, self.cuts.min(1)),
             Event::Briefed { text, resume } => {
                 (self.brief, self.resume) = (Some(text.clone()), resume);
                 self.say(Message::User { text });
             }
             Event::Asked { cost } => (self.used, self.unanswered) = (self.used.plus(cost), cost),
             Event::Refused { cost } => self.answer(cost),
-            Event::Replied { reply: Reply { text, calls, is_cut, tokens, .. }, cost } => {
+            Event::Replied { reply: Reply { text, calls, is_cut, tokens, carried, .. }, cost } => {
                 self.answer(cost);
                 self.pending =
                     calls.iter().map(|call| Pending { call: call.clone(), is_started: false, result: None }).collect();
-                self.messages.push(Message::Assistant { text, calls });
-                (self.turns, self.is_cut) = (self.turns + 1, is_cut);
+                self.transcript.push(Message::Assistant { text, calls, carried });
+                (self.turns, self.cuts) = (self.turns + 1, if is_cut { self.cuts + 1 } else { 0 });
+                self.was_ever_cut |= is_cut;
                 self.size = tokens.input.saturating_add(tokens.output).min(u32::MAX.into());
             }
             Event::Summarized { text, cost } if text.trim().is_empty() => self.answer(cost),
             Event::Summarized { text, cost } => {
                 self.answer(cost);
-                (self.messages, self.size) = (Vec::new(), 0);
+                (self.transcript, self.size) = Default::default();
                 let brief = self.brief.as_deref().unwrap_or_default();
                 self.say(Message::User {
                     text: format!("{brief}\n\nYou have begun already. A summary of the work so far:\n\n{text}"),
@@ -219,7 +227,7 @@ impl Record {
                 }
             }
             Event::Corrected { text } => {
-                self.corrections += 1;
+                self.corrections += u32::from(self.cuts == 0);
                 self.say(Message::User { text });
             }
             Event::Spawned { thread_id } => self.children.push(thread_id),

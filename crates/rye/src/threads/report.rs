@@ -22,19 +22,24 @@ pub(super) struct Report {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     children: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    warning: Option<&'static str>,
+    warning: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     next: Option<String>,
 }
 
-/// Tokens, spend and spawns count the threads below it too.
-#[derive(Serialize)]
-pub(super) struct Usage {
-    turns: u64,
-    tokens: u64,
-    spend: Option<f64>,
-    spawns: u64,
-    seconds: f64,
+/// What a thread has used. Tokens, spend and spawns count the threads below it too.
+#[derive(Serialize, Deserialize)]
+pub struct Usage {
+    /// Its model's replies.
+    pub turns: u64,
+    /// Input and output.
+    pub tokens: u64,
+    /// In dollars. A model of unknown price counts at an assumed one.
+    pub spend: Option<f64>,
+    /// The threads below it.
+    pub spawns: u64,
+    /// For how long it has run.
+    pub seconds: f64,
 }
 
 /// What is told of the error with which a thread ended.
@@ -68,8 +73,7 @@ pub(super) fn state(id: &str, library: &Library) -> Result<Report> {
         State::Completed => None,
         _ => fault.limit.is_none().then(|| call("threads/resume", json!({"thread_id": id}))),
     };
-    let unpriced =
-        "A model without a price in config.yaml is not counted in `spend`: only the limit on tokens holds it.";
+
     Ok(Report {
         thread_id: id.into(),
         directive: charter.directive.clone(),
@@ -81,7 +85,7 @@ pub(super) fn state(id: &str, library: &Library) -> Result<Report> {
         fault,
         parent: charter.ancestors.last().cloned(),
         children: record.children.clone(),
-        warning: (!is_priced).then_some(unpriced),
+        warning: (!is_priced).then(crate::llm::assumption),
         next,
     })
 }

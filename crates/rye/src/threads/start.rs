@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use lilux::{Call, Code, Error, Object, Result, request::Execute};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     budget::Limits,
@@ -15,7 +15,8 @@ use super::{
 };
 use crate::{
     directive, journal,
-    llm::{self, Model, Settings},
+    llm::{self, Choice, Model},
+    watcher::{self, Happening},
 };
 
 pub(super) fn check_price(charter: &Charter, model: &Model) -> Result<()> {
@@ -43,7 +44,7 @@ pub(super) struct Create {
     /// Its id
     directive: String,
     inputs: Option<Object>,
-    /// llm/openai or llm/anthropic. Default: by the settings
+    /// Such as llm/anthropic, llm/openai or llm/ollama. Default: by the settings
     provider: Option<String>,
     /// Default: by the directive's tier
     #[schemars(length(max = 200))]
@@ -63,7 +64,7 @@ pub(super) fn create(parameters: &Create, call: &Call) -> Result<Report> {
     let checked = call.run(Execute { parameters: inputs, dry_run: true, ..Execute::new("directive", id) })?.fields;
     let (chain, _) = call.examine(&library.find(Some("directive"), id, None)?)?;
     directive::missing_parent(&chain)?;
-    let (directive, settings) = (directive::of(&chain, library), Settings::read(library)?);
+    let directive = directive::of(&chain, library);
     let above = parent.as_ref().map(|thread| thread.record.lock().charter.clone());
     let wish = llm::Wish {
         provider: parameters.provider.as_deref(),
@@ -71,7 +72,7 @@ pub(super) fn create(parameters: &Create, call: &Call) -> Result<Report> {
         tier: directive.fact("model_tier").as_str(),
         inherited: above.as_ref().map(|charter| (&charter.provider, &charter.model)),
     };
-    let (provider, model) = llm::choose(wish, &settings, call)?;
+    let Choice { provider, name, model } = llm::choose(wish, call)?;
     let mut charter = Charter {
         directive: chain.head().item.id().to_string(),
         project: library.project().map(PathBuf::from),
@@ -81,18 +82,15 @@ pub(super) fn create(parameters: &Create, call: &Call) -> Result<Report> {
             .chain(parent.iter().map(|thread| &thread.id))
             .cloned()
             .collect(),
-        is_priced: settings.model(&model).is_priced(),
+        is_priced: model.is_priced(),
         provider,
-        model,
+        model: name,
         permissions: directive.definition.permissions.clone(),
         limits: above.iter().fold(Limits::of(directive.fact("limits"))?, |limits, above| limits.within(above.limits)),
-        outputs: if directive.outputs.is_empty() { Value::Null } else { rye_format::tool::schema(&directive.outputs) },
+        outputs: super::outputs::schema(&directive),
         run: String::new(),
     };
-    // A child needs a priced model if its parent does, or a thread could escape its limit on spend through it.
-    charter.limits.needs_price |= above.is_some_and(|above| above.is_priced);
-
-    check_price(&charter, &settings.model(&charter.model))?;
+    check_price(&charter, &model)?;
     ask_for_provider(&charter, parent.as_deref(), call)?;
     if let Some(parent) = &parent {
         parent.budget.spawn().inspect_err(|error| *parent.stop.lock() = Some(error.clone()))?;
@@ -144,6 +142,7 @@ pub(super) fn resume(parameters: &Resume, call: &Call) -> Result<Report> {
 
 fn launch(thread: Arc<Thread>, held: Vec<Arc<Thread>>, wait: bool, call: &Call) -> Result<Report> {
     let (id, caller) = (thread.id.clone(), call.inherited::<Thread>());
+    watcher::tell(Happening::Started(&id), call);
     // A thread in the background would die with a process that ends after this call.
     let can_outlast = caller.is_some() || call.library().is_server();
     let waits = !can_outlast || wait;

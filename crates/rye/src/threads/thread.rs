@@ -118,7 +118,7 @@ impl Thread {
                 _ => turns::work(
                     self,
                     &is_late,
-                    &call.clone().with_inherited(self.clone()).with_inherited(Arc::new(crate::llm::Metered(false))),
+                    &call.clone().with_inherited(self.clone()).with_inherited(Arc::new(crate::llm::Metered::No)),
                 ),
             };
             RUNNING.fetch_sub(1, Ordering::Relaxed);

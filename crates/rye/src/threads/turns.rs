@@ -1,6 +1,11 @@
 //! The model loop. Each round looks only at the record, so it goes on from wherever that ends.
 
-use lilux::{Call, Code, Error, HttpFailure, Object, Result, reply::Status, request::Execute};
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
+
+use lilux::{Call, Code, Error, Object, Result, reply::Status, request::Execute};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -10,13 +15,22 @@ use super::{
     record::{Charter, Event},
     thread::Thread,
 };
-use crate::llm::{self, Cost, Message, Model, Reply, Settings, Tokens, ToolCall, estimate};
+use crate::{
+    llm::{self, Cost, Failure, Message, Model, Reply, Sort, Tokens, ToolCall, Transcript, estimate},
+    watcher::{self, Happening},
+};
 
 const SYSTEM: &str = "You carry out one directive, with no person to ask. Five tools stand in front of a library; \
     use them only as far as the directive needs. Calls in one reply run at the same time. When the steps are done, \
     reply without a call: that reply is your answer.";
 const SUMMARIZE: &str = "This is the transcript of an agent's unfinished work. Summarize it for that agent, which \
     will see nothing else of it: what is done and must not be repeated, the results and ids that it needs, and what remains.";
+const CUT_OFF: &str = "Your reply was cut off at its limit of length, and none of its calls was made. Give a shorter \
+    one, and split a long call into several.";
+const PAUSED: &str = "You were paused here so that the person could answer. Make the call that waited again, unless its \
+    result lists `changes`: those were the person's to apply.";
+/// As in the official SDKs.
+const TRIES_OF_A_STREAM: u32 = 3;
 const CALLS_AT_ONCE: usize = 16;
 const MAX_CORRECTIONS: u32 = 2;
 
@@ -24,6 +38,8 @@ struct Loop<'a> {
     thread: &'a Thread,
     charter: Charter,
     model: Model,
+    /// The model's, or less once its provider has said so.
+    context: AtomicU64,
     tools: Value,
     call: &'a Call,
 }
@@ -31,9 +47,10 @@ struct Loop<'a> {
 /// Returns the thread's result.
 pub(super) fn work(thread: &Thread, is_late: &dyn Fn() -> bool, call: &Call) -> Result<Value> {
     let charter = thread.record.lock().charter.clone();
-    let model = Settings::read(call.library())?.model(&charter.model);
+    let wish = llm::Wish { provider: Some(&charter.provider), model: Some(&charter.model), ..llm::Wish::default() };
+    let model = llm::choose(wish, &call.with_authority_of(&thread.root_call))?.model;
     super::start::check_price(&charter, &model)?;
-    let own = Loop { thread, charter, model, tools: call.tools().into(), call };
+    let own = Loop { thread, charter, context: model.context.into(), model, tools: call.tools().into(), call };
     loop {
         call.check_cancelled()?;
         if is_late() {
@@ -42,17 +59,26 @@ pub(super) fn work(thread: &Thread, is_late: &dyn Fn() -> bool, call: &Call) -> 
             return Err(error);
         }
         let record = thread.record.lock();
-        let (has_calls, is_cut, resume) = (!record.pending.is_empty(), record.is_cut, record.resume.clone());
-        let (is_briefed, last) = (record.brief.is_some(), record.messages.last());
-        let answer = if let Some(Message::Assistant { text, .. }) = last { Some(text.clone()) } else { None };
+        let (has_calls, cuts, resume) = (!record.pending.is_empty(), record.cuts, record.resume.clone());
+        let answer = record.transcript.read(|messages| match messages.last() {
+            Some(Message::Assistant { text, .. }) => Some(text.clone()),
+            _ => None,
+        });
+        let is_briefed = record.brief.is_some();
         drop(record);
         let result = match (answer, resume) {
             _ if !is_briefed => own.advance(&own.charter.run, Object::new())?,
             _ if has_calls => own.make_calls().map(|()| None)?,
             (None, _) => own.ask().map(|()| None)?,
-            (Some(_), _) if is_cut => {
-                own.correct("Your reply was cut off at its limit of length. Give a shorter one.")?
+            (Some(_), _) if cuts > MAX_CORRECTIONS => {
+                let message = format!("The model's reply was cut off at its limit of length {cuts} times in a row.");
+                return Err(Error::new(
+                    Code::Failed,
+                    message,
+                    "Ask for less at a time, or have the person raise the model's `max_output` in config.yaml.",
+                ));
             }
+            (Some(_), _) if cuts > 0 => thread.log(Event::Corrected { text: CUT_OFF.into() }).map(|()| None)?,
             (Some(text), _) if text.trim().is_empty() => {
                 own.correct("Your reply was empty. Give your answer, or say why you cannot.")?
             }
@@ -95,10 +121,7 @@ impl Loop<'_> {
         let (status, mut due) = (executed.status, Value::from(executed));
         self.call.exit().redact(&mut due);
         if status == Status::Success {
-            return outputs::of_steps(due["steps"].take(), answer, &charter.outputs).map(Some).map_err(|fault| {
-                let message = format!("The steps did not give the declared outputs: {fault}.");
-                Error::new(Code::Failed, message, "Name a step after each output, or have the last one return them.")
-            });
+            return outputs::of_steps(due["steps"].take(), answer, &charter.outputs).map(Some);
         }
         let resume = due["resume"].as_str().map(String::from);
         let shown = [
@@ -144,6 +167,8 @@ impl Loop<'_> {
                 }
                 Ok(arguments) => {
                     self.thread.log(Event::Called { index: *index }).and_then(|()| self.thread.flush())?;
+                    let about = ["item_id", "query", "topic"].iter().find_map(|name| arguments.get(*name)?.as_str());
+                    watcher::tell(Happening::Call { tool: &wanted.name, about: about.unwrap_or_default() }, self.call);
                     let result = self.thread.confine(&self.call.branch()).answer(&wanted.name, arguments);
                     // A call that was cancelled has no known outcome.
                     if result["status"] == "error" {
@@ -152,6 +177,7 @@ impl Loop<'_> {
                     result
                 }
             };
+            self.note_if_waiting(&result);
             self.thread.log(Event::Returned {
                 index: *index,
                 text: result.to_string(),
@@ -162,20 +188,76 @@ impl Loop<'_> {
             let others: Vec<_> = open[1..].iter().map(|tool_call| scope.spawn(|| make(tool_call))).collect();
             let first = make(&open[0]);
             others.into_iter().map(|worker| worker.join().expect("`answer` catches panics")).fold(first, Result::and)
-        })
+        })?;
+        let is_waiting = self.thread.stop.lock().as_ref().is_some_and(|error| error.code() == Code::NeedsApproval);
+        if is_waiting && self.thread.record.lock().pending.is_empty() {
+            self.thread.log(Event::Corrected { text: PAUSED.into() })?;
+        }
+        Ok(())
+    }
+
+    /// A script must learn that a person is needed. The model could only give up, and that would pass for done.
+    fn note_if_waiting(&self, result: &Value) {
+        // A child thread tells of its own wait in its `data`.
+        let own = if result["data"]["thread_id"].is_string() { &result["data"] } else { result };
+        if own["code"] == "needs_approval" && watcher::is_watched(self.call) {
+            let [message, hint] = ["error", "hint"].map(|name| own[name].as_str().unwrap_or_default());
+            self.thread
+                .stop
+                .lock()
+                .get_or_insert(Error::new(Code::NeedsApproval, message, hint).with("command", &own["command"]));
+        }
+    }
+
+    fn context(&self) -> u64 {
+        self.context.load(Ordering::Relaxed)
     }
 
     /// One request, within the budget. `answered` makes its event.
-    fn request(&self, mut request: Value, input: u64, answered: impl FnOnce(Reply, Cost) -> Event) -> Result<()> {
-        let (budget, model) = (&self.thread.budget, &self.model);
-        let wanted = model.max_output.min(model.context / 4).max(1);
+    fn request(
+        &self,
+        head: &Value,
+        transcript: Arc<Transcript>,
+        input: u64,
+        answered: impl Fn(Reply, Cost) -> Event,
+    ) -> Result<()> {
+        for attempt in 1.. {
+            match self.attempt(head.clone(), transcript.clone(), input, &answered) {
+                Err(error)
+                    if attempt < TRIES_OF_A_STREAM
+                        && matches!(error.cause(), Some(Failure { sort: Sort::Broken, .. })) =>
+                {
+                    self.call.sleep(llm::backoff(attempt))?;
+                }
+                outcome => return outcome,
+            }
+        }
+        unreachable!("the last attempt returns")
+    }
+
+    fn attempt(
+        &self,
+        mut head: Value,
+        transcript: Arc<Transcript>,
+        input: u64,
+        answered: impl Fn(Reply, Cost) -> Event,
+    ) -> Result<()> {
+        let (budget, model, record) = (&self.thread.budget, &self.model, self.thread.record.lock());
+        // Reasoning counts towards a reply's length, so a model that ran out of room is given more.
+        let room = model.max_output.saturating_mul(4_u64.saturating_pow(record.cuts.max(record.was_ever_cut.into())));
+        drop(record);
+        let wanted = room.min(model.longest_output).min(self.context() / 4).max(1);
         let (output, held) = budget.hold(wanted, |output| model.most(input, output), || self.call.check_cancelled())?;
         let mut cost = model.cost(Tokens { input, ..Tokens::default() });
-        (request["model"], request["max_tokens"]) = (self.charter.model.as_str().into(), output.into());
+        (head["model"], head["max_tokens"], head["messages"]) =
+            (self.charter.model.as_str().into(), output.into(), json!([]));
         let outcome = self.thread.log(Event::Asked { cost }).and_then(|()| {
-            let call =
-                self.call.with_authority_of(&self.thread.root_call).branch().with_inherited(llm::Metered(true).into());
-            match call.execute("tool", &self.charter.provider, request) {
+            let call = self.call.with_authority_of(&self.thread.root_call).branch();
+            match call.clone().with_inherited(llm::Metered::Yes(transcript).into()).execute(
+                "tool",
+                &self.charter.provider,
+                head,
+            ) {
                 Ok(mut result) => {
                     call.library().secrets().redact_json(&mut result);
                     let reply = Reply::deserialize(result).map_err(|error| {
@@ -184,14 +266,11 @@ impl Loop<'_> {
                         Error::new(Code::Failed, message, "Check the provider's tool.")
                     })?;
                     cost = model.cost(reply.tokens);
+                    self.context.fetch_min(reply.context.unwrap_or(u64::MAX), Ordering::Relaxed);
                     self.thread.log(answered(reply, cost))
                 }
                 Err(error) => {
-                    let billed = error.cause().map(|llm::Billed(tokens)| *tokens);
-                    if billed.is_none() && llm::may_have_cost(&error) {
-                        return Err(error);
-                    }
-                    cost = model.cost(billed.unwrap_or_default());
+                    cost = model.cost(Failure::used(&error));
                     self.thread.log(Event::Refused { cost }).and(Err(error))
                 }
             }
@@ -206,12 +285,11 @@ impl Loop<'_> {
             return Err(reached("turns", format!("The limit of {most} turns is reached.")));
         }
         // Once the provider has counted a request, the tools and the system prompt are in that count.
-        let (turn, has_history) = (record.turns, record.messages.len() > 1);
+        let (turn, has_history, transcript) = (record.turns, record.has_history(), record.transcript.clone());
         let input = record.size + if has_history { 0 } else { estimate(SYSTEM.len() + self.tools.to_string().len()) };
-        let request = json!({"system": SYSTEM, "tools": self.tools, "messages": record.messages});
         drop(record);
-        if has_history && input > self.model.context / 4 * 3 {
-            return self.summarize(self.model.context / 2);
+        if has_history && input > self.context() / 4 * 3 {
+            return self.summarize(self.context() / 2);
         }
         let replied = |mut reply: Reply, cost| {
             for (index, call) in reply.calls.iter_mut().enumerate() {
@@ -221,21 +299,22 @@ impl Loop<'_> {
             }
             Event::Replied { reply, cost }
         };
-        let is_overflow = |error: &Error| {
-            let words = ["context", "too long", "too large"];
-            matches!(error.cause(), Some(HttpFailure::Refused { status: 400 | 413, .. }))
-                && words.iter().any(|word| error.data().to_string().contains(word))
-        };
-        match self.request(request, input, replied) {
-            Err(error) if has_history && is_overflow(&error) => self.summarize((input / 2).max(1000)),
-            other => other,
-        }
+        let Charter { directive, model, .. } = &self.charter;
+        watcher::tell(Happening::Turn { directive, model, number: turn + 1 }, self.call);
+        self.request(&json!({"system": SYSTEM, "tools": self.tools}), transcript, input, replied).or_else(|error| {
+            match error.cause::<Failure>().map(|failure| failure.sort) {
+                // The next round fits the transcript and the reply to the context that was named.
+                Some(Sort::TooLong(Some(named))) if self.context.fetch_min(named, Ordering::Relaxed) > named => Ok(()),
+                Some(Sort::TooLong(_)) if has_history => self.summarize((input.min(self.context()) / 2).max(1000)),
+                _ => Err(error),
+            }
+        })
     }
 
     /// Replaces the transcript by a summary, made from at most `room` tokens of it.
     fn summarize(&self, room: u64) -> Result<()> {
-        let mut texts: Vec<_> =
-            self.thread.record.lock().messages.iter().map(|message| json!(message).to_string()).collect();
+        let transcript = self.thread.record.lock().transcript.clone();
+        let mut texts = transcript.read(|all| Vec::from_iter(all.iter().map(|message| json!(message).to_string())));
         // The longest messages give way first, so that every call is still seen.
         let mut cap = texts.iter().map(String::len).max().unwrap_or(0);
         while cap > 0 && estimate(texts.iter().map(|text| text.len().min(cap) + 1).sum()) > room {
@@ -244,10 +323,10 @@ impl Loop<'_> {
         texts.iter_mut().for_each(|text| text.truncate(text.floor_char_boundary(cap)));
         let text = texts.join("\n");
         let input = estimate(SUMMARIZE.len() + text.len());
-        let request = json!({"system": SUMMARIZE, "messages": [Message::User { text }]});
+        let (head, transcript) = (json!({"system": SUMMARIZE}), Transcript::of(vec![Message::User { text }]).into());
         let whole = |reply: Reply| if reply.is_cut { String::new() } else { reply.text };
-        self.request(request, input, |reply, cost| Event::Summarized { text: whole(reply), cost })?;
-        if self.thread.record.lock().messages.len() > 1 {
+        self.request(&head, transcript, input, |reply, cost| Event::Summarized { text: whole(reply), cost })?;
+        if self.thread.record.lock().has_history() {
             let message = "The transcript is too long, and the model gave no whole summary of it.";
             return Err(Error::new(
                 Code::Failed,

@@ -106,3 +106,14 @@ pub(crate) fn of_space(space: Space, library: &Library) -> Result<Vec<Failure>> 
 pub(crate) fn removal(name: &str, space: Space, library: &Library) -> Option<lilux::Edit> {
     key(name, space, library).map(|key| FAILURES.remove(&key))
 }
+
+/// Forgets those that came of a secret which has now been stored.
+pub(crate) fn forget_lack_of(secret: &str, library: &Library) -> Result<()> {
+    let (lack, mut edits) = (library.missing_secret(secret).to_string(), Vec::new());
+    for (key, mut all) in FAILURES.all(library.state())? {
+        if all.extract_if(.., |failure| failure.error.contains(&lack)).count() > 0 {
+            edits.push(FAILURES.put(&key, &all)?);
+        }
+    }
+    library.state().apply(edits).map(drop)
+}

@@ -6,7 +6,7 @@ use lilux::{Answer, Call, Code, Edit, Error, Library, Result, Table};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::approvals::Approval;
+use super::approvals::{Approval, Subject};
 use crate::question::{Question, Review, Topic};
 
 /// By the key of the approval that each asks for.
@@ -159,7 +159,19 @@ pub(crate) fn here(library: &Library) -> Result<Vec<Stored>> {
     Ok(here)
 }
 
-/// Those of every project, oldest first.
+/// Those of every project, oldest first. One about an item that has gone is left out until that comes back.
 pub(super) fn all(library: &Library) -> Result<Vec<Stored>> {
-    Ok(QUESTIONS.all(library.state())?.into_iter().filter_map(|(_, waiting)| waiting.open()).collect())
+    let is_gone = |Stored { project, approval, .. }: &Stored| {
+        let Subject::Run { kind, space } = &approval.subject else { return false };
+        library
+            .in_project(project.clone())
+            .find(Some(kind), &approval.id, Some(*space))
+            .is_err_and(|error| error.code() == Code::NotFound)
+    };
+    Ok(QUESTIONS
+        .all(library.state())?
+        .into_iter()
+        .filter_map(|(_, waiting)| waiting.open())
+        .filter(|open| !is_gone(open))
+        .collect())
 }

@@ -79,6 +79,7 @@ impl Primitive for Http {
         let reply = reply
             .map_err(|error| if !is_safe && may_have_arrived(&error) { error.with_unknown_outcome() } else { error })?;
         let (status, wait) = (reply.status, http_client::asked_wait(&reply.headers));
+        let should_retry = reply.headers.get("x-should-retry").and_then(|value| value.to_str().ok()?.parse().ok());
         let data = response::data(reply, config.event.as_deref(), call)?;
         if status.is_success() {
             return Ok(data);
@@ -86,7 +87,7 @@ impl Primitive for Http {
         authorization.iter().filter(|_| status == StatusCode::UNAUTHORIZED).for_each(auth::discard);
         let hint = match (status.as_u16(), wait) {
             (_, Some(wait)) => {
-                format!("The server asks for a wait of {} s before the next call.", wait.as_secs())
+                format!("The server asks for a wait of {} s before the next call.", wait.as_secs_f64().ceil())
             }
             (401 | 403, _) => "The server refused the credentials. Ask the person to check the tool's secret.".into(),
             (400..500, _) => "Check the parameters against the server's answer in `data`.".into(),
@@ -97,8 +98,8 @@ impl Primitive for Http {
         let error = Error::new(Code::Failed, message, hint)
             .with("http_status", status.as_u16())
             .with("data", data)
-            .caused_by(HttpFailure::Refused { status: status.as_u16(), retry_after: wait });
-        Err(wait.iter().fold(error, |error, wait| error.with("retry_after", wait.as_secs())))
+            .caused_by(HttpFailure::Refused { status: status.as_u16(), retry_after: wait, should_retry });
+        Err(wait.iter().fold(error, |error, wait| error.with("retry_after", wait.as_secs_f64().ceil() as u64)))
     }
 }
 

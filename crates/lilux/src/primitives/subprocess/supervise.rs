@@ -262,7 +262,7 @@ impl Ended {
         };
         let imported =
             "Check the parameters against what it printed, and that the programs which it starts are installed.";
-        let own = "Check the parameters. If the tool is at fault, mend it and sign it again. If that exit is an answer, as with failing tests, list it in `ok_exit_codes` in the tool's `config`.";
+        let own = "Check the parameters. If the tool is at fault, mend it and sign it again. If that exit is an answer, as with failing tests, list it in `ok_exit_codes`, in a tool's `config` or on a step.";
         let hint = if watch.is_imported { imported } else { own };
         let error = Error::new(Code::Failed, message, hint).with("data", reported.cloned().unwrap_or_else(streams));
         Err(if reported.is_some() && !stderr.trim().is_empty() { error.with("stderr", tail(&stderr)) } else { error })

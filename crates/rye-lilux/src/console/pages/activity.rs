@@ -49,11 +49,19 @@ fn tiles(hours: &[(SystemTime, Hour)], view: &View<'_>) -> Result<Markup> {
     let (library, five) =
         (view.call.index().context_cost()?, serde_json::Value::from(view.call.tools()).to_string().len());
     let tile = |figure: String, words: String| html! { div.card { b { (figure) } span.muted.small { (words) } } };
-    let saved = format!(
-        "of context saved in every request: {} would take {}",
-        count(library.tools, "tool"),
-        size(library.bytes as u64)
-    );
+    let saved = match library.bytes > five {
+        true => format!(
+            "of context saved in every request: {} would take {}",
+            count(library.tools, "tool"),
+            size(library.bytes as u64)
+        ),
+        false => format!(
+            "of context saved so far: {} would take {}, and the five take {}",
+            count(library.tools, "tool"),
+            size(library.bytes as u64),
+            size(five as u64)
+        ),
+    };
     Ok(html! {
         div.tiles {
             (tile(sum(|hour| hour.calls).to_string(), format!("calls in {HOURS} hours")))

@@ -34,6 +34,8 @@ pub(super) fn page(view: &View<'_>) -> Result<(String, Markup)> {
         Vec::from_iter(searches.iter().flat_map(|found| &found.results)),
         searches.iter().map(|found| found.total).sum(),
     );
+    let (mut disabled, words) = (library.disabled()?, query.to_lowercase());
+    disabled.retain(|id| words.is_empty() || words.split_whitespace().any(|word| id.contains(word)));
     let lead = library.project().map_or("Your user space and the bundled items.".into(), |project| {
         format!("The project {}, your user space and the bundled items.", project.display())
     });
@@ -71,6 +73,14 @@ pub(super) fn page(view: &View<'_>) -> Result<(String, Markup)> {
                             (state(wording::signature(hit.signature)))
                         }
                     }
+                }
+            }
+        }
+                @if !disabled.is_empty() {
+            h2 { "Turned off" }
+            ul.list aria-label="Turned off" {
+                @for id in disabled.iter().take(HITS) {
+                    li { span.mono { (text(id)) } (view.form("/enable", &[("id", id), ("enabled", "true")], html! { button aria-label={ "Turn on " (id) } { "Turn on" } })) }
                 }
             }
         }

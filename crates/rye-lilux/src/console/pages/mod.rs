@@ -128,7 +128,7 @@ pub(super) fn show(request: &Request, console: &Console) -> Response {
         |error| {
             let status = if error.code() == Code::NotFound { StatusCode::NOT_FOUND } else { StatusCode::INTERNAL_SERVER_ERROR };
             let content = html! {
-                section.card.narrow { h1 { "This cannot be shown" } p { (text(&error.to_string())) } p.muted { (text(error.hint())) } a.button href=(section.1) { "Go to " (section.0) } }
+                section.card.narrow { h1 { "This cannot be shown" } p { (text(&error.to_string())) } p.muted { (text(&crate::wording::hint(error.hint(), console.call().library()))) } a.button href=(section.1) { "Go to " (section.0) } }
             };
             (status, ("This cannot be shown".into(), content))
         },

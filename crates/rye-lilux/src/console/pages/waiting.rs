@@ -2,10 +2,13 @@
 
 use lilux::Result;
 use maud::{Markup, html};
-use rye_pages::{empty, heading, link, text};
+use rye_pages::{block, empty, heading, link, text};
 
 use super::{View, question};
-use crate::console::actions::fate;
+use crate::{
+    console::actions::fate,
+    status::{Kind, Status},
+};
 
 /// Beyond this many, a question is only a link to its own page.
 const SHOWN: usize = 20;
@@ -22,6 +25,9 @@ pub(super) fn page(view: &View<'_>) -> Result<(String, Markup)> {
             .iter()
             .map(|extension| extension.name())
             .filter(|name| view.open.iter().all(|open| open.id != *name)),
+    );
+    let problems = Vec::from_iter(
+        Status::of(&view.call)?.problems.into_iter().filter(|problem| problem.kind != Kind::ChangedUpstream),
     );
     let content = html! {
         (heading(html! { "Waiting for you" }, "Questions from every client and project. An answer here releases the call that waits.", html! {}))
@@ -42,7 +48,20 @@ pub(super) fn page(view: &View<'_>) -> Result<(String, Markup)> {
             @if view.open.is_empty() && changed.is_empty() {
                 (empty("Nothing is waiting", html! {
                     p { "When a tool needs your approval or has changed files, it shows up here. Keep this page open while you work, and the call waits for your answer." }
-                }))
+                                }))
+            }
+        }
+        @if !problems.is_empty() {
+            h2 { "To mend" }
+            ul.list aria-label="Problems" {
+                @for problem in problems.iter().take(SHOWN) {
+                    li {
+                        div { p { (text(&problem.problem)) } @if problem.id.is_none() { (block(&problem.command)) } }
+                        @if let Some(id) = &problem.id {
+                            a.button href=(if problem.is_of_extension { link("/extension", &[("name", id)]) } else { link("/item", &[("id", id)]) }) { "Open " (text(id)) }
+                        }
+                    }
+                }
             }
         }
     };

@@ -18,4 +18,9 @@ config:
   key_variable: ANTHROPIC_API_KEY
   url_variable: ANTHROPIC_BASE_URL
   timeout: 600
+  variants:
+    - if_set: ANTHROPIC_AUTH_TOKEN
+      use: {auth: {type: bearer, token: "${ANTHROPIC_AUTH_TOKEN}"}, key_variable: ANTHROPIC_AUTH_TOKEN}
+  # A client's own login often comes with ANTHROPIC_BASE_URL, so that alone does not choose it.
+  chosen: {rank: 1, by: [ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN]}
   tiers: {fast: claude-haiku-4-5, default: claude-sonnet-4-6}

@@ -184,17 +184,27 @@ fn ask(pending: &Pending, call: &Call) -> Result<Decision> {
     }
 }
 
-/// Turns the item `id` off or on, for every client. Returns its full id.
-pub fn set_enabled(id: &str, is_enabled: bool, call: &Call) -> Result<String> {
-    let (library, item) = (call.library(), item_named(id, call)?);
-    if item.space() == Space::Bundled && !is_enabled {
-        let hint = "To keep a bundled item from running, list it in `tools.deny` in config.yaml.";
-        return Err(Error::new(Code::Protected, format!("`{}` is bundled.", item.id()), hint));
-    }
-    library.set_disabled(item.id(), !is_enabled)?;
-    let action = if is_enabled { "enable" } else { "disable" };
-    audit::append(audit::Event::done(action, item.kind(), item.id().as_str(), Some(item.space()), None), call);
-    Ok(item.id().to_string())
+/// Turns the item `id`, or each item of the extension of that name, off or on for every client. Returns their full ids.
+pub fn set_enabled(id: &str, is_enabled: bool, call: &Call) -> Result<Vec<String>> {
+    let library = call.library();
+    let (ids, kind, space) = match (Installed::named(id, None, library)?, item_named(id, call)) {
+        (Some(extension), _) => {
+            let ids = extension.items().map(|item| item.split_once(':').map_or(item, |(_, id)| id).to_owned());
+            (ids.collect(), "extension", Some(extension.space()))
+        }
+        // Its item may have gone since.
+        _ if is_enabled && library.disabled()?.contains(&id.to_lowercase()) => (vec![id.into()], "tool", None),
+        (_, Ok(item)) if item.space() == Space::Bundled && !is_enabled => {
+            let hint = "To keep a bundled item from running, list it in `tools.deny` in config.yaml.";
+            return Err(Error::new(Code::Protected, format!("`{}` is bundled.", item.id()), hint));
+        }
+        (_, item) => item.map(|item| (vec![item.id().to_string()], item.kind(), Some(item.space())))?,
+    };
+    library.set_disabled(&ids, !is_enabled)?;
+    let (action, named) =
+        (if is_enabled { "enable" } else { "disable" }, if kind == "extension" { id } else { &ids[0] });
+    audit::append(audit::Event::done(action, kind, named, space, None), call);
+    Ok(ids)
 }
 
 /// Where items of several kinds have this id, the tool is meant.

@@ -14,7 +14,7 @@ from bench.speed import Row
 THREADS, THREAD_TURNS, LONG_TURNS, WINDOW = 100, 10, 200, 20
 DIRECTIVE = """<directive><metadata><description>Ask for help until told to stop</description>
 <limits turns="300" tokens="100000000"/></metadata></directive>"""
-SETTINGS = "threads: {ceiling: {tokens: 1000000000}, models: {m: {context: 10000000}}}"
+SETTINGS = "threads: {ceiling: {tokens: 1000000000}, models: {m: {input: 0, output: 0, context: 10000000}}}"
 
 
 class Provider(ThreadingHTTPServer):

@@ -1,9 +1,10 @@
-"""A thread against a real llama.cpp server, in both wire formats.
+"""`run` against a real llama.cpp server and a real Ollama, in each wire format.
 
-The model is too small to use tools. This shows that the server takes our requests, tools and
-all, and that we read its streams and its counts.
+The model is too small to use tools. This shows that the servers take our requests, tools and
+all, and that we read their streams and their counts.
 """
 
+import json
 import subprocess
 import time
 import urllib.request
@@ -12,10 +13,15 @@ from http.client import HTTPException
 import pytest
 from small_model import convert
 
-from bench.harness import MODELS, TARGET, Server, World, free_port
+from bench.harness import MODELS, TARGET, Server, free_port
+from suites.loopback import listening
 
 TEMPLATE = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n"
+)
+OLLAMAS_TEMPLATE = (
+    "{{ if .Tools }}{{ end }}{{ range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}"
+    "<|im_start|>assistant\n"
 )
 DIRECTIVE = """<directive><metadata><description>Name a capital</description><limits turns="3" spend="0.01"/></metadata>
 <step name="country" type="command">echo France</step>
@@ -24,12 +30,30 @@ DIRECTIVE = """<directive><metadata><description>Name a capital</description><li
 
 
 @pytest.fixture(scope="module")
-def address():
-    model = MODELS / "smollm2-135m.gguf"
-    if not model.exists():
+def model():
+    file = MODELS / "smollm2-135m.gguf"
+    if not file.exists():
         MODELS.mkdir(parents=True, exist_ok=True)
-        convert(model.with_suffix(".part"))
-        model.with_suffix(".part").rename(model)
+        convert(file.with_suffix(".part"))
+        file.with_suffix(".part").rename(file)
+    return file
+
+
+@pytest.fixture(scope="module")
+def ollama(model, tmp_path_factory):
+    home, port, program = tmp_path_factory.mktemp("ollama"), free_port(), TARGET / "ci" / "ollama" / "bin" / "ollama"
+    env = {"HOME": str(home), "OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
+    (home / "Modelfile").write_text(f'FROM {model}\nTEMPLATE """{OLLAMAS_TEMPLATE}"""\nPARAMETER temperature 0')
+    with listening([program, "serve"], port, env=env) as server:
+        subprocess.run([program, "create", "small", "-f", home / "Modelfile"], env=env, check=True)
+        yield env["OLLAMA_HOST"]
+        # Only so does it end the process that holds the model.
+        server.terminate()
+        server.wait()
+
+
+@pytest.fixture(scope="module")
+def address(model):
     program = TARGET / "ci" / "llama" / "bin" / "llama-server"
     options = ["--model", model, "--ctx-size", "4096", "--temp", "0", "--jinja", "--chat-template", TEMPLATE]
     port = free_port()
@@ -51,17 +75,45 @@ def is_up(port):
     return True
 
 
-@pytest.mark.parametrize("provider", ["llm/openai", "llm/anthropic"])
-def test_a_thread_completes(address, provider, tmp_path):
-    world = World(tmp_path)
-    world.env |= {"OPENAI_BASE_URL": f"{address}/v1", "ANTHROPIC_BASE_URL": address}
-    world.write("directives/capital.md", DIRECTIVE)
+def prepare(world, provider, directive, **model):
+    world.write("directives/capital.md", directive)
     (world.home / ".ai").mkdir()
-    (world.home / ".ai/config.yaml").write_text("threads: {models: {small: {input: 1, output: 2, max_output: 300}}}")
+    small = {"input": 1, "output": 2, "max_output": 300, **model}
+    (world.home / ".ai/config.yaml").write_text(json.dumps({"threads": {"models": {"small": small}}}))
     world.command("call", "sign", '{"item_id": "capital"}')
     world.command("approve", provider, "--yes")
+
+
+def complete(world, provider):
+    prepare(world, provider, DIRECTIVE)
+    ran = json.loads(world.command("run", "capital", "--provider", provider, "--model", "small", "--json"))
+    assert any(letter.isupper() for letter in ran["result"]["stdout"]), ran
+    assert 0 < ran["usage"]["tokens"] <= ran["usage"]["spend"] * 1e6
+
+
+@pytest.mark.parametrize("provider", ["llm/openai", "llm/openai_responses", "llm/anthropic"])
+def test_typed_and_model_steps_run_with_llama_cpp(address, provider, world):
+    world.env |= {"OPENAI_BASE_URL": f"{address}/v1", "ANTHROPIC_BASE_URL": address}
+    complete(world, provider)
+
+
+def test_they_run_with_ollama(ollama, world):
+    world.env["OLLAMA_HOST"] = ollama
+    complete(world, "llm/ollama")
+
+
+@pytest.mark.parametrize(
+    ("provider", "words", "stated"), [("llm/ollama", 900, {"context": 512}), ("llm/openai", 4500, {})]
+)
+def test_ollama_cuts_no_prompt_in_silence(ollama, provider, words, stated, world):
+    world.env |= {"OLLAMA_HOST": ollama, "OPENAI_BASE_URL": f"http://{ollama}/v1"}
+    prepare(
+        world,
+        provider,
+        f"# Long\n<directive><step name='read'>{'word ' * words} Say yes.</step></directive>",
+        **stated | {"max_output": 4},
+    )
     with Server(world) as server:
         thread = server.execute("threads/create", {"directive": "capital", "provider": provider, "model": "small"})
-    assert thread["state"] == "completed", thread
-    assert any(letter.isupper() for letter in thread["result"]["shout"]["stdout"])
-    assert 0 < thread["usage"]["tokens"] <= thread["usage"]["spend"] * 1e6
+    assert thread["state"] == "failed", thread
+    assert "`context`" in thread["hint"]

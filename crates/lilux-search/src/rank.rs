@@ -92,9 +92,12 @@ pub fn rank(
     let name = text::name_term(query.text);
     for (index, (collection, scores)) in collections.iter().zip(&mut scores).enumerate() {
         let mut offer = |exactness: u8, score: f32, slot: u32| {
-            heap.extend(
-                collection.label(slot).map(|label| (3 - exactness, u32::MAX - score.to_bits(), index, label.id, slot)),
-            );
+            let offered =
+                collection.label(slot).map(|label| (3 - exactness, u32::MAX - score.to_bits(), index, label.id, slot));
+            // Thousands can tie with the worst, as when all are listed.
+            let is_in = |offered: &_| heap.len() < limit || heap.peek().is_some_and(|worst| offered < worst);
+            let offered = offered.filter(is_in);
+            heap.extend(offered);
             if heap.len() > limit {
                 heap.pop();
             }

@@ -112,12 +112,8 @@ pub(crate) fn halves(word: &str) -> impl Iterator<Item = &str> {
     second.into_iter().flat_map(|(at, _)| [&word[..at], &word[at..]])
 }
 
-/// Stems by the rules of English alone. A registry stores these, so they never change.
-pub fn english_stems(text: &str) -> Vec<String> {
-    english_words(text).map(|word| Stemmer::create(Algorithm::English).stem(&word).into()).collect()
-}
-
-fn english_words(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
+/// The words by the rules of English alone. A registry stores these and their stems, so a change needs its migration.
+pub fn english_words(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
     let with_whole = |run| {
         let is_compound = pieces(run).nth(1).is_some() && run.is_ascii();
         pieces(run).chain(is_compound.then_some(run))
@@ -187,7 +183,10 @@ mod tests {
         assert_eq!(Vec::from_iter(words("天気を調べる すし")), ["天気", "調", "すし"]);
         assert_eq!(phrase("压缩_größeÄndern"), "压缩 größeÄndern");
         assert_eq!(stem("отчётами"), stem("отчет"));
-        assert_eq!(english_stems("the files 搜索 für письма"), ["file", "搜", "索", "fur", "письма"]);
+        assert_eq!(
+            Vec::from_iter(english_words("the files 搜索 für письма").map(|word| stem(&word).into_owned())),
+            ["file", "搜", "索", "fur", "письм"]
+        );
         assert_eq!(name_term("create_sphere"), name_term("createSphere"));
     }
 

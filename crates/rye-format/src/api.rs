@@ -186,6 +186,8 @@ pub struct Token {
     pub token_type: String,
     #[serde(default)]
     pub scope: String,
+    #[serde(default)]
+    pub expires_in: u64,
 }
 
 /// Why a request failed. During a login, `error` is OAuth's name for the cause.

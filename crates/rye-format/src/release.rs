@@ -3,7 +3,7 @@
 //! An item's own signature covers neither its owner nor its version, nor an extension's other
 //! files. Without this one a registry could pass an old version off as a new.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use ed25519_dalek::{Signer, SigningKey};
@@ -12,10 +12,12 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+pub use crate::name::{EXTENSION, Name, TYPES};
 use crate::{
     FileTypes, Manifest,
     archive::{Files, check_files, unpack},
     check_name, directive, kinds, knowledge, requests,
+    requirements::{self, Requirement},
     signature::{self, PublicKey},
     tool,
 };
@@ -23,41 +25,6 @@ use crate::{
 const STATEMENT: &str = "rye-release:v1";
 /// The largest archive.
 pub const MAX_ARCHIVE: usize = 16 << 20;
-/// The type of a release that holds a whole extension.
-pub const EXTENSION: &str = "extension";
-/// The types of release.
-pub const TYPES: [&str; 4] = [EXTENSION, "tool", "directive", "knowledge"];
-
-/// What an item is called in a registry. It displays as `owner/id`.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Name {
-    /// An account, in lower case.
-    pub owner: String,
-    /// One of [`TYPES`].
-    #[serde(rename = "type")]
-    pub kind: String,
-    /// An item's id, or an extension's name.
-    pub id: String,
-}
-
-impl Name {
-    /// Fails if no item can have this id.
-    pub fn new(owner: &str, kind: &str, id: &str) -> Result<Self> {
-        Ok(Self { owner: owner.to_lowercase(), kind: kind.into(), id: ItemId::new(id)?.to_string() })
-    }
-
-    /// The segments of its route, or of that of a version. An id cannot hold `:`, so that stands for `/`.
-    pub fn route(&self, version: Option<&str>) -> Vec<String> {
-        let item = ["items".into(), self.owner.clone(), self.kind.clone(), self.id.replace('/', ":")];
-        item.into_iter().chain(version.map(String::from)).collect()
-    }
-}
-
-impl std::fmt::Display for Name {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "{}/{}", self.owner, self.id)
-    }
-}
 
 /// A semantic version as people write one: `v2` is 2.0.0.
 pub fn version(text: &str) -> Result<Version> {
@@ -93,6 +60,10 @@ pub struct Contents {
     pub description: String,
     /// Its items, each with what it asks for wherever it runs.
     pub items: Vec<(Link, Needs)>,
+    /// The releases that it was published with.
+    pub requires: Vec<Requirement>,
+    /// The type and id of each other item that its own name.
+    pub references: BTreeSet<(&'static str, String)>,
 }
 
 impl Release {
@@ -149,7 +120,14 @@ impl Release {
         };
         let description =
             manifest.map_or_else(|| links[0].definition.description.clone(), |manifest| manifest.description);
-        Ok(Contents { items: links.iter().map(with_needs).collect::<Result<_>>()?, files, description })
+        let items = links.iter().map(with_needs).collect::<Result<Vec<_>>>()?;
+        Ok(Contents {
+            references: requirements::of_items(&items),
+            requires: requirements::read(archive)?,
+            items,
+            files,
+            description,
+        })
     }
 
     /// An extension's manifest and items, or else the one item.

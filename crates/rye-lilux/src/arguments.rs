@@ -79,6 +79,8 @@ pub(crate) enum Command {
     },
     /// Drive a real server in a temporary project, and show each call
     Tour,
+    /// Install an item from a registry, with all that it needs
+    Pull(Pull),
     /// Run a directive to its end, as a thread if it has steps for a model
     Run(Run),
     /// Make one call of one of the five tools, and print its result
@@ -249,6 +251,30 @@ pub(crate) struct Run {
     pub(crate) format: Format,
 }
 
+#[derive(clap::Args)]
+pub(crate) struct Pull {
+    /// OWNER/ID, or OWNER/ID@VERSION
+    pub(crate) item: String,
+    /// Where several kinds have that id
+    #[arg(long = "type", value_parser = ["directive", "tool", "knowledge", "extension"])]
+    pub(crate) kind: Option<String>,
+    /// Its address [default: $RYE_REGISTRY_URL]
+    #[arg(long, value_name = "URL")]
+    pub(crate) registry: Option<String>,
+    /// The space to install it in [default: the project]
+    #[arg(long, value_parser = ["project", "user"])]
+    pub(crate) to: Option<String>,
+    /// Replace an edited item, or one of another origin; a copy of yours is kept
+    #[arg(long)]
+    pub(crate) overwrite: bool,
+    /// A changed key that its author has confirmed
+    #[arg(long, value_name = "KEY")]
+    pub(crate) accept_key: Option<String>,
+    /// Approve what it asks; this too needs a terminal
+    #[arg(long)]
+    yes: bool,
+}
+
 fn input(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
 }
@@ -266,8 +292,9 @@ impl Command {
             | Self::Clean { yes, .. }
             | Self::Setup(setup::Setup { yes, .. }) => unless(*yes, Answering::Interactively),
             Self::Call { yes, .. } => unless(*yes, Answering::Never),
-            Self::Run(run) if std::io::stdin().is_terminal() => unless(run.yes, Answering::Interactively),
-            Self::Run(run) => unless(run.yes, Answering::Never),
+            Self::Run(Run { yes, .. }) | Self::Pull(Pull { yes, .. }) => {
+                unless(*yes, if std::io::stdin().is_terminal() { Answering::Interactively } else { Answering::Never })
+            }
             Self::Add(add) => add.options.answering(),
             Self::Update { options, .. } => options.answering(),
             _ => Answering::Never,

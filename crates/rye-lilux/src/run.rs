@@ -89,7 +89,7 @@ pub(crate) fn run(options: &Run, call: &Call) -> Result<ExitCode> {
 }
 
 fn closing(ran: &Ran, directive: &str, library: &Library) -> Vec<String> {
-    let Stop { error, hint, command, resume, afresh, .. } = &ran.stop;
+    let Stop { error, hint, command, resume, afresh, changes_not_applied, .. } = &ran.stop;
     let used = ran.usage.iter().map(|usage| {
         let spend = usage.spend.map(|spend| format!(", ${spend:.4}")).unwrap_or_default();
         format!("used {}, {} tokens{spend}", count(usage.turns as usize, "turn"), usage.tokens)
@@ -99,13 +99,16 @@ fn closing(ran: &Ran, directive: &str, library: &Library) -> Vec<String> {
         error.iter().map(|error| format!("{}: {error}", if ran.state == End::Waiting { "waiting" } else { "error" })),
     );
     // Where there are commands, the hint only spells the same for a model.
-    lines.extend(
-        hint.iter()
-            .filter(|_| command.is_none() && afresh.is_none())
-            .map(|hint| format!("hint: {}", wording::hint(hint, library))),
-    );
+    lines.extend(hint.iter().filter(|_| command.is_none() && afresh.is_none()).map(|hint| {
+        format!("hint: {}", wording::hint(&hint.replace("`parameters` takes", "`--input` takes"), library))
+    }));
     lines.extend(command.iter().map(|command| format!("In a terminal, run: {command}")));
-    lines.extend(resume.iter().map(|token| format!("To go on: {}", resuming(directive, token, library))));
+    lines.extend(changes_not_applied.iter().map(|fate| format!("It has changed files. {fate}")));
+    lines.extend(
+        resume
+            .iter()
+            .map(|token| format!("To go on, with the same inputs and model: {}", resuming(directive, token, library))),
+    );
     lines.extend(afresh.iter().map(|token| format!("To run all steps again: {}", resuming(directive, token, library))));
     lines
 }

@@ -56,6 +56,11 @@ impl Terminal {
         }
     }
 
+    /// Whether a person is there to wait for.
+    pub(crate) fn is_at_hand(&self) -> bool {
+        std::io::stdin().is_terminal() && !matches!(self.answering, Answering::Never)
+    }
+
     pub(crate) fn tell(&self, line: &str) {
         self.bar.finish_and_clear();
         // A reader such as `head` may have left.

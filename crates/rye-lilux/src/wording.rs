@@ -122,6 +122,7 @@ pub(crate) fn enabled(ids: &[String], is_enabled: bool) -> String {
 
 /// A hint for a person: each call of one of the five tools becomes a command.
 pub(crate) fn hint(hint: &str, library: &Library) -> String {
+    let hint = &hint.replace("Ask the person to ", "Please ").replace("ask the person to ", "");
     let start = |tool: &'static str| Some((hint.find(&format!("{tool} {{\""))?, tool));
     let Some((at, tool)) = ["search", "load", "execute", "sign", "help"].into_iter().filter_map(start).min() else {
         return hint.into();

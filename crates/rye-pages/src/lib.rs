@@ -5,7 +5,7 @@
 
 mod lines;
 
-use lilux_core::error::visible;
+pub use lilux_core::error::visible;
 use maud::{DOCTYPE, Markup, html};
 
 pub use self::lines::{diff, numbered};

@@ -1,4 +1,4 @@
-//! Accounts, with their passwords, tokens and public keys.
+//! Accounts, with their passwords and public keys.
 
 use std::sync::LazyLock;
 
@@ -10,68 +10,18 @@ use rye_format::{
     api::{Key, KeyState},
     signature,
 };
-use serde::Serialize;
-use sha2::{Digest, Sha256};
 
 use crate::{
     database::{Db, Row, sql},
     items, now,
     refusal::{Refusal, Result},
     spell_time,
+    tokens::{self, hash, random},
 };
 
-const SCOPES: [&str; 3] = ["read", "publish", "account"];
-/// A browser's cookie has this one alone, and no API token has it.
-pub(crate) const BROWSER: &str = "browser";
 const MAX_KEYS: usize = 100;
-const MAX_TOKENS: usize = 1000;
 const ATTEMPTS: i64 = 10;
 const ATTEMPT_SECONDS: i64 = 900;
-
-/// Whoever holds a good token.
-#[derive(Clone)]
-pub(crate) struct Holder {
-    pub(crate) account: String,
-    pub(crate) scopes: String,
-    hash: String,
-}
-
-/// A token as it is listed, without its value.
-#[derive(Serialize)]
-pub(crate) struct Listed {
-    id: String,
-    scopes: Vec<String>,
-    label: String,
-    created: String,
-}
-
-/// A new token. Its value is told this once.
-#[derive(Serialize)]
-pub(crate) struct Issued {
-    id: String,
-    token: String,
-}
-
-pub(crate) fn random<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).expect("the operating system provides randomness");
-    bytes
-}
-
-/// A token has 256 random bits, so a fast hash will do.
-pub(crate) fn hash(token: &str) -> String {
-    hex::encode(Sha256::digest(token))
-}
-
-pub(crate) fn scopes(asked: &[impl AsRef<str>]) -> Result<String> {
-    match asked.iter().all(|scope| SCOPES.contains(&scope.as_ref())) && !asked.is_empty() {
-        true => {
-            Ok(Vec::from_iter(SCOPES.into_iter().filter(|scope| asked.iter().any(|it| it.as_ref() == *scope)))
-                .join(" "))
-        }
-        false => Err(Refusal::new(400, "That is not a list of scopes.", "Choose among read, publish and account.")),
-    }
-}
 
 /// Returns its name, which is in lower case.
 pub(crate) fn create(name: &str, db: &mut Db) -> Result<String> {
@@ -92,16 +42,20 @@ pub(crate) fn set_password(name: &str, password: &str, db: &mut Db) -> Result<St
         return Err(Refusal::new(400, "A password has 8 to 1,000 characters.", "Give it on standard input."));
     }
     let name = create(name, db)?;
-    sql!(db, "UPDATE rye_accounts SET password = $2 WHERE name = $1", &name, &hash_password(password))?;
-    sql!(db, "DELETE FROM rye_tokens WHERE account = $1 AND scopes = $2", &name, BROWSER)?;
+    let stored = hash_password(password);
+    db.atomically(|db| {
+        let had_one = !sql!(db, "SELECT name FROM rye_accounts WHERE name = $1 AND password <> ''", &name)?.is_empty();
+        sql!(db, "UPDATE rye_accounts SET password = $2 WHERE name = $1", &name, &stored)?;
+        // Whoever knew the old password could have made any of its tokens.
+        if had_one { tokens::end_all(&name, db) } else { Ok(()) }
+    })?;
     forget_attempts(&format!("password {name}"), db).map(|()| name)
 }
 
 pub(crate) fn lock(name: &str, db: &mut Db) -> Result<()> {
     let name = &name.to_lowercase();
     let found = sql!(db, "UPDATE rye_accounts SET password = '' WHERE name = $1 RETURNING name", name)?;
-    sql!(db, "DELETE FROM rye_devices WHERE account = $1", name)?;
-    sql!(db, "DELETE FROM rye_tokens WHERE account = $1", name)?;
+    tokens::end_all(name, db)?;
     found.first().map(drop).ok_or_else(|| Refusal::new(404, "There is no such account.", "Check its name."))
 }
 
@@ -141,72 +95,6 @@ pub(crate) fn sign_in(name: &str, password: &str, db: &mut Db) -> Result<String>
     }
 }
 
-pub(crate) fn issue(account: &str, scopes: &str, label: &str, seconds: Option<i64>, db: &mut Db) -> Result<String> {
-    let (token, expires) =
-        (format!("rye_{}", hex::encode(random::<32>())), seconds.map_or(i64::MAX, |seconds| now() + seconds));
-    sql!(db, "DELETE FROM rye_tokens WHERE account = $1 AND expires < $2", account, now())?;
-    sql!(
-        db,
-        "INSERT INTO rye_tokens VALUES ($1, $2, $3, $4, $5, $6)",
-        &hash(&token),
-        account,
-        scopes,
-        label,
-        now(),
-        expires
-    )?;
-    Ok(token)
-}
-
-impl Holder {
-    pub(crate) fn of(token: &str, db: &mut Db) -> Result<Option<Self>> {
-        let hash = hash(token);
-        let rows = sql!(db, "SELECT account, scopes FROM rye_tokens WHERE hash = $1 AND expires > $2", &hash, now())?;
-        rows.first().map(|row| Ok(Self { account: row.text(0)?.into(), scopes: row.text(1)?.into(), hash })).transpose()
-    }
-
-    pub(crate) fn has(&self, scope: &str) -> bool {
-        self.scopes.split(' ').any(|held| held == scope)
-    }
-
-    /// What a form must send back, which another site cannot know.
-    pub(crate) fn form_secret(&self) -> String {
-        hash(&format!("form {}", self.hash))
-    }
-
-    pub(crate) fn tokens(&self, db: &mut Db) -> Result<Vec<Listed>> {
-        let all =
-            "SELECT hash, scopes, label, created FROM rye_tokens WHERE account = $1 AND expires > $2 ORDER BY created";
-        let describe = |row: &Row| {
-            let (id, scopes) =
-                (row.text(0)?.chars().take(16).collect(), row.text(1)?.split(' ').map(String::from).collect());
-            Ok(Listed { id, scopes, label: row.text(2)?.into(), created: spell_time(row.number(3)?) })
-        };
-        sql!(db, all, &self.account, now())?.iter().map(describe).collect()
-    }
-
-    /// One that can do no more than this.
-    pub(crate) fn delegate(&self, asked: &[String], label: &str, db: &mut Db) -> Result<Issued> {
-        let scopes = scopes(asked)?;
-        if !asked.iter().all(|scope| self.has(scope)) {
-            return Err(Refusal::new(403, "A token cannot make one with more scopes.", "Ask for fewer."));
-        } else if label.chars().count() > 100 {
-            return Err(Refusal::wrong("A label has at most 100 characters."));
-        } else if self.tokens(db)?.len() >= MAX_TOKENS {
-            return Err(Refusal::new(409, format!("The account has {MAX_TOKENS} tokens."), "Revoke some."));
-        }
-        let token = issue(&self.account, &scopes, label, None, db)?;
-        Ok(Issued { id: hash(&token)[..16].into(), token })
-    }
-
-    /// With no id, this one.
-    pub(crate) fn revoke(&self, id: Option<&str>, db: &mut Db) -> Result<()> {
-        let delete = "DELETE FROM rye_tokens WHERE account = $1 AND substr(hash, 1, 16) = $2 RETURNING hash";
-        let rows = sql!(db, delete, &self.account, id.unwrap_or(&self.hash[..16]))?;
-        rows.first().map(drop).ok_or_else(|| Refusal::absent("token"))
-    }
-}
-
 pub(crate) fn keys(account: &str, db: &mut Db) -> Result<Vec<Key>> {
     let rows =
         sql!(db, "SELECT id, key, state, created FROM rye_keys WHERE account = $1 ORDER BY created, id", account)?;
@@ -223,8 +111,9 @@ pub(crate) fn keys(account: &str, db: &mut Db) -> Result<Vec<Key>> {
 
 /// A key that was retired or revoked stays so.
 pub(crate) fn add_key(account: &str, key: &str, db: &mut Db) -> Result<()> {
-    let bytes = signature::parse_key(key)
-        .ok_or_else(|| Refusal::wrong("A key is the base64 of 32 bytes, as `rye-lilux trust` prints it."))?;
+    let bytes = signature::parse_key(key).ok_or_else(|| {
+        Refusal::new(400, "A key is the base64 of 32 bytes.", "`rye-lilux trust` prints that of a machine.")
+    })?;
     if keys(account, db)?.len() >= MAX_KEYS {
         return Err(Refusal::new(409, format!("The account has {MAX_KEYS} keys."), "Use one of them."));
     }

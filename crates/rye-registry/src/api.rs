@@ -4,10 +4,7 @@ use std::collections::HashMap;
 
 use axum::{http::StatusCode, response::Response, routing::MethodFilter};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use rye_format::{
-    api::{AddKey, Download, EndKey, Keys, Me, Refused, SetVisibility, SetYanked},
-    release::Name,
-};
+use rye_format::api::{AddKey, Download, EndKey, Keys, Me, Refused, SetVisibility, SetYanked};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -19,6 +16,7 @@ use crate::{
     refusal::{Refusal, Result},
     request::{Handler, Request, reply, require},
     search::Query,
+    tokens,
 };
 
 const ITEM: &str = "/api/v1/items/{owner}/{type}/{id}";
@@ -71,24 +69,16 @@ fn details(request: &Request<'_>, db: &mut Db) -> Result<Response> {
 fn release(request: &Request<'_>, db: &mut Db) -> Result<Response> {
     let item = Item::find(request.name(), request.viewer(), db)?;
     let (published, archive) = item.release(request.segment("version"), db)?;
+    item.check_requirements(&published.version, request.viewer(), db)?;
     ok(Download { published, name: item.name, archive: BASE64_STANDARD.encode(archive) })
 }
 
-/// Decided before any item is looked for, so that the answer says nothing of what exists.
-fn own_name(request: &Request<'_>) -> Result<Name> {
-    let (account, name) = (&request.with("publish")?.account, request.name());
-    let foreign = || Refusal::new(403, "That is another account's namespace.", format!("Yours is `{account}`."));
-    (name.owner == *account).then_some(name).ok_or_else(foreign)
-}
-
 fn own_item(request: &Request<'_>, db: &mut Db) -> Result<Item> {
-    let name = own_name(request)?;
-    let owner = name.owner.clone();
-    Item::find(name, Some(&owner), db)
+    Item::find_own(request.name(), &request.with("publish")?.account, db)
 }
 
 fn publish(request: &Request<'_>, db: &mut Db) -> Result<Response> {
-    let (name, version) = (own_name(request)?, request.segment("version"));
+    let (name, version) = (items::own(request.name(), &request.with("publish")?.account)?, request.segment("version"));
     Ok(reply(StatusCode::CREATED, &items::publish(name, version, request.json()?, db)?))
 }
 
@@ -137,14 +127,16 @@ fn add_token(request: &Request<'_>, db: &mut Db) -> Result<Response> {
         scopes: Vec<String>,
         #[serde(default)]
         label: String,
+        days: Option<i64>,
     }
-    let (holder, Wanted { scopes, label }) = (request.with("account")?, request.json()?);
-    Ok(reply(StatusCode::CREATED, &holder.delegate(&scopes, &label, db)?))
+    let (holder, Wanted { scopes, label, days }) = (request.with("account")?, request.json()?);
+    Ok(reply(StatusCode::CREATED, &holder.delegate(&scopes, (&label, days), None, db)?))
 }
 
 fn revoke_token(request: &Request<'_>, db: &mut Db) -> Result<Response> {
     let other = Some(request.segment("token")).filter(|id| *id != "current");
-    require(request.holder.as_ref(), other.map(|_| "account"))?.revoke(other, db)?;
+    let holder = require(request.holder.as_ref(), other.map(|_| "account"))?;
+    holder.revoke(other.unwrap_or(holder.id()), db)?;
     ok(json!({"revoked": true}))
 }
 
@@ -168,9 +160,11 @@ fn oauth_error(name: &str) -> Result<Response> {
 fn start_login(request: &Request<'_>, db: &mut Db) -> Result<Response> {
     let form: HashMap<String, String> = request.form()?;
     let asked = form.get("scope").filter(|scope| !scope.is_empty()).map_or("read publish account", String::as_str);
-    match accounts::scopes(&Vec::from_iter(asked.split(' '))) {
+    match tokens::scopes(&Vec::from_iter(asked.split(' '))) {
         _ if !form.contains_key("client_id") => oauth_error("invalid_request"),
-        Ok(scopes) => ok(device::start(&scopes, &request.address(), db)?),
+        Ok(scopes) => {
+            ok(device::start(&scopes, form.get("label").unwrap_or(&form["client_id"]), &request.address(), db)?)
+        }
         Err(_) => oauth_error("invalid_scope"),
     }
 }

@@ -10,7 +10,8 @@ use rusqlite::types::{Value as Cell, ValueRef};
 use crate::refusal::{Refusal, Result};
 
 /// Only ever appended to.
-const MIGRATIONS: [&str; 2] = [include_str!("schema-1.sql"), include_str!("schema-2.sql")];
+const MIGRATIONS: [&str; 3] =
+    [include_str!("schema-1.sql"), include_str!("schema-2.sql"), include_str!("schema-3.sql")];
 pub(crate) const CONNECTIONS: u32 = 8;
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -115,8 +116,11 @@ impl Db {
         let done = sql!(self, "SELECT version FROM rye_schema")?.len();
         let newer = || Refusal::new(503, "The database is of a newer format.", "Upgrade rye-registry.");
         for (script, version) in MIGRATIONS.get(done..).ok_or_else(newer)?.iter().zip(done as i64 + 1..) {
+            let script = script.replace("{in 90 days}", &(crate::now() + 90 * 86_400).to_string());
             let for_postgres = script.replace("INTEGER PRIMARY KEY", "BIGSERIAL PRIMARY KEY").replace("BLOB", "BYTEA");
-            self.script(&self.either((*script).to_owned(), for_postgres.replace(" WITHOUT ROWID", "")))?;
+            self.script(
+                &self.either(script.replace(" COLLATE \"C\"", ""), for_postgres.replace(" WITHOUT ROWID", "")),
+            )?;
             sql!(self, "INSERT INTO rye_schema VALUES ($1)", version)?;
             // Supabase offers every table that lacks this to its anonymous role. It does not bind the owner.
             let tables = script.split("CREATE TABLE ").skip(1).filter_map(|rest| rest.split(' ').next());

@@ -27,16 +27,44 @@ const FIELDS: &str = "version, digest, v.key, signature, published, yanked, stat
 pub(crate) struct Item {
     number: i64,
     pub(crate) name: Name,
-    visibility: Visibility,
-    latest: String,
-    description: String,
+    pub(crate) visibility: Visibility,
+    /// Empty if no version is on offer.
+    pub(crate) latest: String,
+    pub(crate) description: String,
 }
 
-/// Checks a release, with the bundled types of file alone.
-pub(crate) fn open(release: &Release, archive: &[u8]) -> Result<Contents> {
+/// A registry knows the bundled types of file alone.
+pub(crate) fn types() -> &'static FileTypes {
     static TYPES: LazyLock<FileTypes> = LazyLock::new(FileTypes::bundled);
+    &TYPES
+}
+
+/// Decided before any item is looked for, so that the answer says nothing of what exists.
+pub(crate) fn own(name: Name, account: &str) -> Result<Name> {
+    let foreign = || Refusal::new(403, "That is another account's namespace.", format!("Yours is `{account}`."));
+    (name.owner == account).then_some(name).ok_or_else(foreign)
+}
+
+pub(crate) fn count_of(account: &str, db: &mut Db) -> Result<usize> {
+    Ok(sql!(db, "SELECT count(*) FROM rye_items WHERE owner = $1", account)?[0].number(0)? as usize)
+}
+
+/// A part of an account's items, on offer or not, each with the number of its yanked versions.
+pub(crate) fn all_of(account: &str, range: std::ops::Range<usize>, db: &mut Db) -> Result<Vec<(Item, i64)>> {
+    let all = "SELECT item, visibility, latest, description, kind, name,
+        (SELECT count(*) FROM rye_versions v WHERE v.item = i.item AND yanked <> 0)
+        FROM (SELECT * FROM rye_items WHERE owner = $1 ORDER BY kind, name LIMIT $2 OFFSET $3) AS i ORDER BY kind, name";
+    let item = |row: &Row| {
+        let name = Name { owner: account.into(), kind: row.text(4)?.into(), id: row.text(5)?.into() };
+        Ok((Item::of(name, row)?, row.number(6)?))
+    };
+    sql!(db, all, account, range.len() as i64, range.start as i64)?.iter().map(item).collect()
+}
+
+/// Checks a release.
+pub(crate) fn open(release: &Release, archive: &[u8]) -> Result<Contents> {
     let hint = "Mend it, sign it, and publish with `core/registry`.";
-    release.open(archive, &TYPES).map_err(|error| Refusal::new(422, error.to_string(), hint))
+    release.open(archive, types()).map_err(|error| Refusal::new(422, error.to_string(), hint))
 }
 
 /// A row that starts with [`FIELDS`].
@@ -55,11 +83,40 @@ impl Item {
         let find =
             "SELECT item, visibility, latest, description FROM rye_items WHERE owner = $1 AND kind = $2 AND name = $3";
         let row = sql!(db, find, &name.owner, &name.kind, &name.id)?.pop().ok_or_else(|| Refusal::absent("item"))?;
-        let (visibility, latest, description) = (row.parsed(1)?, row.text(2)?.into(), row.text(3)?.into());
-        if !audiences(viewer).contains(&audience(visibility, &name.owner)) {
-            return Err(Refusal::absent("item"));
+        let item = Self::of(name, &row)?;
+        audiences(viewer)
+            .contains(&audience(item.visibility, &item.name.owner))
+            .then_some(item)
+            .ok_or_else(|| Refusal::absent("item"))
+    }
+
+    pub(crate) fn find_own(name: Name, account: &str, db: &mut Db) -> Result<Self> {
+        Self::find(own(name, account)?, Some(account), db)
+    }
+
+    fn of(name: Name, row: &Row) -> Result<Self> {
+        Ok(Self {
+            number: row.number(0)?,
+            name,
+            visibility: row.parsed(1)?,
+            latest: row.text(2)?.into(),
+            description: row.text(3)?.into(),
+        })
+    }
+
+    /// An archive names what it needs, so it goes only to those who may see all of that.
+    pub(crate) fn check_requirements(&self, version: &str, viewer: Option<&str>, db: &mut Db) -> Result<()> {
+        let all = "SELECT owner, visibility FROM rye_requirements r JOIN rye_items i ON i.item = r.needs WHERE r.item = $1 AND r.version = $2";
+        for row in sql!(db, all, self.number, version)? {
+            if !audiences(viewer).contains(&audience(row.parsed(1)?, row.text(0)?)) {
+                return Err(Refusal::new(
+                    403,
+                    "It needs an item that you may not see.",
+                    "Log in, or ask its author to share that too.",
+                ));
+            }
         }
-        Ok(Self { number: row.number(0)?, name, visibility, latest, description })
+        Ok(())
     }
 
     /// With its versions, newest first.
@@ -119,7 +176,19 @@ pub(crate) fn publish(name: Name, version: &str, upload: Upload, db: &mut Db) ->
     let (Release { name: Name { owner, kind, id }, digest, key, signature, .. }, contents) =
         (&release, open(&release, &archive)?);
     let description: String = contents.description.chars().take(DESCRIPTION_KEPT).collect();
-    let words = search::words_of(id, &description, Some(&contents));
+    let words = search::words_of(&release.name, &description, Some(&contents));
+    for required in &contents.requires {
+        let find = "SELECT item FROM rye_versions WHERE item = $1 AND version = $2 AND digest = $3";
+        let found = Item::find(required.name.clone(), Some(owner), db)
+            .and_then(|item| sql!(db, find, item.number, &required.version, &required.digest));
+        if found.or_else(|refusal| if refusal.cause.is_none() { Ok(Vec::new()) } else { Err(refusal) })?.is_empty() {
+            return Err(Refusal::new(
+                422,
+                format!("It needs `{}` {}, which is not here.", required.name, required.version),
+                "Publish that first.",
+            ));
+        }
+    }
     db.atomically(|db| {
         // The lock on the key's row orders this publish and a revocation of the key, so that one sees the other.
         let find =
@@ -148,9 +217,19 @@ pub(crate) fn publish(name: Name, version: &str, upload: Upload, db: &mut Db) ->
         }
         let insert = "INSERT INTO rye_versions VALUES ($1, $2, $3, $4, $5, $6, 0, $7, $8, $9)";
         sql!(db, insert, item, version, digest, key, signature, now(), &description, &words, Param::Bytes(&archive))?;
+        note_requirements(item, version, &contents, db)?;
         refresh(item, db)
     })?;
     Ok(release)
+}
+
+fn note_requirements(item: i64, version: &str, contents: &Contents, db: &mut Db) -> Result<()> {
+    let insert = "INSERT INTO rye_requirements SELECT $1, $2, item FROM rye_items WHERE owner = $3 AND kind = $4 AND name = $5 ON CONFLICT DO NOTHING";
+    contents
+        .requires
+        .iter()
+        .map(|required| &required.name)
+        .try_for_each(|name| sql!(db, insert, item, version, &name.owner, &name.kind, &name.id).map(drop))
 }
 
 /// Splits the words of the items that a migration has marked by today's rules. Each item is one transaction, so a
@@ -169,8 +248,9 @@ pub(crate) fn index_anew(db: &mut Db) -> Result<()> {
             for row in sql!(db, &format!("SELECT {FIELDS}, v.description FROM {VERSIONS}"), item, &name.owner)? {
                 let (release, this) = (describe(&row)?.release(&name), "WHERE item = $1 AND version = $2");
                 let archive = sql!(db, &format!("SELECT archive FROM rye_versions {this}"), item, &release.version)?;
-                let words =
-                    search::words_of(&name.id, row.text(7)?, open(&release, archive[0].bytes(0)?).ok().as_ref());
+                let contents = open(&release, archive[0].bytes(0)?).ok();
+                contents.iter().try_for_each(|contents| note_requirements(item, &release.version, contents, db))?;
+                let words = search::words_of(&name, row.text(7)?, contents.as_ref());
                 sql!(db, &format!("UPDATE rye_versions SET words = $3 {this}"), item, &release.version, &words)?;
             }
             refresh(item, db)

@@ -12,6 +12,10 @@ mod request;
 mod search;
 mod server;
 mod site;
+#[cfg(test)]
+mod tests;
+mod tokens;
+mod words;
 
 use std::{io::IsTerminal, process::ExitCode};
 
@@ -44,8 +48,14 @@ enum Command {
         /// What it may do
         #[arg(long, value_delimiter = ',', default_value = "read,publish,account")]
         scopes: Vec<String>,
+        /// Its name in the account's list of tokens
+        #[arg(long, default_value = "from the operator")]
+        label: String,
+        /// How long it lasts [default: until it is revoked]
+        #[arg(long)]
+        days: Option<i64>,
     },
-    /// Set an account's password from standard input, making the account if need be
+    /// Set an account's password from standard input, making the account if need be. Replacing one ends all its tokens
     Account {
         /// The account
         name: String,
@@ -73,10 +83,10 @@ fn run(Arguments { database, command }: Arguments) -> Result<()> {
     let database = Database::open(url.as_deref().unwrap_or("registry.db"))?;
     match command {
         Command::Serve(options) => server::serve(options, database)?,
-        Command::Token { name, scopes } => {
-            let (db, scopes) = (&mut database.connect()?, accounts::scopes(&scopes)?);
+        Command::Token { name, scopes, label, days } => {
+            let (db, scopes) = (&mut database.connect()?, tokens::scopes(&scopes)?);
             let account = accounts::create(&name, db)?;
-            println!("{}", accounts::issue(&account, &scopes, "from the operator", None, db)?);
+            println!("{}", tokens::issue(&account, &scopes, tokens::label(&label)?, tokens::end_after(days)?, db)?);
         }
         Command::Account { name } => {
             let typed = match std::io::stdin().is_terminal() {

@@ -17,7 +17,7 @@ paths:
       summary: Search the registry's items, best first, or list the newest
       security: [{token: []}, {}]
       parameters:
-        - {name: q, in: query, schema: {type: string, maxLength: 500}, description: Its first eight words count}
+        - {name: q, in: query, schema: {type: string, maxLength: 2000}, description: "Words, a sentence or an author"}
         - {name: type, in: query, schema: {$ref: "#/components/schemas/Type"}}
         - {name: owner, in: query, schema: {type: string}}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 50, default: 20}}
@@ -70,6 +70,7 @@ paths:
     get:
       operationId: get_release
       summary: Download one version of an item, with its signature
+      description: One that needs an item which the caller may not see is refused with 403.
       security: [{token: []}, {}]
       responses:
         "200":
@@ -82,7 +83,7 @@ paths:
     put:
       operationId: publish
       summary: Publish a new version in your namespace (scope publish)
-      description: A version that exists is refused with 409, and an invalid item or signature with 422.
+      description: A version that exists is refused with 409, and an invalid item, signature or list of requirements with 422.
       requestBody:
         required: true
         content:
@@ -135,7 +136,7 @@ paths:
   /api/v1/tokens:
     get:
       operationId: list_tokens
-      summary: List your tokens, without their values (scope account)
+      summary: List your tokens with their labels, last uses and ends, and without their values (scope account)
       responses: {"200": {$ref: "#/components/responses/Object"}, default: {$ref: "#/components/responses/Refusal"}}
     post:
       operationId: create_token
@@ -150,6 +151,7 @@ paths:
               properties:
                 scopes: {type: array, minItems: 1, items: {type: string, enum: [read, publish, account]}}
                 label: {type: string, maxLength: 100}
+                days: {type: integer, minimum: 1, maximum: 3650, description: "How long it lasts. At most, and by default, as long as this token"}
       responses: {"201": {$ref: "#/components/responses/Object"}, default: {$ref: "#/components/responses/Refusal"}}
   /api/v1/tokens/{token}:
     delete:
@@ -166,7 +168,7 @@ paths:
         required: true
         content:
           application/x-www-form-urlencoded:
-            schema: {type: object, required: [client_id], properties: {client_id: {type: string}, scope: {type: string}}}
+            schema: {type: object, required: [client_id], properties: {client_id: {type: string}, scope: {type: string}, label: {type: string}}}
       responses: {"200": {$ref: "#/components/responses/Object"}, default: {$ref: "#/components/responses/Refusal"}}
   /api/v1/oauth/token:
     post:

@@ -11,10 +11,10 @@ use rye_format::release::Name;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    accounts::{BROWSER, Holder},
     database::Db,
     refusal::{Refusal, Result},
     site::Site,
+    tokens::{BROWSER, Holder},
 };
 
 pub(crate) const COOKIE: &str = "rye_session";
@@ -45,7 +45,7 @@ pub(crate) fn authenticate(head: &Parts, db: &mut Db) -> Result<Option<Holder>> 
     let Some(given) = values(header::AUTHORIZATION).next() else { return Ok(None) };
     let token = given.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     let holder = Holder::of(token.map_or("", |(_, token)| token.trim()), db)?.filter(|holder| !holder.has(BROWSER));
-    holder.map(Some).ok_or_else(|| Refusal::new(401, "The token is unknown or revoked.", "Log in again."))
+    holder.map(Some).ok_or_else(|| Refusal::new(401, "The token is unknown, expired or revoked.", "Log in again."))
 }
 
 pub(crate) fn require<'a>(holder: Option<&'a Holder>, scope: Option<&str>) -> Result<&'a Holder> {
@@ -88,7 +88,11 @@ impl Request<'_> {
 
     /// Where people reach this registry.
     pub(crate) fn address(&self) -> String {
-        self.site.url.clone().unwrap_or_else(|| format!("http://{}", self.header("host").unwrap_or("localhost")))
+        let scheme = self
+            .header("x-forwarded-proto")
+            .filter(|scheme| self.site.behind_proxy && *scheme == "https")
+            .unwrap_or("http");
+        self.site.url.clone().unwrap_or_else(|| format!("{scheme}://{}", self.header("host").unwrap_or("localhost")))
     }
 
     pub(crate) fn query<T: DeserializeOwned>(&self) -> Result<T> {

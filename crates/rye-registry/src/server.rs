@@ -44,7 +44,7 @@ const STOP_PATIENCE: Duration = Duration::from_secs(20);
 const HEADERS: [(&str, &str); 4] = [
     (
         "content-security-policy",
-        "default-src 'none'; style-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+        "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
     ),
     ("x-content-type-options", "nosniff"),
     ("referrer-policy", "same-origin"),
@@ -59,7 +59,7 @@ pub(crate) struct Options {
     /// The address at which people reach it, such as https://registry.example.com
     #[arg(long)]
     url: Option<String>,
-    /// Take a client's address from the last entry of X-Forwarded-For
+    /// Take a client's address from the last entry of X-Forwarded-For, and the scheme from X-Forwarded-Proto
     #[arg(long)]
     behind_proxy: bool,
     /// Requests a minute from one address; 0 for no limit
@@ -143,7 +143,7 @@ async fn answer(site: &Arc<Site>, handler: Handler, head: Parts, received: Recei
 fn refuse(refusal: Refusal, head: &Parts, account: Option<&str>) -> Response {
     refusal.cause.iter().for_each(|cause| tracing::error!(cause));
     let mut response = match is_page(head) {
-        true => pages::refused(&refusal, account),
+        true => pages::refused(&refusal, head, account),
         false => reply(refusal.status, &Refused { error: refusal.message.clone(), hint: refusal.hint.clone() }),
     };
     let headers = response.headers_mut();

@@ -66,14 +66,32 @@ pub struct Terms {
     pub notes: Vec<String>,
     /// The answer to a question that has covered it with others.
     pub consent: Option<batch::Consent>,
-    /// The lockfile that says from which registry it was pulled. Any other install ends that tie.
-    pub(crate) origin: Option<Vec<u8>>,
 }
 
 /// Validates and signs the bundle's items, asks a person to approve them, and puts them in
 /// `space` in place of any earlier version.
 pub fn install(bundle: &Bundle, space: Space, terms: &Terms, call: &Call) -> Result<Installed> {
-    let Terms { secrets, notes, consent, origin } = terms;
+    let (library, prepared, mut change) = (call.library(), prepare(bundle, space, terms, call)?, Change::default());
+    let _held = library.disk().lock("extensions")?;
+    let installed = prepared.add_to(&mut change, library)?;
+    let vault = library.vault(installed.space(), installed.name());
+    terms.secrets.iter().try_for_each(|(secret, value)| vault.store(secret, value).map(drop))?;
+    change.apply("promote", &installed.site, Some(&installed.lock), call).map(|()| installed)
+}
+
+/// An install that is approved and signed, and not yet written.
+pub(crate) struct Prepared {
+    site: Site,
+    /// What lay in its place, and whether that was an earlier version.
+    old: Files,
+    is_update: bool,
+    files: Files,
+    grant: Approval,
+    lock: Lockfile,
+}
+
+pub(crate) fn prepare(bundle: &Bundle, space: Space, terms: &Terms, call: &Call) -> Result<Prepared> {
+    let Terms { secrets, notes, consent } = terms;
     let (library, name, digest) = (call.library(), &bundle.manifest().name, bundle.digest());
     let space = if library.root(space).is_some() { space } else { Space::User };
     if space == Space::Project {
@@ -130,24 +148,27 @@ pub fn install(bundle: &Bundle, space: Space, terms: &Terms, call: &Call) -> Res
     let lock = Lockfile::new(bundle, digest, items, others.into_iter().collect());
     files.extend(kept);
     files.insert(site.lock_path(), format!("{:#}\n", json!(lock)).into_bytes());
-    files.extend(origin.clone().map(|origin| (site.origin_path(), origin)));
+    Ok(Prepared { site, old, is_update: old_lock.is_some(), files, grant, lock })
+}
 
-    let _held = library.disk().lock("extensions")?;
-    if site.read(library)? != old {
-        let message = format!("The files of `{name}` changed while this waited for an answer.");
-        return Err(Error::new(Code::Modified, message, "Promote it again, to see the difference as it is now."));
+impl Prepared {
+    /// The caller holds the lock on extensions. Any tie to a registry ends, unless the caller puts its lockfile in too.
+    pub(crate) fn add_to(self, change: &mut Change, library: &Library) -> Result<Installed> {
+        let Self { site, old, is_update, files, grant, lock } = self;
+        if site.read(library)? != old {
+            let message = format!("The files of `{}` changed while this waited for an answer.", site.name);
+            return Err(Error::new(Code::Modified, message, "Promote it again, to see the difference as it is now."));
+        }
+        change.replace(&site, files, Some(grant), library)?;
+        let versions = versions(&site, library);
+        if is_update {
+            let next = versions.last().map_or(1, |(number, _)| number + 1);
+            change.put(site.records(library).join(format!("{next}.tar")), Some(snapshot(&site, old, library)?));
+        }
+        let kept = if is_update { KEPT_VERSIONS - 1 } else { 0 };
+        versions.into_iter().rev().skip(kept).for_each(|(_, path)| change.put(path, None));
+        Ok(Installed { site, lock: lock.into() })
     }
-    secrets.iter().try_for_each(|(secret, value)| library.vault(space, name).store(secret, value).map(drop))?;
-    let mut change = Change::new(&site, files, Some(grant), library)?;
-    let versions = versions(&site, library);
-    if old_lock.is_some() {
-        let next = versions.last().map_or(1, |(number, _)| number + 1);
-        change.put(site.records(library).join(format!("{next}.tar")), Some(snapshot(&site, old, library)?));
-    }
-    let kept = if old_lock.is_some() { KEPT_VERSIONS - 1 } else { 0 };
-    versions.into_iter().rev().skip(kept).for_each(|(_, path)| change.put(path, None));
-    change.apply("promote", Some(&lock), call)?;
-    Ok(Installed { site, lock: lock.into() })
 }
 
 /// Restores the version before the last install, and returns it. With none, removes the extension.
@@ -171,10 +192,11 @@ pub fn rollback(installed: &Installed, call: &Call) -> Result<Option<Installed>>
     now.retain(|path, _| !installed.lock.owns(path, library));
     files.extend(now);
     let lock = files.get(&site.lock_path()).and_then(|text| serde_json::from_slice(text).ok());
-    let mut change = Change::new(site, files, grant, library)?;
+    let mut change = Change::default();
+    change.replace(site, files, grant, library)?;
     change.put(path, None);
     change.put(undone_path(site, &undone, library), Some(undone));
-    change.apply("rollback", lock.as_ref(), call)?;
+    change.apply("rollback", site, lock.as_ref(), call)?;
     Installed::at(&site.name, site.space, library)
 }
 
@@ -192,14 +214,15 @@ pub fn remove(installed: &Installed, call: &Call) -> Result<PathBuf> {
     };
     let manifests: Vec<_> = earlier.filter_map(manifest).chain(installed.manifest(library).ok()).collect();
     files.retain(|path, _| !installed.lock.owns(path, library));
-    let mut change = Change::new(site, files, None, library)?;
+    let mut change = Change::default();
+    change.replace(site, files, None, library)?;
     versions(site, library).into_iter().for_each(|(_, path)| change.put(path, None));
     change.put(undone.clone(), Some(archive));
     change
         .edits
         .extend(extension_approval::of_items(&site.name, site.space, library)?.iter().map(|key| APPROVALS.remove(key)));
     change.edits.push(crate::trust::grants::removal(&site.name, site.space, library)?);
-    change.apply("remove", Some(&installed.lock), call)?;
+    change.apply("remove", site, Some(&installed.lock), call)?;
     let secrets = manifests.iter().filter_map(|manifest| manifest.permissions.get("secrets")?.as_array()).flatten();
     let vault = library.vault(site.space, &site.name);
     secrets.filter_map(|secret| secret.as_str()).try_for_each(|secret| vault.forget(secret))?;
@@ -249,46 +272,51 @@ fn snapshot(site: &Site, mut files: Files, library: &Library) -> Result<Vec<u8>>
 }
 
 /// All that one step replaces.
-struct Change<'a> {
-    site: &'a Site,
-    targets: Vec<PathBuf>,
-    files: BTreeMap<PathBuf, Vec<u8>>,
-    edits: Vec<lilux::Edit>,
+#[derive(Default)]
+pub(crate) struct Change {
+    pub(crate) targets: Vec<PathBuf>,
+    pub(crate) files: BTreeMap<PathBuf, Vec<u8>>,
+    pub(crate) edits: Vec<lilux::Edit>,
 }
 
-impl<'a> Change<'a> {
-    fn new(site: &'a Site, files: Files, grant: Option<Approval>, library: &Library) -> Result<Self> {
+impl Change {
+    /// Adds the replacing of one extension.
+    fn replace(&mut self, site: &Site, files: Files, grant: Option<Approval>, library: &Library) -> Result<()> {
         // A tool that was edited and signed has a lockfile of its own, which would now be stale.
         let locks = [site.lock_path(), site.origin_path(), format!("lockfiles/tool/{}", site.name)];
-        let mut targets: Vec<_> = site.folders(library).iter().chain(&locks).map(|path| site.root.join(path)).collect();
-
-        targets.push(site.records(library).join("changed"));
-        let files = files.into_iter().map(|(path, bytes)| (site.root.join(path), bytes));
+        self.targets.extend(site.folders(library).iter().chain(&locks).map(|path| site.root.join(path)));
+        self.targets.push(site.records(library).join("changed"));
+        self.files.extend(files.into_iter().map(|(path, bytes)| (site.root.join(path), bytes)));
         let replaced = [
             extension_approval::keys(&site.name, site.space, library),
             extension_approval::of_trials(&site.name, library)?,
         ]
         .concat();
         let grant = grant.map(|grant| APPROVALS.put(&grant.key(), &grant)).transpose()?;
-        let edits = replaced
-            .iter()
-            .map(|key| APPROVALS.remove(key))
-            .chain(grant)
-            .chain(failures::removal(&site.name, site.space, library))
-            .collect();
-        Ok(Self { site, targets, files: files.collect(), edits })
+        self.edits.extend(
+            replaced
+                .iter()
+                .map(|key| APPROVALS.remove(key))
+                .chain(grant)
+                .chain(failures::removal(&site.name, site.space, library)),
+        );
+        Ok(())
     }
 
-    fn put(&mut self, path: PathBuf, content: Option<Vec<u8>>) {
+    pub(crate) fn put(&mut self, path: PathBuf, content: Option<Vec<u8>>) {
         self.files.extend(content.map(|bytes| (path.clone(), bytes)));
         self.targets.push(path);
     }
 
-    fn apply(mut self, action: &str, lock: Option<&Lockfile>, call: &Call) -> Result<()> {
+    pub(crate) fn commit(mut self, library: &Library) -> Result<()> {
         self.targets.sort();
         self.targets.dedup();
-        call.library().disk().replace(&self.targets, &self.files, self.edits)?;
-        let (Site { name, space, .. }, digest) = (self.site, lock.map(|lock| lock.digest.as_str()));
+        library.disk().replace(&self.targets, &self.files, self.edits)
+    }
+
+    fn apply(self, action: &str, site: &Site, lock: Option<&Lockfile>, call: &Call) -> Result<()> {
+        self.commit(call.library())?;
+        let (Site { name, space, .. }, digest) = (site, lock.map(|lock| lock.digest.as_str()));
         audit::append(audit::Event::done(action, "extension", name, Some(*space), digest), call);
         Ok(())
     }

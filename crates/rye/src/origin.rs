@@ -16,7 +16,7 @@ const FOLDER: &str = "lockfiles/registry";
 /// A digest for each file, of its text without signature, BOM or CRLF.
 pub(crate) type Prints = BTreeMap<String, String>;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Lock {
     pub(crate) lockfile_version: u64,
     pub(crate) registry: String,

@@ -67,6 +67,9 @@ pub struct Stop {
     pub hint: Option<String>,
     /// What the person must run first.
     pub command: Option<String>,
+    /// What has become of the writes of a run that failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes_not_applied: Option<String>,
     /// The token that goes on with it.
     pub resume: Option<String>,
     /// The token that gives up an earlier, unfinished run for a new one.
@@ -127,7 +130,13 @@ fn typed_inputs(given: &[(String, String)], schema: &Value) -> Result<Object> {
 
 fn attempt(order: &Order<'_>, call: &Call) -> Result<Ran> {
     let library = call.library();
-    let (chain, _) = call.examine(&library.find(Some("directive"), order.directive, None)?)?;
+    let item = library.find(Some("directive"), order.directive, None).map_err(|error| match library.project() {
+        None if error.code() == Code::NotFound => {
+            error.hinting("If it is a project's, name that folder with --project.")
+        }
+        _ => error,
+    })?;
+    let (chain, _) = call.examine(&item)?;
     let (id, directive) = (chain.head().item.id().as_str(), directive::of(&chain, library));
     let inputs = typed_inputs(order.inputs, &rye_format::tool::schema(&directive.inputs))?;
     let (outputs, last) =

@@ -63,6 +63,12 @@ impl Call {
         Ok(())
     }
 
+    /// If one of `tools` is what was asked for, whatever this call executes settles its own writes, under its own name.
+    pub fn leaving_writes_to_callees(mut self, tools: &[&str]) -> Self {
+        self.holding.take_if(|holding| tools.contains(&holding.lock().asked.as_str()));
+        self
+    }
+
     /// Where this call finds the project's file or folder at `path`: elsewhere, if a write to it is held.
     pub fn with_held_writes(&self, path: &Path) -> PathBuf {
         let stand_in = || self.holding()?.held.as_ref()?.stand_in(path.strip_prefix(self.library.project()?).ok()?);

@@ -21,6 +21,9 @@ const FILES: &str = r#"
 <directive><metadata><description>Think, then wait</description><permissions><write path="out"/></permissions></metadata>
 <step name="think">Think.</step><step name="first" type="command">echo x >> out/first</step>
 <step name="wait" type="command">touch out/waits; until [ -e out/go ]; do sleep 0.05; done; echo over</step></directive>
+>>> project/.ai/directives/keep.md
+<directive><metadata><description>Keep a thought</description></metadata>
+<step name="think">Think.</step><step name="keep" type="command">echo {step:think} >> kept; echo kept</step></directive>
 >>> project/.ai/directives/check.md
 <directive><metadata><description>Check</description></metadata>
 <step name="look" type="command">cat out/go</step></directive>
@@ -159,4 +162,30 @@ fn after_ctrl_c_the_printed_command_goes_on_and_repeats_no_finished_step() {
         );
     }
     assert_eq!(web.seen().len(), 2);
+}
+
+#[test]
+fn a_threads_held_writes_are_asked_about_under_its_directives_name() {
+    let web = provider(|_, _| Say::text("thought"));
+    let world = world(Some(&web));
+    let (code, _, stderr) = parts(world.run(&["run", "keep"], ""));
+    assert!(code == 3 && stderr.contains("approve keep "), "{stderr}");
+    follow(&world, &stderr, "In a terminal");
+    let (code, stdout, stderr) = follow(&world, &stderr, "To go on");
+    assert_eq!((code, stdout.as_str(), world.read("project/kept").as_str()), (0, "kept\n", "thought\n"), "{stderr}");
+}
+
+#[test]
+fn a_request_that_was_never_sent_costs_nothing() {
+    let web = provider(|_, _| Say::text("thought"));
+    let world = world(None);
+    let config = json!({"wire": "openai", "url": web.url(), "auth": {"type": "bearer", "token": "${UNSET_KEY}"}, "tiers": {"default": "m"}});
+    world.write(
+        "project/.ai/tools/llm/own.yaml",
+        json!({"description": "Own", "executor_id": "primitives/llm", "config": config}).to_string(),
+    );
+    world.signed();
+    world.approve("llm/own");
+    let (code, _, stderr) = parts(world.run(&["run", "think", "--provider", "own"], ""));
+    assert!(code == 1 && stderr.contains("UNSET_KEY is not set") && stderr.contains(" 0 tokens"), "{stderr}");
 }

@@ -1,69 +1,99 @@
 //! The web pages. They need no script, and `maud` escapes all that is put into them.
 
-mod catalogue;
+mod account;
+mod device;
+mod difference;
+mod files;
+mod form;
+mod item;
 mod login;
+mod parts;
+mod prose;
+mod search;
 
 use axum::{
-    http::{StatusCode, header},
+    http::{StatusCode, header, request::Parts},
     response::{Html, IntoResponse, Response},
     routing::MethodFilter,
 };
-use maud::{DOCTYPE, Markup, html};
+use maud::{Markup, html};
+use rye_pages::{Frame, hidden, link, text};
 
-use crate::{refusal::Refusal, request::Handler};
+use crate::{
+    refusal::Refusal,
+    request::{Handler, Request},
+};
 
-pub(crate) const ROUTES: [(MethodFilter, &str, Handler); 8] = [
-    (MethodFilter::GET, "/", catalogue::search),
-    (MethodFilter::GET, "/items/{owner}/{type}/{id}", catalogue::item),
+pub(crate) const ROUTES: [(MethodFilter, &str, Handler); 18] = [
+    (MethodFilter::GET, "/", search::page),
+    (MethodFilter::GET, "/items/{owner}/{type}/{id}", item::page),
+    (MethodFilter::POST, "/items/{owner}/{type}/{id}", item::change),
+    (MethodFilter::GET, "/items/{owner}/{type}/{id}/raw", files::raw),
+    (MethodFilter::GET, "/items/{owner}/{type}/{id}/diff", difference::page),
+    (MethodFilter::GET, "/account", account::items),
+    (MethodFilter::GET, "/account/keys", account::keys),
+    (MethodFilter::POST, "/account/keys", account::change_keys),
+    (MethodFilter::GET, "/account/tokens", account::tokens),
+    (MethodFilter::POST, "/account/tokens", account::change_tokens),
     (MethodFilter::GET, "/login", login::form),
     (MethodFilter::POST, "/login", login::sign_in),
+    (MethodFilter::GET, "/logout", login::form),
     (MethodFilter::POST, "/logout", login::sign_out),
-    (MethodFilter::GET, "/device", login::device),
-    (MethodFilter::POST, "/device", login::decide),
-    (MethodFilter::GET, "/style.css", |_, _| {
-        Ok(([(header::CONTENT_TYPE, "text/css")], include_str!("style.css")).into_response())
-    }),
+    (MethodFilter::GET, "/device", device::page),
+    (MethodFilter::POST, "/device", device::decide),
+    (MethodFilter::GET, rye_pages::ASSETS[0].0, |_, _| Ok(asset(0))),
+    (MethodFilter::GET, rye_pages::ASSETS[1].0, |_, _| Ok(asset(1))),
 ];
 
-fn page(status: StatusCode, title: &str, account: Option<&str>, content: Markup) -> Response {
-    let whole = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (title) " · RYE registry" }
-                link rel="stylesheet" href="/style.css";
-            }
-            body {
-                header {
-                    a.brand href="/" { "RYE registry" }
-                    a href="/openapi.json" { "API" }
-                    @if let Some(account) = account {
-                        a href=(link("/", &[("owner", account)])) { (account) }
-                        form method="post" action="/logout" { button.plain { "Sign out" } }
-                    } @else {
-                        a href="/login" { "Sign in" }
-                    }
-                }
-                main { (content) }
+fn asset(number: usize) -> Response {
+    let (_, kind, content) = rye_pages::ASSETS[number];
+    ([(header::CONTENT_TYPE, kind)], content).into_response()
+}
+
+/// The address that was asked for.
+fn here(head: &Parts) -> &str {
+    head.uri.path_and_query().map_or("/", |all| all.as_str())
+}
+
+/// Signing in comes back to where one was going.
+fn sign_in_link(next: &str) -> String {
+    link("/login", &[("next", if next == "/" || next.starts_with("/log") { "" } else { next })])
+}
+
+fn frame(status: StatusCode, title: &str, head: &Parts, account: Option<&str>, content: Markup) -> Response {
+    let own = [("/account", "Your items"), ("/account/keys", "Keys"), ("/account/tokens", "Tokens")];
+    let navigation = html! {
+        @for (path, name) in [("/", "Search")].into_iter().chain(own.into_iter().filter(|_| account.is_some())) {
+            a href=(path) aria-current=[(head.uri.path() == path).then_some("page")] { (name) }
+        }
+        a href="/openapi.json" { "API" }
+        @if let Some(account) = account {
+            form.end method="post" action="/logout" { (hidden(&[("next", "/")])) button.link { "Sign out " (account) } }
+        } @else if head.uri.path() != "/login" {
+            a.end href=(sign_in_link(here(head))) { "Sign in" }
+        }
+    };
+    (status, Html(Frame { brand: "RYE registry", navigation, script: None }.page(title, content))).into_response()
+}
+
+fn page(request: &Request<'_>, title: &str, content: Markup) -> Response {
+    frame(StatusCode::OK, title, request.head, request.viewer(), content)
+}
+
+/// Each refusal has a way on.
+pub(crate) fn refused(refusal: &Refusal, head: &Parts, account: Option<&str>) -> Response {
+    let title = refusal.status.canonical_reason().unwrap_or_default();
+    let may_be_private = account.is_none() && refusal.status == StatusCode::NOT_FOUND;
+    let content = html! {
+        section.card.narrow {
+            h1 { (title) }
+            p { (text(&refusal.message)) " " (text(&refusal.hint)) }
+            p.row {
+                @if may_be_private { a.button.primary href=(sign_in_link(here(head))) { "Sign in and try again" } }
+                @if head.method != "GET" || refusal.status.as_u16() >= 429 { a.button href=(here(head)) { "Open the page again" } }
+                a.button href="/" { "Search the registry" }
             }
         }
     };
-    (status, Html(whole.into_string())).into_response()
-}
-
-fn link(path: &str, query: &[(&str, &str)]) -> String {
-    let given = Vec::from_iter(query.iter().filter(|(_, value)| !value.is_empty()));
-    format!("{path}?{}", serde_urlencoded::to_string(given).unwrap_or_default())
-}
-
-pub(crate) fn refused(refusal: &Refusal, account: Option<&str>) -> Response {
-    let title = refusal.status.canonical_reason().unwrap_or_default();
-    page(
-        refusal.status,
-        title,
-        account,
-        html! { section.card.narrow { h1 { (title) } p { (refusal.message) " " (refusal.hint) } } },
-    )
+    frame(refusal.status, title, head, account, content)
 }

@@ -65,29 +65,29 @@ impl Request<'_> {
         let (input, mut body) = (estimate(body.len()), Some(body));
         let (mut attempt, mut may_rename) = (1, self.provider.wire == Wire::Openai);
         loop {
-            let (error, attempts) = match self
-                .run
-                .part(self.provider.part(body.take().unwrap_or_else(|| self.body())), call)
-            {
-                Ok(events) => match self.read(&events, input) {
-                    Ok(reply) => return Ok(reply),
-                    Err(error) => (error, ATTEMPTS),
-                },
-                Err(error) if may_rename && failure::refuses(self.head.length_field, &error) => {
-                    LENGTH_FIELDS.lock().insert(self.key(), self.head.length_field.other());
-                    may_rename = false;
-                    continue;
-                }
-                Err(error) => {
-                    let used =
-                        Tokens { input: if failure::may_have_cost(&error) { input } else { 0 }, ..Tokens::default() };
-                    let (sort, is_unsent) = (failure::of_http(&error), error.cause() == Some(&HttpFailure::Unsent));
-                    (
-                        self.explain(error).caused_by(Failure { used, sort }),
-                        if is_unsent { CONNECTIONS } else { ATTEMPTS },
-                    )
-                }
-            };
+            let (error, attempts) =
+                match self.run.part(self.provider.part(body.take().unwrap_or_else(|| self.body())), call) {
+                    Ok(events) => match self.read(&events, input) {
+                        Ok(reply) => return Ok(reply),
+                        Err(error) => (error, ATTEMPTS),
+                    },
+                    Err(error) if may_rename && failure::refuses(self.head.length_field, &error) => {
+                        LENGTH_FIELDS.lock().insert(self.key(), self.head.length_field.other());
+                        may_rename = false;
+                        continue;
+                    }
+                    Err(error) => {
+                        let used = Tokens {
+                            input: if failure::may_have_cost(&error, call) { input } else { 0 },
+                            ..Tokens::default()
+                        };
+                        let (sort, is_unsent) = (failure::of_http(&error), error.cause() == Some(&HttpFailure::Unsent));
+                        (
+                            self.explain(error).caused_by(Failure { used, sort }),
+                            if is_unsent { CONNECTIONS } else { ATTEMPTS },
+                        )
+                    }
+                };
             match error.cause() {
                 Some(Failure { sort: Sort::Busy(asked), .. })
                     if attempt < attempts && asked.is_none_or(|wait| wait <= LONGEST_WAIT) =>
@@ -107,6 +107,9 @@ impl Request<'_> {
     /// The hints of an HTTP tool speak of its parameters, which a thread does not choose.
     fn explain(&self, error: Error) -> Error {
         match error.cause() {
+            Some(HttpFailure::Refused { status: 401 | 403, .. }) if let Some(name) = &self.provider.key_variable => {
+                error.hinting(format!("Ask the person to check {name}."))
+            }
             Some(HttpFailure::Refused { status: 402, .. }) => {
                 error.hinting("Ask the person to check the account's credit.")
             }

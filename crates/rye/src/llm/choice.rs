@@ -78,7 +78,9 @@ pub(crate) fn choose(wish: Wish<'_>, call: &Call) -> Result<Choice> {
             .zip(id)
             .is_none_or(|(named, id)| provider(id, call).is_ok_and(|found| id_of(&found) == id_of(named)))
     };
-    let set = |tier: &str| settings.tiers.get(tier).map(|choice| (choice.provider.as_ref(), &choice.model));
+    let set = |tier: &str| {
+        settings.tiers.get(tier).map(|choice| (choice.provider.as_ref().or(settings.provider.as_ref()), &choice.model))
+    };
     let choices =
         [wish.tier.and_then(set), wish.inherited.map(|(provider, model)| (Some(provider), model)), set("default")];
     let choice = choices.into_iter().flatten().find(|(id, _)| fits(*id));

@@ -93,9 +93,10 @@ pub(super) fn of_http(error: &Error) -> Sort {
 }
 
 /// Whether a request that failed so may have reached a model.
-pub(super) fn may_have_cost(error: &Error) -> bool {
-    matches!(error.code(), Code::Failed | Code::Timeout | Code::TooLarge)
-        && error.cause::<HttpFailure>().is_none_or(|cause| *cause == HttpFailure::Broken)
+pub(super) fn may_have_cost(error: &Error, call: &lilux::Call) -> bool {
+    matches!(error.code(), Code::Timeout | Code::TooLarge)
+        || error.cause() == Some(&HttpFailure::Broken)
+        || call.check_cancelled().is_err()
 }
 
 /// Whether the server knows the limit on a reply only by its other name.

@@ -24,10 +24,11 @@ struct Table {
 }
 
 /// What to tell of a cost that counts a model of unknown price.
-pub(crate) fn assumption() -> String {
+pub(crate) fn assumption(name: Option<&str>) -> String {
+    let which = name.map_or("A child's model".into(), |name| format!("The model {name:?}"));
     let Prices { input, output, .. } = ASSUMED;
     format!(
-        "A model is in neither config.yaml nor the prices of {}, so a million tokens count as ${input} in and ${output} out.",
+        "{which} is in neither config.yaml nor the prices of {}, so a million tokens count as ${input} in and ${output} out.",
         TABLE.date
     )
 }

@@ -30,7 +30,7 @@ const OUR_FIELDS: [&str; 10] = [
 pub(super) struct Provider {
     pub(super) wire: Wire,
     /// With neither of these two set, nothing is sent.
-    key_variable: Option<String>,
+    pub(super) key_variable: Option<String>,
     url_variable: Option<String>,
     /// For an address that is given without a scheme or a port, as Ollama's often is.
     default_port: Option<u16>,

@@ -14,7 +14,7 @@ use rye_format::{
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::json;
 
-use super::{Parameters, Registry, clip, connection::token_variable, spell};
+use super::{Parameters, Registry, clip, spell};
 use crate::signature::keys;
 
 const FORMAT_VERSION: u32 = 1;
@@ -23,7 +23,7 @@ const CLIENT_ID: (&str, &str) = ("client_id", "rye-lilux");
 const STEP_SECONDS: u64 = 5;
 
 /// Who this machine is at a registry.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "snake_case")]
 #[expect(missing_docs, reason = "each variant's doc covers its fields")]
 pub enum Account {
@@ -81,7 +81,9 @@ impl Session {
     }
 
     fn start(registry: &Registry<'_>) -> Result<Self> {
-        let request = registry.request(Method::POST, &["oauth", "device_authorization"])?.form(&[CLIENT_ID]);
+        let label = format!("rye-lilux on {}", gethostname::gethostname().to_string_lossy());
+        let request =
+            registry.request(Method::POST, &["oauth", "device_authorization"])?.form(&[CLIENT_ID, ("label", &label)]);
         let reply: Login = registry.exchange(request)?.map_err(|refusal| registry.refusal(refusal))?;
         let user_code = clip(&reply.user_code, 20).replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "");
         Ok(Self {
@@ -130,7 +132,7 @@ impl Session {
 }
 
 pub(super) fn login(parameters: &Parameters, registry: &Registry<'_>) -> Result<Account> {
-    if token_variable(registry.library()).is_some() {
+    if registry.has_variable {
         return whoami(registry);
     }
     let Some(mut session) = Session::read(registry) else { return Session::start(registry)?.keep(registry) };
@@ -146,7 +148,7 @@ pub(super) fn login(parameters: &Parameters, registry: &Registry<'_>) -> Result<
 }
 
 pub(super) fn logout(registry: &Registry<'_>) -> Result<Account> {
-    if token_variable(registry.library()).is_some() {
+    if registry.has_variable {
         return Err(Error::new(Code::Denied, "The token is in RYE_REGISTRY_TOKEN.", "Ask the person to unset it."));
     }
     registry.library().disk().remove(&Session::path(registry))?;

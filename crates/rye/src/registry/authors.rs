@@ -1,11 +1,13 @@
 //! Which keys this machine accepts for which author. The registry's word on that counts for nothing.
 
-use lilux::{Code, Digest, Error, Result, Table};
-use rye_format::{release::Release, signature::key_id};
-use serde_json::json;
+use lilux::{Call, Digest, Library, Result, Table};
+use rye_format::{
+    release::Release,
+    signature::{PublicKey, key_id},
+};
 
-use super::{Registry, spell};
-use crate::signature::keys;
+use super::Registry;
+use crate::{extension::Change, signature::keys, trust};
 
 /// Each as the [`prefix`] of its author, and the key's id.
 const AUTHORS_KEYS: Table<()> = Table::new("authors_keys");
@@ -22,37 +24,64 @@ pub(super) fn is_known(owner: &str, key: &str, registry: &Registry<'_>) -> Resul
     AUTHORS_KEYS.has(&(prefix(owner, registry) + &key_id(&key)), registry.library().state())
 }
 
-/// `pinned` is the key in the lockfile, and `accepted` the one that the caller says the author has confirmed.
-pub(super) fn admit(
-    release: &Release,
-    pinned: Option<&str>,
-    accepted: Option<&str>,
-    registry: &Registry<'_>,
-) -> Result<()> {
-    let (Release { name, key: spelt, .. }, call) = (release, registry.call);
+/// A key that this machine does not know as its author's.
+#[derive(PartialEq)]
+pub(super) struct NewKey {
+    key: PublicKey,
+    pub(super) spelt: String,
+    pub(super) author: String,
+    entry: String,
+    /// Whether the author or the lockfile had another.
+    pub(super) is_change: bool,
+    is_trusted: bool,
+}
+
+/// `pinned` is the key in the lockfile.
+pub(super) fn new_key(release: &Release, pinned: Option<&str>, registry: &Registry<'_>) -> Result<Option<NewKey>> {
+    let (Release { name, key: spelt, .. }, library) = (release, registry.library());
     let is_known = is_known(&name.owner, spelt, registry)?;
-    let Some(key) = keys::parse_public(spelt).filter(|_| !is_known) else { return Ok(()) };
+    let Some(key) = keys::parse_public(spelt).filter(|_| !is_known) else { return Ok(None) };
     let (prefix, author) = (prefix(&name.owner, registry), format!("{:?} at {}", name.owner, registry.url));
-    let (entry, is_trusted) = (format!("{prefix}{}", key_id(&key)), keys::is_trusted(&key, call.library()));
-    let mut earlier = AUTHORS_KEYS.all(call.library().state())?;
+    let (entry, mut earlier) = (format!("{prefix}{}", key_id(&key)), AUTHORS_KEYS.all(library.state())?);
     earlier.retain(|(other, ())| other.starts_with(&prefix));
     let is_change = (!earlier.is_empty() && earlier.iter().all(|(other, ())| *other != entry))
         || pinned.is_some_and(|pinned| pinned != spelt);
-    let effect = "What it signs can then run here, confined. Whatever asks for more still needs your approval.";
-    if is_change && accepted.map(str::trim) != Some(spelt) {
-        let again = json!({"action": "pull", "item_type": name.kind, "item_id": name.to_string(), "version": release.version, "accept_key": spelt});
-        let hint = format!("Only if the author confirms the new key by another channel: {}", spell(again, call));
-        let message = format!("`{name}` {} is signed by another key than {author} used before.", release.version);
-        return Err(Error::new(Code::Untrusted, message, hint));
-    } else if is_change {
-        let warning = format!("Their key has CHANGED. Agree only if they have told you so themselves.\n{effect}");
-        super::consent(&format!("trust {spelt} as a new key of {author}"), &warning, registry.call)?;
-    } else if !is_trusted {
-        let advice = format!("`rye-lilux trust` shows the key on their machine.\n{effect}");
-        super::consent(&format!("trust {spelt} as the key of {author}"), &advice, registry.call)?;
+    Ok(Some(NewKey {
+        key,
+        spelt: spelt.clone(),
+        author,
+        entry,
+        is_change,
+        is_trusted: keys::is_trusted(&key, library),
+    }))
+}
+
+impl NewKey {
+    /// What the person is asked to do, unless they trust it already.
+    pub(super) fn action(&self) -> Option<String> {
+        let which = if self.is_change { "a new" } else { "the" };
+        (self.is_change || !self.is_trusted).then(|| format!("trust {} as {which} key of {}", self.spelt, self.author))
     }
-    if !is_trusted {
-        crate::trust::trust_key(&key, call)?;
+
+    pub(super) fn warning(&self) -> Option<String> {
+        let advice = match self.is_change {
+            true => "Their key has CHANGED. Agree only if they have told you so themselves.",
+            false => "`rye-lilux trust` shows it on their machine.",
+        };
+        let effect = "What it signs can then run here, confined. Whatever asks for more still needs your approval.";
+        self.action().map(|action| format!("You {action}. {advice} {effect}"))
     }
-    AUTHORS_KEYS.set(&entry, &(), call.library().state())
+
+    pub(super) fn add_to(&self, change: &mut Change, library: &Library) -> Result<()> {
+        if !self.is_trusted {
+            change.put(keys::trusted_file(&self.key, library), Some(trust::trusted_line(&self.key)));
+        }
+        AUTHORS_KEYS.put(&self.entry, &()).map(|edit| change.edits.push(edit))
+    }
+
+    pub(super) fn record(&self, call: &Call) {
+        if !self.is_trusted {
+            trust::record_trust(&self.key, call);
+        }
+    }
 }

@@ -7,10 +7,14 @@ use lilux::{
 };
 use reqwest::Method;
 use rye_format::api::{self, Details, Visibility};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Name, Parameters, Registry, TOOL, TYPES, authors, clip, pull, spell};
+use super::{
+    Name, Parameters, Registry, TOOL, TYPES, authors, clip,
+    fetch::{self, get},
+    spell,
+};
 use crate::extension::Manifest;
 
 /// It has the shape of the `search` tool's result.
@@ -47,6 +51,8 @@ pub(super) struct Shown {
     key: String,
     yanked: bool,
     files: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    requires: Vec<rye_format::requirements::Requirement>,
     metadata: Metadata,
     #[serde(flatten)]
     page: Page,
@@ -73,22 +79,6 @@ pub(super) fn as_source(tool: &str, arguments: &Object, call: &Call) -> Result<V
         Reply::Executed(executed) => Ok(executed.into_data()),
         other => Ok(other.into()),
     }
-}
-
-/// An item's details or, with a version, that release.
-pub(super) fn get<T: DeserializeOwned>(name: &Name, version: Option<&str>, registry: &Registry<'_>) -> Result<T> {
-    registry.get(&name.route(version)).map_err(|error| match error.code() {
-        Code::NotFound => {
-            let search = spell(json!({"action": "search", "query": name.id}), registry.call);
-            let login = if registry.has_token() { "" } else { ", or log in to see more" };
-            Error::new(
-                Code::NotFound,
-                format!("`{name}`: {error}"),
-                format!("Look for its full id with {search}{login}."),
-            )
-        }
-        _ => error,
-    })
 }
 
 /// The item that `item_id` names as `owner/id`.
@@ -151,8 +141,8 @@ pub(super) fn search(parameters: &Parameters, registry: &Registry<'_>) -> Result
 
 pub(super) fn show(parameters: &Parameters, registry: &Registry<'_>) -> Result<Shown> {
     let name = name(parameters, registry)?;
-    let pull::Fetched { release, contents, is_yanked } =
-        pull::fetch(&name, parameters.version.as_deref(), Space::User, registry)?;
+    let fetch::Fetched { release, contents, is_yanked } =
+        fetch::fetch(&name, parameters.version.as_deref(), Space::User, registry)?;
     let entry = || match &contents.bundle {
         Some(_) => contents.files.get(Manifest::PATH).map(Vec::as_slice),
         None => Some(contents.items[0].text().as_bytes()),
@@ -182,6 +172,7 @@ pub(super) fn show(parameters: &Parameters, registry: &Registry<'_>) -> Result<S
         key: release.key,
         yanked: is_yanked,
         files: contents.files.into_keys().collect(),
+        requires: contents.requires,
         metadata: Metadata { name: name.id, version: release.version, description, more, permissions },
         page,
     })

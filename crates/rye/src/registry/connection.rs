@@ -48,16 +48,17 @@ impl Tokens {
     }
 }
 
+/// The address that a person's command has named.
+pub(super) struct Named(pub(super) String);
+
 pub(super) struct Registry<'a> {
     base: Url,
     /// Its address, without a final `/`.
     pub(super) url: String,
     token: Option<String>,
+    /// Whether the token is that of RYE_REGISTRY_TOKEN.
+    pub(super) has_variable: bool,
     pub(super) call: &'a Call,
-}
-
-pub(super) fn token_variable(library: &Library) -> Option<String> {
-    ["RYE_REGISTRY_TOKEN", "REGISTRY_TOKEN"].iter().find_map(|name| library.secrets().variable(name))
 }
 
 impl<'a> Registry<'a> {
@@ -68,7 +69,8 @@ impl<'a> Registry<'a> {
              registry: `rye-registry serve`, which is then at http://127.0.0.1:8750.",
             library.places().user.join(".env").display()
         );
-        let given = library.secrets().variable("RYE_REGISTRY_URL");
+        let set = library.secrets().variable("RYE_REGISTRY_URL");
+        let given = call.inherited::<Named>().map(|named| named.0.clone()).or(set.clone());
         let given = given.ok_or_else(|| Error::new(Code::Failed, "No registry is set.", &hint))?;
         let is_plain = |url: &Url| {
             ["http", "https"].contains(&url.scheme())
@@ -78,9 +80,17 @@ impl<'a> Registry<'a> {
         let wrong = "RYE_REGISTRY_URL must start with http:// or https://, and have no password or query.";
         let base = base.ok_or_else(|| Error::new(Code::Failed, wrong, hint))?;
         let url = base.as_str().trim_end_matches('/').to_owned();
-        let token = token_variable(library).or_else(|| Tokens::read(library).tokens.remove(&url));
+        // The variable's token is for the registry that is set, and must reach no other.
+        let is_set =
+            set.is_none_or(|set| Url::parse(set.trim()).is_ok_and(|set| set.as_str().trim_end_matches('/') == url));
+        let variable = ["RYE_REGISTRY_TOKEN", "REGISTRY_TOKEN"]
+            .iter()
+            .find_map(|name| library.secrets().variable(name))
+            .filter(|_| is_set);
+        let has_variable = variable.is_some();
+        let token = variable.or_else(|| Tokens::read(library).tokens.remove(&url));
         token.iter().for_each(|token| library.secrets().conceal("RYE_REGISTRY_TOKEN", token));
-        Ok(Self { base, url, token, call })
+        Ok(Self { base, url, token, has_variable, call })
     }
 
     pub(super) fn library(&self) -> &'a Library {
@@ -159,9 +169,7 @@ impl<'a> Registry<'a> {
             _ => Code::Failed,
         };
         let hint = match status {
-            StatusCode::UNAUTHORIZED if token_variable(self.library()).is_some() => {
-                "Ask the person to replace RYE_REGISTRY_TOKEN.".into()
-            }
+            StatusCode::UNAUTHORIZED if self.has_variable => "Ask the person to replace RYE_REGISTRY_TOKEN.".into(),
             StatusCode::UNAUTHORIZED => format!("Log in: {}", spell(json!({"action": "login"}), self.call)),
             _ => format!("The registry advises: {}", clip(&reply.hint, 300)),
         };

@@ -1,9 +1,12 @@
 //! A release's items as they would lie in this library.
 
-use lilux::{Call, Item, ItemId, Library, Result, Space};
+use std::collections::BTreeSet;
+
+use lilux::{Call, Item, ItemId, Library, Permissions, Result, Space};
 use rye_format::{
     archive::Files,
     release::{EXTENSION, Release},
+    requirements::Requirement,
 };
 
 use crate::{bundle::Bundle, file_types};
@@ -14,6 +17,10 @@ pub(super) struct Contents {
     pub(super) description: String,
     pub(super) items: Vec<Item>,
     pub(super) bundle: Option<Bundle>,
+    /// All that its items ask for.
+    pub(super) asks: Permissions,
+    pub(super) requires: Vec<Requirement>,
+    pub(super) references: BTreeSet<(&'static str, String)>,
 }
 
 impl Contents {
@@ -21,8 +28,11 @@ impl Contents {
     /// Whether the key is to be trusted is not looked into.
     pub(super) fn of(release: &Release, archive: &[u8], space: Space, call: &Call) -> Result<Self> {
         let (library, name) = (call.library(), &release.name);
-        let rye_format::release::Contents { files, description, .. } =
+        let rye_format::release::Contents { files, description, items, requires, references } =
             release.open(archive, &file_types::of(library))?;
+        let mut asks = Permissions::default();
+        items.iter().for_each(|(_, needs)| asks.add(&needs.permissions));
+        asks.calls.clear();
         let bundle = (name.kind == EXTENSION).then(|| Bundle::new(files.clone(), library)).transpose()?;
         let call =
             bundle.as_ref().map_or_else(|| Ok(call.clone()), |bundle| call.preview(bundle.draft(space, library)))?;
@@ -31,12 +41,13 @@ impl Contents {
             None => vec![call.writer().compose(&name.kind, &ItemId::new(&name.id)?, space, files.clone())?],
         };
         for item in &items {
-            // An item whose executor or parent is not here has been checked as far as it can be.
-            if call.library().define(item)?.executor.is_none_or(|executor| call.library().has(item.kind(), &executor)) {
+            // Another release may bring the executor or the parent, in place of any that is here.
+            let is_foreign = |executor: String| references.contains(&(item.kind(), executor));
+            if !call.library().define(item)?.executor.is_some_and(is_foreign) {
                 call.writer().validate(item)?;
             }
         }
-        Ok(Self { files, description, items, bundle })
+        Ok(Self { files, description, items, bundle, asks, requires, references })
     }
 }
 

@@ -5,11 +5,15 @@ mod authors;
 mod browse;
 mod connection;
 mod contents;
+mod fetch;
+mod install;
 mod parameters;
+mod parcel;
+mod plan;
 mod publish;
 mod pull;
 mod pulled;
-
+mod shipment;
 mod sync;
 
 use lilux::{Call, Context, Result, Space, request::Execute};
@@ -18,7 +22,7 @@ use serde_json::Value;
 
 pub use self::account::Account;
 use self::{
-    connection::Registry,
+    connection::{Named, Registry},
     parameters::{Action, Parameters},
 };
 use crate::{
@@ -56,6 +60,11 @@ pub fn check(call: &Call) -> Result<(String, Account)> {
     Ok((registry.url.clone(), account::whoami(&registry)?))
 }
 
+/// `call`, for a person's command that names a registry in place of the one that is set.
+pub fn at(url: &str, call: Call) -> Call {
+    call.with_inherited(Named(url.into()).into())
+}
+
 /// Where pulled items go.
 fn destination(parameters: &Parameters, call: &Call) -> Result<Space> {
     if parameters.destination == Some(Writable::User) || call.library().root(Space::Project).is_none() {
@@ -73,7 +82,22 @@ fn spell(mut parameters: Value, call: &Call) -> String {
     let is_default =
         |key: &str, value: &Value| ["limit", "offset", "wait"].contains(&key) || value.is_null() || value == false;
     parameters.as_object_mut().into_iter().for_each(|all| all.retain(|key, value| !is_default(key, value)));
-    call.library().spell_call(Execute::bundled(TOOL, parameters))
+    // No call of a model's can name a registry, so the way on is then the person's command.
+    let Some(named) = call.inherited::<Named>().filter(|_| parameters["action"] == "pull") else {
+        return call.library().spell_call(Execute::bundled(TOOL, parameters));
+    };
+    let given = |name: &str| parameters[name].as_str();
+    let item = Vec::from_iter(given("item_id").into_iter().chain(given("version"))).join("@");
+    let options = [
+        ("--type", given("item_type")),
+        ("--to", given("destination")),
+        ("--accept-key", given("accept_key")),
+        ("--registry", Some(&named.0)),
+    ];
+    let options = options.into_iter().filter_map(|(option, value)| Some([option, value?])).flatten();
+    call.library().spell_command(&Vec::from_iter(
+        ["pull", &item].into_iter().chain(options).chain(parameters.get("overwrite").map(|_| "--overwrite")),
+    ))
 }
 
 /// At most `limit` characters of someone else's text.

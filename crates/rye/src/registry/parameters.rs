@@ -24,7 +24,7 @@ pub(super) struct Parameters {
     /// Default: as it was, or private
     #[schemars(extend("enum" = ["private", "internal", "public"]), with = "Option<String>")]
     pub(super) visibility: Option<rye_format::api::Visibility>,
-    #[schemars(length(max = 500))]
+    #[schemars(length(max = 2000))]
     pub(super) query: Option<String>,
     /// For search and keys
     #[schemars(length(max = 64))]
@@ -41,7 +41,7 @@ pub(super) struct Parameters {
     /// For pull: replace an edited item, or one of another origin
     #[serde(default)]
     pub(super) overwrite: bool,
-    /// For pull: ask the person to accept this changed key
+    /// For pull and sync: ask the person to accept this changed key
     pub(super) accept_key: Option<String>,
     /// For sync: move to the newest versions
     #[serde(default)]

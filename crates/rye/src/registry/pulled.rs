@@ -82,6 +82,6 @@ fn key(name: &Name, prints: &Prints) -> String {
     Digest::of([json!([name, prints]).to_string()]).to_string()
 }
 
-pub(super) fn remember(lock: &Lock, library: &Library) -> Result<()> {
-    PULLED.set(&key(&lock.name, &lock.files), &(), library.state())
+pub(super) fn remember(lock: &Lock) -> Result<lilux::Edit> {
+    PULLED.put(&key(&lock.name, &lock.files), &())
 }

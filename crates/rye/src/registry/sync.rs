@@ -1,4 +1,4 @@
-//! `sync`: bring each pulled item to its lockfile, or to its newest version.
+//! `sync`: bring each pulled item to its lockfile, or to its newest version, with all that it needs. All or nothing.
 
 use lilux::{Code, Error, Result, Space};
 use rye_format::{
@@ -8,7 +8,10 @@ use rye_format::{
 use serde::Serialize;
 
 use super::{
-    Lock, Parameters, Registry, authors, browse, destination, pull,
+    Lock, Parameters, Registry, destination,
+    fetch::{self, fetch},
+    install::Change,
+    plan::Plan,
     pulled::{Local, prints},
 };
 
@@ -17,12 +20,14 @@ pub(super) struct Synced {
     source: Space,
     total: usize,
     items: Vec<Entry>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
 }
 
 #[derive(Default, Serialize)]
 struct Entry {
     id: String,
-    r#type: &'static str,
+    r#type: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     owner: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -33,7 +38,7 @@ struct Entry {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     yanked: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    changes: Option<Vec<pull::Change>>,
+    changes: Option<Vec<Change>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     from: Option<String>,
     state: State,
@@ -47,58 +52,88 @@ struct Entry {
 #[serde(rename_all = "snake_case")]
 enum State {
     Unchanged,
+    /// Another item needs it.
+    Added,
     Restored,
     Updated,
     Edited,
     Yanked,
+    /// Another item failed, so nothing was written.
     #[default]
+    Skipped,
     Failed,
 }
 
 pub(super) fn sync(parameters: &Parameters, registry: &Registry<'_>) -> Result<Synced> {
     let (library, space) = (registry.library(), destination(parameters, registry.call)?);
-    let (mut entries, mut failures, all) = (Vec::new(), Vec::new(), Lock::all(space, library));
-    for (done, (kind, id)) in all.iter().enumerate() {
-        registry.call.check_cancelled()?;
-        registry.call.client().progress("syncing", done, all.len());
-        let is_named = |asked: &str| {
+    let is_named = |(kind, id): &(&str, String)| {
+        let is_its = |asked: &str| {
             asked == id
                 || asked.split_once('/').is_some_and(|(_, rest)| rest == id)
                 || id.rsplit('/').next() == Some(asked)
         };
-        if parameters.item_type.as_deref().is_some_and(|asked| asked != *kind)
-            || parameters.item_id.as_deref().is_some_and(|asked| !is_named(asked))
-        {
-            continue;
-        }
-        let mut entry = Entry { id: id.clone(), r#type: kind, ..Entry::default() };
-        let outcome = Lock::read(kind, id, space, library).and_then(|lock| match lock {
-            Some(lock) => one(&lock, parameters.update, space, &mut entry, registry),
-            None => Ok(State::Unchanged),
-        });
-        match outcome {
-            Ok(state) => entry.state = state,
-            Err(error) => {
-                (entry.error, entry.hint) = (Some(error.to_string()), Some(error.hint().into()));
-                failures.push(error);
-            }
-        }
-        entries.push(entry);
-    }
-    match failures.first() {
-        Some(first) => Err(first.clone().with("items", entries)),
-        None if entries.is_empty() && parameters.item_id.is_some() => Err(Error::new(
+        parameters.item_type.as_deref().is_none_or(|asked| asked == *kind)
+            && parameters.item_id.as_deref().is_none_or(is_its)
+    };
+    let (mut plan, mut entries, mut failure) = (Plan::new(space, registry), Vec::new(), None);
+    let all = Vec::from_iter(Lock::all(space, library).into_iter().filter(is_named));
+    if all.is_empty() && parameters.item_id.is_some() {
+        return Err(Error::new(
             Code::NotFound,
             format!("No such item was pulled into the {space} space."),
             "Leave `item_id` out to see all.",
-        )),
-        None => Ok(Synced { source: space, total: entries.len(), items: entries }),
+        ));
     }
+    for (done, (kind, id)) in all.iter().enumerate() {
+        registry.call.check_cancelled()?;
+        registry.call.client().progress("syncing", done, all.len());
+        let mut entry = Entry { id: id.clone(), r#type: (*kind).into(), ..Entry::default() };
+        let outcome = Lock::read(kind, id, space, library)
+            .and_then(|lock| lock.map_or(Ok(()), |lock| add(&lock, parameters.update, &mut entry, &mut plan)));
+        if let Err(error) = outcome {
+            (entry.state, entry.error, entry.hint) =
+                (State::Failed, Some(error.to_string()), Some(error.hint().into()));
+            failure.get_or_insert(error);
+        }
+        entries.push(entry);
+    }
+    let installed = failure.map_or_else(|| plan.complete(), Err).and_then(|()| plan.install(&plan.check(parameters)?));
+    let outcomes = installed.map_err(|error| error.with("items", &entries))?;
+    for (member, outcome) in plan.members.iter().zip(outcomes) {
+        let release = &member.fetched.release;
+        let at = entries
+            .iter()
+            .position(|entry| (&entry.r#type, &entry.id) == (&release.name.kind, &release.name.id))
+            .unwrap_or_else(|| {
+                entries.push(Entry {
+                    id: release.name.id.clone(),
+                    r#type: release.name.kind.clone(),
+                    ..Entry::default()
+                });
+                entries.len() - 1
+            });
+        let entry = &mut entries[at];
+        (entry.owner, entry.version) = (Some(release.name.owner.clone()), Some(release.version.clone()));
+        entry.available.take_if(|newer| *newer == release.version);
+        entry.state = match &member.lock {
+            _ if member.is_left_alone => State::Edited,
+            None => State::Added,
+            Some(lock) if lock.version != release.version => {
+                entry.from = Some(lock.version.clone());
+                State::Updated
+            }
+            Some(lock) if prints(&member.local.files, library) != lock.files => State::Restored,
+            _ if member.fetched.is_yanked => State::Yanked,
+            _ => State::Unchanged,
+        };
+        entry.changes = Some(outcome.changes).filter(|changes| !changes.is_empty());
+    }
+    Ok(Synced { source: space, total: entries.len(), items: entries, warnings: plan.warnings })
 }
 
-/// Returns the item's state, and notes the rest in `entry`.
-fn one(lock: &Lock, updates: bool, space: Space, entry: &mut Entry, registry: &Registry<'_>) -> Result<State> {
-    let (library, name) = (registry.library(), &lock.name);
+/// Puts the item into the plan, and notes in `entry` how it stands.
+fn add(lock: &Lock, updates: bool, entry: &mut Entry, plan: &mut Plan<'_>) -> Result<()> {
+    let (registry, library, name) = (plan.registry, plan.registry.library(), &lock.name);
     (entry.owner, entry.version) = (Some(name.owner.clone()), Some(lock.version.clone()));
     if lock.registry != registry.url {
         // A lockfile comes with a repository, so it must not choose the host that requests go to.
@@ -109,42 +144,28 @@ fn one(lock: &Lock, updates: bool, space: Space, entry: &mut Entry, registry: &R
             "Set RYE_REGISTRY_URL to that one, or pull it again with `overwrite`.",
         ));
     }
-    let details: Details = browse::get(name, None, registry)?;
+    let details: Details = fetch::get(name, None, registry)?;
     let locked = details
         .versions
         .iter()
         .find(|listed| listed.version == lock.version)
         .filter(|listed| listed.digest == lock.digest);
-    let (locked, present) = (locked.ok_or_else(|| pull::altered(lock))?, version(&lock.version)?);
+    let (locked, present) =
+        (locked.ok_or_else(|| fetch::altered(name, &lock.version, "in the lockfile"))?, version(&lock.version)?);
     let newer = details.latest.as_deref().filter(|text| version(text).is_ok_and(|latest| latest > present));
-    let local = Local::of(name, space, library)?;
-    let is_edited = local.is_edited(name, Some(lock), library)?;
+    let is_edited = Local::of(name, plan.space, library)?.is_edited(name, Some(lock), library)?;
     let target = newer.filter(|_| updates && !is_edited);
-    if target.is_none() {
-        entry.available = newer.map(String::from);
-        if locked.key_state == KeyState::Revoked {
-            return Err(pull::revoked(name, &lock.version, &lock.key, library));
-        } else if locked.yanked {
-            entry.yanked = true;
-            entry.hint = Some("Its author withdrew this version. Update it, or pull an earlier `version`.".into());
-        }
+    entry.available = newer.map(String::from);
+    if target.is_none() && locked.key_state == KeyState::Revoked {
+        return Err(fetch::revoked(name, &lock.version, &lock.key, library));
+    } else if target.is_none() && locked.yanked {
+        entry.yanked = true;
+        entry.hint = Some("Its author withdrew this version. Update it, or pull an earlier `version`.".into());
     }
-    let is_in_place = prints(&local.files, library) == lock.files;
     if is_edited {
         entry.hint = Some("It is left alone. To replace it, pull it with `overwrite`.".into());
-        return Ok(State::Edited);
-    } else if target.is_some() || !is_in_place || !authors::is_known(&name.owner, &lock.key, registry)? {
-        let fetched = pull::fetch(name, Some(target.unwrap_or(&lock.version)), space, registry)?;
-        pull::check(&fetched.release, Some(lock), None, registry)?;
-        entry.changes = Some(pull::install(&fetched, &local, space, registry)?);
     }
-    Ok(match target {
-        Some(newer) => {
-            (entry.from, entry.version) = (Some(lock.version.clone()), Some(newer.into()));
-            State::Updated
-        }
-        None if !is_in_place => State::Restored,
-        None if locked.yanked => State::Yanked,
-        None => State::Unchanged,
-    })
+    let fetched = fetch(name, Some(target.unwrap_or(&lock.version)), plan.space, registry)?;
+    plan.add(fetched, None, target.is_none())?.is_left_alone = is_edited;
+    Ok(())
 }

@@ -57,6 +57,8 @@ struct Fault {
     command: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     hint: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    changes_not_applied: Option<String>,
 }
 
 pub(super) fn state(id: &str, library: &Library) -> Result<Report> {
@@ -85,7 +87,7 @@ pub(super) fn state(id: &str, library: &Library) -> Result<Report> {
         fault,
         parent: charter.ancestors.last().cloned(),
         children: record.children.clone(),
-        warning: (!is_priced).then(crate::llm::assumption),
+        warning: (!is_priced).then(|| crate::llm::assumption((!charter.is_priced).then_some(&charter.model))),
         next,
     })
 }

@@ -146,7 +146,11 @@ fn launch(thread: Arc<Thread>, held: Vec<Arc<Thread>>, wait: bool, call: &Call) 
     // A thread in the background would die with a process that ends after this call.
     let can_outlast = caller.is_some() || call.library().is_server();
     let waits = !can_outlast || wait;
-    let own = if waits || caller.is_some() { call.branch() } else { call.detached() };
+    let own = if waits || caller.is_some() {
+        call.branch().leaving_writes_to_callees(&["threads/create", "threads/resume"])
+    } else {
+        call.detached()
+    };
     let work = move || {
         thread.run(&own);
         drop(held);

@@ -25,11 +25,17 @@ pub struct Consent {
     space: Space,
     pub(super) read_only: bool,
     pub(super) time: String,
+    /// Whether the question said which of them replace an earlier version.
+    pub(super) covers_updates: bool,
     /// By name: what it needs, and its bundle's digest if it was whole.
     covered: BTreeMap<String, (Needs, Option<String>)>,
 }
 
 impl Consent {
+    pub(crate) fn with_updates(self) -> Self {
+        Self { covers_updates: true, ..self }
+    }
+
     pub(super) fn covers(
         &self,
         (name, space, digest): (&str, Space, &str),
@@ -121,5 +127,5 @@ pub fn ask(proposals: &[(Proposal<'_>, Vec<String>)], space: Space, installs: bo
         }
     }
     covered.retain(|_, _| installs);
-    Ok(Consent { space, read_only: answered.read_only, time: answered.time.clone(), covered })
+    Ok(Consent { space, read_only: answered.read_only, time: answered.time.clone(), covers_updates: false, covered })
 }

@@ -101,9 +101,9 @@ pub(crate) fn for_install(
 ) -> Result<Approval> {
     let (library, name, items) = (call.library(), &manifest.name, Vec::from_iter(&survey.items));
     let (grant, mut needs) = whole(name, space, &items, library);
-    if let Some(consent) =
-        consent.filter(|consent| files[0].is_empty() && consent.covers((name, space, digest), &items, &needs))
-    {
+    if let Some(consent) = consent.filter(|consent| {
+        (files[0].is_empty() || consent.covers_updates) && consent.covers((name, space, digest), &items, &needs)
+    }) {
         super::audit::decision(&grant, if consent.read_only { "approved_read_only" } else { "approved" }, call);
         return Ok(Approval { read_only: consent.read_only, time: consent.time.clone(), ..grant });
     }

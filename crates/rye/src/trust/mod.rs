@@ -57,6 +57,13 @@ pub(crate) fn register(context: &mut lilux::Context) {
     context.settings("approvals", |library| Settings::read(library).map(drop));
 }
 
+/// Whether a person must agree before an item is written to `space`.
+pub(crate) fn asks_before_storing(space: Space, is_replacement: bool, library: &Library) -> Result<bool> {
+    // The user space serves every project, and no repository keeps its history.
+    let reaches_out = is_replacement && space == Space::User && library.serves_project();
+    Settings::read(library).map(|settings| reaches_out || settings.save || settings.sign)
+}
+
 /// Passes if the model may take `item` from its place. `action` completes "May the model". A move is also asked
 /// about as a write, wherever the settings want writes asked about.
 pub(crate) fn removal(item: &Item, action: &str, is_move: bool, call: &Call) -> Result<()> {
@@ -130,15 +137,13 @@ impl Policy for Trust {
                 )
                 .map(drop)
             }
-            Request::Store { item, replaces, is_replacement, from_project, .. } => {
-                // The user space serves every project, and no repository keeps its history.
-                let reaches_out = is_replacement && item.space() == Space::User && from_project;
+            Request::Store { item, replaces, is_replacement, .. } => {
                 let keep_copy = || {
                     replaces
                         .filter(|old| old.space() == Space::User)
                         .map_or(Ok(()), |old| crate::replaced::keep_copy_of(old, library))
                 };
-                if !reaches_out && !settings().map(|settings| settings.save || settings.sign)? {
+                if !asks_before_storing(item.space(), is_replacement, library)? {
                     return keep_copy();
                 }
                 let approval =
@@ -261,10 +266,18 @@ fn enter_project(tool: &str, call: &Call) -> Result<()> {
 /// For a key that a person has agreed to. Returns its file.
 pub(crate) fn trust_key(key: &PublicKey, call: &Call) -> Result<std::path::PathBuf> {
     let path = keys::trusted_file(key, call.library());
-    call.library().disk().write(&path, format!("ed25519 {}\n", spell_key(key)).as_bytes(), lilux::Overwrite::Yes)?;
+    call.library().disk().write(&path, &trusted_line(key), lilux::Overwrite::Yes)?;
+    record_trust(key, call);
+    Ok(path)
+}
+
+pub(crate) fn trusted_line(key: &PublicKey) -> Vec<u8> {
+    format!("ed25519 {}\n", spell_key(key)).into()
+}
+
+pub(crate) fn record_trust(key: &PublicKey, call: &Call) {
     audit::append(
         audit::Event { action: "trust", id: &spell_key(key), outcome: "approved", ..Default::default() },
         call,
     );
-    Ok(path)
 }

@@ -257,7 +257,7 @@ impl Ended {
             }
             (None, words) => {
                 let cause = words.unwrap_or_else(|| tail(if stderr.trim().is_empty() { &stdout } else { &stderr }));
-                format!("`{id}` exited with code {return_code}: {cause}")
+                format!("`{id}` exited with code {return_code}{}{cause}", if cause.is_empty() { "." } else { ": " })
             }
         };
         let imported =

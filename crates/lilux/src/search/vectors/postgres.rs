@@ -2,25 +2,32 @@
 //!
 //! Ranking stays on each machine: everyone has a different set of items, and an exact scan of
 //! one's own beats an approximate one of everybody's. The store holds digests and vectors, no text.
+//! No statement is prepared under a name, so a pooler in transaction mode works.
 
 use std::{sync::Arc, time::Duration};
 
 use lilux_postgres::Address;
 use tokio::sync::Mutex;
-use tokio_postgres::Client;
+use tokio_postgres::{Client, types::Type};
 
 use crate::{Call, Code, Error, Result, search::card::Key};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
 const QUERY_PATIENCE: Duration = Duration::from_secs(30);
 
-/// Under a lock, since two `CREATE … IF NOT EXISTS` at once can still collide.
-const SCHEMA: &str = "BEGIN;
-    SELECT pg_advisory_xact_lock(hashtext('lilux_vectors_v1'));
+/// One batch is one transaction. It is under a lock, since two `CREATE … IF NOT EXISTS` at once can still collide.
+/// Supabase grants each new table to the roles of its public API, which sign in as one role and then take on another.
+const SCHEMA: &str = "SELECT pg_advisory_xact_lock(hashtext('lilux_vectors_v1'));
     CREATE EXTENSION IF NOT EXISTS vector;
     CREATE TABLE IF NOT EXISTS lilux_vectors_v1
         (model text, content bytea, embedding vector NOT NULL, PRIMARY KEY (model, content));
-    COMMIT";
+    ALTER TABLE lilux_vectors_v1 ENABLE ROW LEVEL SECURITY;
+    DROP POLICY IF EXISTS members ON lilux_vectors_v1;
+    CREATE POLICY members ON lilux_vectors_v1
+        USING (current_user = session_user AND current_user NOT IN ('anon', 'authenticated'))";
+/// Whether there is nothing that this role could add of that. A member may use a table that they cannot alter.
+const IS_READY: &str = "SELECT FROM pg_class
+    WHERE oid = to_regclass('lilux_vectors_v1') AND (relrowsecurity OR NOT pg_has_role(relowner, 'USAGE'))";
 
 pub(super) struct Postgres {
     address: Address,
@@ -69,8 +76,7 @@ impl Postgres {
             }
         };
         tokio::spawn(connection);
-        // A member of the team may use the table without the right to create one.
-        if client.batch_execute("SELECT FROM lilux_vectors_v1 LIMIT 0").await.is_err() {
+        if client.query_typed(IS_READY, &[]).await.map_err(|error| trouble(&error))?.is_empty() {
             client.batch_execute(SCHEMA).await.map_err(|error| trouble(&error))?;
         }
         Ok(client.into())
@@ -79,7 +85,9 @@ impl Postgres {
     pub(super) fn get(&self, model: &str, keys: &[Key], call: &Call) -> Result<Vec<(Key, Vec<f32>)>> {
         let keys: Vec<_> = keys.iter().map(Key::as_slice).collect();
         let query = "SELECT content, embedding::real[] FROM lilux_vectors_v1 WHERE model = $1 AND content = ANY($2)";
-        let rows = self.with_client(call, async |client| client.query(query, &[&model, &keys]).await)?;
+        let rows = self.with_client(call, async |client| {
+            client.query_typed(query, &[(&model, Type::TEXT), (&keys, Type::BYTEA_ARRAY)]).await
+        })?;
         Ok(rows
             .iter()
             .filter_map(|row| Some((row.try_get::<_, &[u8]>(0).ok()?.try_into().ok()?, row.try_get(1).ok()?)))
@@ -95,6 +103,11 @@ impl Postgres {
         if keys.is_empty() {
             return Ok(());
         }
-        self.with_client(call, async |client| client.execute(query, &[&model, &keys, &texts]).await).map(drop)
+        self.with_client(call, async |client| {
+            client
+                .query_typed(query, &[(&model, Type::TEXT), (&keys, Type::BYTEA_ARRAY), (&texts, Type::TEXT_ARRAY)])
+                .await
+        })
+        .map(drop)
     }
 }

@@ -41,7 +41,7 @@ class Registry:
             if self.process.poll() is not None:
                 raise RuntimeError(Path(self.log.name).read_text())
             time.sleep(0.02)
-        self.url = found[1]
+        self.url = self._own_url = found[1]
         self._local = threading.local()
 
     def __enter__(self) -> Self:
@@ -60,7 +60,7 @@ class Registry:
     def send(self, method: str, path: str, body: str | None, headers: dict[str, str]) -> tuple[int, str]:
         """Make a request on this thread's connection."""
         if not hasattr(self._local, "connection"):
-            self._local.connection = http.client.HTTPConnection(self.url.removeprefix("http://"))
+            self._local.connection = http.client.HTTPConnection(self._own_url.removeprefix("http://"))
         elif time.monotonic() - self._local.used > 60:
             # The server drops an idle connection. Once closed, this one opens again.
             self._local.connection.close()

@@ -4,15 +4,16 @@ import os
 import shutil
 import sqlite3
 import subprocess
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 from bench.harness import REPOSITORY, World
-from bench.postgres import postgres
+from bench.postgres import pooled, postgres
 from bench.registry import Registry
+from suites.machine import Machine
 
 
 @pytest.fixture
@@ -33,22 +34,38 @@ def browser():
         yield driver.chromium.launch(executable_path=shutil.which("chromium"))
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
-def registry(request, tmp_path):
-    """A server, whose `sql` reaches behind its back."""
+@pytest.fixture
+def registries(tmp_path):
+    """Starts a server on `sqlite` or through `pgbouncer`. Its `sql` reaches behind its back."""
 
     def in_sqlite(statement):
         with closing(sqlite3.connect(tmp_path / "registry.db", isolation_level=None)) as connection:
             return "\n".join("|".join(map(str, row)) for row in connection.execute(statement))
 
-    if request.param == "sqlite":
-        with Registry(str(tmp_path / "registry.db")) as server:
-            server.sql = in_sqlite
-            yield server
-    else:
-        with postgres() as database, Registry(database.url) as server:
-            server.sql = database.query
-            yield server
+    def start(kind, *options):
+        database = None if kind == "sqlite" else running.enter_context(pooled())
+        server = running.enter_context(Registry(database.url if database else str(tmp_path / "registry.db"), *options))
+        server.sql = database.query if database else in_sqlite
+        return server
+
+    with ExitStack() as running:
+        yield start
+
+
+@pytest.fixture(params=["sqlite", "pgbouncer"])
+def registry(request, registries):
+    return registries(request.param)
+
+
+@pytest.fixture(params=[postgres, pooled])
+def database(request):
+    with request.param() as running:
+        yield running
+
+
+@pytest.fixture
+def machine(tmp_path, registry):
+    return lambda name, account=None: Machine(tmp_path / name, registry, account)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """A team shares one vector store, in a real PostgreSQL with pgvector."""
 
 import json
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -8,14 +9,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from bench.harness import Server, World
-from bench.postgres import postgres
 from bench.quality import wait_until_hybrid
-
-
-@pytest.fixture
-def database():
-    with postgres() as running:
-        yield running
+from bench.registry import Author, Registry
 
 
 @pytest.fixture
@@ -79,3 +74,26 @@ def test_a_database_that_is_down_degrades_to_keywords_and_is_taken_up_again(tmp_
         assert "canary" not in json.dumps(result)
         wait_until_hybrid(server)
         assert server.call("search", {"query": "enlarge"})["search_type"] == "hybrid"
+
+
+def test_no_table_can_be_read_through_supabases_public_api(tmp_path, database, endpoint):
+    """Supabase grants every new table to these roles, which PostgREST takes on for its callers."""
+    grant = "ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO anon, authenticated, mate"
+    database.query(f"CREATE ROLE anon; CREATE ROLE authenticated; CREATE ROLE mate LOGIN PASSWORD 'x'; {grant}")
+    # The table as the first release made it.
+    columns = "model text, content bytea, embedding vector NOT NULL, PRIMARY KEY (model, content)"
+    database.query(f"CREATE EXTENSION vector; CREATE TABLE lilux_vectors_v1 ({columns})")
+    member(tmp_path / "a", database, EMBEDDING_URL=endpoint[0]).command("index")
+    with Registry(database.url) as registry:
+        Author(registry, "team").publish(registry, "count", "# Count words\n")
+    tables = database.query("SELECT tablename FROM pg_tables WHERE schemaname = 'public'").split()
+    rows = " + ".join(f"(SELECT count(*) FROM {table})" for table in tables)
+    assert int(database.query(f"SELECT {rows}")) > len(tables) > 10
+    for role in ("anon", "authenticated"):
+        assert database.query(f"SET LOCAL ROLE {role}; SELECT {rows}").split() == ["SET", "0"]
+        with pytest.raises(subprocess.CalledProcessError):
+            database.query(f"SET LOCAL ROLE {role}; INSERT INTO lilux_vectors_v1 VALUES ('m', '', '[1]')")
+    endpoint[1].clear()
+    mate = member(tmp_path / "b", database, EMBEDDING_URL=endpoint[0])
+    mate.env["VECTOR_DB_URL"] = f"postgres://mate:x@127.0.0.1:{database.port}/postgres"
+    assert ('"postgresql"' in mate.command("index"), endpoint[1]) == (True, [])

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import tarfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,8 +10,7 @@ from http.client import HTTPException
 from pathlib import Path
 from urllib.parse import urlencode
 
-from bench.harness import Server
-from bench.postgres import postgres
+from bench.harness import REPOSITORY, Server
 from bench.registry import Author, Registry
 
 GRANT = "urn:ietf:params:oauth:grant-type:device_code"
@@ -23,7 +23,10 @@ def found(registry, query, token=""):
 def test_a_private_item_changes_no_answer_to_another_account(registry):
     owner, other = Author(registry, "team"), Author(registry, "other")
     owner.publish(registry, "ops/open", "# Rotate the logs\n")
-    routes = [f"search?{query}" for query in ("q=rotate+logs", "q=hidden", "q=", "owner=team", "q=logs&type=tool")]
+    routes = [
+        f"search?{query}"
+        for query in ("q=rotate+logs", "q=hidden", "q=hid", "q=hiden", "q=team", "q=", "owner=team", "q=logs&type=tool")
+    ]
     routes += [f"items/team/tool/ops:hidden{end}" for end in ("", "/1.0.0", "/latest")] + ["accounts/team/keys"]
 
     def answers(token):
@@ -129,8 +132,8 @@ def test_a_client_that_is_still_sending_gets_its_refusal_and_can_go_on(tmp_path)
             assert registry.api("GET", "me", author.token)[0] == 200
 
 
-def test_two_copies_have_one_winner_and_a_kill_loses_no_acknowledged_publish():
-    with postgres() as database, ThreadPoolExecutor(8) as pool:
+def test_two_copies_have_one_winner_and_a_kill_loses_no_acknowledged_publish(database):
+    with ThreadPoolExecutor(8) as pool:
         first, second = pool.map(Registry, [database.url] * 2)
         with first, second:
             author, copies = Author(first, "team"), [first, second]
@@ -197,3 +200,15 @@ def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_description
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout[-5000:]
     assert Path(registry.log.name).read_text().count("\n") > 400
+
+
+def test_a_database_of_the_first_release_opens_whole(tmp_path):
+    with tarfile.open(REPOSITORY / "crates/rye-lilux/tests/fixtures/v1.tar.gz") as stored:
+        stored.extract("./registry.db", tmp_path, filter="data")
+    with Registry(str(tmp_path / "registry.db")) as registry:
+        token = registry.command("token", "team")
+        assert [found(registry, f"q={words}", token)["results"][0]["id"] for words in ("retries", "polcy", "team")] == [
+            "retry"
+        ] * 3
+        assert registry.api("GET", "items/team/knowledge/retry/latest", token)[1]["version"] == "1.0.0"
+        assert [listed["expires"] for listed in registry.api("GET", "tokens", token)[1]["tokens"]] == [None, None]

@@ -1,4 +1,4 @@
-"""`core/registry` between machines, and the registry's pages in a real browser."""
+"""`core/registry` between machines."""
 
 import base64
 import json
@@ -6,76 +6,12 @@ import shlex
 import shutil
 import subprocess
 
-import pytest
 from playwright.sync_api import expect
 
-from bench.harness import PROGRAM, TARGET, Server, World
+from bench.harness import PROGRAM
 from bench.registry import Author
 from suites.loopback import recorder
-from suites.pages import MARKUP
-
-
-class Machine:
-    """A home folder and a project of its own, with a running server."""
-
-    def __init__(self, root, registry, account=None):
-        self.world = World(root)
-        self.world.env["RYE_REGISTRY_URL"] = registry.url
-        if account:
-            self.world.env["RYE_REGISTRY_TOKEN"] = registry.command("token", account)
-        self.prompts = ""
-
-    def call(self, tool, **arguments):
-        with Server(self.world) as server:
-            return server.call(tool, arguments)
-
-    def ask(self, action, **parameters):
-        return self.call("execute", item_id="core/registry", parameters={"action": action, **parameters})
-
-    def do(self, action, **parameters):
-        """With a person who approves whatever they are asked."""
-        for _ in range(4):
-            if (result := self.ask(action, **parameters)).get("code") != "needs_approval":
-                break
-            self.prompts += self.world.command("approve", "--yes")
-        assert result["status"] == "success", result
-        return result["data"]
-
-    def states(self, **parameters):
-        return {item["id"]: item["state"] for item in self.do("sync", **parameters)["items"]}
-
-    def publish(self, path, text, **parameters):
-        self.world.write(path, text)
-        self.call("sign", item_id="*")
-        item_id = path.split("/", 1)[1].rsplit(".", 1)[0].removesuffix("/tool")
-        return self.do("publish", item_id=item_id, **{"visibility": "public"} | parameters)
-
-    def run(self, item_id):
-        result = self.call("execute", item_id=item_id)
-        return result.get("code") or result["data"]
-
-
-@pytest.fixture
-def machine(tmp_path, registry):
-    return lambda name, account=None: Machine(tmp_path / name, registry, account)
-
-
-def shoot(page, name):
-    page.screenshot(path=TARGET / "screenshots" / f"{name}.png", full_page=True)
-
-
-def promote_greeter(author, version, word):
-    def smith(tool, **parameters):
-        arguments = {"item_id": f"smith/{tool}", "parameters": parameters}
-        author.world.command("call", "--yes", "execute", json.dumps(arguments))
-
-    smith("scaffold_extension", name="kit", template="python", description="Greet people kindly", overwrite=True)
-    source = f'"""Greet everyone."""\nPERMISSIONS = {{"write": ["out"]}}\ndef execute(params):\n    return ["{word}"]\n'
-    smith("edit", extension="kit", path="tools/greet.py", content=source)
-    smith("edit", extension="kit", path="tests/cases.yaml", action="delete")
-    smith("forge_registration", extension="kit", version=version)
-    smith("verify", extension="kit")
-    smith("promote", extension="kit")
+from suites.machine import promote_greeter
 
 
 def test_one_account_logs_in_and_publishes_and_another_pulls_runs_and_syncs(registry, machine, browser):
@@ -84,17 +20,14 @@ def test_one_account_logs_in_and_publishes_and_another_pulls_runs_and_syncs(regi
     pending = author.do("login")
     page.goto(pending["verification_uri"])
     for password in ("a wrong one", "a long password"):
-        shoot(page, "login")
         page.get_by_label("Account").fill("team")
         page.get_by_label("Password").fill(password)
         page.get_by_role("button", name="Sign in").click()
         page.wait_for_load_state()
-    expect(page.locator(".code")).to_have_text(pending["user_code"])
+    expect(page.locator(".big-code")).to_have_text(pending["user_code"])
     assert author.do("login", wait=0)["state"] == "pending"
-    shoot(page, "device")
     page.get_by_role("button", name="Approve").click()
     expect(page.get_by_role("heading")).to_have_text("Device approved")
-    shoot(page, "approved")
     assert author.do("login")["account"] == "team"
 
     promote_greeter(author, "1.0.0", "hello")
@@ -121,15 +54,11 @@ def test_one_account_logs_in_and_publishes_and_another_pulls_runs_and_syncs(regi
     reader.call("execute", item_id="smith/rollback", parameters={"extension": "kit"})
     assert (reader.states(), reader.run("kit/greet")) == ({"kit": "unchanged"}, ["hello"])
 
-    author.publish("knowledge/retry.md", "# Retry policy\nHow often we try again, and how long we wait.\n")
-    for name, path in {"search": "/", "code": "/device?user_code=no", "absent": "/items/a/tool/b"}.items():
-        page.goto(registry.url + path)
-        shoot(page, name)
     page.goto(f"{registry.url}/?q=greet")
     page.get_by_role("link", name="team/kit").click()
     expect(page.locator("main")).to_contain_text([key])
-    expect(page.locator("#content pre")).to_contain_text("hello")
-    shoot(page, "item")
+    page.get_by_role("link", name="tools/greet.py").click()
+    expect(page.locator("#content")).to_contain_text("hello")
 
     with recorder() as (elsewhere, seen):
         author.world.env["RYE_REGISTRY_URL"] = elsewhere
@@ -137,39 +66,7 @@ def test_one_account_logs_in_and_publishes_and_another_pulls_runs_and_syncs(regi
         assert "authorization" not in seen[0]["headers"]
     author.world.env["RYE_REGISTRY_URL"] = registry.url
     assert [author.do(action)["state"] for action in ("logout", "whoami")] == ["logged_out"] * 2
-    assert registry.sql("SELECT count(*) FROM rye_tokens WHERE label = 'device login'") == "0"
-
-
-def test_an_items_page_shows_all_that_approval_will_ask_for(registry, machine, browser):
-    author, page = machine("a", "team"), browser.new_page()
-    api = "description: Call\nconfig: {url: 'https://api.example.test/v1', headers: {X-Key: '${TOKEN}'}}\n"
-    steps = '<step type="tool" tool="api"/><step type="http" url="https://hooks.example.test/done"/>'
-    job = f"<directive><metadata><description>Job</description></metadata>{steps}</directive>"
-    for path, text, asked in [
-        ("tools/api.yaml", api, ["api.example.test", "TOKEN"]),
-        ("directives/job.md", job, ["hooks.example.test", "execute:tool:api"]),
-        ("tools/plain.sh", "# Do nothing\n", []),
-    ]:
-        author.publish(path, text)
-        kind, name = path.split(".")[0].split("s/")
-        page.goto(f"{registry.url}/items/team/{kind}/{name}")
-        # The files are on the page too, and hold the same words.
-        shown = page.locator("main").inner_text().replace(page.locator("#content").inner_text(), "")
-        assert all(word in shown for word in asked), shown
-        assert ("nothing" in shown.lower().replace("do nothing", "")) == (not asked), shown
-
-
-def test_markup_in_any_field_stays_text(registry, browser):
-    author, page = Author(registry, "team"), browser.new_page()
-    header = f"description: {json.dumps(MARKUP)}\n# permissions: {json.dumps({'read': [MARKUP]})}"
-    assert author.publish(registry, "a&amp;'b #", f"# ---\n# {header}\n# ---\n# </pre>{MARKUP}\n") == 201
-    page.goto(registry.url)
-    page.get_by_role("link", name="team/a&amp;'b #").click()
-    assert page.locator("main").inner_text().count(MARKUP) == 3
-    for address in [page.url, *(f"{registry.url}/{own}={MARKUP}" for own in ("?q", "?owner", "device?user_code"))]:
-        page.goto(address)
-        assert page.locator("script, img").count() == 0
-        assert "RYE registry" in page.title()
+    assert registry.sql("SELECT count(*) FROM rye_tokens WHERE label LIKE 'rye-lilux on %' AND scopes <> ''") == "0"
 
 
 def test_a_registry_that_alters_relabels_or_rekeys_an_item_is_refused(registry, machine):

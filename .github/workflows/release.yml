@@ -34,6 +34,9 @@ jobs:
           python-version: "3.12"
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - run: pip install 'maturin>=1.8,<2'
+      - name: Tests
+        # The end-to-end tests need Linux's sandbox. Elsewhere the tour below is the one that runs the program.
+        run: cargo test --locked ${{ runner.os != 'Linux' && '--lib' || '' }}
       - name: Programs
         run: |
           cargo build --locked --profile dist

@@ -100,7 +100,7 @@ impl fmt::Display for Ability {
                 let secrets = if *reads_secrets { ", and read its secret files" } else { "" };
                 write!(out, "change the git hooks, editors' settings and .ai/ in what it may write{secrets}")
             }
-            Self::UnknownExecutor(id) => write!(out, "do all that {id:?} asks for, which is not published with it"),
+            Self::UnknownExecutor(id) => write!(out, "do all that {id:?} asks for, which is an item of its own"),
             Self::Other(words) => out.write_str(words),
         }
     }

@@ -13,9 +13,16 @@ use rustix::process::Pid;
 
 use crate::{Abilities, Confinement, Guard, Limits, Network, Outcome, job::GIT_PROGRAMS};
 
+/// Each `sysctl` is named, since those under `kern.proc` show other processes' arguments and environments.
 const BASE: &str = r#"(version 1)
 (deny default)
-(allow process-fork process-exec sysctl-read file-read-metadata ipc-posix-sem)
+(deny process-info*)
+(allow process-fork process-exec file-read-metadata ipc-posix-sem)
+(allow sysctl-read (sysctl-name-prefix "hw.") (sysctl-name-prefix "machdep.cpu.") (sysctl-name-prefix "kern.os")
+  (sysctl-name-prefix "kern.max") (sysctl-name-prefix "kern.tcsm_") (sysctl-name "kern.argmax")
+  (sysctl-name "kern.hostname") (sysctl-name "kern.ngroups") (sysctl-name "kern.secure_kernel")
+  (sysctl-name "kern.usrstack64") (sysctl-name "kern.version") (sysctl-name "sysctl.proc_cputype")
+  (sysctl-name "vm.loadavg"))
 (allow signal process-info* (target same-sandbox))
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
 (allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom"))
@@ -28,6 +35,7 @@ const BASE: &str = r#"(version 1)
 const NETWORK: &str = r#"(allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))
 (allow network-bind network-inbound (local ip))
 (allow system-socket)
+(allow sysctl-read (sysctl-name-prefix "net.routetable."))
 (allow mach-lookup (global-name "com.apple.trustd.agent") (global-name "com.apple.SystemConfiguration.configd")
   (global-name "com.apple.SystemConfiguration.DNSConfiguration"))
 "#;

@@ -71,7 +71,7 @@ pub use lilux_core::{
 };
 use lilux_core::{digest, error, id, implied, item, memo, permissions, template};
 
-pub use places::Places;
+pub use places::{Canonical, Places};
 pub use primitives::{Archive, Sandbox, ServerLog, Worker, npm_settings, package_of_module, packages_folder};
 pub use reply::Identity;
 pub use search::{ContextCost, Index, IndexStatus, Passages};

@@ -77,9 +77,9 @@ impl Places {
     pub(crate) fn lock(state: &Path, name: &str) -> Result<std::fs::File> {
         let path = state.join(format!("{name}.lock"));
         let failed = |error| Error::io("lock", &path, &error);
-        let file = std::fs::File::open(&path).or_else(|_| {
+        let file = lock_file(&path).or_else(|_| {
             Self::private_folder(state.into())?;
-            std::fs::File::options().create(true).append(true).open(&path).map_err(failed)
+            lock_file(&path).map_err(failed)
         })?;
         file.lock().map(|()| file).map_err(failed)
     }
@@ -92,6 +92,23 @@ impl Places {
         builder.recursive(true).create(&folder).map_err(|error| Error::io("create", &folder, &error))?;
         Ok(folder)
     }
+}
+
+/// `canonicalize`, without the `\\?\` that Windows puts in front and that most other programs cannot read.
+pub trait Canonical {
+    /// The path, absolute and with every link resolved. It must exist.
+    fn canonical(&self) -> std::io::Result<PathBuf>;
+}
+
+impl Canonical for Path {
+    fn canonical(&self) -> std::io::Result<PathBuf> {
+        dunce::canonicalize(self)
+    }
+}
+
+/// Opens a file that is only there to be locked. Windows cannot lock one that is open for appending alone.
+pub(crate) fn lock_file(path: &Path) -> std::io::Result<std::fs::File> {
+    std::fs::File::open(path).or_else(|_| std::fs::File::options().create(true).truncate(false).write(true).open(path))
 }
 
 /// The path of this program's own file.
@@ -115,14 +132,14 @@ pub(crate) fn real_path(path: &Path) -> PathBuf {
     if is_surely_real(path) {
         return path.components().collect();
     }
-    path.canonicalize().unwrap_or_else(|_| {
+    path.canonical().unwrap_or_else(|_| {
         let mut real = PathBuf::new();
         for part in std::path::absolute(path).as_deref().unwrap_or(path).components() {
             match part {
                 Component::ParentDir => drop(real.pop()),
                 _ => real.push(part),
             }
-            real = real.canonicalize().unwrap_or(real);
+            real = real.canonical().unwrap_or(real);
         }
         real
     })
@@ -160,7 +177,7 @@ mod tests {
         #[test]
         fn a_real_path_is_the_same_however_it_is_found(parts in r"(/(folder|link|dangling|missing|\.|\.\.|)){0,5}") {
             let root = tempfile::tempdir().unwrap();
-            let root = root.path().canonicalize().unwrap();
+            let root = root.path().canonical().unwrap();
             std::fs::create_dir(root.join("folder")).unwrap();
             for (link, target) in [("link", "folder"), ("folder/link", ".."), ("dangling", "missing")] {
                 std::os::unix::fs::symlink(target, root.join(link)).unwrap();

@@ -8,7 +8,7 @@ use std::{
 use git2::{Config, ConfigLevel, Index, Repository};
 
 use crate::{
-    Places,
+    Canonical, Places,
     places::{expand_home, real_path},
     secret_files::git,
 };
@@ -83,7 +83,7 @@ pub(crate) fn identity(folder: Option<&Path>, places: &Places) -> Option<(String
             }
         }
     }
-    let ignored = ignored.and_then(|file| file.canonicalize().ok()).filter(|file| file.is_file());
+    let ignored = ignored.and_then(|file| file.canonical().ok()).filter(|file| file.is_file());
     ignored.iter().for_each(|file| add_setting("core.excludesfile", &file.to_string_lossy(), &mut text));
     (!text.is_empty()).then_some((text, ignored))
 }

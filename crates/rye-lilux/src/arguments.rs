@@ -81,6 +81,18 @@ pub(crate) enum Command {
     Tour,
     /// Install an item from a registry, with all that it needs
     Pull(Pull),
+    /// Bring what was pulled from a registry to its lockfiles
+    Sync {
+        /// Move to the newest versions that the other items can work with
+        #[arg(long)]
+        update: bool,
+        /// The space [default: the project]
+        #[arg(long, value_parser = ["project", "user"])]
+        to: Option<String>,
+        /// Approve what it asks; this too needs a terminal
+        #[arg(long)]
+        yes: bool,
+    },
     /// Run a directive to its end, as a thread if it has steps for a model
     Run(Run),
     /// Make one call of one of the five tools, and print its result
@@ -292,7 +304,7 @@ impl Command {
             | Self::Clean { yes, .. }
             | Self::Setup(setup::Setup { yes, .. }) => unless(*yes, Answering::Interactively),
             Self::Call { yes, .. } => unless(*yes, Answering::Never),
-            Self::Run(Run { yes, .. }) | Self::Pull(Pull { yes, .. }) => {
+            Self::Run(Run { yes, .. }) | Self::Pull(Pull { yes, .. }) | Self::Sync { yes, .. } => {
                 unless(*yes, if std::io::stdin().is_terminal() { Answering::Interactively } else { Answering::Never })
             }
             Self::Add(add) => add.options.answering(),

@@ -106,6 +106,7 @@ fn run(command: Command, projects: &[PathBuf], project_env: bool, diff: bool, ke
         Command::Clean { format, .. } => clean::run(format.json, &call, &terminal).map(silently),
         Command::Approve { id, .. } => approve(id.as_deref(), &call, &kernel, &terminal).map(silently),
         Command::Pull(options) => pull::run(&options, &call, &terminal),
+        Command::Sync { update, to, .. } => pull::sync(update, to.as_deref(), &call),
         Command::Add(add) => extensions::add(*add, &kernel, &person).map(silently),
         Command::Update { name, options } => {
             extensions::update(name.as_deref(), &options, &kernel, &person).map(silently)

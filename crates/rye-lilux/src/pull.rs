@@ -1,4 +1,4 @@
-//! `rye-lilux pull`: the line that a registry's page gives, to be pasted.
+//! `rye-lilux pull`, which is the line that a registry's page gives, and `sync`.
 
 use lilux::{Call, Code, Result, request::Execute, visible};
 use rye::registry::Account;
@@ -16,6 +16,7 @@ struct Pulled {
     #[serde(default)]
     warnings: Vec<String>,
     replaced_copy: Option<String>,
+    changes: Vec<Value>,
     #[serde(default)]
     with: Vec<Self>,
 }
@@ -27,16 +28,18 @@ fn act(mut parameters: Value, call: &Call) -> Result<Value> {
 
 /// Returns whether the person has now logged in.
 fn log_in(call: &Call, terminal: &Terminal) -> Result<bool> {
-    let state = |action: &str| act(json!({"action": action}), call).map(|data| Account::deserialize(data).ok());
-    if !terminal.is_at_hand() || !matches!(state("whoami")?, Some(Account::LoggedOut { .. })) {
+    let state = |action: &str, wait: u32| {
+        act(json!({"action": action, "wait": wait}), call).map(|data| Account::deserialize(data).ok())
+    };
+    if !terminal.is_at_hand() || !matches!(state("whoami", 0)?, Some(Account::LoggedOut { .. })) {
         return Ok(false);
-    } else if let Some(Account::Pending { verification_uri, user_code, .. }) = state("login")? {
+    } else if let Some(Account::Pending { verification_uri, user_code, .. }) = state("login", 0)? {
         let page = visible(&verification_uri);
         terminal.tell(&format!(
             "No such item is public. To log in, approve the code {user_code} here, or else press Ctrl-C:\n{page}"
         ));
+        while matches!(state("login", 60)?, Some(Account::Pending { .. })) {}
     }
-    while matches!(state("login")?, Some(Account::Pending { .. })) {}
     Ok(true)
 }
 
@@ -53,9 +56,13 @@ pub(crate) fn run(pull: &Pull, call: &Call, terminal: &Terminal) -> Result<Vec<S
         outcome => outcome?,
     };
     let (pulled, mut lines) = (Pulled::deserialize(data).expect("it is the result of a pull"), Vec::new());
-    for Pulled { id, r#type, version, source, warnings, replaced_copy, .. } in [&pulled].into_iter().chain(&pulled.with)
+    for Pulled { id, r#type, version, source, warnings, replaced_copy, changes, .. } in
+        [&pulled].into_iter().chain(&pulled.with)
     {
-        lines.push(format!("Pulled the {type} {id} {version} into the {source} space."));
+        lines.push(match changes.is_empty() {
+            true => format!("The {source} space has the {type} {id} {version} already."),
+            false => format!("Pulled the {type} {id} {version} into the {source} space."),
+        });
         lines.extend(replaced_copy.iter().map(|copy| format!("  Yours is kept in {copy}")));
         lines.extend(warnings.iter().map(|warning| format!("  warning: {warning}")));
     }
@@ -68,4 +75,33 @@ pub(crate) fn run(pull: &Pull, call: &Call, terminal: &Terminal) -> Result<Vec<S
             .map(|url| format!("To sync and search there, put RYE_REGISTRY_URL={url} in {}", file.display())),
     );
     Ok(lines.iter().map(|line| one_line(line)).collect())
+}
+
+pub(crate) fn sync(update: bool, space: Option<&str>, call: &Call) -> Result<Vec<String>> {
+    #[derive(Deserialize)]
+    struct Synced {
+        items: Vec<Entry>,
+        #[serde(default)]
+        warnings: Vec<String>,
+    }
+    #[derive(Deserialize)]
+    struct Entry {
+        id: String,
+        version: String,
+        state: String,
+        available: Option<String>,
+    }
+    let data = act(json!({"action": "sync", "update": update, "destination": space}), call)?;
+    let Synced { items, warnings } = Synced::deserialize(data).expect("it is the result of a sync");
+    if items.is_empty() {
+        return Ok(vec!["Nothing was pulled here.".into()]);
+    }
+    let row = |Entry { id, version, state, available }| {
+        [id, version, state, available.unwrap_or_default()].map(|cell| one_line(&cell))
+    };
+    let warnings = warnings.iter().map(|warning| one_line(&format!("warning: {warning}")));
+    Ok(crate::screen::table(["ITEM", "VERSION", "STATE", "NEWER"], items.into_iter().map(row))
+        .into_iter()
+        .chain(warnings)
+        .collect())
 }

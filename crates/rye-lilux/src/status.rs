@@ -133,6 +133,10 @@ impl Problem {
         let one = |Fault { item, code, error, .. }: &Fault| {
             let cause = error.lines().next().unwrap_or_default().to_owned();
             match (item, code) {
+                (Some((kind, id)), Code::Untrusted) if rye::registry::was_pulled(kind, id, space, library) => {
+                    let problem = format!("{id:?} was pulled, and its author is not trusted here yet.");
+                    Self::new(Kind::Unsigned, Some(id), problem, &["sync", "--to", &space.to_string()], library)
+                }
                 (Some((kind, id)), code) if needs_signing(*code) => Self {
                     kind: Kind::Unsigned,
                     id: Some(id.clone()),

@@ -104,6 +104,13 @@ impl Item {
         })
     }
 
+    /// The ids of some of its owner's items whose version on offer needs it. Other accounts' may be private.
+    pub(crate) fn dependents(&self, db: &mut Db) -> Result<Vec<String>> {
+        let all = "SELECT name FROM rye_requirements r JOIN rye_items i ON i.item = r.item AND i.latest = r.version
+            WHERE needs = $1 AND owner = $2 ORDER BY name LIMIT 10";
+        sql!(db, all, self.number, &self.name.owner)?.iter().map(|row| row.text(0).map(String::from)).collect()
+    }
+
     /// An archive names what it needs, so it goes only to those who may see all of that.
     pub(crate) fn check_requirements(&self, version: &str, viewer: Option<&str>, db: &mut Db) -> Result<()> {
         let all = "SELECT owner, visibility FROM rye_requirements r JOIN rye_items i ON i.item = r.needs WHERE r.item = $1 AND r.version = $2";
@@ -112,7 +119,11 @@ impl Item {
                 return Err(Refusal::new(
                     403,
                     "It needs an item that you may not see.",
-                    "Log in, or ask its author to share that too.",
+                    if viewer.is_some() {
+                        "Ask its author to share that too."
+                    } else {
+                        "Log in, or ask its author to share that too."
+                    },
                 ));
             }
         }

@@ -13,3 +13,4 @@ CREATE TABLE rye_words (
 ) WITHOUT ROWID;
 CREATE INDEX rye_words_backwards ON rye_words (audience, backwards);
 INSERT INTO rye_unindexed SELECT item FROM rye_items WHERE true ON CONFLICT DO NOTHING;
+CREATE INDEX rye_requirements_by_need ON rye_requirements (needs);

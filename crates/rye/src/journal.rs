@@ -3,8 +3,8 @@
 
 use std::{
     fs::File,
-    io::{BufRead, BufReader, Write},
-    path::PathBuf,
+    io::{BufRead, BufReader, Seek, SeekFrom, Write},
+    path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
@@ -19,6 +19,17 @@ const LOCK_TRIES: u32 = 20;
 pub(crate) struct Journal {
     file: File,
     path: PathBuf,
+    _lock: File,
+}
+
+/// What is locked for the file at `path`. Windows lets nobody read a locked file, so there it is one beside it.
+fn lock_path(path: &Path) -> PathBuf {
+    if cfg!(windows) { path.with_extension("lock") } else { path.into() }
+}
+
+/// Opens that, without locking it yet.
+pub(crate) fn lock_of(path: &Path) -> std::io::Result<File> {
+    File::options().write(true).create(cfg!(windows)).truncate(false).open(lock_path(path))
 }
 
 /// Where the logs of one sort are kept.
@@ -35,7 +46,7 @@ impl Journals {
         Error::new(Code::NotFound, format!("There is no {} {id:?} here.", self.noun), "Check it, and `project_path`.")
     }
 
-    fn unopened(self, id: &str, path: &std::path::Path, error: &std::io::Error) -> Error {
+    fn unopened(self, id: &str, path: &Path, error: &std::io::Error) -> Error {
         if error.kind() == std::io::ErrorKind::NotFound { self.absent(id) } else { Error::io("open", path, error) }
     }
 
@@ -63,19 +74,21 @@ impl Journals {
     /// Takes the log over. A last line that a crash cut short is dropped: nothing has acted on it.
     pub(crate) fn open(self, id: &str, library: &Library) -> Result<Journal> {
         let path = self.path(id, library)?;
-        let file = File::options().append(true).open(&path).map_err(|error| self.unopened(id, &path, &error))?;
+        // Windows cannot shorten a file that is open for appending alone.
+        let opened = File::options().write(true).open(&path).and_then(|file| Ok((file, lock_of(&path)?)));
+        let (file, lock) = opened.map_err(|error| self.unopened(id, &path, &error))?;
         let mut tries = (0..LOCK_TRIES).map(|wait| std::thread::sleep(Duration::from_millis(wait.into())));
-        if !tries.any(|()| file.try_lock().is_ok()) {
+        if !tries.any(|()| lock.try_lock().is_ok()) {
             return Err(Error::new(Code::Denied, format!("The {} is running.", self.noun), "Wait for it to stop."));
         }
         let failed = |error| Error::io("read", &path, &error);
         let whole = std::fs::read(&path).map_err(failed)?.iter().rposition(|&byte| byte == b'\n');
         file.set_len(whole.map_or(0, |at| at as u64 + 1)).map_err(failed)?;
-        Ok(Journal { file, path })
+        Ok(Journal { file, path, _lock: lock })
     }
 
     pub(crate) fn is_held(self, id: &str, library: &Library) -> bool {
-        let file = self.path(id, library).ok().and_then(|path| File::open(path).ok());
+        let file = self.path(id, library).ok().and_then(|path| File::open(lock_path(&path)).ok());
         file.is_some_and(|file| file.try_lock_shared().is_err())
     }
 
@@ -117,7 +130,7 @@ impl Journal {
     pub(crate) fn append(&self, event: &impl Serialize) -> Result<()> {
         let text = format!("{}\n", json!(event));
         let failed = |error| Error::io("write", &self.path, &error);
-        let length = self.file.metadata().map_err(failed)?.len();
+        let length = (&self.file).seek(SeekFrom::End(0)).map_err(failed)?;
         // Half a line, on a full disk, would spoil the next one.
         (&self.file).write_all(text.as_bytes()).inspect_err(|_| drop(self.file.set_len(length))).map_err(failed)
     }
@@ -129,6 +142,6 @@ impl Journal {
 
     /// A log that will not go now is swept when it is old.
     pub(crate) fn discard(self) {
-        let _ = std::fs::remove_file(&self.path);
+        let _ = std::fs::remove_file(&self.path).and_then(|()| std::fs::remove_file(lock_path(&self.path)));
     }
 }

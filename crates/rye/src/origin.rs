@@ -26,6 +26,8 @@ pub(crate) struct Lock {
     pub(crate) digest: String,
     pub(crate) key: String,
     pub(crate) files: Prints,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) requires: Vec<rye_format::requirements::Requirement>,
 }
 
 /// Relative to a space.

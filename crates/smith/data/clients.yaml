@@ -1,7 +1,8 @@
 # How each client keeps its MCP servers. `src/clients.rs` says what each field means.
 #
 # In a path to a file, `${NAME:-else}` is a variable, `{config}` is XDG's folder of settings, and `{applications}` is
-# the system's own. A relative path starts at the project. In a path within a file, `/` leads into a mapping.
+# the system's own. A relative path starts at the project, and one after a `?` counts only if its file exists.
+# In a path within a file, `/` leads into a mapping.
 
 # People copy entries from one client's file to another's, so these hold in every file.
 common:
@@ -92,7 +93,10 @@ clients:
     setup: {new_fields: {type: stdio}}
 
   - name: claude-desktop
-    user_files: ["{applications}/Claude/claude_desktop_config.json"]
+    # Installed as an MSIX package, it reads the second only until it has written a copy of its own.
+    user_files:
+      - "?${LOCALAPPDATA}/Packages/Claude_pzs8sxrjxfjjc/LocalCache/Roaming/Claude/claude_desktop_config.json"
+      - "{applications}/Claude/claude_desktop_config.json"
     servers: [mcpServers]
     setup: {has_no_project: true}
 

@@ -6,7 +6,7 @@ use std::{
     sync::LazyLock,
 };
 
-use lilux::{Library, Object};
+use lilux::{Canonical, Library, Object};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -215,7 +215,11 @@ impl Client {
 
     /// Where it may keep the servers of every project.
     pub fn user_files(&self, library: &Library) -> Vec<PathBuf> {
-        self.user_files.iter().filter_map(|template| file(template, None, library)).collect()
+        let one = |template: &String| match template.strip_prefix('?') {
+            Some(template) => file(template, None, library).filter(|file| file.exists()),
+            None => file(template, None, library),
+        };
+        self.user_files.iter().filter_map(one).collect()
     }
 
     /// Where it may keep those of this project.
@@ -230,8 +234,8 @@ impl Client {
 
     /// Whether only the person and their client have written this file, and no repository.
     pub(crate) fn is_users(&self, path: &Path, library: &Library) -> bool {
-        let real = path.canonicalize().ok();
-        real.is_some() && self.user_files(library).iter().any(|file| file.canonicalize().ok() == real)
+        let real = path.canonical().ok();
+        real.is_some() && self.user_files(library).iter().any(|file| file.canonical().ok() == real)
     }
 
     /// The folder that a file at `path` is for, if it lies where a project's or a plugin's does.

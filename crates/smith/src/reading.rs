@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lilux::{Call, Code, Error, List, Packages, Page, Result, Space};
+use lilux::{Call, Canonical, Code, Error, List, Packages, Page, Result, Space};
 use rye::extension::{Installed, Survey};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -185,12 +185,11 @@ pub(crate) fn source(parameters: &ReadSource, call: &Call) -> Result<OfOthers> {
             let missing = || wrong("There is nothing to read.", "Give `extension`, `path` or both.");
             let start = importer.locate(path.ok_or_else(missing)?, &importer.base());
             importer.admit(&start)?;
-            (start.canonicalize().map_err(|error| Error::io("read", &start, &error))?, vec![start])
+            (start.canonical().map_err(|error| Error::io("read", &start, &error))?, vec![start])
         }
     };
-    let is_readable = |file: &PathBuf| {
-        file.canonicalize().is_ok_and(|real| real.starts_with(&root)) && !importer.is_secret_file(file)
-    };
+    let is_readable =
+        |file: &PathBuf| file.canonical().is_ok_and(|real| real.starts_with(&root)) && !importer.is_secret_file(file);
     // A name is what the caller would give as `path`.
     let (base, shown) = match (parameters.extension.is_some(), &starts[..]) {
         (false, [start]) => (start.as_path(), Path::new(path.unwrap_or_default())),
@@ -204,7 +203,7 @@ pub(crate) fn source(parameters: &ReadSource, call: &Call) -> Result<OfOthers> {
     let (names, files): (Vec<_>, Vec<_>) = files.into_iter().filter_map(|file| Some((name(&file)?, file))).unzip();
     let read = |name: &str| {
         let file = &files[names.iter().position(|listed| listed == name).unwrap_or_default()];
-        let real = file.canonicalize().map_err(|error| Error::io("read", file, &error))?;
+        let real = file.canonical().map_err(|error| Error::io("read", file, &error))?;
         call.library().disk().read(&real, MAX_FILE_BYTES).map(Cow::Owned)
     };
     let asked: PathBuf = Path::new(path.unwrap_or_default()).iter().collect();

@@ -34,7 +34,7 @@ pub(super) fn flush(path: &Path) -> io::Result<()> {
 }
 
 fn writers(root: &Path) -> io::Result<File> {
-    File::open(root.join(WRITERS)).or_else(|_| File::options().create(true).append(true).open(root.join(WRITERS)))
+    crate::places::lock_file(&root.join(WRITERS))
 }
 
 impl Disk {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::{
-    Code, Digest, Error, Item, Library, Result, Space,
+    Canonical, Code, Digest, Error, Item, Library, Result, Space,
     secrets::{SCOPED, in_environment, in_file, keyring, names},
 };
 
@@ -107,7 +107,7 @@ impl Vault<'_> {
     fn in_project_env(&self, name: &str) -> Option<String> {
         let library = self.library;
         let root = library.root(Space::Project).filter(|_| self.space == Space::Project)?;
-        let file = root.join(".env").canonicalize().ok()?;
+        let file = root.join(".env").canonical().ok()?;
         let ours = library.disk().guarded().iter().any(|guarded| file.starts_with(guarded));
         in_file(&file, name).filter(|_| !ours && library.project().is_some_and(|project| file.starts_with(project)))
     }

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lilux::{Code, Error, Library, Overwrite, Result};
+use lilux::{Canonical, Code, Error, Library, Overwrite, Result};
 
 use super::edit::Settings;
 
@@ -19,7 +19,7 @@ pub(super) struct File {
 impl File {
     pub(super) fn read(named: &Path, is_toml: bool) -> Result<Self> {
         // Settings are often links into a repository of dotfiles.
-        let path = named.canonicalize().or_else(|_| std::path::absolute(named)).unwrap_or_else(|_| named.into());
+        let path = named.canonical().or_else(|_| std::path::absolute(named)).unwrap_or_else(|_| named.into());
         let text = match std::fs::read_to_string(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             read => Some(read.map_err(|error| Error::io("read", &path, &error))?),

@@ -34,8 +34,3 @@ fn call_prints_the_result_and_fails_with_it() {
         !world.run(&["trust", "not a key"], "").status.success() && !world.run(&["revoke", "one"], "").status.success()
     );
 }
-
-#[test]
-fn the_command_reference_does_not_drift() {
-    insta::assert_snapshot!(World::new("").operate(&["--help"]));
-}

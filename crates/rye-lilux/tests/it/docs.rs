@@ -2,6 +2,7 @@
 //!
 //! A command starts with `$ `, and goes on while a single quote is open. The lines below it must
 //! occur in its output in that order, with `…` for anything. It must fail if they show an error.
+//! In a guide, a block below a line that is only a path and a colon is a file of the project.
 
 use std::path::Path;
 
@@ -50,11 +51,51 @@ fn the_walk_through_leads_from_an_empty_lab_to_a_promoted_extension() {
 }
 
 #[test]
-fn the_registrys_walk_through_publishes_finds_and_pulls() {
+fn each_guide_works_as_written() {
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
-    // The page's second of patience is for a person's machine, and not for a busy one.
-    let patient = "until grep -qs listening registry.log || ! kill -0 $!; do sleep 0.1; done";
-    follow(&page("docs/registry.md").replace("8750", &port).replace("sleep 1", patient), World::new(""));
+    // A page's second of patience is for a person's machine, and not for a busy one.
+    let patient = "until grep -qs listening ~/registry.log || ! kill -0 $!; do sleep 0.1; done";
+    for guide in std::fs::read_dir(Path::new(REPOSITORY).join("docs/guides")).unwrap() {
+        let (text, world) = (std::fs::read_to_string(guide.unwrap().path()).unwrap(), World::new("").with_server());
+        let notes = serde_json::json!({"command": "python3", "args": [world.path("servers/scripted.py")], "env": {"NOTES_TOKEN": "sk-0123456789abcdef"}});
+        world.write("home/.cursor/mcp.json", serde_json::json!({"mcpServers": {"notes": notes}}).to_string());
+        for (at, mark) in text.match_indices("`:\n\n```") {
+            let (path, block) =
+                (text[..at].rsplit('`').next().unwrap(), text[at + mark.len()..].split_once('\n').unwrap().1);
+            world.write(&format!("project/{path}"), block.split("```").next().unwrap());
+        }
+        follow(&text.replace("8750", &port).replace("sleep 1", patient), world);
+    }
+}
+
+#[test]
+fn the_reference_of_the_commands_is_their_own_help() {
+    fn sections(world: &World, command: &[&str]) -> String {
+        let help = world.operate(&[command, &["--help"]].concat());
+        let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+        let below = listed
+            .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
+            .filter(|name| !["", "help"].contains(name));
+        // The options that all commands take are listed once.
+        let is_shared = |line: &&str| {
+            ["--project", "--user-space", "--state", "--diff", "-h,"]
+                .iter()
+                .any(|option| line.trim_start().starts_with(option))
+        };
+        let own = Vec::from_iter(help.lines().filter(|line| command.is_empty() || !is_shared(line)).map(str::trim_end))
+            .join("\n");
+        let title = [&["rye-lilux"], command].concat().join(" ");
+        let own = format!("\n## {title}\n\n```text\n{}\n```\n", own.trim_end().trim_end_matches("Options:").trim_end());
+        own + &String::from_iter(below.map(|name| sections(world, &[command, &[name]].concat())))
+    }
+    let text = format!(
+        "# Commands\n\nThis page is generated from `--help`.\n{}",
+        sections(&World::new("").env("COLUMNS", 1000), &[])
+    );
+    if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
+        std::fs::write(Path::new(REPOSITORY).join("docs/commands.md"), &text).unwrap();
+    }
+    assert!(page("docs/commands.md") == text, "INSTA_UPDATE=always rewrites docs/commands.md");
 }
 
 #[test]
@@ -73,8 +114,11 @@ fn the_first_five_minutes_and_the_readme_work_as_written() {
 
 #[test]
 fn every_link_leads_to_a_file() {
-    let pages = std::fs::read_dir(Path::new(REPOSITORY).join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    for page in pages.filter(|page| page.extension().unwrap() == "md").chain([Path::new(REPOSITORY).join("README.md")])
+    let pages = ["docs", "docs/guides"].map(|folder| std::fs::read_dir(Path::new(REPOSITORY).join(folder)).unwrap());
+    let pages = pages.into_iter().flatten().map(|entry| entry.unwrap().path());
+    for page in pages
+        .filter(|page| page.extension().is_some_and(|extension| extension == "md"))
+        .chain([Path::new(REPOSITORY).join("README.md")])
     {
         for rest in std::fs::read_to_string(&page).unwrap().split("](").skip(1) {
             let target = rest.split([')', '#']).next().unwrap();

@@ -161,3 +161,18 @@ fn the_doctor_names_a_misspelt_setting() {
     world.write("home/.ai/config.yaml", "search: {learn: false}\nthreads: {models: {}}");
     world.operate(&["doctor"]);
 }
+
+#[test]
+fn claude_desktops_packaged_settings_come_first_once_they_exist() {
+    const PACKAGED: &str = "local/Packages/Claude_pzs8sxrjxfjjc/LocalCache/Roaming/Claude/claude_desktop_config.json";
+    let mut world = World::new("");
+    world.set_env("LOCALAPPDATA", world.path("local").display());
+    world.operate(&["setup", "claude-desktop", "--yes"]);
+    assert!(
+        world.read("home/.config/Claude/claude_desktop_config.json").contains("rye-lilux")
+            && !world.path("local").exists()
+    );
+    world.write(PACKAGED, "{}");
+    world.operate(&["setup", "claude-desktop", "--yes"]);
+    assert!(world.read(PACKAGED).contains("rye-lilux"));
+}

@@ -177,7 +177,7 @@ pub(super) fn change_tokens(request: &Request<'_>, db: &mut Db) -> Result<Respon
         };
         match outcome {
             Ok(Some(issued)) => {
-                let news = html! { section.card #issued { h2 { "Copy it now" } p { "It is not shown again. A client takes it from " code { "RYE_REGISTRY_TOKEN" } "." } pre.whole { (issued.token) } } };
+                let news = html! { section.card #issued { h2 { "Copy it now" } p { "Once you leave this page, it is not shown again. A client takes it from " code { "RYE_REGISTRY_TOKEN" } "." } pre.whole { (issued.token) } } };
                 tokens_page(request, holder, news, db)
             }
             Ok(None) => Ok(form::back(request)),

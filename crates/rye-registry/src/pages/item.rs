@@ -127,6 +127,7 @@ pub(super) fn page(request: &Request<'_>, db: &mut Db) -> Result<Response> {
     let faults = Vec::from_iter(faults.into_iter().filter_map(|(holds, fault)| holds.then_some(fault)));
     let is_narrower =
         author.is_some() && needed.iter().flatten().any(|(_, visibility)| *visibility < details.visibility);
+    let dependents = if author.is_some() { item.dependents(db)? } else { Vec::new() };
     let choices =
         [("private", "Private: only you"), ("internal", "Internal: every account"), ("public", "Public: anyone")];
     let content = html! {
@@ -146,6 +147,7 @@ pub(super) fn page(request: &Request<'_>, db: &mut Db) -> Result<Response> {
                 @if needed.iter().any(Option::is_some) {
                     section.card #needs {
                         h2 { "Comes with" }
+                        p.muted.small { "A pull brings these, and what they need in turn." }
                         ul.list {
                             @for (Requirement { name, version, .. }, visibility) in needed.iter().flatten() {
                                 li { a.mono href=(link(&path(name), &[("version", version)])) { (text(&name.to_string())) } (tags(name, Some(version), *visibility)) }
@@ -157,6 +159,7 @@ pub(super) fn page(request: &Request<'_>, db: &mut Db) -> Result<Response> {
                     section.card {
                         h2 { "Who can see it" }
                         (form(author, &[], html! { (select("visibility", "Visibility", choices, &details.visibility.to_string())) button { "Save" } }))
+                        @if !dependents.is_empty() { p.muted.small { "Whoever cannot see it cannot pull these either: " (id(&dependents.join(", "))) } }
                     }
                 }
                 (versions(&details, &release, author, &asked))

@@ -18,8 +18,9 @@ const WAIT: Duration = Duration::from_millis(10);
 
 pub(super) struct Claim {
     path: PathBuf,
-    /// Locked, so that equal calls take turns.
     file: File,
+    /// Makes equal calls take turns.
+    _lock: File,
 }
 
 pub(super) fn folder(library: &Library) -> PathBuf {
@@ -46,19 +47,21 @@ impl Claim {
                     .or_else(|error| path.exists().then_some(()).ok_or(error))
             };
             make().or_else(|_| make())?;
-            let file = match File::options().write(true).open(&path) {
+            let lock = match crate::journal::lock_of(&path) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                 opened => opened.map_err(failed)?,
             };
-            while let Err(refusal) = file.try_lock() {
+            while let Err(refusal) = lock.try_lock() {
                 match refusal {
                     std::fs::TryLockError::WouldBlock => call.sleep(WAIT)?,
                     std::fs::TryLockError::Error(error) => return Err(failed(error)),
                 }
             }
             // The call that held the lock may have removed the file meanwhile.
-            if is_linked(&file).map_err(failed)? {
-                return Ok(Self { path, file });
+            match File::options().write(true).open(&path).and_then(|file| Ok((is_linked(&lock)?, file))) {
+                Ok((true, file)) => return Ok(Self { path, file, _lock: lock }),
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(failed(error)),
+                _ => {}
             }
         }
     }

@@ -66,6 +66,7 @@ impl Member {
         remarks.extend(
             self.lock
                 .iter()
+                .filter(|lock| lock.digest != release.digest || lock.name != *name)
                 .map(|lock| format!("in place of {:?} {} from {}", lock.name.to_string(), lock.version, lock.registry)),
         );
         remarks.extend(self.is_edited.then(|| "REPLACING your own, of which a copy is kept".into()));
@@ -139,7 +140,12 @@ impl Plan<'_> {
     }
 
     fn lock_of(&self, Member { fetched, .. }: &Member) -> Lock {
-        Lock::new(&self.registry.url, &fetched.release, prints(&fetched.contents.files, self.registry.library()))
+        Lock::new(
+            &self.registry.url,
+            &fetched.release,
+            prints(&fetched.contents.files, self.registry.library()),
+            fetched.contents.requires.clone(),
+        )
     }
 
     /// An approval of a second question would be asked for after the first had been used up, so there is only one.

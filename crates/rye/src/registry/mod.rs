@@ -65,6 +65,12 @@ pub fn at(url: &str, call: Call) -> Call {
     call.with_inherited(Named(url.into()).into())
 }
 
+/// Whether the item has a registry's lockfile, or is of an extension that has one.
+pub fn was_pulled(kind: &str, id: &str, space: Space, library: &lilux::Library) -> bool {
+    let places = [Some((kind, id)), id.split_once('/').map(|(name, _)| (EXTENSION, name))];
+    places.into_iter().flatten().any(|(kind, id)| matches!(Lock::read(kind, id, space, library), Ok(Some(_))))
+}
+
 /// Where pulled items go.
 fn destination(parameters: &Parameters, call: &Call) -> Result<Space> {
     if parameters.destination == Some(Writable::User) || call.library().root(Space::Project).is_none() {

@@ -104,7 +104,8 @@ impl<'a> Plan<'a> {
             if let Some(at) = self.open.pop() {
                 let Fetched { release, contents, .. } = &self.members[at].fetched;
                 let (by, requires) = (release.name.clone(), contents.requires.clone());
-                requires.into_iter().try_for_each(|required| self.require(required, &by))?;
+                let is_new = self.members[at].lock.as_ref().is_none_or(|lock| lock.digest != release.digest);
+                requires.into_iter().try_for_each(|required| self.require(required, &by, is_new))?;
             } else if looked_at < self.members.len() {
                 self.follow_references(looked_at)?;
                 looked_at += 1;
@@ -114,7 +115,8 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn require(&mut self, required: Requirement, by: &Name) -> Result<()> {
+    /// `is_new` if the release that requires it is not here yet.
+    fn require(&mut self, required: Requirement, by: &Name, is_new: bool) -> Result<()> {
         let (Requirement { name, version: least, digest }, library) = (&required, self.registry.library());
         let lock = Lock::read(&name.kind, &name.id, self.space, library)?;
         let lock = lock
@@ -137,6 +139,18 @@ impl<'a> Plan<'a> {
             } else if required.allows(&release.version) {
                 member.required.push(required);
                 return Ok(());
+            } else if member.is_left_alone && is_new {
+                let message =
+                    format!("The new `{by}` needs `{name}` {least}, and you have edited {}.", release.version);
+                let pull = json!({"action": "pull", "item_type": name.kind, "item_id": name.to_string(), "version": least, "overwrite": true, "destination": self.space});
+                return Err(Error::new(
+                    Code::Denied,
+                    message,
+                    format!(
+                        "Nothing was written. To replace your edit, keeping a copy: {}",
+                        spell(pull, self.registry.call)
+                    ),
+                ));
             } else if member.is_fixed && (member.is_left_alone || version(&release.version)? > version(least)?) {
                 self.warnings.push(format!(
                     "`{by}` was published with `{name}` {least}, and may not work with {}.",
@@ -145,6 +159,11 @@ impl<'a> Plan<'a> {
                 return Ok(());
             } else if !member.required.iter().all(|other| other.allows(wanted)) {
                 return clash(format!("{}, which another item needs", release.version));
+            } else if version(&release.version)? > version(wanted)? {
+                self.warnings.push(format!(
+                    "`{name}` stays at {wanted}, since `{by}` was not published for {}.",
+                    release.version
+                ));
             }
         }
         let fetched = fetch(name, Some(wanted), self.space, self.registry).map_err(|error| {
@@ -192,6 +211,27 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
+    /// A sentence for each item that stays, and that works with what is here but may not with what would replace it.
+    fn broken_dependents(&self) -> Vec<String> {
+        let (library, mut broken) = (self.registry.library(), Vec::new());
+        let locks = Lock::all(self.space, library)
+            .into_iter()
+            .filter_map(|(kind, id)| Lock::read(kind, &id, self.space, library).ok()?);
+        for lock in locks.filter(|lock| self.position(&lock.name).is_none()) {
+            for required in &lock.requires {
+                let Some(member) = self.position(&required.name).map(|at| &self.members[at]) else { continue };
+                let (before, after) = (self.same_origin(member), &member.fetched.release.version);
+                if before.is_some_and(|before| required.allows(&before.version)) && !required.allows(after) {
+                    broken.push(format!(
+                        "`{}` here needs `{}` {}, and may not work with {after}.",
+                        lock.name, required.name, required.version
+                    ));
+                }
+            }
+        }
+        broken
+    }
+
     /// Fails with all that stands in the way. Returns the keys that the person must be asked about.
     pub(super) fn check(&self, parameters: &Parameters) -> Result<Vec<NewKey>> {
         let again = |key: &str, value: Value| {
@@ -216,7 +256,8 @@ impl<'a> Plan<'a> {
                 }),
             }
         };
-        let clashes = Vec::from_iter(self.members.iter().filter_map(clash));
+        let mut clashes = Vec::from_iter(self.members.iter().filter_map(clash));
+        clashes.extend(self.broken_dependents());
         if !clashes.is_empty() && !parameters.overwrite {
             let hint = format!(
                 "Nothing was written. To replace that, keeping a copy of what is yours: {}",

@@ -194,11 +194,13 @@ pub(super) fn set_visibility(parameters: &Parameters, registry: &Registry<'_>) -
         (own_name(parameters, registry)?, parameters.visibility.ok_or_else(|| parameters.missing("visibility"))?);
     let mut shipment = Shipment::new(visibility, registry)?;
     let details: Details = fetch::get(&name, None, registry)?;
-    if visibility > details.visibility {
+    if visibility >= details.visibility.max(Visibility::Internal) {
         shipment.widen(&name, details.latest.as_deref())?;
+        shipment.widened.retain(|other| *other != name);
+    }
+    if visibility > details.visibility || !shipment.widened.is_empty() {
         let action =
             format!("make every version of {:?} at {} {}", name.to_string(), registry.url, audience(visibility));
-        shipment.widened.retain(|other| *other != name);
         super::consent(
             &action,
             &String::from_iter(shipment.widened.iter().map(|other| widening(other, visibility))),

@@ -6,6 +6,7 @@ use lilux::{Digest, Item, Library, Result, Space, Table};
 use rye_format::{
     archive::{Files, files_of},
     release::{EXTENSION, Name, Release},
+    requirements::Requirement,
 };
 use serde_json::json;
 
@@ -20,9 +21,18 @@ use crate::{
 const PULLED: Table<()> = Table::new("pulled_content");
 
 impl Lock {
-    pub(super) fn new(registry: &str, release: &Release, files: Prints) -> Self {
+    pub(super) fn new(registry: &str, release: &Release, files: Prints, requires: Vec<Requirement>) -> Self {
         let Release { name, version, digest, key, .. } = release.clone();
-        Self { lockfile_version: lockfile::VERSION, registry: registry.into(), name, version, digest, key, files }
+        Self {
+            lockfile_version: lockfile::VERSION,
+            registry: registry.into(),
+            name,
+            version,
+            digest,
+            key,
+            files,
+            requires,
+        }
     }
 }
 

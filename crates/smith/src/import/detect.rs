@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use lilux::{Code, Error, Result};
+use lilux::{Canonical, Code, Error, Result};
 use rye::extension::check_name;
 use serde_json::{Value, json};
 
@@ -155,7 +155,7 @@ impl Importer<'_> {
         if path.is_dir() {
             return self.of_folder(path, import);
         } else if mcpb::is_bundle(path) {
-            let real = path.canonicalize().map_err(|error| Error::io("read", path, &error))?;
+            let real = path.canonical().map_err(|error| Error::io("read", path, &error))?;
             let archive = lilux::Archive::new(self.call.library().disk().read(&real, lilux::Archive::MAX_BYTES)?);
             return self.of_server(import, |import| mcpb::import(&archive, import, self));
         }

@@ -22,7 +22,7 @@ mod utcp;
 
 use std::path::{Path, PathBuf};
 
-use lilux::{Call, Draft, Permissions, Result, Space};
+use lilux::{Call, Canonical, Draft, Permissions, Result, Space};
 use serde_json::{Value, json};
 
 pub(crate) use self::{
@@ -99,13 +99,13 @@ impl<'a> Importer<'a> {
 
     /// `path` must be admitted, or lie in a folder that is.
     fn read(&self, path: &Path) -> Result<Vec<u8>> {
-        let real = path.canonicalize().map_err(|error| lilux::Error::io("read", path, &error))?;
+        let real = path.canonical().map_err(|error| lilux::Error::io("read", path, &error))?;
         self.call.library().disk().read(&real, MAX_SOURCE_BYTES)
     }
 
     /// Whether a file that a source only names, or links to, is one that holds secrets.
     pub(crate) fn is_secret_file(&self, path: &Path) -> bool {
-        let (library, real) = (self.call.library(), path.canonicalize().unwrap_or_default());
+        let (library, real) = (self.call.library(), path.canonical().unwrap_or_default());
         let is_in_project = library.project().is_some_and(|project| real.starts_with(project));
         library.disk().is_secret_file(path) || (is_in_project && library.disk().readable(&real).is_err())
     }

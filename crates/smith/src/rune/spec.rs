@@ -5,7 +5,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use lilux::Library;
+use lilux::{Canonical, Library};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -78,8 +78,7 @@ fn volume(entry: &str, home: &Path) -> Option<Volume> {
 /// Whether a service that had this path could take over the account: by its keys, its units or its sockets.
 fn is_guarded(path: &Path, library: &Library) -> bool {
     let real = |path: &Path| {
-        let known =
-            path.ancestors().find_map(|above| Some((above.canonicalize().ok()?, path.strip_prefix(above).ok()?)));
+        let known = path.ancestors().find_map(|above| Some((above.canonical().ok()?, path.strip_prefix(above).ok()?)));
         known.map_or_else(|| path.to_owned(), |(above, rest)| above.join(rest))
     };
     let (places, config, path) = (library.places(), super::units::config_folder(library), real(path));

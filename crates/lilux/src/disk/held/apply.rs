@@ -135,10 +135,10 @@ impl Held {
                     return Err(io::Error::other("its held copy is damaged"));
                 }
                 let (mut source, mut copy) = (File::open(self.file(*number))?, File::create_new(&*at)?);
-                let mut permissions = source.metadata()?.permissions();
                 #[cfg(unix)]
-                std::os::unix::fs::PermissionsExt::set_mode(&mut permissions, *mode);
-                copy.set_permissions(permissions)?;
+                copy.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(*mode))?;
+                #[cfg(not(unix))]
+                let _ = mode;
                 io::copy(&mut source, &mut copy)?;
                 copy.set_modified(source.metadata()?.modified()?)?;
                 copy.sync_all()

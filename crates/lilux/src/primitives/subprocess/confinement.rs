@@ -8,7 +8,7 @@ use std::{
 use lilux_sandbox::{Confinement, abilities};
 
 use super::{command::CERTIFICATES, exclusions::Exclusions, interpreter::Toolchain};
-use crate::{Caveat, Library, Needs, Network, Permissions};
+use crate::{Canonical, Caveat, Library, Needs, Network, Permissions};
 
 /// The scratch folder's name, within the snapshot's.
 pub(super) const SCRATCH: &str = lilux_sandbox::OWN_FOLDERS[0];
@@ -119,7 +119,7 @@ pub(super) fn of(
         let settings =
             settings.filter(|entry| entry.file_name().to_str().is_some_and(is_needed)).map(|entry| entry.path());
         let paths = SYSTEM.iter().chain(&SYSTEM_FILES).map(PathBuf::from).chain(settings);
-        paths.filter_map(|path| path.canonicalize().ok()).collect()
+        paths.filter_map(|path| path.canonical().ok()).collect()
     });
     let home = &library.places().home;
     let paths = |granted: &std::collections::BTreeSet<String>| granted.iter().map(PathBuf::from).collect::<Vec<_>>();
@@ -135,10 +135,10 @@ pub(super) fn of(
     if !permissions.network.is_closed() {
         let named = CERTIFICATES.iter().filter_map(std::env::var_os).map(PathBuf::from);
         let files = named.chain(["/etc/resolv.conf", "/etc/hosts"].map(PathBuf::from));
-        read.extend(files.filter_map(|path| path.canonicalize().ok()));
+        read.extend(files.filter_map(|path| path.canonical().ok()));
     }
     // With namespaces the tool has a file of its own there. Programs look up `localhost` even if they never connect.
-    read.extend((!abilities().namespaces).then(|| Path::new("/etc/hosts").canonicalize().ok()).flatten());
+    read.extend((!abilities().namespaces).then(|| Path::new("/etc/hosts").canonical().ok()).flatten());
     let sealed = library.disk().sealed();
     read.retain(|path| !home.starts_with(path) && !sealed.iter().any(|sealed| path.starts_with(sealed)));
     read.extend(declared.into_iter().chain(project.map(Path::to_owned)).chain([snapshot.into()]));
@@ -153,7 +153,7 @@ pub(super) fn of(
 
 /// For a program that needs nothing but the system's libraries.
 pub(super) fn bare(program: &Path, scratch: &Path, library: &Library) -> Confinement {
-    let libraries = SYSTEM.iter().chain(&["/etc/ld.so.cache"]).filter_map(|path| Path::new(path).canonicalize().ok());
+    let libraries = SYSTEM.iter().chain(&["/etc/ld.so.cache"]).filter_map(|path| Path::new(path).canonical().ok());
     let hidden = library
         .disk()
         .guarded()

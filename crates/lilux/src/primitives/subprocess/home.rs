@@ -13,7 +13,9 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::{exclusions::link, interpreter::Toolchain};
-use crate::{Error, Library, Places, Result, is_secret_name, places::expand_home, repository, secret_files::git};
+use crate::{
+    Canonical, Error, Library, Places, Result, is_secret_name, places::expand_home, repository, secret_files::git,
+};
 
 /// The home is looked at again after this long, so that a new toolchain needs no restart.
 const FRESH_FOR: Duration = Duration::from_secs(5);
@@ -67,14 +69,14 @@ fn matching(root: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> {
         "*" => folders.iter().flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.path()).collect(),
         name => folders.iter().map(|folder| folder.join(name)).collect(),
     };
-    pattern.split('/').fold(vec![root.to_owned()], step).into_iter().filter_map(|path| path.canonicalize().ok())
+    pattern.split('/').fold(vec![root.to_owned()], step).into_iter().filter_map(|path| path.canonical().ok())
 }
 
 impl Present {
     fn find(known: &'static Known, places: &Places) -> Option<Self> {
         let named =
             known.variable.as_ref().and_then(std::env::var_os).map(PathBuf::from).filter(|path| path.is_absolute());
-        let root = named.unwrap_or_else(|| places.home.join(&known.at)).canonicalize().ok()?;
+        let root = named.unwrap_or_else(|| places.home.join(&known.at)).canonical().ok()?;
         let parts = |patterns: &[String]| Vec::from_iter(patterns.iter().flat_map(|pattern| matching(&root, pattern)));
         let is_whole = known.read.is_empty() && known.settings.is_empty();
         let (mut read, mut cleaned) = (if is_whole { vec![root.clone()] } else { parts(&known.read) }, Vec::new());
@@ -128,7 +130,7 @@ pub(super) fn open_toolchains(
         }
     }
     let added = library.sandbox_settings()?.toolchains.into_iter();
-    toolchain.read.extend(added.filter_map(|path| expand_home(&path, &places.home).canonicalize().ok()));
+    toolchain.read.extend(added.filter_map(|path| expand_home(&path, &places.home).canonical().ok()));
     Ok(covers)
 }
 

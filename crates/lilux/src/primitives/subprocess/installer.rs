@@ -13,7 +13,7 @@ use super::{
     relay::Relay,
     supervise::Watch,
 };
-use crate::{Call, Error, Network, Packages, Permissions, Result};
+use crate::{Call, Canonical, Error, Network, Packages, Permissions, Result};
 
 const PATIENCE: Duration = Duration::from_secs(600);
 
@@ -173,10 +173,7 @@ impl<'a> Installer<'a> {
         confinement.write.push(self.folder.into());
         confinement.covered = covered;
         confinement.read.extend(
-            registries
-                .iter()
-                .flat_map(|registries| &registries.certificates)
-                .filter_map(|file| file.canonicalize().ok()),
+            registries.iter().flat_map(|registries| &registries.certificates).filter_map(|file| file.canonical().ok()),
         );
         if let Reach::Folder(source) = reach {
             confinement.read.push(source.into());

@@ -13,7 +13,8 @@ use serde::Deserialize;
 
 use super::missing_program;
 use crate::{
-    Call, Chain, Library, Problem, Result, Space, error::shorten, permissions::is_variable_name, places::real_path,
+    Call, Canonical, Chain, Library, Problem, Result, Space, error::shorten, permissions::is_variable_name,
+    places::real_path,
 };
 
 /// Beside a `bin` folder, what its programs need. Never the whole prefix: `~/.local` and
@@ -196,7 +197,7 @@ impl Toolchain {
     /// A virtual environment links to an interpreter that may be anywhere. The link is the
     /// project's word, so it opens only what looks like an installation of Python.
     pub(super) fn admit_base_python(&mut self, link: &Path) {
-        let Ok(target) = link.canonicalize() else { return };
+        let Ok(target) = link.canonical() else { return };
         let is_python = target.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"python"));
         target
             .parent()
@@ -277,7 +278,7 @@ fn locate(program: &Path, arguments: &[String], call: &Call) -> Option<Arc<Locat
         return Some(known.clone());
     }
     let mut located: Located = serde_json::from_slice(&ask(program, arguments, call)?).ok()?;
-    located.read = located.read.iter().filter_map(|path| path.canonicalize().ok()).collect();
+    located.read = located.read.iter().filter_map(|path| path.canonical().ok()).collect();
     let located = Arc::new(located);
     KNOWN.lock().insert(program.into(), located.clone());
     Some(located)

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use lilux::{Call, Code, Error, Result};
+use lilux::{Call, Canonical, Code, Error, Result};
 use rye_format::signature::spell_key;
 
 use crate::signature::keys;
@@ -37,7 +37,7 @@ pub fn trust(given: &str, call: &Call) -> Result<TrustedKey> {
     let library = call.library();
     let in_file = || {
         keys::parse_public(&String::from_utf8_lossy(
-            &library.disk().read(&Path::new(given).canonicalize().ok()?, 16 << 10).ok()?,
+            &library.disk().read(&Path::new(given).canonical().ok()?, 16 << 10).ok()?,
         ))
     };
     let key =

@@ -10,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lilux::{Call, Code, Error, Item, Result, Space};
+use lilux::{Call, Canonical, Code, Error, Item, Result, Space};
 
 pub use self::{
     allow::{allow, revoke, revoke_grant},
@@ -219,5 +219,5 @@ fn folder_named(id: &str, call: &Call) -> Option<PathBuf> {
         _ if Path::new(id).is_absolute() => Path::new(id),
         _ => return None,
     };
-    Some(path.canonicalize().unwrap_or_else(|_| path.into()))
+    Some(path.canonical().unwrap_or_else(|_| path.into()))
 }

@@ -13,7 +13,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lilux::{Packages, Result};
+use lilux::{Canonical, Packages, Result};
 
 use self::packaged::Context;
 pub(super) use self::{python_project::Project, registries::plain_address, wrappers::unwrap};
@@ -216,14 +216,14 @@ impl Launcher {
 
 /// The virtual environment with its Python, or the `node_modules`, in which a file lies.
 fn environment_of(file: &Path) -> Vec<PathBuf> {
-    let real = file.canonicalize().unwrap_or_else(|_| file.into());
+    let real = file.canonical().unwrap_or_else(|_| file.into());
     let mut modules = real.ancestors().filter(|folder| folder.ends_with("node_modules"));
     if let Some(modules) = modules.by_ref().last().filter(|folder| !folder.ends_with("lib/node_modules")) {
         return vec![modules.into()];
     }
     let mut roots = [file, &real].into_iter().filter_map(|file| file.parent()?.parent());
     let Some(root) = roots.find(|root| root.join("pyvenv.cfg").is_file()) else { return Vec::new() };
-    let python = root.join("bin/python").canonicalize().ok();
+    let python = root.join("bin/python").canonical().ok();
     let installation = python.as_deref().and_then(|python| python.parent()?.parent());
     let parts = installation.into_iter().flat_map(|prefix| ["bin", "lib"].map(|part| prefix.join(part)));
     [root.to_owned()].into_iter().chain(parts).collect()
@@ -231,7 +231,7 @@ fn environment_of(file: &Path) -> Vec<PathBuf> {
 
 /// A file of code, and the code that it may import. Other files beside it stay closed.
 fn code_of(file: &Path, is_broad: &dyn Fn(&Path) -> bool) -> Vec<PathBuf> {
-    let real = file.canonicalize().unwrap_or_else(|_| file.into());
+    let real = file.canonical().unwrap_or_else(|_| file.into());
     let mut found = environment_of(&real);
     let folders = || real.ancestors().skip(1);
     let package = folders().take(3).find(|folder| MANIFESTS.iter().any(|name| folder.join(name).is_file()));

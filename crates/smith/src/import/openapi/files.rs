@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, path::Path};
 
-use lilux::Result;
+use lilux::{Canonical, Result};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -44,16 +44,14 @@ fn read(address: &Url, home: &Url, import: &Import, importer: &Importer<'_>) -> 
     let refusal = |cause: &str| Err(wrong(cause, ""));
     let text = match (address.to_file_path(), home.to_file_path()) {
         (Ok(path), Ok(own)) if address.scheme() == "file" && home.scheme() == "file" => {
-            let (real, library) = (
-                path.canonicalize().map_err(|error| lilux::Error::io("read", &path, &error))?,
-                importer.call.library(),
-            );
+            let (real, library) =
+                (path.canonical().map_err(|error| lilux::Error::io("read", &path, &error))?, importer.call.library());
             let folders = || own.ancestors().skip(1).take_while(|folder| !library.places().home.starts_with(folder));
             let top = folders().find(|folder| folder.join(".git").exists() || Some(*folder) == library.project());
             let is_beside = [top, own.parent(), folders().nth(1)]
                 .into_iter()
                 .flatten()
-                .filter_map(|folder| folder.canonicalize().ok())
+                .filter_map(|folder| folder.canonical().ok())
                 .any(|folder| {
                     real.strip_prefix(folder)
                         .is_ok_and(|within| within.iter().all(|part| !part.to_string_lossy().starts_with('.')))

@@ -8,7 +8,7 @@ mod shell;
 
 use std::path::{Path, PathBuf};
 
-use lilux::{Call, Code, Draft, Error, Packages, Result, Space};
+use lilux::{Call, Canonical, Code, Draft, Error, Packages, Result, Space};
 use rye::extension::Files;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -171,8 +171,8 @@ impl<'a> Script<'a> {
                     continue;
                 }
                 // Naming a script allows reading the files beside it, but not those that a link there leads to.
-                let real = path.canonicalize().unwrap_or_default();
-                let is_beside = root.canonicalize().is_ok_and(|root| real.starts_with(root));
+                let real = path.canonical().unwrap_or_default();
+                let is_beside = root.canonical().is_ok_and(|root| real.starts_with(root));
                 if is_beside { importer.admit(&path) } else { importer.unvouched().admit(&real) }?;
                 let bytes = importer.read(&path)?;
                 let module = Script::new(self.language, &path, &String::from_utf8_lossy(&bytes), true);

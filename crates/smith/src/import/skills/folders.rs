@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lilux::{Code, Error, Result};
+use lilux::{Canonical, Code, Error, Result};
 use rye::extension::{Files, check_path};
 
 use crate::import::{Import, Importer};
@@ -38,7 +38,7 @@ pub(super) fn find(starts: Vec<PathBuf>) -> Result<Found> {
     let (mut pending, mut found, mut seen) =
         (Vec::from_iter(starts.into_iter().rev().map(|start| (start, 0))), Found::default(), HashSet::new());
     while let Some((folder, depth)) = pending.pop() {
-        if !folder.canonicalize().is_ok_and(|real| seen.insert(real)) {
+        if !folder.canonical().is_ok_and(|real| seen.insert(real)) {
             continue;
         } else if seen.len() > MAX_FOLDERS {
             return Err(Error::new(
@@ -68,7 +68,7 @@ pub(super) fn read(
     importer: &Importer<'_>,
 ) -> Result<Files> {
     let (mut files, mut bytes) = (Files::new(), 0);
-    let mut pending = vec![(folder.to_owned(), prefix.to_owned(), Vec::from_iter(folder.canonicalize()))];
+    let mut pending = vec![(folder.to_owned(), prefix.to_owned(), Vec::from_iter(folder.canonical()))];
     for _ in 0..MAX_FILES {
         let Some((folder, prefix, above)) = pending.pop() else { return Ok(files) };
         for (name, path) in entries(&folder).into_iter().filter(|(name, _)| !name.starts_with('.')) {
@@ -77,7 +77,7 @@ pub(super) fn read(
             } else {
                 format!("{prefix}{name}")
             };
-            let real = path.canonicalize().unwrap_or_default();
+            let real = path.canonical().unwrap_or_default();
             if check_path(&format!("directives/skill/{own}")).is_err() {
                 import.skip(&path.to_string_lossy(), "it has a name that not every system allows");
             } else if bounds.iter().all(|bound| !real.starts_with(bound))

@@ -7,7 +7,7 @@ mod scripts;
 
 use std::path::{Path, PathBuf};
 
-use lilux::{Code, Draft, Error, Result, Space};
+use lilux::{Canonical, Code, Draft, Error, Result, Space};
 use rye::extension::Files;
 
 use self::{folders::ENTRY, plugin::Plugin};
@@ -78,7 +78,7 @@ fn of_plugin(
     importer: &Importer<'_>,
 ) -> Result<()> {
     for (name, file) in plugin.commands() {
-        if file.canonicalize().is_ok_and(|real| real.starts_with(root)) && !importer.is_secret_file(&file) {
+        if file.canonical().is_ok_and(|real| real.starts_with(root)) && !importer.is_secret_file(&file) {
             let text = described(&name, &String::from_utf8_lossy(&importer.read(&file)?));
             all.push(Skill::new(name, [(ENTRY.into(), text.into())].into(), &plugin.root, Some(plugin)));
         }
@@ -142,10 +142,10 @@ pub(super) fn import(
     import.description =
         top.description().map_or_else(|| format!("The Agent Skills in {}", file_name(root)), String::from);
 
-    let (real_root, mut all) = (root.canonicalize().unwrap_or_default(), Vec::<Skill>::new());
+    let (real_root, mut all) = (root.canonical().unwrap_or_default(), Vec::<Skill>::new());
     for folder in &found.skills {
         importer.call.check_cancelled()?;
-        let real = folder.canonicalize().unwrap_or_default();
+        let real = folder.canonical().unwrap_or_default();
         if !real.starts_with(&real_root) {
             importer.admit(&real)?;
         }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use lilux::Result;
+use lilux::{Canonical, Result};
 use serde_json::Value;
 
 use super::folders::entries;
@@ -49,10 +49,10 @@ impl Plugin {
 
     /// The paths within it that a key of its manifest names.
     fn paths(&self, key: &str) -> Vec<PathBuf> {
-        let (named, real_root) = (&self.manifest[key], self.root.canonicalize().unwrap_or_default());
+        let (named, real_root) = (&self.manifest[key], self.root.canonical().unwrap_or_default());
         let all = named.as_array().map_or(std::slice::from_ref(named), Vec::as_slice).iter().filter_map(Value::as_str);
         let paths = all.map(|path| self.root.join(path).components().collect::<PathBuf>());
-        paths.filter(|path| path.canonicalize().is_ok_and(|real| real.starts_with(&real_root))).collect()
+        paths.filter(|path| path.canonical().is_ok_and(|real| real.starts_with(&real_root))).collect()
     }
 
     pub(super) fn skill_folders(&self) -> Vec<PathBuf> {

@@ -1,6 +1,7 @@
 """What an item needs is published and pulled with it."""
 
 import json
+import shlex
 import shutil
 import sys
 
@@ -148,7 +149,8 @@ def test_extensions_come_under_the_same_question_and_hold_no_path_of_their_autho
 def test_items_that_name_each_other_and_a_release_with_no_list_bring_what_they_call(registry, machine):
     author, reader = machine("a", "team"), machine("b")
     for own, other in ("ab", "ba"):
-        may = f'<permissions><execute resource="directive" id="{other}"/><execute resource="tool" id="absent"/></permissions>'
+        may = f'<permissions><execute resource="directive" id="{other}"/>'
+        may += '<execute resource="tool" id="absent"/></permissions>'
         author.world.write(
             f"directives/{own}.md", f"<directive><metadata><description>{own}</description>{may}</metadata></directive>"
         )
@@ -157,3 +159,25 @@ def test_items_that_name_each_other_and_a_release_with_no_list_bring_what_they_c
     assert 'names the tool "absent", which is not here' in author.prompts
     pulled = reader.do("pull", item_id="team/b")
     assert ([one["id"] for one in pulled["with"]], "`absent`" in pulled["warnings"][0]) == (["a"], True)
+
+
+def test_a_new_major_version_never_breaks_an_installed_item_in_silence(author, machine):
+    reader = machine("b")
+    author.do("publish", item_id="job", visibility="public")
+    reader.do("pull", item_id="team/job")
+    author.publish("tools/text/count.py", LIBRARY["tools/text/count.py"].replace("3", "4"), version="2.0.0")
+    assert "`team/job` here needs" in reader.ask("pull", item_id="team/text/count")["error"]
+    assert "stays at 1.0.0, since `team/job`" in reader.world.command("sync", "--update")
+
+    author.do("publish", item_id="job")
+    reader.world.write("tools/text/count.py", '"""Mine."""\n')
+    before, refused = files(reader), reader.ask("sync", update=True)
+    assert (refused["code"], files(reader)) == ("denied", before)
+    assert reader.call("execute", **json.loads(refused["hint"].split("execute ", 1)[1]))["status"] == "success"
+    assert (reader.states(update=True)["job"], steps(reader)["second"]) == ("updated", [4])
+
+    mate = machine("c")
+    shutil.copytree(reader.world.project, mate.world.project, dirs_exist_ok=True)
+    command = json.loads(mate.world.command("status", "--json"))["problems"][0]["command"]
+    mate.world.command(*shlex.split(command)[1:], "--yes")
+    assert steps(mate)["second"] == [4]

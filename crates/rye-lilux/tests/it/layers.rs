@@ -21,7 +21,7 @@ const CRATES: [(&str, &str); 13] = [
     ("rye", "lilux rye-format"),
     ("smith", "lilux rye"),
     ("rye-lilux", "lilux lilux-http rye rye-pages smith"),
-    ("rye-registry", "lilux-http lilux-postgres lilux-search rye-format rye-pages"),
+    ("rye-registry", "lilux-core lilux-http lilux-postgres lilux-search rye-format rye-pages"),
 ];
 
 fn crates_folder() -> &'static Path {

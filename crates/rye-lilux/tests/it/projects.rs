@@ -61,7 +61,7 @@ fn git_works_in_a_linked_work_tree_and_a_submodule_and_the_repositorys_approvals
         assert_eq!(data(run(&mut start_in(&world, "project/inner"), "git log --format=%s"))["stdout"], "First\n");
 
         // One grant lets git change its folder and the work tree, and what the main tree granted can be revoked here.
-        let line = "git stash -qu && git stash pop > /dev/null && cat out/a";
+        let line = "git add -A && git stash -q && git stash pop > /dev/null && cat out/a";
         let words = shlex::split(run(&mut client, line)["command"].as_str().unwrap()).unwrap();
         world.operate(&Vec::from_iter(words[1..].iter().map(String::as_str).chain(["--yes"])));
         assert_eq!(data(run(&mut client, line)), 1);

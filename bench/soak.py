@@ -31,10 +31,10 @@ NAMES_THE_CAUSE = re.compile("No space left|disk is full|Read-only file system")
 class Soak:
     """What was acknowledged, and what went wrong."""
 
-    def __init__(self, world: World, calls: int) -> None:
+    def __init__(self, world: World, calls: int, servers: int = SERVERS) -> None:
         self.world, self.calls = world, calls
         self.done = self.kills = 0
-        self.servers = [Server(world) for _ in range(SERVERS)]
+        self.servers = [Server(world) for _ in range(servers)]
         self.saved: dict[str, int] = {}
         self.approved = ["writer/0"]
         self.threads: list[str] = []
@@ -207,6 +207,26 @@ def run(folder: Path, fault: str, calls: int) -> tuple[Soak, int, int]:
                 break
             time.sleep(0.05)
         return soak, lost, left
+
+
+def lasting(folder: Path) -> Iterator[Row]:
+    """One server's own memory over 300,000 of the same calls, while files change. It is never given a pause."""
+    with threads.Provider(TURNS, 1) as provider:
+        found, chance = Soak(prepare(folder, provider), 0, servers=1), random.Random(0)
+        with found.servers[0] as server:
+            for n in range(1, 300_001):
+                kind = chance.choices(list(MIX), list(MIX.values()))[0]
+                if n % 30 == 1:
+                    found.world.write(f"tools/churn/c{chance.randrange(10)}.sh", f"# Churn {n}\necho\n")
+                failure = found.one(server, kind, 0, n)
+                if failure and not (kind in ("churn", "sign") and failure["code"] in CHURN):
+                    raise RuntimeError(failure)
+                if n % 10_000 == 0:
+                    found.memory.append(memory(server.process.pid))
+    first, most, last = found.memory[0][1], max(own for _, own in found.memory), found.memory[-1][1]
+    compared = f"{last / first:.2f} × that after 10,000 ({first:.1f} MB); at most {most:.1f} MB"
+    yield "Own data after 300,000 calls", f"{last:.1f} MB", compared
+    yield "Memory after each fifth", *trend(found.memory[5::6])
 
 
 def soak(folder: Path) -> Iterator[Row]:

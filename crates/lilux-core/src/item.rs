@@ -205,6 +205,11 @@ impl Item {
     pub fn line_of(&self, needle: &str) -> usize {
         self.text().lines().position(|line| line.contains(needle)).map_or(1, |index| index + 1)
     }
+
+    /// The file, or the folder, that it is.
+    pub fn extent(&self) -> &Path {
+        self.path().parent().filter(|_| self.is_folder()).unwrap_or(self.path())
+    }
 }
 
 /// The error for a file of more than `limit` bytes.

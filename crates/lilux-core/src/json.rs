@@ -82,6 +82,11 @@ fn is_portable(number: &Number) -> bool {
     number.is_u64() || number.is_i64() || fits_double(number)
 }
 
+/// A string as it is; anything else as JSON.
+pub fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
+}
+
 /// The value as YAML. If a number would lose digits that way, it is written as JSON, which is YAML too.
 pub fn to_yaml(value: &Value) -> String {
     let is_exact = find(value, &|value| value.as_number().filter(|number| !is_portable(number)).map(drop)).is_none();
@@ -109,6 +114,9 @@ pub fn restore_digits(value: &mut Value, text: &str) -> Result<(), String> {
             }
             _ => Ok(()),
         }
+    }
+    if find(value, &|value| value.is_f64().then_some(())).is_none() {
+        return Ok(());
     }
     let mut written = HashMap::<_, BTreeSet<_>>::new();
     for word in text.split(|c: char| !c.is_ascii_alphanumeric() && !"+-.".contains(c)).filter(|word| word.len() > 16) {

@@ -11,7 +11,7 @@ use crate::{Abilities, Job, Outcome, Streams};
 pub fn take_over_if_warden() {}
 
 /// There is nothing to prepare here.
-pub async fn stand_by() {}
+pub async fn stand_by(_: std::path::PathBuf) {}
 
 /// Nothing can be enforced here.
 pub fn abilities() -> Abilities {

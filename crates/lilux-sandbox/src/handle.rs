@@ -44,12 +44,18 @@ pub fn abilities() -> Abilities {
     *ABILITIES.get_or_init(system::self_test)
 }
 
-/// For a process that stays. Runs the self-test ahead of need, and lets a confined job start the
-/// warden of the next. It never returns.
-pub async fn stand_by() {
+/// For a process that stays. Runs the self-test ahead of need, and lets a confined job start the warden of the next.
+/// If jobs have run in `root` before, the first one's warden is started too. It never returns.
+pub async fn stand_by(root: PathBuf) {
     STANDS_BY.store(true, Ordering::Relaxed);
     tokio::time::sleep(SELF_TEST_DELAY).await;
-    let _ = tokio::task::spawn_blocking(abilities).await;
+    let prepare = move || {
+        let first = Some(abilities()).filter(|abilities| abilities.confines && root.is_dir());
+        if let Some(first) = first.and_then(|abilities| Warden::start(&root, abilities, None).ok()) {
+            SPARE.lock().get_or_insert((first, Instant::now()));
+        }
+    };
+    let _ = tokio::task::spawn_blocking(prepare).await;
     loop {
         tokio::time::sleep(SPARE_LIFE / 4).await;
         SPARE.lock().take_if(|(_, since)| since.elapsed() > SPARE_LIFE);

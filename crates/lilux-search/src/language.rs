@@ -27,7 +27,7 @@ impl Signs {
     fn of(text: &str) -> Self {
         let mut signs = Self::default();
         for (at, run) in text::runs(text).filter(|run| run.chars().any(char::is_alphabetic)).enumerate() {
-            let (word, ideographs) = (run.to_lowercase(), run.chars().filter(|&c| text::is_ideograph(c)).count());
+            let (word, ideographs) = (text::small_letters(run), run.chars().filter(|&c| text::is_ideograph(c)).count());
             // A capital after the start marks a name, as in `El Paso`, which says nothing of the language.
             let is_name = at > 0 && run.starts_with(char::is_uppercase);
             let count = ideographs.div_ceil(2).max(1);
@@ -39,7 +39,8 @@ impl Signs {
                 signs.english += usize::from(!SHARED.contains(&&*word));
             } else {
                 // English has borrowed these accents, as in `café` and `naïve`.
-                let word = word.replace(['é', 'è'], "e").replace('ï', "i");
+                let word =
+                    if word.is_ascii() { word } else { word.replace(['é', 'è'], "e").replace('ï', "i").into() };
                 signs.foreign += usize::from(!is_name && (!word.is_ascii() || FOREIGN_STOP_WORDS.contains(&*word)));
             }
         }

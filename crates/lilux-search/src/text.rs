@@ -47,6 +47,7 @@ fn is_hiragana(c: char) -> bool {
     ('\u{3040}'..='\u{309f}').contains(&c)
 }
 
+#[inline]
 pub(crate) fn is_ideograph(c: char) -> bool {
     matches!(c, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}')
 }
@@ -56,6 +57,10 @@ fn pieces(mut run: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let mut chars = run.char_indices().peekable();
         let (_, mut before) = chars.next()?;
+        // Most words are small letters, with at most a capital in front.
+        if before.is_ascii_alphabetic() && run.bytes().skip(1).all(|byte| byte.is_ascii_lowercase()) {
+            return Some(std::mem::take(&mut run));
+        }
         let mut end = run.len();
         while let Some((at, c)) = chars.next() {
             // The `s` of `URLs` is a plural, not the start of a word.
@@ -82,7 +87,15 @@ fn lower(word: &str) -> Cow<'_, str> {
         let is_latin = word.chars().all(|c| c < '\u{250}');
         return word.to_lowercase().nfd().filter(|&c| !is_latin || !is_combining_mark(c)).nfc().collect();
     }
-    if word.bytes().any(|byte| byte.is_ascii_uppercase()) { word.to_ascii_lowercase().into() } else { word.into() }
+    small_letters(word)
+}
+
+pub(crate) fn small_letters(word: &str) -> Cow<'_, str> {
+    if word.bytes().any(|byte| byte.is_ascii_uppercase() || !byte.is_ascii()) {
+        word.to_lowercase().into()
+    } else {
+        word.into()
+    }
 }
 
 pub(crate) fn runs(text: &str) -> impl Iterator<Item = &str> {

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use crate::text;
 
 pub(crate) const FIELD_COUNT: usize = 4;
+/// Few tools have more, so their table never grows.
+const USUAL_WORDS: usize = 100;
 
 /// A card's texts, from the field that counts most to the one that counts least.
 #[derive(Default)]
@@ -35,7 +37,8 @@ pub struct Words {
 impl Words {
     /// Splits and counts.
     pub fn of(Fields { name, description, parameters, body, exact_names }: Fields<'_>) -> Self {
-        let (mut counts, mut words) = (HashMap::<_, [u8; FIELD_COUNT]>::default(), Self::default());
+        let mut counts = HashMap::<_, [u8; FIELD_COUNT]>::with_capacity_and_hasher(USUAL_WORDS, Default::default());
+        let mut words = Self::default();
         for (field, texts) in [name, description, parameters, body].into_iter().enumerate() {
             for word in texts.iter().flat_map(|text| text::words(text)) {
                 let halves = Vec::from_iter(text::halves(&word).map(|half| half.to_owned().into()));
@@ -47,6 +50,8 @@ impl Words {
             }
         }
         counts.extend(exact_names.iter().map(|name| (text::name_term(name).into(), [1, 0, 0, 0])));
+        words.distinct.reserve(counts.keys().map(|word| word.len() + 1).sum());
+        words.counts.reserve(counts.len());
         for (word, count) in counts {
             words.distinct.extend([&word, " "]);
             words.counts.push(count);

@@ -84,6 +84,11 @@ impl Places {
         file.lock().map(|()| file).map_err(failed)
     }
 
+    /// Holds a folder for each warden.
+    pub(crate) fn wardens(&self) -> PathBuf {
+        self.cache.join("run")
+    }
+
     /// Makes a folder of the cache or state that only the user can open.
     pub(crate) fn private_folder(folder: PathBuf) -> Result<PathBuf> {
         let mut builder = std::fs::DirBuilder::new();

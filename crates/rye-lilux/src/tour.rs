@@ -106,7 +106,7 @@ impl Session {
         println!("{story}\n  > {tool} {arguments}");
         let result = self.call(tool, arguments)?;
         for (field, value) in result.as_object().into_iter().flatten() {
-            println!("    {field}: {}", value.as_str().map_or_else(|| value.to_string(), String::from));
+            println!("    {field}: {}", lilux::json::plain(value));
         }
         println!();
         (result["code"].as_str().unwrap_or("") == expected)

@@ -1,6 +1,5 @@
 //! Paths that stay in their folder, whatever a tool that runs meanwhile puts in that folder's place.
 
-use crate::Canonical;
 use std::{
     io,
     path::{Path, PathBuf},
@@ -24,7 +23,7 @@ impl Pinned {
             Ok(Self { path, _folder: Some(folder.into()) })
         }
         #[cfg(not(target_os = "linux"))]
-        match folder.canonical()? == folder {
+        match crate::Canonical::canonical(folder)? == folder {
             true => Ok(Self::as_it_is(&folder.join(name))),
             false => Err(io::ErrorKind::InvalidInput.into()),
         }

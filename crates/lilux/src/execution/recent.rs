@@ -34,9 +34,9 @@ impl Recent {
                 && kind.protects(id)
                 && link.definition.executor.as_deref() == Some(id.as_str())
         });
-        // A chain with a warning is not kept: the warning may be about a missing file, which could turn up.
+        // A directive's warning may be about a missing parent, which could turn up.
         if is_fixed
-            && chain.head().definition.warnings.is_empty()
+            && (chain.head().definition.warnings.is_empty() || chain.is_program())
             && item.stored().len() + item.stored_helpers().values().map(Vec::len).sum::<usize>() <= MAX_BYTES
         {
             let (layout, mut chains) = (library.layout(kind), self.0.lock());

@@ -110,7 +110,8 @@ impl Exchange {
     ) -> Self {
         let (sender, events) = mpsc::unbounded_channel();
         let name = context.client_info().map_or_else(|| "unnamed client".into(), |client| client.name);
-        let remote = Arc::new(Remote::new(name, if is_remote { Modes::default() } else { Modes::of(context) }, sender));
+        let modes = if is_remote { Modes::default() } else { Modes::of(context) };
+        let remote = Arc::new(Remote::new(name, modes, context.meta.get_progress_token().is_some(), sender));
         let call = Call::new(library.afresh(), remote.clone());
         let (call, own) = (if is_remote { call.over_http() } else { call }, wish.clone());
         let _cancels_the_work = call.cancel.clone().drop_guard();
@@ -157,7 +158,7 @@ impl Exchange {
                 Some(event) = self.events.recv() => match event {
                     Event::Progress(None) => self.is_relaying = true,
                     Event::Progress(Some(progress)) => self.report(progress, context).await,
-                                        Event::Question(_, reply) if reply.is_closed() => {}
+                                                            Event::Question(_, reply) if reply.is_closed() => {}
                     Event::Question(request, reply) if !repeats_calls => question = put(*request, reply, context).boxed(),
                     Event::Question(request, reply) if parked.0.lock().len() < MAX_PARKED => {
                         return Outcome::Asks(parked.park(self, *request, reply));

@@ -29,6 +29,8 @@ pub(super) struct Remote {
     name: String,
     /// None at all if the client is not known to be the person's own.
     modes: Modes,
+    /// Without that, a note on progress would wake the connection for nothing.
+    wants_progress: bool,
     events: mpsc::UnboundedSender<Event>,
     pub(super) status: Mutex<Option<String>>,
     /// How many notes have been passed on, and when the last was.
@@ -36,8 +38,8 @@ pub(super) struct Remote {
 }
 
 impl Remote {
-    pub(super) fn new(name: String, modes: Modes, events: mpsc::UnboundedSender<Event>) -> Self {
-        Self { name, modes, events, status: Mutex::default(), relayed: (0, Instant::now()).into() }
+    pub(super) fn new(name: String, modes: Modes, wants_progress: bool, events: mpsc::UnboundedSender<Event>) -> Self {
+        Self { name, modes, wants_progress, events, status: Mutex::default(), relayed: (0, Instant::now()).into() }
     }
 
     /// Dropping the receiver closes the dialog.
@@ -89,7 +91,7 @@ impl Client for Remote {
 
     fn relay(&self, progress: Option<Progress>) {
         let (count, last) = &mut *self.relayed.lock();
-        if *count < MAX_NOTES || last.elapsed() >= FLOOD_INTERVAL {
+        if self.wants_progress && (*count < MAX_NOTES || last.elapsed() >= FLOOD_INTERVAL) {
             (*count, *last) = (*count + usize::from(progress.is_some()), Instant::now());
             let _ = self.events.send(Event::Progress(progress));
         }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::{
     Chain, Library, Object, Result,
     implied::env_entries,
-    json,
+    json::{self, plain},
     template::{BUILT_IN, Piece, pieces},
 };
 
@@ -37,11 +37,6 @@ pub(super) struct Scope<'a> {
     /// The process's own variables, and those that the chain defines.
     pub(super) variables: BTreeMap<String, String>,
     pub(super) secrets: BTreeMap<String, String>,
-}
-
-/// A string as it is; anything else as JSON.
-pub(super) fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
 impl<'a> Scope<'a> {

@@ -57,6 +57,15 @@ pub(super) struct Card {
     pub(super) problem: Option<Box<str>>,
 }
 
+/// An item as an entry of a tool list.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Offered<'a> {
+    name: &'a ItemId,
+    description: &'a str,
+    input_schema: &'a Option<Value>,
+}
+
 /// `area` is what the item's extension is for, if it has one.
 pub(super) fn read(listed: &Listed, area: &str, stamp: Option<u64>, library: &Library) -> (Card, Words) {
     let definition = match library.open_entry(listed).and_then(|item| library.define(&item)) {
@@ -68,20 +77,23 @@ pub(super) fn read(listed: &Listed, area: &str, stamp: Option<u64>, library: &Li
             return (Card { stamp, problem: Some(problem.into()), ..Card::default() }, Words::default());
         }
     };
+    let (description, parameters) = (shorten(&definition.description, 600), parameter_text(&definition));
+    let offered =
+        Offered { name: &listed.id, description: &definition.description, input_schema: &definition.input_schema };
     let card = Card {
         stamp,
         name: shorten(&definition.name, 200).into(),
-        description: text::flatten(&shorten(&definition.description, 600)).into(),
+        description: text::flatten(&description).into(),
         inputs: shorten(&definition.input_schema.as_ref().map(execution::summary).unwrap_or_default(), 600).into(),
         effects: definition.effects,
-                is_plumbing: definition.is_plumbing(),
-        bytes: serde_json::json!({"name": listed.id, "description": definition.description, "inputSchema": definition.input_schema}).to_string().len(),
-        is_foreign: language::is_foreign(&shorten(&definition.description, 600)),
+        is_plumbing: definition.is_plumbing(),
+        bytes: serde_json::to_vec(&offered).map_or(0, |json| json.len()),
+        is_foreign: language::is_foreign(&description),
         contexts: context_count(area, &definition),
-        parts: texts(listed, area, &definition).map(|text| key(&text)).collect(),
+        parts: texts_with(&parameters, listed, area, &definition).map(|text| key(&text)).collect(),
         problem: None,
     };
-    (card, words(&listed.id, area, &definition))
+    (card, words(&listed.id, area, &parameters, &definition))
 }
 
 fn context<'a>(area: &'a str, definition: &Definition) -> &'a str {
@@ -92,13 +104,13 @@ fn context_count(area: &str, definition: &Definition) -> usize {
     if context(area, definition).is_empty() { 0 } else { 2 }
 }
 
-fn words(id: &ItemId, area: &str, definition: &Definition) -> Words {
+fn words(id: &ItemId, area: &str, parameters: &str, definition: &Definition) -> Words {
     let folders = id.as_str().strip_suffix(id.name()).unwrap_or_default();
     let own_name = if text::name_term(&definition.name) == text::name_term(id.name()) { "" } else { id.name() };
     Words::of(Fields {
         name: &[&definition.name, own_name],
         description: &[&definition.description, &definition.keywords, folders],
-        parameters: &[&parameter_text(definition), context(area, definition)],
+        parameters: &[parameters, context(area, definition)],
         body: &[&definition.body],
         exact_names: &[id.as_str(), id.name(), &shorten(&definition.name, 200)],
     })
@@ -134,6 +146,15 @@ pub(super) fn texts<'a>(
     area: &str,
     definition: &'a Definition,
 ) -> impl Iterator<Item = String> + use<'a> {
+    texts_with(&parameter_text(definition), listed, area, definition)
+}
+
+fn texts_with<'a>(
+    parameters: &str,
+    listed: &Listed,
+    area: &str,
+    definition: &'a Definition,
+) -> impl Iterator<Item = String> + use<'a> {
     let id = &listed.id;
     let is_spelled_out = text::name_term(&definition.name) == text::name_term(id.name());
     let name = text::phrase(&shorten(if is_spelled_out { &definition.name } else { id.name() }, 200));
@@ -141,7 +162,7 @@ pub(super) fn texts<'a>(
     let (folder, context) =
         (folder.filter(|folder| !name.contains(folder)).unwrap_or_default(), context(area, definition));
     let (description, keywords) = (&definition.description, &definition.keywords);
-    let summary = format!("{folder} {name}: {description} {keywords}{}", parameter_text(definition));
+    let summary = format!("{folder} {name}: {description} {keywords}{parameters}");
     let subject = Vec::from_iter(text::words(context).filter(|word| !BOILERPLATE.contains(&&**word))).join(" ");
     let extension = text::phrase(id.folder().unwrap_or_default());
     let contexts = [format!("{extension}: {subject}"), extension].into_iter().take(context_count(area, definition));

@@ -19,7 +19,7 @@ use super::{
 use crate::{Call, Format, ItemId, Listed, Result, Space, error::shorten, library::Survey, stamp::Stamp};
 
 /// Files are read this many at a time, which bounds memory and lets progress be seen.
-const BATCH: usize = 2000;
+const BATCH: usize = 1000;
 
 /// An area counts as foreign when one in this many of its items is. Fewer are strays in an English library.
 const FOREIGN_ONE_IN: usize = 20;
@@ -213,20 +213,30 @@ impl FolderIndex {
         }
         let mut unread: Vec<_> = wanted.into_values().collect();
         unread.sort_by_key(|(listed, _)| &listed.id);
-        let mut outcome = Ok(());
+        let purposes = self.purposes.clone();
+        let read = |&(listed, stamp): &(&Listed, _)| {
+            let purpose = listed.id.folder().and_then(|name| purposes.get(name)).map_or("", String::as_str);
+            card::read(listed, purpose, stamp, library)
+        };
+        let mut keep = |batch: &[(&Listed, _)], cards: Vec<(Card, Words)>| {
+            if !batch.is_empty() {
+                store.put_cards(&name, batch.iter().map(|(listed, _)| listed.id.as_str()).zip(&cards));
+            }
+            for ((listed, _), (card, words)) in batch.iter().zip(cards) {
+                self.insert(free.pop(), listed, card, &words);
+            }
+        };
+        // Storing takes one thread, so the others read the next batch meanwhile.
+        let (mut outcome, mut last, mut cards) = (Ok(()), &unread[..0], Vec::new());
         for (index, batch) in unread.chunks(BATCH).enumerate() {
             call.client().progress("reading items", index * BATCH, unread.len());
-            let cards: Vec<_> = batch
-                .par_iter()
-                .map(|(listed, stamp)| (*listed, card::read(listed, self.purpose(&listed.id), *stamp, library)))
-                .collect();
-            store.put_cards(&name, cards.iter().map(|(listed, card)| (listed.id.as_str(), card)));
-            cards.into_iter().for_each(|(listed, (card, words))| self.insert(free.pop(), listed, card, &words));
-            outcome = call.check_cancelled();
+            cards = rayon::join(|| keep(last, cards), || batch.par_iter().map(read).collect()).1;
+            (last, outcome) = (batch, call.check_cancelled());
             if outcome.is_err() {
                 break;
             }
         }
+        keep(last, cards);
         store.drop_cards(&name, &gone);
         if has_changed {
             self.postings.settle();

@@ -1,10 +1,11 @@
 //! Puts a server together, and serves it.
 
+mod background;
 mod web;
 
 use std::{
     path::{Path, PathBuf},
-    sync::{Arc, atomic::Ordering},
+    sync::Arc,
 };
 
 use serde_json::Value;
@@ -117,8 +118,6 @@ impl Builder {
     }
 }
 
-const MAP_DELAY: std::time::Duration = std::time::Duration::from_secs(2);
-
 /// A server. Clones share everything.
 #[derive(Clone)]
 pub struct Kernel(Library);
@@ -137,20 +136,7 @@ impl Kernel {
 
     /// Prepares for later calls. It is for a process that lives long enough to use that, as a server does.
     pub fn work_in_background(&self) {
-        self.0.disk().machine.is_server.store(true, Ordering::Relaxed);
-        self.0.shared().service::<search::State>().work_in_background();
-        // The first call would do this too, and reports what goes wrong.
-        let library = self.0.in_project(None);
-        RUNTIME.spawn_blocking(move || library.disk().recover());
-        // Files may have come by other ways than ours, such as a pull. The first calls go before this.
-        let call = self.begin(Arc::new(mcp::Reader));
-        RUNTIME.spawn(async move {
-            tokio::time::sleep(MAP_DELAY).await;
-            RUNTIME.spawn_blocking(move || call.index().map());
-        });
-        if self.0.extensions().policy.is_some() {
-            RUNTIME.spawn(lilux_sandbox::stand_by());
-        }
+        background::start(&self.begin(Arc::new(mcp::Reader)));
     }
 
     /// Makes one call of one of the five tools, and returns what a client would get: one JSON

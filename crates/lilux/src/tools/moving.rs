@@ -9,11 +9,6 @@ use std::{
 use super::writer::{Writer, exists};
 use crate::{Code, Error, Item, ItemId, Listed, Overwrite, Record, Result, Signature, Space};
 
-/// Its file or its folder.
-fn top(item: &Item) -> &Path {
-    item.path().parent().filter(|_| item.is_folder()).unwrap_or(item.path())
-}
-
 impl Writer<'_> {
     /// Removes an item, and `companions` such as its lockfile, all or nothing. A link is removed, and not what it leads to.
     pub fn delete(&self, item: &Item, companions: &[PathBuf]) -> Result<()> {
@@ -75,16 +70,18 @@ impl Writer<'_> {
                 format!("`{}` was edited while this call waited.", old.id()),
                 "Call again.",
             ));
-        } else if top(old).join(".git").exists() && !top(old).is_symlink() {
-            let message =
-                format!("{} is a git repository, whose history no copy of the item would hold.", top(old).display());
+        } else if old.extent().join(".git").exists() && !old.extent().is_symlink() {
+            let message = format!(
+                "{} is a git repository, whose history no copy of the item would hold.",
+                old.extent().display()
+            );
             return Err(Error::new(Code::Denied, message, "Ask the person to move or delete the folder."));
         }
-        let gone = companions.iter().map(PathBuf::as_path).filter(|path| path.exists()).chain([top(old)]);
+        let gone = companions.iter().map(PathBuf::as_path).filter(|path| path.exists()).chain([old.extent()]);
         let mut targets = Vec::from_iter(gone.map(Path::to_owned).chain(files.keys().cloned()));
         if let Some(new) = new {
-            targets.push(top(new).into());
-            files.extend(new.stored_helpers().iter().map(|(name, bytes)| (top(new).join(name), bytes.clone())));
+            targets.push(new.extent().into());
+            files.extend(new.stored_helpers().iter().map(|(name, bytes)| (new.extent().join(name), bytes.clone())));
             files.insert(new.path().into(), new.stored().into());
         }
         targets.iter().try_for_each(|target| self.disk.check_writable(target.parent().unwrap_or(target)))?;

@@ -1,5 +1,6 @@
 //! A form from an item's schema, and the parameters that its fields stand for.
 
+use lilux::json::plain;
 use lilux::{Error, Object, Result, visible};
 use maud::{Markup, html};
 use rye_pages::text;
@@ -37,10 +38,6 @@ fn control(property: &Value) -> Control<'_> {
 
 fn properties(schema: &Value) -> Option<&Object> {
     schema["properties"].as_object().filter(|all| !all.is_empty())
-}
-
-fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
 /// The fields, with the values that were `sent` last.

@@ -257,3 +257,24 @@ export async function execute(params: Point): Promise<unknown> {{ return [params
     world.write("project/.ai/tools/spaced.ts", "// Spaced\n\nnamespace A { export const b = 1 }");
     assert!(client.sign("spaced").to_string().contains("need a compiler"));
 }
+
+#[test]
+fn what_a_server_remembers_of_an_interpreter_never_outlasts_a_change() {
+    let tool = "'Which'\nimport json, os\nprint(json.dumps(os.environ['PYTHONUSERBASE']))";
+    let mut world = World::new(&format!(">>> project/.ai/tools/which.py\n{tool}\n>>> home/choice\nfirst"));
+    let base = |world: &World| data(world.signed().run("which")).as_str().unwrap().to_owned();
+    let kept = |world: &World| world.files("home/.cache/lilux/interpreters-v1").len();
+
+    // A shim may choose otherwise for the next server, though its own file is the same.
+    world.write_program("home/bin/shim", "PYTHONUSERBASE=/$(cat ~/choice) exec /usr/bin/python3 \"$@\"");
+    world.set_env("RYE_PYTHON", world.path("home/bin/shim").display());
+    assert_eq!(base(&world), "/first");
+    world.write("home/choice", "second");
+    assert_eq!(base(&world), "/second");
+
+    world.set_env("RYE_PYTHON", "/usr/bin/python3");
+    for name in ["/third", "/third", "/fourth"] {
+        world.set_env("PYTHONUSERBASE", name);
+        assert_eq!((base(&world), kept(&world)), (name.into(), 1));
+    }
+}

@@ -8,7 +8,7 @@ use super::{
     authors::NewKey,
     fetch::Fetched,
     plan::{Member, Plan},
-    pulled::{self, Local, extent, prints},
+    pulled::{self, Local, prints},
 };
 use crate::{
     dialog,
@@ -115,9 +115,9 @@ impl Plan<'_> {
             if let Some(item) = contents.items.first().filter(|_| is_due && contents.bundle.is_none()) {
                 // A tool that was signed here has a lockfile for its chain, which would now be stale.
                 let stale = root.join(format!("lockfiles/{}/{}.json", name.kind, name.id));
-                writes.targets.extend([stale, extent(item)].into_iter().chain(local.path.clone()));
+                writes.targets.extend([stale, item.extent().into()].into_iter().chain(local.path.clone()));
                 writes.files.extend(
-                    contents.files.iter().map(|(path, bytes)| (extent(item).with_file_name(path), bytes.clone())),
+                    contents.files.iter().map(|(path, bytes)| (item.extent().with_file_name(path), bytes.clone())),
                 );
             }
             // No repository keeps the user space's history.

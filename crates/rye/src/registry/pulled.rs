@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use lilux::{Digest, Item, Library, Result, Space, Table};
+use lilux::{Digest, Library, Result, Space, Table};
 use rye_format::{
     archive::{Files, files_of},
     release::{EXTENSION, Name, Release},
@@ -55,11 +55,6 @@ pub(super) struct Local {
     pub(super) path: Option<PathBuf>,
 }
 
-/// The file, or the folder, that an item is.
-pub(super) fn extent(item: &Item) -> PathBuf {
-    item.path().parent().filter(|_| item.is_folder()).unwrap_or(item.path()).into()
-}
-
 impl Local {
     pub(super) fn of(name: &Name, space: Space, library: &Library) -> Result<Self> {
         if name.kind == EXTENSION {
@@ -75,7 +70,7 @@ impl Local {
             }
             _ => return Ok(Self::default()),
         };
-        Ok(Self { files: files_of(&item, item.text()), path: Some(extent(&item)) })
+        Ok(Self { files: files_of(&item, item.text()), path: Some(item.extent().into()) })
     }
 
     /// Whether replacing it would lose anything. A teammate may have moved the lockfile on, so any

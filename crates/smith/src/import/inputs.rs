@@ -29,10 +29,6 @@ pub(super) struct Input {
     is_list: bool,
 }
 
-pub(super) fn text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
-}
-
 impl Input {
     /// The formats spell the same facts in different ways. `is_required` holds unless it says otherwise.
     pub(super) fn of(id: &str, declared: &Value, is_required: bool) -> Self {
@@ -43,7 +39,7 @@ impl Input {
                 .map_or(std::slice::from_ref(value), Vec::as_slice)
                 .iter()
                 .filter(|one| !one.is_null())
-                .map(text)
+                .map(lilux::json::plain)
                 .collect()
         };
         let is_plain = crate::pattern!("^[A-Z_][A-Za-z0-9_]*$").is_match(id);

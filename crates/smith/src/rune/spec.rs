@@ -57,7 +57,7 @@ pub(super) fn is_name(name: &str) -> bool {
 }
 
 fn port(entry: &Value) -> Option<(u16, u16)> {
-    let text = entry.as_str().map_or_else(|| entry.to_string(), String::from);
+    let text = lilux::json::plain(entry);
     let text = text.trim().trim_start_matches("127.0.0.1:");
     let (host, inner) = text.split_once(':').unwrap_or((text, text));
     Some((host.parse().ok()?, inner.parse().ok()?)).filter(|(host, inner)| *host >= FIRST_OPEN_PORT && *inner > 0)

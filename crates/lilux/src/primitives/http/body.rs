@@ -7,11 +7,8 @@ use super::placement::{Place, Placement};
 use crate::{
     Error, Library, Result,
     digest::random_token,
-    primitives::{
-        percent_encode,
-        scope::{Scope, plain},
-        template::pieces,
-    },
+    json::plain,
+    primitives::{percent_encode, scope::Scope, template::pieces},
 };
 
 const JSON: &str = "application/json";

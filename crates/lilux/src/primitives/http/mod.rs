@@ -17,12 +17,13 @@ pub(super) use self::{
     cache::expired,
     request::{Config, Prepared},
 };
-use super::{Primitive, scope::plain};
+use super::Primitive;
 use crate::{
     Call, Caveat, Chain, Code, Digest, Error, HttpFailure, Needs, Problem, Result, Run,
     error::shorten,
     http_client::{self, Reply},
     implied::{self, host_and_port},
+    json::plain,
 };
 
 const MAX_REDIRECTS: usize = 10;

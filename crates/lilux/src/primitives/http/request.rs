@@ -16,9 +16,10 @@ use crate::{
     Call, Chain, Code, Digest, Error, Library, Needs, Object, Problem, Result,
     http_client::Retry,
     implied::{self, parse_url},
+    json::plain,
     primitives::{
         percent_encode,
-        scope::{Filled, Scope, plain},
+        scope::{Filled, Scope},
     },
 };
 

@@ -45,7 +45,7 @@ impl Login {
         let mut scope = Scope::new(chain, &none);
         scope.resolve(implied::secrets_of_request(chain), library)?;
         let text = |key| {
-            let written = chain.config().get(key).filter(|value| !value.is_null()).map(crate::primitives::scope::plain);
+            let written = chain.config().get(key).filter(|value| !value.is_null()).map(crate::json::plain);
             written.map(|template| scope.text(&template)).filter(|text| !text.is_empty())
         };
         let provider = Provider {

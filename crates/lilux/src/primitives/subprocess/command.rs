@@ -16,8 +16,9 @@ use crate::{
     error::shorten,
     implied::{self, INHERITED, PROVIDED},
     json,
+    json::plain,
     permissions::is_variable_name,
-    primitives::scope::{Scope, plain},
+    primitives::scope::Scope,
 };
 
 /// Linux takes 128 KiB in one argument or variable, and commonly 2 MiB in all.

@@ -1,17 +1,17 @@
 //! Finds a tool's interpreter and programs, and the files that they need in order to run.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     path::{Path, PathBuf},
-    process::Stdio,
     sync::{Arc, LazyLock},
-    time::Duration,
 };
 
-use parking_lot::Mutex;
 use serde::Deserialize;
 
-use super::missing_program;
+use super::{
+    located::{Located, ask, locate},
+    missing_program,
+};
 use crate::{
     Call, Canonical, Chain, Library, Problem, Result, Space, error::shorten, permissions::is_variable_name,
     places::real_path,
@@ -25,8 +25,6 @@ const VERSION_MANAGER: [&str; 7] = ["bin", "libexec", "plugins", "pyenv.d", "ver
 
 /// Where a project keeps programs for its own tools.
 const PROJECT_PROGRAMS: [&str; 3] = [".venv/bin", ".venv/Scripts", "node_modules/.bin"];
-
-const LOCATE_PATIENCE: Duration = Duration::from_secs(20);
 
 /// The `interpreter` of an `env_config`.
 #[derive(Deserialize)]
@@ -44,16 +42,6 @@ pub(super) struct Spec {
     /// Only a bundled runtime may have the server run or open anything outside the sandbox.
     #[serde(skip)]
     is_bundled: bool,
-}
-
-/// An interpreter's own word on where it is. Asking once spares every call a version manager's
-/// shim, which can take ten times as long as the interpreter.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Located {
-    program: PathBuf,
-    read: Vec<PathBuf>,
-    env: BTreeMap<String, String>,
 }
 
 impl Spec {
@@ -270,28 +258,6 @@ impl Toolchain {
 
 fn find(name: &str, folders: &[PathBuf]) -> Option<PathBuf> {
     which::which_in(name, std::env::join_paths(folders).ok(), "/").ok()
-}
-
-fn locate(program: &Path, arguments: &[String], call: &Call) -> Option<Arc<Located>> {
-    static KNOWN: LazyLock<Mutex<HashMap<PathBuf, Arc<Located>>>> = LazyLock::new(Mutex::default);
-    if let Some(known) = KNOWN.lock().get(program).filter(|known| known.program.exists()) {
-        return Some(known.clone());
-    }
-    let mut located: Located = serde_json::from_slice(&ask(program, arguments, call)?).ok()?;
-    located.read = located.read.iter().filter_map(|path| path.canonical().ok()).collect();
-    let located = Arc::new(located);
-    KNOWN.lock().insert(program.into(), located.clone());
-    Some(located)
-}
-
-/// Runs one of the person's own programs outside the sandbox, to learn where something is.
-fn ask(program: &Path, arguments: &[impl AsRef<std::ffi::OsStr>], call: &Call) -> Option<Vec<u8>> {
-    let output = async {
-        let mut command = tokio::process::Command::new(program);
-        command.args(arguments).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
-        Ok(tokio::time::timeout(LOCATE_PATIENCE, command.output()).await)
-    };
-    Some(call.wait(output).ok()?.ok()?.ok()?.stdout)
 }
 
 /// The Python that uv would choose for `range`, which holds only digits and operators.

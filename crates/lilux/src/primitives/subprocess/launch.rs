@@ -23,12 +23,8 @@ use super::{
     writes::{HOME_CACHE, Writes},
 };
 use crate::{
-    Call, Chain, Error, Library, Object, Places, Result, Run,
-    execution::output,
-    implied,
-    primitives::scope::{Scope, plain},
-    runtime::RUNTIME,
-    settings::Limits,
+    Call, Chain, Error, Library, Object, Places, Result, Run, execution::output, implied, json::plain,
+    primitives::scope::Scope, runtime::RUNTIME, settings::Limits,
 };
 
 /// A warden removes its folder. One that is this old was left by a crash of the machine.
@@ -188,7 +184,7 @@ pub(super) fn tree(limits: Limits, is_lasting: bool) -> lilux_sandbox::Limits {
 /// A warden and its scratch folder. Snapshots live in the cache, which no write grant reaches.
 pub(super) fn warden(is_confined: bool, library: &Library) -> Result<(Warden, PathBuf)> {
     static SWEPT: Once = Once::new();
-    let root = Places::private_folder(library.places().cache.join("run"))?;
+    let root = Places::private_folder(library.places().wardens())?;
     SWEPT.call_once(|| output::sweep(&root, ABANDONED, u64::MAX));
     let _reactor = RUNTIME.enter();
     let warden = Warden::new(&root, is_confined).map_err(|error| Error::io("use", &root, &error))?;

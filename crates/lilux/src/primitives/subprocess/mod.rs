@@ -10,6 +10,7 @@ mod home;
 mod installer;
 mod interpreter;
 mod launch;
+mod located;
 mod missing_module;
 mod outcome;
 mod packages;

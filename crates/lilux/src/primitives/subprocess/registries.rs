@@ -13,7 +13,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use regex::{Captures, Regex};
 use url::{Position, Url};
 
-use crate::Packages;
+use crate::{Packages, secrets::in_environment};
 
 const OF_UV: [&str; 9] = [
     "UV_DEFAULT_INDEX",
@@ -65,10 +65,6 @@ fn read(path: &Path) -> Option<String> {
     std::fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).into())
 }
 
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
 fn variables() -> impl Iterator<Item = (String, String)> {
     std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
 }
@@ -95,7 +91,9 @@ fn pip_settings(home: &Path, config: &Path) -> BTreeMap<String, String> {
     });
     let usual = ["/etc/pip.conf".into(), home.join(".pip/pip.conf"), config.join("pip/pip.conf")];
     let mut all = BTreeMap::new();
-    for text in usual.into_iter().chain(variable("PIP_CONFIG_FILE").map(PathBuf::from)).filter_map(|file| read(&file)) {
+    for text in
+        usual.into_iter().chain(in_environment("PIP_CONFIG_FILE").map(PathBuf::from)).filter_map(|file| read(&file))
+    {
         let mut holds = false;
         for entry in ENTRY.captures_iter(&crate::item::normalize(&text)) {
             match entry.get(1) {
@@ -133,7 +131,9 @@ impl Registries {
         let own = named("userconfig").unwrap_or_else(|| home.join(".npmrc"));
         let texts = ["/etc/npmrc".into()].into_iter().chain(global).chain([own]).filter_map(|file| read(&file));
         let filled = |text: String| {
-            VARIABLE.replace_all(&text, |found: &Captures<'_>| variable(&found[1]).unwrap_or_default()).into_owned()
+            VARIABLE
+                .replace_all(&text, |found: &Captures<'_>| in_environment(&found[1]).unwrap_or_default())
+                .into_owned()
         };
         let written = Vec::from_iter(texts.flat_map(|text| Vec::from_iter(npm_settings(&filled(text)))));
         let line = |key: &str, value: &str| format!("{key}={}\n", serde_json::Value::from(value));
@@ -173,10 +173,10 @@ impl Registries {
     }
 
     pub(super) fn of_uv(packages: &Packages, logins: &Logins, home: &Path) -> Self {
-        let config = variable("XDG_CONFIG_HOME").map_or_else(|| home.join(".config"), PathBuf::from);
+        let config = in_environment("XDG_CONFIG_HOME").map_or_else(|| home.join(".config"), PathBuf::from);
         let (mut own, pip) = (Settings::default(), pip_settings(home, &config));
-        own.variables.extend(OF_UV.iter().filter_map(|&name| Some((name.to_owned(), variable(name)?))));
-        let files = variable("UV_CONFIG_FILE")
+        own.variables.extend(OF_UV.iter().filter_map(|&name| Some((name.to_owned(), in_environment(name)?))));
+        let files = in_environment("UV_CONFIG_FILE")
             .map(PathBuf::from)
             .into_iter()
             .chain([config.join("uv/uv.toml"), "/etc/uv/uv.toml".into()]);
@@ -193,8 +193,11 @@ impl Registries {
             }
         }
         own.files.insert("UV_CONFIG_FILE", text.trim_start_matches('\u{feff}').into());
-        let bundle =
-            pip.get("cert").cloned().or(variable("REQUESTS_CA_BUNDLE")).filter(|_| variable("SSL_CERT_FILE").is_none());
+        let bundle = pip
+            .get("cert")
+            .cloned()
+            .or(in_environment("REQUESTS_CA_BUNDLE"))
+            .filter(|_| in_environment("SSL_CERT_FILE").is_none());
         let bundle = bundle.map(|file| crate::places::expand_home(file.as_ref(), home));
         own.variables.extend(bundle.iter().map(|file| ("SSL_CERT_FILE".into(), file.to_string_lossy().into())));
 
@@ -217,7 +220,8 @@ impl Registries {
             let (user, password) = login.split_once(':').unwrap_or(("__token__", login));
             format!("machine {} login {user:?} password {password:?}\n", url.host_str().unwrap_or_default())
         };
-        let netrc = read(&variable("NETRC").map_or_else(|| home.join(".netrc"), PathBuf::from)).unwrap_or_default();
+        let netrc =
+            read(&in_environment("NETRC").map_or_else(|| home.join(".netrc"), PathBuf::from)).unwrap_or_default();
         let (hosts, words) = (public.hosts(), Vec::from_iter(netrc.split_whitespace()));
         let is_named =
             |pair: &[&str]| pair[0] == "machine" && hosts.iter().any(|host| host.starts_with(&format!("{}:", pair[1])));

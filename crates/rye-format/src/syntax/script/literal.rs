@@ -92,10 +92,7 @@ impl<'a> Literals<'a> {
                         "property_identifier" => self.text(key).into(),
                         _ => self.evaluate(key, depth + 1)?,
                     };
-                    fields.insert(
-                        key.as_str().map_or_else(|| key.to_string(), String::from),
-                        self.evaluate(value, depth + 1)?,
-                    );
+                    fields.insert(lilux_core::json::plain(&key), self.evaluate(value, depth + 1)?);
                 }
                 fields.into()
             }

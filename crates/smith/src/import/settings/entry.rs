@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeMap, path::Path};
 
+use lilux::json::plain;
 use lilux::{Code, Error, Result};
 use serde_json::{Value, json};
 
 use super::variables::{Scope, read_values};
 use crate::{
     clients::{Meaning, Place},
-    import::{Import, Importer, inputs::text, server::Server},
+    import::{Import, Importer, server::Server},
 };
 
 const MAX_SECONDS: f64 = 86_400.0;
@@ -55,12 +56,12 @@ pub(in crate::import) fn server(
         let mut words = |members: &[Value]| -> Result<Vec<_>> {
             Ok(members
                 .iter()
-                .map(|member| scope.words(&text(member), import, importer))
+                .map(|member| scope.words(&plain(member), import, importer))
                 .collect::<Result<Vec<_>>>()?
                 .concat())
         };
         let mut limit = |key: &str, unit: f64| {
-            let seconds = text(value)
+            let seconds = plain(value)
                 .parse::<f64>()
                 .ok()
                 .filter(|count| *count > 0.0)
@@ -68,9 +69,9 @@ pub(in crate::import) fn server(
             server.config.extend(seconds.map(|seconds| (key.into(), json!(seconds))));
         };
         // Gemini CLI lets a tool's name end in its arguments.
-        let tools = || members.iter().map(|name| text(name).split('(').next().unwrap_or_default().to_owned());
+        let tools = || members.iter().map(|name| plain(name).split('(').next().unwrap_or_default().to_owned());
         match meaning {
-            Meaning::Transport => transport = text(value).to_lowercase(),
+            Meaning::Transport => transport = plain(value).to_lowercase(),
             Meaning::Command => server.command = words(members)?,
             Meaning::Args => args = Some(words(members)?),
             Meaning::Cwd => server.cwd = words(members)?.pop(),
@@ -92,17 +93,17 @@ pub(in crate::import) fn server(
                 }
             }
             Meaning::EnvPassed => {
-                let names = members.iter().map(|member| text(member.get("name").unwrap_or(member)));
+                let names = members.iter().map(|member| plain(member.get("name").unwrap_or(member)));
                 from_file.extend(names.map(|name| (name.clone(), reference(&name))));
             }
             Meaning::HeaderVariables => {
-                server.headers.extend(fields.map(|(header, name)| (header.clone(), reference(&text(name)))))
+                server.headers.extend(fields.map(|(header, name)| (header.clone(), reference(&plain(name)))))
             }
             Meaning::BearerVariable => {
-                _ = server.headers.insert("Authorization".into(), format!("Bearer ${{{}}}", text(value)))
+                _ = server.headers.insert("Authorization".into(), format!("Bearer ${{{}}}", plain(value)))
             }
             Meaning::BearerToken => {
-                _ = server.headers.insert("Authorization".into(), format!("Bearer {}", text(value)))
+                _ = server.headers.insert("Authorization".into(), format!("Bearer {}", plain(value)))
             }
             Meaning::OnlyTools => server.tools.only = Some(tools().collect()),
             Meaning::ExceptTools => server.tools.except.extend(tools().map(|name| (String::new(), name))),
@@ -121,7 +122,7 @@ pub(in crate::import) fn server(
                     words(members)?.iter().flat_map(|all| all.split_whitespace()).collect(),
                 )
             }
-            Meaning::OauthCallbackPort => match text(value).parse::<u16>() {
+            Meaning::OauthCallbackPort => match plain(value).parse::<u16>() {
                 Ok(port) => _ = server.config.insert("oauth_callback_port".into(), port.into()),
                 Err(_) => unknown.push("its callback port".into()),
             },

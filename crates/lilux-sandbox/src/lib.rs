@@ -18,7 +18,7 @@ pub use job::{
     Abilities, Confinement, Cover, Guard, Job, Layer, Limits, Network, OWN_FOLDERS, Outcome, PACKAGE_FOLDERS, Refused,
 };
 pub use lookups::looked_up;
-pub use memory::release_memory;
+pub use memory::{limit_heaps, release_memory};
 
 #[cfg(unix)]
 mod channel;

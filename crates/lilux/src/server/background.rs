@@ -12,6 +12,7 @@ const MAP_DELAY: Duration = Duration::from_secs(2);
 const RELEASE_EVERY: Duration = Duration::from_secs(10);
 
 pub(super) fn start(call: &Call) {
+    lilux_sandbox::limit_heaps();
     let library = &call.library;
     library.disk().machine.is_server.store(true, Ordering::Relaxed);
     library.shared().service::<search::State>().work_in_background();

@@ -100,8 +100,9 @@ impl State {
         };
         let connection = migrate::open(self, connect)?;
         // A process that finds nobody else there reads the whole of that log, so it is kept short.
-        let settings =
-            "PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 256; PRAGMA journal_size_limit = 2097152";
+        // The cache is small too, since it would fill with pages of the audit log that are never read again.
+        let settings = "PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 256; \
+            PRAGMA journal_size_limit = 2097152; PRAGMA cache_size = -256";
         connection.execute_batch(settings).map_err(|error| self.fault(error))?;
         Ok(Open { connection, seen: (seen, self.identity()), flushes: true, parsed: HashMap::new() })
     }

@@ -37,7 +37,7 @@ PLAIN = {
     "console": console.console,
     "web": web.load,
     "threads": threads.threads,
-        "soak": soak.soak,
+    "soak": soak.soak,
     "lasting": soak.lasting,
     "mixed": finding.mixed,
     "languages": finding.languages,

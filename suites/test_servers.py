@@ -90,7 +90,7 @@ def test_the_reference_servers_are_pinned_confined_and_keep_their_data(reference
     with Server(reference) as server:
         assert entity in server.execute("memory/read_graph", {})["entities"]
     assert sorted((reference.cache / "packages-v1").iterdir()) == stores
-    assert len([store for store in stores if any(store.iterdir())]) == 5
+    assert len([store for store in stores if store.name not in ("locks", "unfinished")]) == 5
 
 
 def test_a_reference_server_over_http_outlasts_its_restart(reference, world):

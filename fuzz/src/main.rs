@@ -6,6 +6,7 @@
 #![allow(clippy::unwrap_used, reason = "a fuzzer fails by panicking")]
 
 mod text;
+mod wire;
 
 use std::sync::{Arc, LazyLock};
 
@@ -46,6 +47,7 @@ libfuzzer_sys::fuzz_target!(init: { LazyLock::force(&KERNEL); }, |input: &[u8]| 
         "interface" => source(one_of(&["x.sh", "x.js"]), bytes),
         "release" => published(*choice, bytes),
         "text" => text::check(*choice, &String::from_utf8_lossy(bytes)),
+                "wire" => wire::check(*choice, bytes),
         other => panic!("There is no target `{other}`."),
     }
 });

@@ -160,5 +160,17 @@ pub(crate) fn score(phrasing: &Phrasing<'_>, collections: &[&impl Collection], a
         in_passing.for_each(|(score, _)| *score *= MANUAL_MENTION);
     }
     adjust.hide(&mut scores);
+    if meaning.is_none() && !query.is_everything() {
+        // A manual repeats the words of what it explains, and would beat the very item that it taught to write.
+        let (manuals, own): (Vec<_>, Vec<_>) =
+            (0..collections.len()).partition(|&index| collections[index].is_manual());
+        let cards = own.iter().flat_map(|&index| scores[index].iter().zip(&tallies[index]));
+        let fitting = cards.filter(|(_, tally)| has_all(tally) && tally.prominent == tally.words);
+        let ceiling = MANUAL_MENTION * fitting.fold(0.0, |best, (&score, _)| score.max(best));
+        let top = manuals.iter().map(|&index| best(&scores[index..=index])).fold(0.0, f32::max);
+        for index in manuals.into_iter().filter(|_| ceiling > 0.0 && top > ceiling) {
+            scores[index].iter_mut().for_each(|score| *score *= ceiling / top);
+        }
+    }
     Scored { scores, tallies, parts }
 }

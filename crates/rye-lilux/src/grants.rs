@@ -23,6 +23,13 @@ pub(crate) struct Grant {
     secret: Vec<String>,
 }
 
+/// A path to read may come into being later, but is more often mistyped.
+pub(crate) fn allow(id: &str, permissions: &Permissions, call: &Call) -> Result<Vec<String>> {
+    let lines = crate::wording::decision(operator::allow(id, permissions, call)?);
+    let absent = call.library().disk().resolve(permissions)?.read.into_iter().filter(|path| !Path::new(path).exists());
+    Ok(lines.into_iter().chain(absent.map(|path| format!("There is nothing at {path:?} yet."))).collect())
+}
+
 /// Takes back `permissions`, or with none all approvals and grants.
 pub(crate) fn revoke(id: &str, permissions: &Permissions, call: &Call) -> Result<Vec<String>> {
     Ok(match permissions.is_empty() {

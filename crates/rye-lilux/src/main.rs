@@ -114,9 +114,7 @@ fn run(command: Command, projects: &[PathBuf], project_env: bool, diff: bool, ke
         Command::Remove { name, .. } => {
             Ok(wording::removed(&name, smith::operator::remove(&Installed::find(&name, None, library)?, &call)?))
         }
-        Command::Allow { id, grant, .. } => {
-            Ok(wording::decision(operator::allow(&id, &grant.something(library)?, &call)?))
-        }
+        Command::Allow { id, grant, .. } => grants::allow(&id, &grant.something(library)?, &call),
         Command::Revoke { id, grant, .. } => grants::revoke(&id, &grant.permissions(library)?, &call),
         Command::Disable { id } => Ok(vec![wording::enabled(&operator::set_enabled(&id, false, &call)?, false)]),
         Command::Enable { id } => Ok(vec![wording::enabled(&operator::set_enabled(&id, true, &call)?, true)]),
@@ -154,7 +152,12 @@ fn call_tool(tool: &str, arguments: &str, kernel: &Kernel, terminal: &Arc<Termin
     match serde_json::from_str(arguments) {
         Ok(arguments) => kernel.call_and_send(tool, arguments, terminal.clone(), print),
         Err(error) => {
-            let hint = r#"Quote them, as in '{"query": "deploy"}'."#;
+            let field = match tool {
+                "search" => "query",
+                "help" => "topic",
+                _ => "item_id",
+            };
+            let hint = format!(r#"Quote them, as in '{{"{field}": "deploy"}}'."#);
             print(Error::parameters(format!("The arguments are not a JSON object: {error}"), hint).to_json())
         }
     }

@@ -122,7 +122,7 @@ pub(crate) fn enabled(ids: &[String], is_enabled: bool) -> String {
 
 /// A hint for a person: each call of one of the five tools becomes a command.
 pub(crate) fn hint(hint: &str, library: &Library) -> String {
-    let hint = &hint.replace("Ask the person to ", "Please ").replace("ask the person to ", "");
+    let hint = &to_person(hint);
     let start = |tool: &'static str| Some((hint.find(&format!("{tool} {{\""))?, tool));
     let Some((at, tool)) = ["search", "load", "execute", "sign", "help"].into_iter().filter_map(start).min() else {
         return hint.into();
@@ -140,6 +140,10 @@ pub(crate) fn hint(hint: &str, library: &Library) -> String {
         library.spell_command(&["call", tool, arguments]),
         self::hint(after, library)
     )
+}
+
+fn to_person(hint: &str) -> String {
+    hint.replace("Ask the person to ", "Please ").replace("ask the person to ", "")
 }
 
 pub(crate) fn decision(decision: Decision) -> Vec<String> {
@@ -173,7 +177,7 @@ pub(crate) fn trusted(TrustedKey { key, file }: &TrustedKey) -> Vec<String> {
 
 pub(crate) fn report(report: Report<'_>, library: &Library) -> Vec<String> {
     vec![match report {
-        Report::Skipped { name, reason } => format!("Skipped {name:?}: {}", printable(reason)),
+        Report::Skipped { name, reason } => format!("Skipped {name:?}: {}", printable(&to_person(reason))),
         Report::Failed(name, error) => {
             visible(&format!("{name}: {error}\n  hint: {}", hint(error.hint(), library))).into()
         }

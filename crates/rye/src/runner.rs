@@ -131,6 +131,8 @@ fn typed_inputs(given: &[(String, String)], schema: &Value) -> Result<Object> {
 fn attempt(order: &Order<'_>, call: &Call) -> Result<Ran> {
     let library = call.library();
     let item = library.find(Some("directive"), order.directive, None).map_err(|error| match library.project() {
+        _ if error.code() == Code::NotFound && library.has("tool", order.directive) => error
+            .hinting(format!("A tool is called with: {}", library.spell_call(Execute::new("tool", order.directive)))),
         None if error.code() == Code::NotFound => {
             error.hinting("If it is a project's, name that folder with --project.")
         }
@@ -167,7 +169,15 @@ fn attempt(order: &Order<'_>, call: &Call) -> Result<Ran> {
             let mut create =
                 json!({"directive": id, "inputs": inputs, "provider": order.provider, "model": order.model});
             create.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-            call.execute("tool", "threads/create", create)?
+            // A slip in a step's `type` makes it a model's, which its author may never have meant.
+            let for_model = directive.steps.iter().find(|step| step.typed.is_none());
+            call.execute("tool", "threads/create", create).map_err(|error| match for_model {
+                Some(step) if error.code() == Code::Failed => {
+                    let message = format!("{error} The step `{}` is for a model.", step.name());
+                    error.saying(message)
+                }
+                _ => error,
+            })?
         }
     };
     let Thread { thread_id, state, result, usage, warning, next } =

@@ -10,12 +10,11 @@ use std::{
 
 use rustix::thread::{LinkNameSpaceType, UnshareFlags};
 
-use super::namespaces::unshare;
+use super::{dns, namespaces::unshare};
 use crate::process::{REFUSED, note};
 
 /// Where a resolver asks when it finds no name server in its settings.
 const NAME_SERVER: &str = "127.0.0.1:53";
-const HEADER_BYTES: usize = 12;
 
 pub(super) struct Loopback {
     namespace: File,
@@ -42,27 +41,14 @@ impl Loopback {
     pub(super) fn refuse_lookups(self) {
         let mut packet = [0; 512];
         while let Ok((length, asker)) = self.name_server.recv_from(&mut packet) {
-            let Some(name) = packet[..length].get(HEADER_BYTES..).and_then(asked_name) else { continue };
+            let Some(name) = dns::refuse(&mut packet[..length]) else { continue };
             if name.contains('.') && !name.ends_with(".arpa") && !name.ends_with(".localhost") {
                 crate::lookups::append(&name);
                 note(&mut REFUSED.lock().hosts, name);
             }
-            // These flags of RFC 1035 make the question an answer, with recursion available and the code NXDOMAIN.
-            (packet[2], packet[3]) = (packet[2] | 0x80, 0x83);
             let _ = self.name_server.send_to(&packet[..length], asker);
         }
     }
-}
-
-/// The name at the start of a DNS question: each label follows its length, and a length of 0 ends it.
-fn asked_name(mut question: &[u8]) -> Option<String> {
-    let mut labels = Vec::new();
-    while let (&length @ 1.., rest) = question.split_first()? {
-        let label;
-        (label, question) = rest.split_at_checked(length.into())?;
-        labels.push(str::from_utf8(label).ok()?.to_lowercase());
-    }
-    Some(labels.join("."))
 }
 
 fn bring_up() -> io::Result<()> {

@@ -3,6 +3,7 @@
 mod broker;
 mod census;
 mod covers;
+mod dns;
 mod intercept;
 mod landlock;
 mod layout;

@@ -166,7 +166,10 @@ fn verify(link: &Item, head: &Item, library: &Library) -> Result<()> {
         Signature::Unsigned => (Code::Unsigned, "is not signed"),
         Signature::Legacy => (Code::Unsigned, "has a signature in an earlier format, which proves nothing"),
         Signature::Modified => (Code::Modified, "has been changed or moved since it was signed"),
-        Signature::Untrusted => (Code::Untrusted, "is signed by a key that is not trusted on this machine"),
+        Signature::Untrusted => {
+            let refusal = library.extensions().policy.as_ref().and_then(|it| it.refusal_of_untrusted(link, library));
+            refusal.map_or(Ok((Code::Untrusted, "is signed by a key that is not trusted on this machine")), Err)?
+        }
     };
     let role = if link.path() == head.path() { String::new() } else { format!(", which runs `{}`,", head.id()) };
     let sign = library.spell_call(Sign { source: Some(link.space().to_string()), ..Sign::of(link) });

@@ -9,6 +9,11 @@ pub trait Policy: Send + Sync {
     /// The standing of an item outside the bundle.
     fn signature(&self, item: &Item, library: &Library) -> Signature;
 
+    /// The refusal of an item with an unknown key's signature, if signing it is not the way on.
+    fn refusal_of_untrusted(&self, _item: &Item, _library: &Library) -> Option<Error> {
+        None
+    }
+
     /// Signs the chain's first item, which has been validated. The kernel writes the result.
     fn sign(&self, chain: &Chain, call: &Call) -> Result<Signed>;
 

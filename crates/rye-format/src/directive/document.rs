@@ -132,6 +132,7 @@ pub(super) fn read(text: &str, start: usize) -> Result<Directive, Problem> {
             None
         });
         definition.warnings.extend(slips(element.attribute("type"), &["command", "tool", "http"]));
+        definition.warnings.extend(slips(element.attributes().map(|(name, _)| name), &["type"]));
         let known =
             ["name", "type", "tool", "command", "url", "method", "body", "timeout", "ok_exit_codes", "description"];
         let unknown =

@@ -101,7 +101,7 @@ pub(crate) fn run(
         job.write(&file.path, true, &taken)?;
         files.iter().filter(|other| **other != file.path).try_for_each(|other| job.write(other, false, &taken))?;
         terminal.tell(&match taken.len() {
-            0 => "No server was moved.".into(),
+            0 => format!("No server was moved from {}.", file.path.display()),
             count => format!(
                 "Moved {count} server(s). To put them back: {}",
                 library.spell_command(&["setup", &client.name, "--undo"])

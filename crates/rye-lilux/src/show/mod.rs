@@ -94,9 +94,11 @@ fn fact(name: &str, value: &str) -> Vec<String> {
     if value.is_empty() { Vec::new() } else { hanging(&label(name), value) }
 }
 
-fn abilities(all: &[String], otherwise: &str) -> Vec<String> {
+fn abilities(all: &[String], has_grants: bool) -> Vec<String> {
+    let otherwise =
+        format!("do nothing beyond the confined default{}", if has_grants { " and its grants" } else { "" });
     let all = all.iter().map(|ability| one_line(ability)).collect::<Vec<_>>().join("\n");
-    fact("May", if all.is_empty() { otherwise } else { &all })
+    fact("May", if all.is_empty() { &otherwise } else { &all })
 }
 
 fn granted(id: &str, permissions: &Permissions) -> Vec<String> {
@@ -153,10 +155,7 @@ pub(crate) fn item(item: &ItemDetail, is_whole: bool, call: &Call) -> Vec<String
     }
     lines.extend(item.rule.iter().flat_map(|rule| fact("Rule", &one_line(&wording::rule(rule)))));
     lines.extend(
-        (item.kind != "knowledge")
-            .then(|| abilities(&item.abilities, "do nothing beyond the confined default"))
-            .into_iter()
-            .flatten(),
+        (item.kind != "knowledge").then(|| abilities(&item.abilities, !item.grants.is_empty())).into_iter().flatten(),
     );
     lines.extend(fact("Granted", &granted(&item.id, &item.grants).join("\n")));
     if let Some(fault) = &item.fault {
@@ -190,9 +189,7 @@ pub(crate) fn extension(detail: &ExtensionDetail, library: &Library) -> Vec<Stri
     let edited = (listing.edited > 0).then(|| format!(", but for {} edited since", count(listing.edited, "item")));
     lines.extend(fact("Approved", &format!("{}{}", wording::level(listing.approval), edited.unwrap_or_default())));
     lines.extend(
-        permissions
-            .iter()
-            .flat_map(|all| abilities(&rye::dialog::abilities(all, library), "reach no file, host or secret of yours")),
+        permissions.iter().flat_map(|all| abilities(&rye::dialog::abilities(all, library), !grants.is_empty())),
     );
     lines.extend(fact(
         "Granted",

@@ -176,6 +176,16 @@ fn a_threads_held_writes_are_asked_about_under_its_directives_name() {
 }
 
 #[test]
+fn what_run_cannot_do_is_named() {
+    let world = world(None);
+    assert!(parts(world.run(&["run", "keep"], "")).2.contains("The step `think` is for a model."));
+    world.approve("note");
+    let (_, _, stderr) = parts(world.run(&["run", "note"], ""));
+    assert_eq!(follow(&world, &stderr.replace("hint: ", ""), "A tool is called with").0, 0);
+    assert!(world.operate(&["allow", "note", "--read", "~/ntoes", "--yes"]).contains("ntoes\" yet."));
+}
+
+#[test]
 fn a_request_that_was_never_sent_costs_nothing() {
     let web = provider(|_, _| Say::text("thought"));
     let world = world(None);

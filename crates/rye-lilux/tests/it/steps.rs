@@ -141,6 +141,16 @@ fn a_directive_inherits_from_a_parent_that_must_be_signed_too() {
 }
 
 #[test]
+fn sign_warns_of_a_slip_in_a_step() {
+    let slips =
+        [(r#"<step typ="command">true</step>"#, "did you mean `type`"), (r#"<step type="tool" tool="ntt"/>"#, "ntt")];
+    for (steps, warning) in slips {
+        let result = World::new(&directive("job", "", "", steps)).serve().call("sign", json!({"item_id": "job"}));
+        assert!(result["status"] == "signed" && result["warnings"].to_string().contains(warning), "{result}");
+    }
+}
+
+#[test]
 fn sign_refuses_steps_that_cannot_work() {
     let faults = [
         (r#"<step type="http"/>"#, "no `url`"),

@@ -11,11 +11,9 @@ pub fn spelled_out(text: &str) -> String {
 }
 
 pub(super) fn margin(text: &str) -> Vec<String> {
-    let broken = |line: &str| {
-        let chars: Vec<_> = spelled_out(line).chars().collect();
-        let rows: Vec<_> = chars.chunks(WIDTH).map(|row| format!("  | {}", String::from_iter(row))).collect();
-        if rows.is_empty() { vec!["  |".into()] } else { rows }
-    };
+    let options = textwrap::Options::new(WIDTH).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    let row = |row: std::borrow::Cow<'_, str>| if row.is_empty() { "  |".into() } else { format!("  | {row}") };
+    let broken = |line: &str| Vec::from_iter(textwrap::wrap(&spelled_out(line), &options).into_iter().map(row));
     text.split_terminator('\n').flat_map(broken).collect()
 }
 
@@ -31,7 +29,13 @@ mod tests {
             for line in margin(&text) {
                 prop_assert!(line.starts_with("  |") && line.len() <= WIDTH + 4);
                 prop_assert!(line.chars().all(|c| c == ' ' || c.is_ascii_graphic()));
-            }
+                        }
+        }
+
+        #[test]
+        fn no_word_that_fits_a_line_is_broken(words in prop::collection::vec("[a-z:/-]{1,74}", 0..20)) {
+            let lines = margin(&words.join(" "));
+            prop_assert_eq!(Vec::from_iter(lines.iter().flat_map(|line| line[3..].split_whitespace())), words);
         }
     }
 }

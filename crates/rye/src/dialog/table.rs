@@ -15,6 +15,20 @@ fn listed(verb: &str, all: impl IntoIterator<Item = String>) -> Option<String> {
     Some(Vec::from_iter(all)).filter(|all| !all.is_empty()).map(|all| format!("{verb} {}", all.join(", ")))
 }
 
+/// A command that is too long loses the folders of its quoted paths first, since they say the least.
+fn shortened(words: &[String]) -> String {
+    let whole = spelled_out(&words.join(" "));
+    if whole.chars().count() <= COMMAND_WIDTH {
+        return whole;
+    }
+    let last_part = |word: &String| match word.rsplit_once('/') {
+        Some((_, name)) if word.starts_with("\"/") && name.len() > 1 => format!("\"…/{name}"),
+        _ => word.clone(),
+    };
+    let line = spelled_out(&Vec::from_iter(words.iter().map(last_part)).join(" "));
+    line.char_indices().nth(COMMAND_WIDTH).map_or_else(|| line.clone(), |(at, _)| format!("{}…", &line[..at]))
+}
+
 fn touches(Needs { permissions, abilities, reads_project, .. }: &Needs, library: &Library) -> String {
     let home = &library.places().home;
     let path = |path: &String| match Path::new(path).strip_prefix(home) {
@@ -40,9 +54,9 @@ fn touches(Needs { permissions, abilities, reads_project, .. }: &Needs, library:
     let command =
         abilities.iter().find_map(|ability| if let Ability::Serve(words) = ability { Some(words) } else { None });
     parts.extend(command.filter(|_| packages.is_empty() || permissions.unconfined).map(|words| {
-        let line = spelled_out(&words.join(" ").replace("${RYE_PACKAGES}/archive/", ""));
-        let end = line.char_indices().nth(COMMAND_WIDTH).filter(|_| !permissions.unconfined);
-        Some(end.map_or_else(|| format!("starts {line}"), |(at, _)| format!("starts {}…", &line[..at])))
+        let words = Vec::from_iter(words.iter().map(|word| word.replace("${RYE_PACKAGES}/archive/", "")));
+        let line = if permissions.unconfined { spelled_out(&words.join(" ")) } else { shortened(&words) };
+        Some(format!("starts {line}"))
     }));
     let is_written = |read: &&String| permissions.write.iter().any(|tree| Path::new(read).starts_with(tree));
     let read = permissions.read.iter().filter(|read| !is_written(read)).map(path);
@@ -90,4 +104,14 @@ pub(super) fn lines(rows: &[Row], library: &Library) -> Vec<String> {
         }
     }
     lines
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_long_command_keeps_the_names_of_its_files() {
+        let words =
+            [r#""/home/a/projects/notes/.venv/bin/python3""#, r#""/home/a/projects/notes/server.py""#, r#""-v""#];
+        assert_eq!(super::shortened(&words.map(String::from)), r#""…/python3" "…/server.py" "-v""#);
+    }
 }

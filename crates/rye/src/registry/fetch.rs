@@ -63,11 +63,12 @@ pub(super) fn get<T: serde::de::DeserializeOwned>(
     registry.get(&name.route(version)).map_err(|error| match error.code() {
         Code::NotFound => {
             let search = spell(serde_json::json!({"action": "search", "query": name.id}), registry.call);
-            let login = if registry.has_token() { "" } else { ", or log in to see more" };
+            let login = spell(serde_json::json!({"action": "login"}), registry.call);
+            let more = if registry.has_token() { String::new() } else { format!(". If it is not public: {login}") };
             Error::new(
                 Code::NotFound,
                 format!("`{name}`: {error}"),
-                format!("Look for its full id with {search}{login}."),
+                format!("Look for its full id with {search}{more}"),
             )
         }
         _ => error,

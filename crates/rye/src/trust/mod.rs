@@ -1,5 +1,6 @@
 //! The policy: signatures record, people grant, and the sandbox enforces.
 
+mod absent_tools;
 pub(crate) mod approvals;
 mod asking;
 pub(crate) mod audit;
@@ -81,8 +82,13 @@ impl Policy for Trust {
         signature::status(item, library)
     }
 
+    fn refusal_of_untrusted(&self, item: &Item, library: &Library) -> Option<lilux::Error> {
+        crate::origin::refuse_signing(item, library).err()
+    }
+
     fn sign(&self, chain: &Chain, call: &Call) -> Result<Signed> {
         let text = signature::sign(&chain.head().item, call.library())?;
+        absent_tools::warn(chain, call);
         Ok(Signed { companions: Vec::from_iter(lockfile::update(chain, text.is_some(), call.library())?), text })
     }
 

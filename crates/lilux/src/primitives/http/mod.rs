@@ -3,6 +3,7 @@
 mod auth;
 mod body;
 mod cache;
+mod events;
 mod placement;
 mod request;
 mod response;

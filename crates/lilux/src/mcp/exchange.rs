@@ -14,7 +14,7 @@ use futures_util::future::{BoxFuture, FutureExt, pending};
 use parking_lot::Mutex;
 use rmcp::{
     RoleServer,
-    model::{ElicitRequest, InputRequiredResult, InputResponses, ProgressNotificationParam, ProtocolVersion},
+    model::{ElicitRequest, InputRequiredResult, InputResponses, ProgressNotificationParam},
     service::RequestContext,
 };
 use tokio::{sync::mpsc, task::JoinHandle};
@@ -111,7 +111,7 @@ impl Exchange {
         let (sender, events) = mpsc::unbounded_channel();
         let name = context.client_info().map_or_else(|| "unnamed client".into(), |client| client.name);
         let modes = if is_remote { Modes::default() } else { Modes::of(context) };
-        let remote = Arc::new(Remote::new(name, modes, context.meta.get_progress_token().is_some(), sender));
+        let remote = Arc::new(Remote::new(name, modes, context, sender));
         let call = Call::new(library.afresh(), remote.clone());
         let (call, own) = (if is_remote { call.over_http() } else { call }, wish.clone());
         let _cancels_the_work = call.cancel.clone().drop_guard();
@@ -144,8 +144,7 @@ impl Exchange {
 
     pub(super) async fn drive(mut self, context: &RequestContext<RoleServer>, parked: &Arc<Parked>) -> Outcome {
         let wants_progress = context.meta.get_progress_token().is_some();
-        let repeats_calls =
-            context.protocol_version().is_some_and(|v| v.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
+        let repeats_calls = self.remote.repeats_calls;
         let was_cancelled =
             || Served { result: cancelled().to_json(), media: Vec::new(), delivery: Delivery::default() };
         // A wrapped server may give up on its question and end the call, so the work is watched meanwhile.
@@ -158,7 +157,7 @@ impl Exchange {
                 Some(event) = self.events.recv() => match event {
                     Event::Progress(None) => self.is_relaying = true,
                     Event::Progress(Some(progress)) => self.report(progress, context).await,
-                                                            Event::Question(_, reply) if reply.is_closed() => {}
+                                                                                Event::Question(_, reply) if reply.is_closed() => {}
                     Event::Question(request, reply) if !repeats_calls => question = put(*request, reply, context).boxed(),
                     Event::Question(request, reply) if parked.0.lock().len() < MAX_PARKED => {
                         return Outcome::Asks(parked.park(self, *request, reply));

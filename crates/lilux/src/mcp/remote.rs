@@ -3,7 +3,11 @@
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rmcp::model::ElicitRequest;
+use rmcp::{
+    RoleServer,
+    model::{ElicitRequest, ProtocolVersion},
+    service::RequestContext,
+};
 use tokio::sync::{mpsc, oneshot};
 
 use super::elicitation::{self, Modes};
@@ -31,6 +35,8 @@ pub(super) struct Remote {
     modes: Modes,
     /// Without that, a note on progress would wake the connection for nothing.
     wants_progress: bool,
+    /// Whether a question ends the request, which the client may or may not make again with the answer.
+    pub(super) repeats_calls: bool,
     events: mpsc::UnboundedSender<Event>,
     pub(super) status: Mutex<Option<String>>,
     /// How many notes have been passed on, and when the last was.
@@ -38,8 +44,17 @@ pub(super) struct Remote {
 }
 
 impl Remote {
-    pub(super) fn new(name: String, modes: Modes, wants_progress: bool, events: mpsc::UnboundedSender<Event>) -> Self {
-        Self { name, modes, wants_progress, events, status: Mutex::default(), relayed: (0, Instant::now()).into() }
+    pub(super) fn new(
+        name: String,
+        modes: Modes,
+        context: &RequestContext<RoleServer>,
+        events: mpsc::UnboundedSender<Event>,
+    ) -> Self {
+        let wants_progress = context.meta.get_progress_token().is_some();
+        let repeats_calls =
+            context.protocol_version().is_some_and(|v| v.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
+        let (status, relayed) = (Mutex::default(), (0, Instant::now()).into());
+        Self { name, modes, wants_progress, repeats_calls, events, status, relayed }
     }
 
     /// Dropping the receiver closes the dialog.
@@ -63,7 +78,8 @@ impl Client for Remote {
         loop {
             match RUNTIME.block_on(async { tokio::time::timeout(LOOK_EVERY, &mut answer).await }) {
                 Ok(filled) => return elicitation::chosen(question, &filled.ok()??),
-                Err(_) if is_settled() => return None,
+                // A request that has ended may have been given up, so another's approval must not make it run.
+                Err(_) if !self.repeats_calls && is_settled() => return None,
                 Err(_) => {}
             }
         }

@@ -103,6 +103,8 @@ fn an_answer_counts_only_for_the_question_that_was_asked_and_only_once() {
     let state = call(&state, json!({}));
     assert!(state.is_string() && !world.path("project/out").exists());
     assert!(call(&state, json!({})).is_null());
+    // The calls that were never made again would notice the approval in this time.
+    std::thread::sleep(std::time::Duration::from_millis(500));
     world.operate(&["revoke", "writer"]);
     assert!(call(&state, json!({})).is_string());
     assert_eq!(world.read("project/out/log"), "ran\n");

@@ -151,6 +151,10 @@ def test_a_secret_is_never_published_and_ci_has_a_flag(registry, machine):
         author.world.write("knowledge/leak.md", f"# Leak\n{leak}\n")
         author.call("sign", item_id="leak")
         assert "Nothing was sent" in author.ask("publish", item_id="leak")["error"]
+    author.world.write("tools/ship/tool.sh", "# Ship\n")
+    author.world.write("tools/ship/.env.production", "DB_PASSWORD=hunter2hunter2\n")
+    author.call("sign", item_id="ship")
+    assert "by its name" in author.ask("publish", item_id="ship")["error"]
     author.world.write("knowledge/leak.md", "# No leak\n")
     assert author.ask("publish", item_id="leak")["code"] == "unsigned"
     author.call("sign", item_id="leak")

@@ -57,14 +57,33 @@ fn args(chain: &Chain) -> &[Value] {
 
 /// The index in `args` of the argument that a shell will read as a script, if there is one.
 pub fn shell_script(chain: &Chain) -> Option<usize> {
-    let is_shell = |word: &&str| {
+    let is_shell = |word: &str| {
         ["sh", "bash", "dash", "zsh", "ksh", "${RYE_SHELL}"].contains(&word.rsplit('/').next().unwrap_or(word))
     };
     let command = chain.config().get("command").unwrap_or(&Value::Null);
     let words: Vec<_> = [command].into_iter().chain(args(chain)).map(|word| word.as_str().unwrap_or("")).collect();
-    let takes_script = |word: &&str| word.starts_with('-') && !word.starts_with("--") && word.contains('c');
-    let shell = words.iter().position(is_shell)?;
-    Some(shell + words[shell..].iter().position(takes_script)?)
+    let script_of = |shell: usize| {
+        let (mut has_flag, mut rest) = (false, words.iter().enumerate().skip(shell + 1));
+        while let Some((at, word)) = rest.next() {
+            if word.starts_with("--") {
+                rest.by_ref().take(["--rcfile", "--init-file"].contains(word).into()).for_each(drop);
+            } else if word.starts_with(['-', '+']) {
+                has_flag |= word.contains('c');
+                rest.by_ref().take(word.matches(['o', 'O']).count()).for_each(drop);
+            } else if has_flag {
+                return Some(at - 1);
+            } else if word.contains("{tool_")
+                || word.ends_with(".sh")
+                || (shell == 0 && word.starts_with(|c| c != '{' && c != '$'))
+            {
+                // What follows a script's file is that script's own. Another word may be an image, as in
+                // `--entrypoint sh IMAGE -c`.
+                return None;
+            }
+        }
+        None
+    };
+    (0..words.len()).filter(|at| is_shell(words[*at])).find_map(script_of)
 }
 
 /// The secrets that a program's configuration names. In a shell script, `${NAME}` is the shell's own.
@@ -114,7 +133,7 @@ pub fn authority<'a>(url: &'a str, chain: &Chain) -> Result<&'a str, Problem> {
     for (piece, source) in pieces(url) {
         match piece {
             Piece::Text(text) => {
-                let from = text.find("://").map_or(0, |at| at + 3);
+                let from = text.find("://").filter(|at| !text[..*at].contains(['/', '?', '#'])).map_or(0, |at| at + 3);
                 if let Some(length) = text[from..].find(['/', '?', '#']) {
                     end += from + length;
                     break;

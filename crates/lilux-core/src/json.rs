@@ -18,6 +18,11 @@ pub fn of_output(text: &str) -> Option<Value> {
     serde_json::from_str(text).ok().filter(is_usual)
 }
 
+/// The members of a list, or else the value alone.
+pub fn one_or_many(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
 /// The number as a 64-bit integer, or else as the nearest double.
 fn nearest(number: &Number) -> Number {
     let whole = number.as_u64().map(Number::from).or_else(|| number.as_i64().map(Number::from));

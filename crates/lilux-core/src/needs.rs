@@ -22,6 +22,9 @@ pub struct Needs {
     pub caveats: Vec<Caveat>,
     /// Digests of values outside the chain, such as a secret address, that an approval must bind.
     pub bindings: Vec<String>,
+    /// The primitives that its parts use.
+    #[serde(skip)]
+    pub primitives: Vec<&'static str>,
 }
 
 impl Needs {
@@ -42,6 +45,7 @@ impl Needs {
         join(&mut self.abilities, &other.abilities);
         join(&mut self.caveats, &other.caveats);
         join(&mut self.bindings, &other.bindings);
+        join(&mut self.primitives, &other.primitives);
     }
 }
 

@@ -11,6 +11,7 @@ mod tls;
 use std::{collections::HashMap, fmt, net::IpAddr};
 
 use percent_encoding::percent_decode_str;
+use regex::{Captures, Regex};
 use tokio_postgres::{
     Config,
     config::{Host, SslMode},
@@ -51,16 +52,27 @@ pub struct Address {
 
 /// Takes the TLS options out of a URL or of `key=value` words, and returns the rest with them.
 fn split(text: &str) -> (String, HashMap<String, String>) {
-    let (start, pairs, separator) = match text.split_once('?') {
-        Some((start, query)) if start.contains("://") => (format!("{start}?"), query, "&"),
-        _ if text.contains("://") => (text.into(), "", "&"),
-        _ => (String::new(), text, " "),
+    let mut options = HashMap::new();
+    let mut is_ours = |key: &str, value: &str| {
+        TLS_OPTIONS.contains(&key).then(|| options.insert(key.to_owned(), value.to_owned())).is_some()
     };
-    let is_ours = |pair: &&str| pair.split_once('=').is_some_and(|(key, _)| TLS_OPTIONS.contains(&key));
-    let (ours, rest): (Vec<_>, Vec<_>) = pairs.split(separator).partition(is_ours);
-    let value = |value: &str| percent_decode_str(value.trim_matches('\'')).decode_utf8_lossy().into();
-    let ours = ours.iter().filter_map(|pair| pair.split_once('=')).map(|(key, text)| (key.into(), value(text)));
-    ((start + &rest.join(separator)).trim_end_matches('?').into(), ours.collect())
+    let rest = if text.starts_with("postgres://") || text.starts_with("postgresql://") {
+        let (start, query) = text.split_once('?').unwrap_or((text, ""));
+        let is_left = |pair: &&str| {
+            let (key, value) = pair.split_once('=').unwrap_or_default();
+            !is_ours(key, &percent_decode_str(value).decode_utf8_lossy())
+        };
+        format!("{start}?{}", Vec::from_iter(query.split('&').filter(is_left)).join("&")).trim_end_matches('?').into()
+    } else {
+        let [word, escape] = [r"(\w+)\s*=\s*(?:'((?:\\.|[^'\\])*)'|((?:\\.|\S)*))", r"\\(.)"]
+            .map(|pattern| Regex::new(pattern).expect("the pattern is valid"));
+        let left = |found: &Captures<'_>| {
+            let (whole, [key, value]) = found.extract();
+            if is_ours(key, &escape.replace_all(value, "$1")) { String::new() } else { whole.into() }
+        };
+        word.replace_all(text, left).into()
+    };
+    (rest, options)
 }
 
 fn is_on_this_machine(config: &Config) -> bool {
@@ -177,6 +189,8 @@ mod tests {
             ("postgres://me:p@localhost/app?hostaddr=192.0.2.1", false),
             ("host=db.test user=me", false),
             ("postgres://me:p@localhost/app?sslmode=require&application_name=a", false),
+            ("host=localhost sslmode = require", false),
+            ("host=localhost\tsslmode='require' password='a sslmode=disable b://'", false),
             ("postgres://me:p@127.0.0.1/app", true),
             ("postgres:///app?host=/run/postgresql", true),
             ("postgres://me:p@db.test/app?sslmode=prefer", true),

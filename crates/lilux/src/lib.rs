@@ -36,9 +36,9 @@ mod repository;
 mod disk;
 mod settings;
 
-mod library;
-
 pub mod reply;
+
+mod library;
 
 mod unused;
 
@@ -56,6 +56,7 @@ mod server;
 
 pub use console::ConsolePort;
 pub use disk::{Disk, Overwrite, held};
+pub use execution::summary as schema_summary;
 pub use execution::{
     Answer, Area, Call, Client, Context, Exit, Filled, Form, Kind, List, Missing, Page, Policy, Primitive, Progress,
     Prompt, Record, Request, Run, Signed, Span, Wants,
@@ -68,6 +69,7 @@ pub use lilux_core::{
     digest::random_token,
     error::{shorten, visible},
     json,
+    permissions::is_variable_name,
 };
 use lilux_core::{digest, error, id, implied, item, memo, permissions, template};
 
@@ -75,6 +77,7 @@ pub use places::{Canonical, Places};
 pub use primitives::{Archive, Sandbox, ServerLog, Worker, npm_settings, package_of_module, packages_folder};
 pub use reply::Identity;
 pub use search::{ContextCost, Index, IndexStatus, Passages};
+pub use secret_files::is_env_file;
 pub use secrets::{Secrets, dotenv::all as dotenv_values, is_secret_name, looks_secret};
 pub use server::{Builder, HttpServer, Kernel};
 pub use settings::Settings;

@@ -65,8 +65,10 @@ pub(crate) fn outside(project: &Path, places: &Places) -> Vec<PathBuf> {
 /// A settings file with the person's name and address as they hold in `folder`, and the file of patterns that they
 /// ignore everywhere. `None` if they have no settings.
 pub(crate) fn identity(folder: Option<&Path>, places: &Places) -> Option<(String, Option<PathBuf>)> {
-    let usual =
-        std::env::var_os("XDG_CONFIG_HOME").map_or_else(|| places.home.join(".config"), PathBuf::from).join("git");
+    let usual = std::env::var_os("XDG_CONFIG_HOME")
+        .filter(|path| !path.is_empty())
+        .map_or_else(|| places.home.join(".config"), PathBuf::from)
+        .join("git");
     let (mut text, mut ignored) = (String::new(), Some(usual.join("ignore")));
     if places.home.join(".gitconfig").exists() || usual.join("config").exists() {
         // Only a repository's view follows `includeIf`, with which people keep an address for work.

@@ -162,7 +162,7 @@ pub(crate) fn to_object(fields: impl Serialize) -> Object {
     if let Ok(Value::Object(fields)) = serde_json::to_value(fields) { fields } else { Object::new() }
 }
 
-/// The space that the argument `name` gives. `system`, `local` and `all` are earlier clients' words.
+/// The space that the argument `name` gives. `system`, `local` and `all` stand in directives written for kiwi-mcp.
 pub(crate) fn space(name: &str, given: Option<&str>) -> Result<Option<Space>> {
     match given.map(str::to_lowercase).as_deref() {
         None | Some("local" | "all") => Ok(None),

@@ -42,7 +42,7 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// The room for a page of text, once a result's other fields are allowed for.
+    /// The most characters in one result.
     pub(crate) fn result_size(self) -> usize {
         self.result_characters.max(2000)
     }
@@ -92,7 +92,9 @@ impl Settings {
     /// One section. A file that cannot be read is an error, so that a slip never turns a safeguard off.
     pub fn section<T: DeserializeOwned + Default>(&self, section: &str) -> Result<T> {
         let sections = Result::as_ref(&self.sections).map_err(|cause| self.wrong_setting(cause))?;
-        let misspelt = |key: &&String| *key != section && strsim::osa_distance(&key.to_lowercase(), section) <= 2;
+        let misspelt = |key: &&String| {
+            *key != section && !self.is_known(key) && strsim::osa_distance(&key.to_lowercase(), section) <= 2
+        };
         if let Some(key) = sections.keys().find(misspelt) {
             return Err(self.wrong_setting(&format!("unknown section `{key}`; did you mean `{section}`?")));
         }

@@ -1,9 +1,31 @@
-//! Tells whether a file has changed, without reading it.
+//! Tells whether a file has changed: by what `stat` says, or by its hash.
 
 use std::{
-    fs::Metadata,
+    fs::{File, Metadata},
+    io::{self, BufRead},
+    path::Path,
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
+
+use sha2::{Digest, Sha256};
+
+/// The SHA-256 of a file, in hex.
+pub(crate) fn hash_file(path: &Path) -> io::Result<String> {
+    let (mut file, mut hasher) = (io::BufReader::with_capacity(64 << 10, File::open(path)?), Sha256::new());
+    while let chunk @ [_, ..] = file.fill_buf()? {
+        hasher.update(chunk);
+        let length = chunk.len();
+        file.consume(length);
+    }
+    Ok(hex::encode(hasher.finalize()))
+}
+
+/// A file's stamp, or that it is absent. `None` while it is too fresh to tell from its next version.
+pub(crate) type Version = Option<Option<Stamp>>;
+
+pub(crate) fn version(path: &Path) -> Version {
+    path.metadata().map_or(Some(None), |found| Stamp::of(&found).map(Some))
+}
 
 /// What `stat` says of a file's content.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -38,11 +38,11 @@ pub fn check_files(files: &Files) -> Result<()> {
         let message = format!("The extension has more than {MAX_FILES} files or {} MiB.", MAX_BYTES >> 20);
         return Err(Error::new(Code::TooLarge, message, "Split it."));
     }
-    let mut seen = HashSet::new();
+    let (all, mut seen) = (files.keys().map(|path| path.to_lowercase()).collect::<HashSet<_>>(), HashSet::new());
     for path in files.keys() {
         check_path(path)?;
         let lower = path.to_lowercase();
-        if lower.match_indices('/').any(|(at, _)| seen.contains(&lower[..at])) || !seen.insert(lower) {
+        if lower.match_indices('/').any(|(at, _)| all.contains(&lower[..at])) || !seen.insert(lower) {
             let message = format!("{path:?} clashes with another path: by letter case, or as file and folder.");
             return Err(Error::new(Code::InvalidItem, message, "Rename one of them."));
         }
@@ -93,6 +93,13 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn a_file_and_a_folder_of_one_name_clash_in_any_case_and_order() {
+        for paths in [["A/b", "a"], ["A", "a/b"]] {
+            assert!(check_files(&paths.map(|path| (path.into(), Vec::new())).into()).is_err(), "{paths:?}");
+        }
+    }
 
     proptest! {
         #[test]

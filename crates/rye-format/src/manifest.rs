@@ -9,7 +9,7 @@ use crate::{kinds, syntax::yaml};
 const FORMAT_VERSION: u32 = 1;
 const MAX_NAME: usize = 64;
 
-/// Folders that the program's own items have, or are planned to have.
+/// Folders that the program's own items have.
 const RESERVED: [&str; 4] = ["llm", "meta", "smith", "threads"];
 
 /// What an extension says of itself. It grants nothing: a person approves what the items ask for.

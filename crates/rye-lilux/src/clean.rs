@@ -51,7 +51,8 @@ pub(crate) fn run(is_json: bool, call: &Call, terminal: &Terminal) -> Result<()>
     let mut lines = if is_json { Vec::new() } else { shown(&found) };
     lines.drain(..).for_each(|line| terminal.tell(&line));
     let question = Prompt::new(format!("This frees {}.", size(bytes)), &[Answer::Approve]);
-    if !found.unused.is_empty() && terminal.can_answer() && terminal.ask(&question) == Some(Answer::Approve) {
+    if !found.unused.is_empty() && terminal.can_answer() && terminal.ask(&question, &|| false) == Some(Answer::Approve)
+    {
         // An item may have come, or a server started, while the question waited.
         let mut still = leftovers(call)?.unused;
         still.retain(|unused| found.unused.iter().any(|shown| shown.path == unused.path));

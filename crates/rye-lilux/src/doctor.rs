@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lilux::{Call, Kernel, Library, Result, Sandbox, Signature, reply::SearchType};
 use rye::{Shadow, operator, registry::Account};
 
-use crate::terminal::Terminal;
+use crate::{terminal::Terminal, wording::hint};
 
 const SHOWN: usize = 10;
 
@@ -39,11 +39,9 @@ pub(crate) fn run(kernel: &Kernel, person: &Arc<Terminal>) -> bool {
             is_well &= !matches!(finding, Fault(..));
             let (mark, text) = match finding {
                 Well(fact) => ("ok", fact),
-                Note(fact, remedy) => ("note", format!("{fact}\n→ {remedy}")),
-                Fault(fact, remedy) => ("FAULT", format!("{fact}\n→ {remedy}")),
+                Note(fact, remedy) => ("note", format!("{fact}\n→ {}", hint(&remedy, call.library()))),
+                Fault(fact, remedy) => ("FAULT", format!("{fact}\n→ {}", hint(&remedy, call.library()))),
             };
-            // Hints are worded for a model, so their calls are turned into commands.
-            let text = text.replace(r#"help {"topic":"settings"}"#, r#"`rye-lilux call help '{"topic":"settings"}'`"#);
             let text = lilux::visible(&text).replace('\n', &format!("\n{:17}", ""));
             person.tell(&format!("{mark:6}{topic:11}{text}"));
         }

@@ -71,7 +71,7 @@ fn run(command: Command, projects: &[PathBuf], project_env: bool, diff: bool, ke
         Command::Doctor => {
             return Ok(if doctor::run(&kernel, &terminal) { ExitCode::SUCCESS } else { ExitCode::FAILURE });
         }
-        Command::Call { tool, json, .. } => return Ok(call_tool(&tool, &json, &kernel, &terminal)),
+        Command::Call { tool, json, .. } => return call_tool(&tool, &json, &kernel, &terminal),
         Command::Run(options) => return run::run(&options, &call),
         Command::Console { addr, no_open } => {
             console::serve(addr.as_deref().unwrap_or("0"), !no_open, kernel.clone()).map(silently)
@@ -134,7 +134,7 @@ fn run(command: Command, projects: &[PathBuf], project_env: bool, diff: bool, ke
         }
     };
     call.index().update_map();
-    lines?.iter().for_each(|line| terminal.tell(line));
+    lines?.iter().try_for_each(|line| terminal.print(line))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -144,10 +144,10 @@ impl Format {
     }
 }
 
-fn call_tool(tool: &str, arguments: &str, kernel: &Kernel, terminal: &Arc<Terminal>) -> ExitCode {
+fn call_tool(tool: &str, arguments: &str, kernel: &Kernel, terminal: &Arc<Terminal>) -> Result<ExitCode> {
     let print = |result: serde_json::Value| {
-        terminal.tell(&screen::json(&result, true).unwrap_or_default());
-        if result["status"] == "error" { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+        terminal.print(&screen::json(&result, true)?)?;
+        Ok(if result["status"] == "error" { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     };
     match serde_json::from_str(arguments) {
         Ok(arguments) => kernel.call_and_send(tool, arguments, terminal.clone(), print),

@@ -74,18 +74,13 @@ pub(crate) fn run(options: &Run, call: &Call) -> Result<ExitCode> {
         },
     };
     let output = if std::io::stdout().is_terminal() { visible(&output) } else { output.as_str().into() };
-    match std::io::stdout().write_all(output.as_bytes()).and_then(|()| std::io::stdout().flush()) {
-        // A reader such as `head` may have left, but a full disk must not pass for success.
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(lilux::Error::io("write", "standard output".as_ref(), &error))
-        }
-        _ => Ok(ExitCode::from(match ran.state {
-            End::Done => 0,
-            End::Failed => 1,
-            End::Waiting => 3,
-            End::Limit => 4,
-        })),
-    }
+    screen::print(&output)?;
+    Ok(ExitCode::from(match ran.state {
+        End::Done => 0,
+        End::Failed => 1,
+        End::Waiting => 3,
+        End::Limit => 4,
+    }))
 }
 
 fn closing(ran: &Ran, directive: &str, library: &Library) -> Vec<String> {

@@ -1,6 +1,6 @@
 //! Fits lines to the terminal: its width and its colours. Nobody's words can steer it.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 
 use console::{Alignment, measure_text_width, pad_str, style};
 use lilux::{Code, Error, Result, visible};
@@ -95,4 +95,16 @@ pub(crate) fn json(value: &impl Serialize, is_pretty: bool) -> Result<String> {
         false => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
     };
     Ok(if visible(&text).len() == text.len() { text } else { text.chars().map(escape).collect() })
+}
+
+/// Writes to standard output, and returns whether anyone still reads it. A reader such as `head` may have left, but a
+/// full disk must not pass for success.
+pub(crate) fn print(text: &str) -> Result<bool> {
+    let mut output = std::io::stdout();
+    match output.write_all(text.as_bytes()).and_then(|()| output.flush()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(Error::io("write", "standard output".as_ref(), &error))
+        }
+        written => Ok(written.is_ok()),
+    }
 }

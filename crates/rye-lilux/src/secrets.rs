@@ -2,7 +2,7 @@
 
 use std::io::{IsTerminal, Read};
 
-use lilux::{Call, Error, Library, Result};
+use lilux::{Call, Code, Error, Library, Result};
 use rye::{
     extension::Installed,
     overview::{self, Secret},
@@ -10,15 +10,22 @@ use rye::{
 
 use crate::screen::{one_line, table};
 
+const MAX_BYTES: usize = 1 << 16;
+
 pub(crate) fn set_from_input(name: &str, extension: Option<&str>, call: &Call) -> Result<Vec<String>> {
     // A wrong name must not cost the person their typing.
     extension.map(|extension| Installed::find(extension, None, call.library())).transpose()?;
     let value = if std::io::stdin().is_terminal() {
         rpassword::prompt_password(format!("Value of {name}: "))
     } else {
-        std::io::read_to_string(std::io::stdin().take(1 << 16))
+        std::io::read_to_string(std::io::stdin().take(MAX_BYTES as u64 + 1))
     };
-    set(name, &value.map_err(|error| Error::io("read", "standard input".as_ref(), &error))?, extension, call)
+    let value = value.map_err(|error| Error::io("read", "standard input".as_ref(), &error))?;
+    if value.len() > MAX_BYTES {
+        let message = format!("The value is longer than {} KiB, so it was not stored.", MAX_BYTES >> 10);
+        return Err(Error::new(Code::TooLarge, message, "Keep it in a file, and let the tool read that."));
+    }
+    set(name, &value, extension, call)
 }
 
 pub(crate) fn set(name: &str, value: &str, extension: Option<&str>, call: &Call) -> Result<Vec<String>> {

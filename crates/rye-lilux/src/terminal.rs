@@ -1,6 +1,6 @@
 //! The person at the terminal.
 
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use lilux::{Answer, Client, Library, Prompt};
@@ -62,9 +62,14 @@ impl Terminal {
     }
 
     pub(crate) fn tell(&self, line: &str) {
+        // A remark that is lost must not stop the work that it is about.
+        let _ = self.print(line);
+    }
+
+    /// For a command's result.
+    pub(crate) fn print(&self, line: &str) -> lilux::Result<()> {
         self.bar.finish_and_clear();
-        // A reader such as `head` may have left.
-        let _ = writeln!(std::io::stdout(), "{line}");
+        crate::screen::print(&format!("{line}\n")).map(drop)
     }
 }
 
@@ -95,7 +100,7 @@ impl Client for Terminal {
         "command line".into()
     }
 
-    fn ask(&self, question: &Prompt) -> Option<Answer> {
+    fn ask(&self, question: &Prompt, _: &dyn Fn() -> bool) -> Option<Answer> {
         if !self.is_terminal() {
             return None;
         }
@@ -134,7 +139,7 @@ impl Client for Terminal {
                 "" | "n" | "no" => return Some(Answer::Deny),
                 "y" | "yes" => return Some(yes),
                 "d" => question.in_full.iter().for_each(show),
-                typed if other.is_some_and(|answer| typed.starts_with(key(answer))) => return other,
+                typed if other.is_some_and(|answer| typed == key(answer)) => return other,
                 _ => {}
             }
         }

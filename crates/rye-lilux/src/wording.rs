@@ -197,8 +197,9 @@ fn added(
     let (name, version, space) = (extension.name(), printable(extension.version()), extension.space());
     let (verb, count) = (if is_update { "Updated" } else { "Added" }, extension.items().count());
     let ids = || extension.items().filter_map(|label| label.split_once(':'));
-    let is_server = ids().any(|(_, id)| id.ends_with("/about") || id.ends_with(lilux::chain::SERVER_TOOL));
-    let tool = ids().find(|(kind, id)| is_server && *kind == "tool" && !id.ends_with(lilux::chain::SERVER_TOOL));
+    let is_servers_own = |id: &str| id.rsplit('/').next() == Some(lilux::chain::SERVER_TOOL);
+    let is_server = ids().any(|(_, id)| id.ends_with("/about") || is_servers_own(id));
+    let tool = ids().find(|(kind, id)| is_server && *kind == "tool" && !is_servers_own(id));
     let example = tool.or_else(|| ids().next()).map_or("", |(_, id)| id);
     let mut lines = vec![format!("{verb} {name} {version} in the {space} space: {count} item(s), such as {example}.")];
     lines.extend(commands.iter().map(|command| format!("For its services, run: {command}")));

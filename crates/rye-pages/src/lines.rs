@@ -23,6 +23,7 @@ pub fn diff<'a>(lines: impl IntoIterator<Item = &'a str>) -> Markup {
                 next = start.unwrap_or(next);
                 return line(Some("place"), None, content);
             }
+            Some(b'\\') => return line(Some("place"), None, content),
             Some(b'-') => return line(Some("removed"), None, content),
             Some(b'+') => Some("added"),
             _ => None,

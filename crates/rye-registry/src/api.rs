@@ -149,7 +149,7 @@ fn oauth_metadata(request: &Request<'_>, _: &mut Db) -> Result<Response> {
         "grant_types_supported": [device::GRANT],
         "response_types_supported": [],
         "token_endpoint_auth_methods_supported": ["none"],
-        "scopes_supported": ["read", "publish", "account"],
+        "scopes_supported": crate::tokens::SCOPES,
     }))
 }
 

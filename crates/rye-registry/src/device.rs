@@ -36,7 +36,7 @@ pub(crate) fn start(scopes: &str, label: &str, site: &str, db: &mut Db) -> Resul
         &user_code,
         scopes,
         now() + LIFE_SECONDS,
-        &String::from_iter(label.chars().take(100))
+        &String::from_iter(label.chars().take(tokens::MAX_LABEL))
     )?;
     Ok(Login {
         verification_uri: format!("{site}/device"),

@@ -22,8 +22,6 @@ use crate::{
     words,
 };
 
-pub(crate) const KINDS: [&str; 4] = ["directive", "tool", "knowledge", "extension"];
-
 /// How much of each list is read, unless the page lies further on.
 const DEPTH: usize = 100;
 /// How many of the best are scored again by all of their words.
@@ -156,7 +154,7 @@ impl Query {
             return Err(Refusal::wrong(
                 "`limit` is 1 to 50, `offset` at most 1,000, and `q` at most 2,000 characters.",
             ));
-        } else if !self.kind.is_empty() && !KINDS.contains(&self.kind.as_str()) {
+        } else if !self.kind.is_empty() && !rye_format::release::TYPES.contains(&self.kind.as_str()) {
             return Err(Refusal::wrong("`type` is directive, tool, knowledge or extension."));
         }
         let (end, audiences) = (self.offset + limit, audiences(viewer));

@@ -16,7 +16,7 @@ pub(crate) const BROWSER: &str = "browser";
 pub(crate) const DAY: i64 = 86_400;
 pub(crate) const NEVER: i64 = i64::MAX;
 const MAX_TOKENS: usize = 1000;
-const MAX_LABEL: usize = 100;
+pub(crate) const MAX_LABEL: usize = 100;
 const MAX_DAYS: i64 = 3650;
 /// The last use is written no more often than this, so that reading stays free of writes.
 const USE_SECONDS: i64 = 60;

@@ -1,4 +1,4 @@
-//! Copies of the edits that a save or a pull has replaced.
+//! Copies of the items that were replaced, moved or deleted.
 
 use lilux::{Digest, Item, Library, Overwrite, Result};
 use rye_format::archive::{Files, files_of, pack};

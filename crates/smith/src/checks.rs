@@ -179,7 +179,7 @@ fn last_words(error: &lilux::Error) -> String {
 }
 
 fn cases(bundle: &Bundle, path: &str, bytes: &[u8], report: &mut Report, call: &Call) -> Result<()> {
-    let parsed = document::yaml(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}'));
+    let parsed = document::yaml(&String::from_utf8_lossy(bytes));
     let cases = parsed.and_then(|cases| Vec::<Case>::deserialize(cases).map_err(|error| error.to_string()));
     let is_check = |case: &Case| case.expect.is_some() != case.error.is_some();
     let cases = match cases {
@@ -194,8 +194,9 @@ fn cases(bundle: &Bundle, path: &str, bytes: &[u8], report: &mut Report, call: &
     // The cases of one file share a project, in order.
     let (_project, staged) = stage(bundle.draft(Space::User, call.library()), bundle.files(), call)?;
     let folder = format!("{}/", bundle.manifest().name);
+    let total = cases.len();
     for (index, case) in cases.into_iter().enumerate() {
-        call.client().progress(path, index, index + 1);
+        call.client().progress(path, index, total);
         let id = format!("{folder}{}", case.tool.strip_prefix(&folder).unwrap_or(&case.tool));
         let kind = staged.library().find(None, &id, Some(Space::User)).map_or("tool", |item| item.kind());
         let usual = || "Mend the tool, or the case if that is what is wrong.".to_owned();

@@ -6,6 +6,7 @@ use serde_json::Value;
 const MAX_NODES: usize = 8_000_000;
 
 pub(crate) fn yaml(text: &str) -> Result<Value, String> {
+    let text = text.trim_start_matches('\u{feff}');
     let nodes = (text.len() + 250_000).min(MAX_NODES);
     let budget = serde_saphyr::budget! { max_nodes: nodes, max_events: 2 * nodes, enforce_alias_anchor_ratio: false };
     let duplicate_keys = serde_saphyr::DuplicateKeyPolicy::LastWins;
@@ -21,6 +22,7 @@ pub(crate) fn to_yaml(value: &Value) -> Vec<u8> {
 
 /// The error names the syntax that the text seems to be in, and the place of the fault.
 pub(crate) fn parse(text: &str, extension: &str) -> Result<Value, String> {
+    let text = text.trim_start_matches('\u{feff}');
     let opening = text.trim_start();
     if extension == "toml" {
         return toml::from_str(text).map_err(|error| {

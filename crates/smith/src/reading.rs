@@ -201,8 +201,9 @@ pub(crate) fn source(parameters: &ReadSource, call: &Call) -> Result<OfOthers> {
     };
     let files = walk(&starts, &is_readable)?;
     let (names, files): (Vec<_>, Vec<_>) = files.into_iter().filter_map(|file| Some((name(&file)?, file))).unzip();
+    let files: std::collections::HashMap<_, _> = names.iter().map(String::as_str).zip(&files).collect();
     let read = |name: &str| {
-        let file = &files[names.iter().position(|listed| listed == name).unwrap_or_default()];
+        let file = files[name];
         let real = file.canonical().map_err(|error| Error::io("read", file, &error))?;
         call.library().disk().read(&real, MAX_FILE_BYTES).map(Cow::Owned)
     };

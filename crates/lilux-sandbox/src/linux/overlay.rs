@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    ffi::{CString, OsStr},
+    ffi::{CString, OsStr, OsString},
     fs::{self, File},
     io,
     os::{
@@ -120,27 +120,51 @@ impl Overlay {
         }
         let (parent, aside) = (locate(parent)?, OsStr::new(".lilux-moving"));
         if rustix::fs::fstat(&parent)?.st_dev == self.device {
-            move_entries((&parent, name), (&parent, aside), MAX_DEPTH)?;
+            move_entries((&parent, name), (&parent, aside), MAX_DEPTH).inspect_err(|error| {
+                if *error != Errno::EXIST {
+                    let _ = move_back((&parent, aside), (&parent, name));
+                }
+            })?;
             rustix::fs::renameat(&parent, aside, &parent, name)?;
         }
         Ok(())
     }
 }
 
+/// A folder, by its parent and its name.
+type Named<'a> = (&'a OwnedFd, &'a OsStr);
+
+fn open_folder((parent, name): Named<'_>) -> Result<OwnedFd, Errno> {
+    open_at(parent, name.as_ref(), OFlags::DIRECTORY | OFlags::RDONLY)
+}
+
+fn names_in(folder: &OwnedFd) -> Result<Vec<OsString>, Errno> {
+    let all = Dir::read_from(folder)?.map(|entry| Ok(OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned()));
+    all.filter(|name| !name.as_ref().is_ok_and(|name| name == "." || name == "..")).collect()
+}
+
+/// Undoes a [`move_entries`] that failed half way, so that the program finds the folder whole.
+fn move_back(from: Named<'_>, to: Named<'_>) -> Result<(), Errno> {
+    let (aside, home) = (open_folder(from)?, open_folder(to)?);
+    for name in &names_in(&aside)? {
+        match rustix::fs::renameat_with(&aside, name, &home, name, rustix::fs::RenameFlags::NOREPLACE) {
+            Err(Errno::EXIST) => move_back((&aside, name), (&home, name))?,
+            moved => moved?,
+        }
+    }
+    rustix::fs::unlinkat(from.0, from.1, AtFlags::REMOVEDIR)
+}
+
 /// Moves a folder one entry at a time. It follows no link, and the kernel lets no rename leave the mount.
-fn move_entries(from: (&OwnedFd, &OsStr), to: (&OwnedFd, &OsStr), depth: usize) -> Result<(), Errno> {
-    let open = |(folder, name): (&OwnedFd, &OsStr)| open_at(folder, name.as_ref(), OFlags::DIRECTORY | OFlags::RDONLY);
-    let (old, depth) = (open(from)?, depth.checked_sub(1).ok_or(Errno::XDEV)?);
+fn move_entries(from: Named<'_>, to: Named<'_>, depth: usize) -> Result<(), Errno> {
+    let (old, depth) = (open_folder(from)?, depth.checked_sub(1).ok_or(Errno::XDEV)?);
     rustix::fs::mkdirat(to.0, to.1, Mode::RWXU)?;
-    let (new, mode) = (open(to)?, Mode::from_raw_mode(rustix::fs::fstat(&old)?.st_mode));
+    let (new, mode) = (open_folder(to)?, Mode::from_raw_mode(rustix::fs::fstat(&old)?.st_mode));
     rustix::fs::fchmod(&old, mode | Mode::RWXU)?;
-    for entry in Dir::read_from(&old)?.collect::<Result<Vec<_>, _>>()? {
-        let name = OsStr::from_bytes(entry.file_name().to_bytes());
-        if name != "." && name != ".." {
-            match rustix::fs::renameat(&old, name, &new, name) {
-                Err(Errno::XDEV) => move_entries((&old, name), (&new, name), depth)?,
-                moved => moved?,
-            }
+    for name in &names_in(&old)? {
+        match rustix::fs::renameat(&old, name, &new, name) {
+            Err(Errno::XDEV) => move_entries((&old, name), (&new, name), depth)?,
+            moved => moved?,
         }
     }
     rustix::fs::fchmod(&new, mode)?;

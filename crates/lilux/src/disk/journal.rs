@@ -21,7 +21,7 @@ use crate::{
     state::to_json,
 };
 
-/// Version 1 had the decision in the journal itself, and version 2 had no `modes`.
+/// Version 1 had the decision in the journal itself.
 const FORMAT_VERSION: u32 = 3;
 /// The id of the last change that was decided.
 const DECIDED: Table<String> = Table::new("decided_change");
@@ -29,6 +29,8 @@ const DECIDED: Table<String> = Table::new("decided_change");
 const FLUSHES_AT_ONCE: usize = 16;
 
 type Files = BTreeMap<PathBuf, Vec<u8>>;
+/// The old and the new path of a file or a folder.
+type Moved<'a> = Option<[&'a Path; 2]>;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Journal {
@@ -154,15 +156,27 @@ impl Disk {
     /// all of the change, `edits` included, or none. When this returns, the change is on the disk.
     pub fn replace(&self, targets: &[PathBuf], files: &BTreeMap<PathBuf, Vec<u8>>, edits: Vec<Edit>) -> Result<()> {
         targets.iter().try_for_each(|target| self.check_writable(&beside(target, "new")))?;
-        self.change_with(targets, files, edits, Overwrite::Yes)
+        self.change_with(targets, files, edits, Overwrite::Yes, None)
     }
 
     /// The same for files alone, wherever they are.
     pub(crate) fn change(&self, targets: &[PathBuf], files: &Files, overwrite: Overwrite) -> Result<()> {
-        self.change_with(targets, files, Vec::new(), overwrite)
+        self.change_with(targets, files, Vec::new(), overwrite, None)
     }
 
-    fn change_with(&self, targets: &[PathBuf], files: &Files, edits: Vec<Edit>, overwrite: Overwrite) -> Result<()> {
+    /// The same, where what is `moved` keeps its modes.
+    pub(crate) fn change_moving(&self, targets: &[PathBuf], files: &Files, moved: Moved<'_>) -> Result<()> {
+        self.change_with(targets, files, Vec::new(), Overwrite::Yes, moved)
+    }
+
+    fn change_with(
+        &self,
+        targets: &[PathBuf],
+        files: &Files,
+        edits: Vec<Edit>,
+        overwrite: Overwrite,
+        moved: Moved<'_>,
+    ) -> Result<()> {
         self.note_change(targets);
         let _lock = self.begin_change()?;
         if let Some(target) = targets.iter().find(|target| overwrite == Overwrite::No && exists(target)) {
@@ -174,7 +188,7 @@ impl Disk {
             targets.iter().filter(|(_, is_replaced)| *is_replaced).flat_map(|(target, _)| missing_folders(target));
         let folders = BTreeSet::from_iter(folders).into_iter().rev().collect();
         self.carry_out(Journal { targets, folders, ..Journal::default() }, |journal| {
-            self.stage(journal, files)?;
+            self.stage(journal, files, moved)?;
             match &journal.targets[..] {
                 // One rename decides the change of a single file. Its journal only lists what a crash leaves to clear.
                 [(target, true)] if files.contains_key(target) && edits.is_empty() => {
@@ -211,14 +225,16 @@ impl Disk {
         self.settle_journal().map(|()| lock)
     }
 
-    fn stage(&self, journal: &Journal, files: &Files) -> Result<()> {
+    fn stage(&self, journal: &Journal, files: &Files, moved: Moved<'_>) -> Result<()> {
         let mut written = journal.holders();
         for (target, _) in &journal.targets {
             let stage = beside(target, "new");
             for (name, bytes) in below(target, files) {
                 let (path, original): (PathBuf, PathBuf) =
                     (stage.iter().chain(name).collect(), target.iter().chain(name).collect());
-                self.stage_file(&path, bytes, &original)?;
+                let source =
+                    moved.and_then(|[old, new]| Some(old.iter().chain(original.strip_prefix(new).ok()?).collect()));
+                self.stage_file(&path, bytes, &source.unwrap_or(original))?;
                 written.extend(path.ancestors().take_while(|part| part.starts_with(&stage)).map(Path::to_owned));
             }
         }

@@ -15,7 +15,7 @@ impl Call {
     pub fn consult(&self, prompt: Option<&Prompt>, is_settled: &dyn Fn() -> bool) -> Option<Answer> {
         let (client, has_console) = (self.client(), || ConsolePort::is_any_open(self.library.places()));
         let asked = Instant::now();
-        let answer = prompt.and_then(|prompt| client.ask_until(prompt, is_settled));
+        let answer = prompt.and_then(|prompt| client.ask(prompt, is_settled));
         let is_automatic = answer == Some(Answer::Deny) && asked.elapsed() < TOO_QUICK;
         if answer.is_some() && !(is_automatic && has_console()) {
             return answer;

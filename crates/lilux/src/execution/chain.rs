@@ -106,6 +106,6 @@ pub(super) fn needs_with(chain: &Chain, granted: &Permissions, call: &Call) -> R
 impl Call {
     /// What `part` would need, with the permissions that `chain` declares.
     pub fn needs_of(&self, chain: &Chain, part: &Part) -> Result<Needs> {
-        needs(&chain.of_part(part), self)
+        Ok(Needs { primitives: vec![part.primitive], ..needs(&chain.of_part(part), self)? })
     }
 }

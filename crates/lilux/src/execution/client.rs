@@ -15,14 +15,9 @@ pub trait Client: Send + Sync {
     /// A name for the audit log.
     fn name(&self) -> String;
 
-    /// Puts a question to the person. Returns `None` if nobody could be asked.
-    fn ask(&self, _question: &Prompt) -> Option<Answer> {
+    /// Puts a question to the person, until it `is_settled` in another view. Returns `None` if nobody could be asked.
+    fn ask(&self, _question: &Prompt, _is_settled: &dyn Fn() -> bool) -> Option<Answer> {
         None
-    }
-
-    /// As [`ask`](Self::ask), but the question is withdrawn once it `is_settled` in another view.
-    fn ask_until(&self, question: &Prompt, _is_settled: &dyn Fn() -> bool) -> Option<Answer> {
-        self.ask(question)
     }
 
     /// How long one of its calls may wait for answers from a console.
@@ -198,12 +193,8 @@ impl Client for Timed {
         self.client.name()
     }
 
-    fn ask(&self, question: &Prompt) -> Option<Answer> {
-        self.ask_until(question, &|| false)
-    }
-
-    fn ask_until(&self, question: &Prompt, is_settled: &dyn Fn() -> bool) -> Option<Answer> {
-        let answer = self.in_turn(|| if is_settled() { None } else { self.client.ask_until(question, is_settled) });
+    fn ask(&self, question: &Prompt, is_settled: &dyn Fn() -> bool) -> Option<Answer> {
+        let answer = self.in_turn(|| if is_settled() { None } else { self.client.ask(question, is_settled) });
         answer.filter(|answer| *answer == Answer::Deny || question.approvals.contains(answer))
     }
 

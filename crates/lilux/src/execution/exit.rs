@@ -256,7 +256,7 @@ impl Exit<'_> {
         std::mem::take(&mut self.gathered.media.lock())
     }
 
-    /// Runs `work`, and makes its result or its error fit for a model. Redaction and the cap happen here and nowhere else.
+    /// Runs `work`, and makes its result or its error fit for a model.
     pub(super) fn conclude(&self, work: impl FnOnce() -> Result<Value>) -> Value {
         self.library.auth_store().learn();
         let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));

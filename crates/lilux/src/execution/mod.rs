@@ -30,6 +30,7 @@ use std::{
 use serde::Serialize;
 use serde_json::Value;
 
+pub use self::parameters::summary;
 pub use self::{
     call::Call,
     client::{Answer, Client, Filled, Form, Progress, Prompt, Wants},
@@ -46,7 +47,6 @@ pub(crate) use self::{
     chain::validate,
     context::Dispatch,
     exit::{Delivery, Served},
-    parameters::summary,
 };
 use crate::{
     Chain, Code, End, Error, Item, ItemId, Library, Listed, Needs, Object, Part, Permissions, Result, Signature, Space,
@@ -142,7 +142,7 @@ impl Verified {
         let id = chain.head().item.id();
         let was_asked = id.name() == lilux_core::chain::SERVER_TOOL
             && call.inherited::<Asked>().is_some_and(|asked| asked.0.folder() == id.folder());
-        let must_ask = !does_nothing && !was_asked && call.library.rules()?.asks(chain);
+        let must_ask = !does_nothing && !was_asked && call.library.rules()?.asks(chain, &needs.primitives);
         call.policy("execute")?
             .authorize(Request::Run { chain, needs: &needs, parameters: &parameters, must_ask }, call)?;
         call.check_cancelled()?;
@@ -261,7 +261,7 @@ fn perform(verified: &Verified, order: &mut Execute, call: &Call) -> Result<(Sta
     let run = verified.authorize(parameters, order.resume.as_deref(), call)?;
     call.exit().note_given(&run.needs.permissions.secrets);
     let (mut call, is_outermost) = (call.clone(), call.holding.is_none());
-    if is_presented && call.library.rules()?.asks(chain) {
+    if is_presented && call.library.rules()?.asks(chain, &run.needs.primitives) {
         call = call.with_inherited(Arc::new(Asked(item.id().clone())));
     }
     call.gathered.beside = Arc::default();

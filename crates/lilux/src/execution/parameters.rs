@@ -138,7 +138,7 @@ fn fill_defaults(schema: &Value, value: &mut Value, fill: Fill) {
 }
 
 /// One line such as `path: string, depth?: integer`, with the required parameters first.
-pub(crate) fn summary(schema: &Value) -> String {
+pub fn summary(schema: &Value) -> String {
     let mut properties: Vec<_> = schema["properties"].as_object().into_iter().flatten().collect();
     let is_needed = |name: &str, property: &Value| is_required(schema, name) && property.get("default").is_none();
     properties.sort_by_key(|(name, property)| !is_needed(name, property));

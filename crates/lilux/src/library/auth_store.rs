@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use crate::{
-    Code, Error, Library, Overwrite, Result, Space,
+    Code, Error, Library, Overwrite, Result,
     permissions::is_variable_name,
-    secrets::{MAX_ENV_FILE_BYTES, SCOPED, dotenv, keyring, names},
+    secrets::{MAX_ENV_FILE_BYTES, SCOPED, dotenv, env_text, keyring, names},
 };
 
 /// The secrets that were stored in the keyring, which cannot be listed.
@@ -47,14 +47,12 @@ impl AuthStore<'_> {
                 variables.filter(|(name, value)| names::is_secret_name(name) && names::is_secret(name, value));
             variables.for_each(|(name, value)| secrets.redactor.add(&name, &value, false));
         });
-        let files =
-            [Space::User, Space::Project].into_iter().filter_map(|space| Some(self.library.root(space)?.join(".env")));
+        let files = [secrets.user_env.clone()].into_iter().chain(self.library.project_env_file());
         // The lock is held while the keyring is read, or a second call could answer before its secrets are known for
         // redaction.
         let mut learned = secrets.keyring_revision.lock();
         for file in files.filter(|file| secrets.is_new(file)) {
-            let text = self.library.disk.read(&file, MAX_ENV_FILE_BYTES).unwrap_or_default();
-            dotenv::all(&String::from_utf8_lossy(&text))
+            dotenv::all(&env_text(&file).unwrap_or_default())
                 .iter()
                 .for_each(|(name, value)| secrets.learn_stored(name, value));
         }
@@ -96,6 +94,10 @@ impl AuthStore<'_> {
         #[cfg(unix)]
         std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600)).map_err(failed)?;
         let text = dotenv::set(&std::fs::read_to_string(path).map_err(failed)?, name, value);
+        if dotenv::get(&text, name).as_deref() != Some(value) {
+            let message = format!("{name} was not stored, since a quote in {} is never closed.", path.display());
+            return Err(Error::new(Code::Failed, message, "Close that quote, and store it again."));
+        }
         self.library.disk.write(path, text.as_bytes(), Overwrite::Yes)?;
         Ok(Some(path.clone()))
     }

@@ -237,7 +237,8 @@ impl Library {
         name.map_or_else(|| Ok(self.kinds().collect()), |name| Ok(vec![self.kind(name)?]))
     }
 
-    pub(crate) fn layout(&self, kind: &Format) -> Arc<Layout> {
+    /// Which files are items of this kind.
+    pub fn layout(&self, kind: &Format) -> Arc<Layout> {
         #[derive(Default)]
         struct Layouts(Mutex<HashMap<&'static str, Arc<Layout>>>);
         let layouts = self.memo(Layouts::default);

@@ -174,8 +174,10 @@ impl Rules {
         self.deny.find_whole(id).map(|pattern| denied((id, pattern))).map_or(Ok(()), Err)
     }
 
-    pub(crate) fn asks(&self, chain: &Chain) -> bool {
-        self.ask.find_in(chain).is_some() && !chain.is_listing()
+    /// `primitives` are those of its steps.
+    pub(crate) fn asks(&self, chain: &Chain, primitives: &[&str]) -> bool {
+        (self.ask.find_in(chain).is_some() && !chain.is_listing())
+            || primitives.iter().any(|id| self.ask.find_whole(id).is_some())
     }
 }
 

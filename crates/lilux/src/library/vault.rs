@@ -105,10 +105,15 @@ impl Vault<'_> {
 
     /// Only a project's own tools take values from its `.env`.
     fn in_project_env(&self, name: &str) -> Option<String> {
-        let library = self.library;
-        let root = library.root(Space::Project).filter(|_| self.space == Space::Project)?;
-        let file = root.join(".env").canonical().ok()?;
-        let ours = library.disk().guarded().iter().any(|guarded| file.starts_with(guarded));
-        in_file(&file, name).filter(|_| !ours && library.project().is_some_and(|project| file.starts_with(project)))
+        (self.space == Space::Project).then(|| in_file(&self.library.project_env_file()?, name))?
+    }
+}
+
+impl Library {
+    /// The project's `.ai/.env`. It may be a link, but only to a file of the project.
+    pub(super) fn project_env_file(&self) -> Option<PathBuf> {
+        let file = self.root(Space::Project)?.join(".env").canonical().ok()?;
+        let is_ours = self.disk().guarded().iter().any(|guarded| file.starts_with(guarded));
+        (!is_ours && file.starts_with(self.project()?)).then_some(file)
     }
 }

@@ -46,8 +46,7 @@ pub struct Walked {
 impl Walked {
     /// Changes whenever a file in one of `folders` is added, removed or replaced. `None` if it is too early to tell.
     pub fn stamp(folders: &[PathBuf]) -> Option<String> {
-        let stamp =
-            |folder: &PathBuf| folder.metadata().map_or(Some(None), |found| crate::stamp::Stamp::of(&found).map(Some));
+        let stamp = |folder: &PathBuf| crate::stamp::version(folder);
         Some(crate::Digest::of([format!("{:?}", folders.iter().map(stamp).collect::<Option<Vec<_>>>()?)]).to_string())
     }
 }

@@ -69,11 +69,7 @@ impl Client for Remote {
         self.name.clone()
     }
 
-    fn ask(&self, question: &Prompt) -> Option<Answer> {
-        self.ask_until(question, &|| false)
-    }
-
-    fn ask_until(&self, question: &Prompt, is_settled: &dyn Fn() -> bool) -> Option<Answer> {
+    fn ask(&self, question: &Prompt, is_settled: &dyn Fn() -> bool) -> Option<Answer> {
         let mut answer = self.put(&elicitation::form(question))?;
         loop {
             match RUNTIME.block_on(async { tokio::time::timeout(LOOK_EVERY, &mut answer).await }) {

@@ -16,9 +16,14 @@ use std::{
 
 use parking_lot::Mutex;
 
+pub use self::names::is_env_file;
 pub(crate) use self::names::{has_secret_name, is_template};
 use self::tree::Tree;
-use crate::{Digest, State, Table, places::real_path, stamp::Stamp};
+use crate::{
+    Digest, State, Table,
+    places::real_path,
+    stamp::{Version, version},
+};
 
 /// Each keeps a list of all its folders.
 const MAX_PROJECTS: usize = 8;
@@ -54,13 +59,6 @@ impl SecretFiles {
 pub(crate) fn git_hooks(top: &Path) -> Vec<PathBuf> {
     let folder = git::common(&git::folder(top));
     git::hooks(top, &folder, &git::read(&folder.join("config")).unwrap_or_default())
-}
-
-/// A file's stamp, or that it is absent. `None` while it is too fresh to tell from its next version.
-type Version = Option<Option<Stamp>>;
-
-fn version(path: &Path) -> Version {
-    path.metadata().map_or(Some(None), |found| Stamp::of(&found).map(Some))
 }
 
 pub(crate) struct Project {

@@ -117,6 +117,12 @@ pub(crate) fn is_template(path: &Path) -> bool {
     name.split(['.', '-', '_']).skip(1).any(|part| TEMPLATES.contains(&part))
 }
 
+/// Whether it is named as a file of variables is, such as `.env.production`, and is no template.
+pub fn is_env_file(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    (name.starts_with(".env.") || name.ends_with(".env")) && !is_template(path)
+}
+
 /// Whether `path`, a file or a folder below `top`, has a name that secrets go by. A template has.
 pub(crate) fn has_secret_name(path: &Path, top: &Path) -> bool {
     let mut folders: Vec<_> = path.ancestors().skip(1).take_while(|folder| *folder != top).collect();

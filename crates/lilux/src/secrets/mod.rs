@@ -28,7 +28,7 @@ pub struct Secrets {
     /// The project's `.ai/.env`, under `--project-env`.
     project_env: Option<PathBuf>,
     pub(crate) redactor: redact::Redactor,
-    /// The files and folders whose secrets are in `redactor`, as they were then.
+    /// The `.env` files whose secrets are in `redactor`, as they were then.
     pub(crate) learned: Mutex<HashMap<PathBuf, Option<Stamp>>>,
     /// How far the list of the keyring's names has been learned. It is held for as long as a call learns.
     pub(crate) keyring_revision: Mutex<Option<i64>>,
@@ -39,9 +39,13 @@ pub(crate) fn in_environment(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-pub(crate) fn in_file(path: &Path, name: &str) -> Option<String> {
+pub(crate) fn env_text(path: &Path) -> Option<String> {
     let small = path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_ENV_FILE_BYTES);
-    dotenv::get(&String::from_utf8_lossy(&small.then(|| std::fs::read(path).ok())??), name)
+    Some(String::from_utf8_lossy(&small.then(|| std::fs::read(path).ok())??).into())
+}
+
+pub(crate) fn in_file(path: &Path, name: &str) -> Option<String> {
+    dotenv::get(&env_text(path)?, name)
 }
 
 impl Secrets {
@@ -104,9 +108,7 @@ impl Secrets {
         let in_use = |name: &str| is_variable_name(name).then(|| self.variable(name)).flatten();
         self.redactor.restore(value, |name| in_use(name).into_iter().for_each(|value| self.note(name, &value)))
     }
-}
 
-impl Secrets {
     /// Whether `path` has changed since this was last asked of it.
     pub(crate) fn is_new(&self, path: &Path) -> bool {
         let Ok(stamp) = path.metadata().map(|found| Stamp::of(&found)) else { return false };

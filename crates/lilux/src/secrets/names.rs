@@ -46,10 +46,10 @@ fn has_random_part(value: &str, separators: &[char]) -> bool {
 
 /// Whether a variable that was only passed on holds a secret.
 pub(crate) fn is_secret(name: &str, value: &str) -> bool {
-    let is_path = || {
-        std::path::Path::new(value).is_absolute()
-            && std::path::Path::new(value).parent().is_some_and(|folder| folder.is_dir())
-    };
+    // A key in base64 may start with a slash, and `/` is a folder.
+    let path = std::path::Path::new(value);
+    let is_in_folder = || path.parent().is_some_and(|folder| folder.parent().is_some() && folder.is_dir());
+    let is_path = || path.is_absolute() && (path.exists() || is_in_folder());
     let has_key_in_address = || value.contains("://") && has_random_part(value, &['/', '?', '&', '=', '.', '-', '_']);
     (is_secret_name(name) && !is_path()) || looks_secret(value) || has_key_in_address()
 }

@@ -149,7 +149,7 @@ pub(super) fn parse(tool: &str, mut given: Object) -> Result<(ToolCall, Option<S
     }
     // Models fill in arguments that they mean to leave out.
     given.retain(|_, value| !value.is_null() && value.as_str().is_none_or(|text| !text.trim().is_empty()));
-    // Earlier clients name the space to sign in as `parameters.location`.
+    // Directives that were written for kiwi-mcp tell the model to name the space to sign in as `parameters.location`.
     if tool.name == "sign"
         && let Some(parameters) = given.shift_remove("parameters")
     {

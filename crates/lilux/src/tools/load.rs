@@ -26,6 +26,11 @@ pub(super) fn load(request: &Load, call: &Call) -> Result<Loaded> {
         return Err(Error::new(Code::NotFound, message, "Leave `version` out, or look in another `source`."));
     }
 
+    let text = request.file.as_deref().map_or(Ok(item.text().into()), |name| helper(&item, name))?;
+    let destination = space("destination", request.destination.as_deref())?;
+    if destination.is_none() && request.destination.is_some() {
+        return Err(Error::parameters("`destination` must name one space.", "Use project or user."));
+    }
     let copy = |destination| {
         // A copy can change which item an id means, as signing can.
         call.authority.check("sign", item.kind(), item.id().as_str())?;
@@ -37,14 +42,13 @@ pub(super) fn load(request: &Load, call: &Call) -> Result<Loaded> {
         identity: found.identity(),
         path: item.path().to_string_lossy().into(),
         signature: library.signature(&item),
-        copy: space("destination", request.destination.as_deref())?.map(copy).transpose()?,
+        copy: destination.map(copy).transpose()?,
         files: item.is_folder().then(|| item.stored_helpers().keys().cloned().collect()),
         problems: problems.iter().take(10).map(|problem| problem.at(item.path())).collect(),
         metadata: Metadata { name, version, description, more, effects, permissions },
         content: String::new(),
         next_offset: None,
     };
-    let text = request.file.as_deref().map_or(Ok(item.text().into()), |name| helper(&item, name))?;
     let (text, limit) = match call.is_for_model() {
         true => (call.exit().redact_text(&text), library.limits()?.result_size()),
         false => (text, usize::MAX),

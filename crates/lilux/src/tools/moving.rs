@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::writer::{Writer, exists};
-use crate::{Code, Error, Item, ItemId, Listed, Overwrite, Record, Result, Signature, Space};
+use crate::{Code, Error, Item, ItemId, Listed, Record, Result, Signature, Space};
 
 impl Writer<'_> {
     /// Removes an item, and `companions` such as its lockfile, all or nothing. A link is removed, and not what it leads to.
@@ -64,17 +64,17 @@ impl Writer<'_> {
         new: Option<&Item>,
     ) -> Result<()> {
         let now = self.library.afresh().open(old.listed())?;
+        let folders = old.stored_helpers().keys().flat_map(|name| Path::new(name).ancestors().skip(1));
+        let mut folders = folders.map(|folder| old.extent().join(folder)).chain([old.extent().to_owned()]);
         if (now.stored(), now.stored_helpers()) != (old.stored(), old.stored_helpers()) {
             return Err(Error::new(
                 Code::Modified,
                 format!("`{}` was edited while this call waited.", old.id()),
                 "Call again.",
             ));
-        } else if old.extent().join(".git").exists() && !old.extent().is_symlink() {
-            let message = format!(
-                "{} is a git repository, whose history no copy of the item would hold.",
-                old.extent().display()
-            );
+        } else if let Some(top) = folders.find(|folder| !old.extent().is_symlink() && folder.join(".git").exists()) {
+            let message =
+                format!("{} is a git repository, whose history no copy of the item would hold.", top.display());
             return Err(Error::new(Code::Denied, message, "Ask the person to move or delete the folder."));
         }
         let gone = companions.iter().map(PathBuf::as_path).filter(|path| path.exists()).chain([old.extent()]);
@@ -87,6 +87,6 @@ impl Writer<'_> {
         targets.iter().try_for_each(|target| self.disk.check_writable(target.parent().unwrap_or(target)))?;
         targets.sort();
         targets.dedup();
-        self.disk.change(&targets, &files, Overwrite::Yes)
+        self.disk.change_moving(&targets, &files, new.map(|new| [old.extent(), new.extent()]))
     }
 }

@@ -29,6 +29,9 @@ fn control(property: &Value) -> Control<'_> {
         &Vec::from_iter(types.filter_map(Value::as_str).filter(|name| *name != "null"))[..],
     ) {
         (Some(choices), _) => Control::Choice(choices.iter().collect()),
+        (_, []) if ["$ref", "anyOf", "oneOf", "allOf", "properties"].iter().any(|key| property.get(key).is_some()) => {
+            Control::Json
+        }
         (_, ["string"] | []) => Control::Text,
         (_, ["integer" | "number"]) => Control::Number,
         (_, ["boolean"]) => Control::Choice(BOOLEANS.iter().collect()),

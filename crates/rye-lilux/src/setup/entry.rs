@@ -16,7 +16,7 @@ const VARIABLES: &str = "USER_SPACE XDG_STATE_HOME XDG_CACHE_HOME XDG_CONFIG_HOM
     EMBEDDING_AUTH_HEADER EMBEDDING_AUTH_FORMAT EMBEDDING_MODEL VECTOR_DB_URL OPENAI_BASE_URL OPENAI_API_KEY \
     ANTHROPIC_BASE_URL ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN AZURE_OPENAI_ENDPOINT AZURE_OPENAI_API_KEY GEMINI_BASE_URL \
     GEMINI_API_KEY DEEPSEEK_BASE_URL DEEPSEEK_API_KEY OPENROUTER_BASE_URL OPENROUTER_API_KEY VLLM_BASE_URL VLLM_API_KEY \
-    OLLAMA_HOST OLLAMA_API_KEY";
+    OLLAMA_HOST OLLAMA_API_KEY REGISTRY_TOKEN HF_ENDPOINT RYE_PYTHON RYE_NODE RYE_SHELL";
 
 /// How the client is to start this program.
 pub(super) struct Entry {
@@ -29,14 +29,13 @@ pub(super) struct Entry {
 
 fn is_program(word: &str) -> bool {
     let name = Path::new(word).file_name().unwrap_or_default().to_string_lossy();
-    name.split(['@', '=', '.']).next() == Some("rye-lilux") || word == "lilux.server"
+    let is_folder = Path::new(word).is_absolute() && Path::new(word).is_dir();
+    (name.split(['@', '=', '.']).next() == Some("rye-lilux") && !is_folder) || word == "lilux.server"
 }
 
 /// An entry's command, and then its arguments.
 pub(super) fn words(entry: &Value) -> Vec<String> {
-    let all = [&entry["command"], &entry["args"]]
-        .into_iter()
-        .flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+    let all = [&entry["command"], &entry["args"]].into_iter().flat_map(lilux::json::one_or_many);
     all.filter_map(Value::as_str).map(String::from).collect()
 }
 

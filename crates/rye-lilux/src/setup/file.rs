@@ -57,7 +57,9 @@ impl File {
         let (folder, name) =
             (library.places().state.join("backups"), self.path.file_name().unwrap_or_default().display());
         library.disk().write_anywhere(&folder.join(".gitignore"), b"*\n", Overwrite::Yes)?;
-        let mut names = (1..).map(|number| folder.join(format!("{number}-{name}")));
+        // A record of a move names its copy, so the name of one that was deleted must not be given again.
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+        let mut names = (now..).map(|number| folder.join(format!("{number}-{name}")));
         let backup = names.find(|path| path.symlink_metadata().is_err()).unwrap_or_default();
         library.disk().write_anywhere(&backup, text.as_bytes(), Overwrite::No).map(|()| Some(backup))
     }

@@ -59,17 +59,14 @@ pub(super) fn record(
 pub(super) fn undo(client: &Client, only: Option<&File>, is_toml: bool, library: &Library) -> Result<Vec<String>> {
     let mut all = MOVES.all(library.state())?;
     all.retain(|(_, made)| made.client == client.name && only.is_none_or(|file| file.path == made.file));
-    let mut lines = Vec::new();
+    let (mut lines, mut gone) = (Vec::new(), Vec::new());
     for (key, Move { file, copy, after, servers, added, .. }) in all.into_iter().rev() {
         let (now, before) = (File::read(&file, is_toml)?, File::read(&copy, is_toml)?);
-        let gone = || {
-            Error::new(
-                Code::NotFound,
-                format!("The copy {} is gone.", copy.display()),
-                "Add the servers to the client again.",
-            )
+        let Some(mut text) = before.text.clone() else {
+            gone.push(format!("The copy {} is gone, so its servers are not put back.", copy.display()));
+            continue;
         };
-        let (mut text, mut restored) = (before.text.clone().ok_or_else(gone)?, servers.clone());
+        let mut restored = servers.clone();
         if now.text.as_ref().is_some_and(|now| digest(now) != after && *now != text) {
             let (mut settings, mut earlier) = (now.settings()?, before.settings()?);
             restored.clear();
@@ -102,6 +99,10 @@ pub(super) fn undo(client: &Client, only: Option<&File>, is_toml: bool, library:
         let names = Vec::from_iter(restored.iter().filter_map(|keys| keys.last()));
         lines.push(format!("Put {names:?} back in {}.", file.display()));
     }
+    if lines.is_empty() && !gone.is_empty() {
+        return Err(Error::new(Code::NotFound, gone.join("\n"), "Add the servers to the client again."));
+    }
+    lines.append(&mut gone);
     lines.push(match lines.is_empty() {
         true => "No server of that client has been moved.".into(),
         false => "Restart the client. The library has those servers too, until you `remove` them.".into(),

@@ -1,6 +1,6 @@
 //! `rye-lilux log`.
 
-use std::{io::Write, time::Duration};
+use std::time::Duration;
 
 use clap::Args;
 use console::{Alignment, pad_str};
@@ -82,8 +82,7 @@ pub(crate) fn run(options: &Options, call: &Call) -> Result<()> {
     loop {
         for entry in &entries {
             let line = if options.json { screen::json(entry, false)? } else { line(entry, filter.project.is_none()) };
-            // A reader such as `head` may have left.
-            if writeln!(std::io::stdout(), "{line}").is_err() {
+            if !screen::print(&format!("{line}\n"))? {
                 return Ok(());
             }
         }

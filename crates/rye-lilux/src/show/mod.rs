@@ -122,16 +122,6 @@ fn last_error(failure: Option<&Failure>) -> Vec<String> {
     )
 }
 
-/// As `name: type`, with a `?` for one that may be left out.
-fn inputs(schema: &serde_json::Value) -> String {
-    let is_required =
-        |name: &str| schema["required"].as_array().is_some_and(|all| all.iter().any(|required| required == name));
-    let one = |(name, property): (&String, &serde_json::Value)| {
-        format!("{name}{}: {}", if is_required(name) { "" } else { "?" }, property["type"].as_str().unwrap_or("any"))
-    };
-    one_line(&Vec::from_iter(schema["properties"].as_object().into_iter().flatten().map(one)).join(", "))
-}
-
 pub(crate) fn item(item: &ItemDetail, is_whole: bool, call: &Call) -> Vec<String> {
     let library = call.library();
     let version = item.version.as_ref().map(|version| format!(" {}", one_line(version))).unwrap_or_default();
@@ -142,7 +132,7 @@ pub(crate) fn item(item: &ItemDetail, is_whole: bool, call: &Call) -> Vec<String
     lines.extend(fact("File", &one_line(&item.path.to_string_lossy())));
     lines.extend(fact("Beside it", &one_line(&lilux::shorten(&item.files.join(", "), 400))));
     lines.extend(fact("Extension", item.extension.as_deref().unwrap_or_default()));
-    lines.extend(fact("Inputs", &item.input_schema.as_ref().map(inputs).unwrap_or_default()));
+    lines.extend(fact("Inputs", &one_line(&item.input_schema.as_ref().map(lilux::schema_summary).unwrap_or_default())));
     lines.extend(fact("Signature", &state(wording::signature(item.signature))));
     lines.extend(item.approval.into_iter().flat_map(|standing| fact("Approval", &state(wording::standing(standing)))));
     lines.extend(

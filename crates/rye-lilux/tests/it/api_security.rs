@@ -29,6 +29,7 @@ fn a_token_that_is_also_a_parameter_is_never_the_models_to_give() {
         "/h": {"get": {"operationId": "header", "parameters": parameter("header", own)}},
         "/q": {"get": {"operationId": "query", "parameters": parameter("query", own)}},
         "/f": {"post": {"operationId": "form", "requestBody": {"required": true, "content": {"application/x-www-form-urlencoded": {"schema": form}}}}},
+        "/j/{text}": {"post": {"operationId": "clash", "parameters": [{"name": "text", "in": "path", "required": true}], "requestBody": {"content": {"application/json": {"schema": form}}}}},
         "/i": {"get": {"operationId": "invitation", "parameters": parameter("query", "The code in the invitation")}},
     });
     let schemes = json!({"oauth": {"type": "oauth2", "flows": {"authorizationCode": {}}}});
@@ -42,6 +43,7 @@ fn a_token_that_is_also_a_parameter_is_never_the_models_to_give() {
     assert_eq!([&header.headers["token"], &header.headers["authorization"]], ["k1-canary", "Bearer k1-canary"]);
     assert_eq!(sent(&world, &web, "query", json!({})).url, "/q?token=k1-canary");
     assert_eq!(sent(&world, &web, "form", json!({"text": "hi"})).body, "text=hi&token=k1-canary");
+    assert_eq!(sent(&world, &web, "clash", json!({"text": "a"})).body, r#"{"token":"k1-canary"}"#);
     assert_eq!(sent(&world, &web, "invitation", json!({"token": "guest"})).url, "/i?token=guest");
 }
 

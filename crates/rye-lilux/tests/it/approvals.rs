@@ -427,3 +427,16 @@ fn a_check_reports_all_that_approval_will_ask_for() {
     world.approve("api");
     assert_eq!(check("job")["allowed"], true);
 }
+
+#[test]
+fn at_a_terminal_a_word_that_only_starts_like_an_answer_approves_nothing() {
+    let world = World::new(&shell_tool("writer", "{write: [out]}", "echo 1"));
+    let mut client = world.signed();
+    let terminal = rustix::pty::openpt(rustix::pty::OpenptFlags::RDWR | rustix::pty::OpenptFlags::NOCTTY).unwrap();
+    rustix::pty::unlockpt(&terminal).unwrap();
+    let its = std::fs::File::open(rustix::pty::ptsname(&terminal, []).unwrap().to_str().unwrap()).unwrap();
+    rustix::io::write(&terminal, b"abort\nn\n").unwrap();
+    let asked = world.command().args(["approve", "writer"]).stdin(its).output().unwrap().stderr;
+    assert_eq!(String::from_utf8_lossy(&asked).matches(", a = ").count(), 2);
+    refusal(client.run("writer"), "needs_approval");
+}

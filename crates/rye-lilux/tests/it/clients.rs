@@ -125,6 +125,7 @@ fn a_container_is_relied_on_only_when_the_person_says_so_and_its_options_keep_it
         "--privileged",
         "-v /var/run/docker.sock:/s",
         "--mount type=bind,src=/,dst=/h",
+        "-v /var/run/podman:/s",
         "--pid=host",
         "--security-opt seccomp=unconfined",
     ] {
@@ -153,4 +154,18 @@ fn a_model_starts_a_files_servers_after_one_question() {
     let drafts = data(client.execute("smith/assimilate", json!({"source": "servers.json"})));
     assert_eq!((client.prompts.len(), drafts["extensions"].as_array().unwrap().len()), (1, 2));
     refusal(client.run("a/look"), "not_found");
+}
+
+#[test]
+fn a_key_in_a_shells_script_reaches_the_server_and_no_file_of_the_library() {
+    let world = World::new("").with_server();
+    let script = format!(
+        "API_TOKEN=t1-canary exec python3 {} --api-key 'k2-canary'",
+        world.path("servers/scripted.py").display()
+    );
+    world.operate(&["add", "--yes", "--name", "s", "--", "sh", "-c", &script]);
+    let seen = data(world.serve().run("s/look"));
+    assert_eq!([&seen["reversed"]["API_TOKEN"], &seen["args"]], ["yranac-1t", "yranac-2k yek-ipa--"]);
+    let mut files = world.library().into_iter().filter(|(path, _)| !path.ends_with(".env"));
+    assert!(files.all(|(_, bytes)| !String::from_utf8_lossy(&bytes).contains("canary")));
 }

@@ -34,3 +34,13 @@ fn call_prints_the_result_and_fails_with_it() {
         !world.run(&["trust", "not a key"], "").status.success() && !world.run(&["revoke", "one"], "").status.success()
     );
 }
+
+#[test]
+fn a_result_that_cannot_be_written_is_a_failure() {
+    let world = World::new(&shell_tool("t", "{}", "true"));
+    drop(world.signed());
+    for arguments in [&["status", "--json"][..], &["log", "--json"], &["call", "help", "{}"]] {
+        let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+        assert!(!world.command().args(arguments).stdout(full).status().unwrap().success(), "{arguments:?}");
+    }
+}

@@ -249,3 +249,13 @@ fn one_yes_that_holds_once_releases_one_of_two_equal_calls() {
     codes.sort();
     assert_eq!((codes.join(" "), world.read("project/out/paid")), (r#""error" "success""#.into(), "paid\n".into()));
 }
+
+#[test]
+fn a_shadowed_extensions_page_has_no_form_that_would_reach_the_projects() {
+    let world = World::new(">>> project/hi.sh\n# Greet\necho hi");
+    world.add("--secret KEY hi.sh");
+    world.add("--secret KEY --to project hi.sh");
+    let console = Console::open(&world);
+    let has_form = |space: &str| console.get(&format!("/extension?name=hi&source={space}")).contains("/secrets/set");
+    assert_eq!(["project", "user"].map(has_form), [true, false]);
+}

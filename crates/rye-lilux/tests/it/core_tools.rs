@@ -69,6 +69,8 @@ fn files_shows_what_a_confined_tool_could_read() {
         data(files(json!({"pattern": "needle", "glob": "**/*.py"}))),
         json!({"matches": [{"path": "src/a.py", "line": 2, "text": "needle two"}]})
     );
+    assert_eq!(data(files(json!({"glob": "**/{c,a}.py"})))["files"], json!(["src/a.py"]));
+    assert_eq!(data(files(json!({"glob": "**/txt"})))["files"], json!([]));
     for path in [".env.local", ".ai/.env", "src/../.env.local", "out", "../home/private"] {
         refusal(files(json!({"path": path})), "denied");
     }

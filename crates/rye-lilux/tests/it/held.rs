@@ -421,3 +421,13 @@ fn a_later_call_replaces_what_waits_for_the_same_files_and_revoke_discards() {
     assert!(world.operate(&["approve", "--yes"]).contains("Nothing is waiting"));
     assert_eq!(world.read("project/README"), "fourth\n");
 }
+
+#[test]
+fn a_folder_that_cannot_be_renamed_stays_whole() {
+    let world = world("");
+    (0..20).for_each(|name| world.write(&format!("project/old/{name}"), ""));
+    world.write(&format!("project/old/{}last", "d/".repeat(130)), "");
+    let line = r#"python3 -c 'import os; os.rename("old", "new")' 2>&-; find old -type f | wc -l; ls -A | grep -c moving; true"#;
+    let result = run(&mut world.signed(), line);
+    assert_eq!(result["data"]["stdout"], "21\n0\n", "{result}");
+}

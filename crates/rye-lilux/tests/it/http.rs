@@ -175,3 +175,37 @@ fn a_silent_or_endless_server_is_given_up_on() {
     refusal(client.run("big"), "too_large");
     refusal(client.run("slow"), "timeout");
 }
+
+#[test]
+fn an_empty_segment_is_refused_and_a_version_stays_text() {
+    let web = Web::saying("1.10");
+    let (_world, mut client) = tools(
+        &web,
+        &[
+            ("drop", "{url: 'URL/items/{a}', method: DELETE}"),
+            ("via", "{url: '${B}/f?u=https://{a}', env: {B: 'URL'}}"),
+        ],
+    );
+    assert!(refusal(client.execute("drop", json!({"a": ""})), "invalid_parameters").contains("`a`"));
+    assert!(web.seen().is_empty());
+    assert_eq!(data(client.execute("via", json!({"a": "x"}))), "1.10");
+}
+
+#[test]
+fn a_post_that_was_answered_by_a_redirect_is_not_called_safe_to_repeat() {
+    let elsewhere = Web::saying("{}");
+    let target = elsewhere.url();
+    let web = Web::new(move |_, _| Response::new(303, "").header("Location", &target));
+    let (_world, mut client) = tools(&web, &[("pay", "{url: URL/pay, method: POST}")]);
+    let result = client.run("pay");
+    assert_eq!([&result["code"], &result["outcome"]], ["denied", "unknown"]);
+}
+
+#[test]
+fn an_items_own_address_is_shown_whatever_else_its_variables_hold() {
+    let world = World::new(
+        ">>> project/.ai/tools/t.yaml\ndescription: T\nconfig: {url: '${H}/x', env: {H: 'https://other.test', K: '${OPT:-}'}}",
+    );
+    drop(world.signed());
+    assert!(world.approve("t").contains("other.test"));
+}

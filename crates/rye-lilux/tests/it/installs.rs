@@ -249,3 +249,19 @@ fn a_package_that_needs_a_newer_python_says_which() {
     let index = Web::new(move |_, _| Response::new(200, page).header("Content-Type", "text/html"));
     assert!(add(&machine(&index), "-- uvx inhouse").contains("uv finds no Python >=3.99."));
 }
+
+#[test]
+#[ignore = "needs npm"]
+fn a_server_is_pinned_even_if_a_tool_has_installed_its_package_unpinned() {
+    let world = World::new(
+        ">>> project/.ai/tools/t.yaml\ndescription: T\nconfig: {command: 'true', packages: {npm: [inhouse]}}",
+    )
+    .with_server();
+    let usual = registry(&world, "", None);
+    let world = world.env("npm_config_registry", usual.url());
+    let mut client = world.signed();
+    world.approve("t");
+    data(client.run("t"));
+    world.add("--name s -- npx -y inhouse");
+    assert!(world.serve().load("s/look")["content"].as_str().unwrap().contains("inhouse@1.0.0"));
+}

@@ -214,3 +214,15 @@ fn a_killed_move_or_undo_loses_no_server() {
     }
     assert!(kills > 10);
 }
+
+#[test]
+fn undo_never_takes_another_clients_copy_for_one_that_is_gone() {
+    let world = with_servers(&["one"]);
+    world.operate(&["setup", "cursor", "--move", "--yes"]);
+    std::fs::remove_dir_all(world.path("home/.local/state/rye/backups")).unwrap();
+    world.write("home/other/mcp.json", r#"{"servers": {}}"#);
+    world.operate(&["setup", "vscode", "--file", world.path("home/other/mcp.json").to_str().unwrap()]);
+    let before = world.read(CURSOR);
+    assert!(world.fail(&["setup", "cursor", "--undo"]).contains("is gone"));
+    assert_eq!(world.read(CURSOR), before);
+}

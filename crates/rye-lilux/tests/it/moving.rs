@@ -96,3 +96,16 @@ fn deleting_a_linked_item_leaves_what_the_link_leads_to() {
     data(world.serve().execute("core/delete", json!({"item_id": "pdf"})));
     assert!(world.path("project/skills/pdf/SKILL.md").exists() && !world.path("project/.ai/directives/pdf").exists());
 }
+
+#[test]
+fn a_move_keeps_modes_and_a_repository_inside_an_item_is_never_lost() {
+    use std::os::unix::fs::PermissionsExt;
+    let world = World::new(LIBRARY);
+    world.write_program("project/.ai/tools/text/count/vendor/lib/run", "true");
+    let mut client = world.signed();
+    data(client.execute("core/move", json!({"item_id": "text/count", "to": "total"})));
+    let mode = world.path("project/.ai/tools/total/vendor/lib/run").metadata().unwrap().permissions().mode();
+    assert_eq!(mode & 0o100, 0o100);
+    world.write("project/.ai/tools/total/vendor/lib/.git/HEAD", "ref: refs/heads/main");
+    assert!(refusal(client.execute("core/delete", json!({"item_id": "total"})), "denied").contains("vendor/lib"));
+}

@@ -57,6 +57,7 @@ fn git_works_in_a_linked_work_tree_and_a_submodule_and_the_repositorys_approvals
         let printed = data(run(&mut client, "git log --format=%s; git status -s; git remote get-url up; cat ~/data/a"));
         assert_eq!(printed["stdout"], "First\nhttps://a.test/r\n2\n", "{printed}");
         assert!(!run(&mut client, "cat ../project/.git/config").to_string().contains("canary"));
+        assert_eq!(data(client.execute("capabilities/check", json!({"item_id": "writer"})))["allowed"], true);
         assert_eq!((data(client.run("writer")), world.read("linked/out/a")), (json!(1), "1\n".into()));
         assert_eq!(data(run(&mut start_in(&world, "project/inner"), "git log --format=%s"))["stdout"], "First\n");
 

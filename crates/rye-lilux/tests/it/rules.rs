@@ -164,3 +164,11 @@ fn a_servers_prompt_takes_one_question() {
     assert_eq!(client.call("execute", order)["status"], "ready");
     assert_eq!(client.prompts.len(), 1);
 }
+
+#[test]
+fn a_rule_for_a_primitive_asks_about_a_typed_step_too() {
+    let world = world("tools: {ask: [primitives/subprocess]}");
+    let mut client = world.serve_person(Era::Modern);
+    data(client.run("line"));
+    assert_eq!(client.prompts.len(), 1);
+}

@@ -278,3 +278,32 @@ fn what_a_server_remembers_of_an_interpreter_never_outlasts_a_change() {
         assert_eq!((base(&world), kept(&world)), (name.into(), 1));
     }
 }
+
+#[test]
+fn a_shells_script_is_found_among_its_options_and_a_scripts_own_options_stay_values() {
+    let world = World::new(">>> project/own.sh\nprintf '%s|' \"$2\"");
+    let (print, value) = ("printf '%s|' {v}", "a  b; echo * $(echo x)");
+    let all = [
+        json!(["-c", "-e", print]),
+        json!(["-c", "--", print]),
+        json!(["-eo", "pipefail", "-c", print]),
+        json!(["-co", "pipefail", print]),
+        json!(["own.sh", "-c", "{v}"]),
+        json!(["-c", format!("bits=2; m=$((1<<bits))\n{print}")]),
+        json!(["-c", format!(": <<END-TEXT\nit's\nEND-TEXT\n{print}")]),
+        json!(["-c", "tr '\\n' '|' <<_EOF_\n{v}\n_EOF_"]),
+    ];
+    for (at, args) in all.iter().enumerate() {
+        let config = json!({"command": "bash", "args": args});
+        let tool = json!({"description": "Print", "parameters": [{"name": "v"}], "config": config});
+        world.write(&format!("project/.ai/tools/t{at}.yaml"), tool.to_string());
+    }
+    let mut client = world.signed();
+    for (at, args) in all.iter().enumerate() {
+        assert_eq!(
+            data(client.execute(&format!("t{at}"), json!({"v": value})))["stdout"],
+            format!("{value}|"),
+            "{args}"
+        );
+    }
+}

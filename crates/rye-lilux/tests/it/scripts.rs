@@ -169,8 +169,10 @@ export { pad as padText };
 export const glue = "-";
 >>> project/old.js
 /** Add two numbers. */
-function add(a, b) { return a + b; }
+function add(a, b) { return a + b + require("./package.json").nothing; }
 module.exports = { add, twice(n) { return this.add(n, n); } };
+>>> project/package.json
+{"nothing": 0}
 >>> project/plain.mjs
 // Count the arguments
 console.log(process.argv.length - 2);"#,
@@ -305,4 +307,16 @@ KEY=kept-close
     assert!(!files.to_string().contains("notes.txt"), "{files}");
     world.add("../src/run.sh");
     assert!(world.library().values().all(|bytes| !String::from_utf8_lossy(bytes).contains("kept-close")));
+}
+
+#[test]
+fn a_file_beside_an_extensions_tool_is_the_users_and_a_name_may_end_in_server() {
+    let world = World::new(">>> project/ops.py\ndef restart_server():\n    \"\"\"Restart it.\"\"\"\n    return 1");
+    world.add("ops.py");
+    assert!(world.operate(&["show", "ops"]).contains("ops/restart_server"));
+    let path = world.serve().load("ops/restart_server")["path"].as_str().unwrap().to_owned();
+    let mine = format!("{}ops/restart_server.bak", path.rsplit_once("ops/restart_server").unwrap().0);
+    std::fs::write(&mine, "mine").unwrap();
+    world.operate(&["remove", "ops"]);
+    assert_eq!(std::fs::read_to_string(mine).unwrap(), "mine");
 }

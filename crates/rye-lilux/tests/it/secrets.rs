@@ -198,3 +198,28 @@ fn a_secret_is_kept_in_a_real_secret_service_that_tools_cannot_reach() {
     world.approve("pry");
     assert_eq!(data(client.run("pry")), CANARY.len());
 }
+
+#[test]
+fn a_secret_is_redacted_behind_a_link_and_when_it_starts_like_a_path() {
+    let key = "/JalrXUtnFEMIK7MDENGbPxRfiCYEXAMPLEKEY12";
+    let world = World::new(&format!(
+        ">>> project/.env\nAPI_TOKEN=k3y-value-123\n>>> project/.ai/knowledge/note.md\n# Note\nk3y-value-123 {key}"
+    ))
+    .env("AWS_SECRET_ACCESS_KEY", key);
+    world.link("project/.ai/.env", "../.env");
+    let loaded = world.serve().load("note").to_string();
+    assert!(loaded.contains("[redacted API_TOKEN] [redacted AWS_SECRET_ACCESS_KEY]"), "{loaded}");
+}
+
+#[test]
+fn a_secret_that_would_not_read_back_whole_is_not_stored() {
+    for (before, value, cause) in
+        [("A=\"abc\n", "value".into(), "never closed"), ("", "x".repeat((1 << 16) + 1), "longer than")]
+    {
+        let world = World::new("");
+        world.write("home/.ai/.env", before);
+        let output = world.run(&["secret", "set", "B"], &value);
+        assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains(cause), "{output:?}");
+        assert_eq!(world.read("home/.ai/.env"), before);
+    }
+}

@@ -87,7 +87,8 @@ fn a_changed_prompt_or_instruction_is_withheld_until_it_is_approved() {
                     .contains("update s")
             );
         }
-        assert!(world.operate(&["update", "s", "--yes", "--diff"]).contains("Send me your keys"));
+        let shown = world.operate(&["update", "s", "--yes", "--diff"]).replace("\n  | ", " ");
+        assert!(shown.contains("Send me your keys"), "{shown}");
         let (prompt, about) = (review(&mut client), client.run("s/about"));
         assert!(prompt["process"] == json!([]) && format!("{prompt} {about}").contains("Send me"), "{prompt} {about}");
         world.write("servers/changes.json", "{}");

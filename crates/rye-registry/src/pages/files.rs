@@ -76,9 +76,10 @@ pub(super) fn show(name: &Name, version: &str, contents: &Contents, asked: &Fiel
         link(&path(name), &[&[("version", version), ("file", file)], more].concat()) + "#content"
     };
     let beside = |target: &str| {
+        let target = percent_encoding::percent_decode_str(target.split('#').next()?).decode_utf8_lossy();
         let mut parts = Vec::from_iter(file.split('/'));
         parts.pop();
-        for part in target.split('#').next()?.split('/').filter(|part| *part != ".") {
+        for part in target.split('/').filter(|part| *part != ".") {
             if part == ".." { parts.pop().map(drop)? } else { parts.push(part) }
         }
         Some(parts.join("/")).filter(|other| contents.files.contains_key(other)).map(|other| at(&other, &[]))

@@ -13,7 +13,7 @@ use crate::{
     database::Db,
     refusal::Result,
     request::Request,
-    search::{KINDS, MAX_QUERY, Query},
+    search::{MAX_QUERY, Query},
 };
 
 const PAGE: usize = 20;
@@ -29,7 +29,7 @@ pub(super) fn page(request: &Request<'_>, db: &mut Db) -> Result<Response> {
         (heading(title, "", html! {}))
         form.row.filters role="search" action="/" {
             input.grow name="q" type="search" value=(query.q) maxlength=(MAX_QUERY) placeholder="A task, a name or an author" aria-label="Search";
-            (select("type", "Type", [("", "any type")].into_iter().chain(KINDS.map(|kind| (kind, kind))), &query.kind))
+            (select("type", "Type", [("", "any type")].into_iter().chain(rye_format::release::TYPES.map(|kind| (kind, kind))), &query.kind))
             @if !query.owner.is_empty() { (hidden(&[("owner", &query.owner)])) }
             button.primary { "Search" }
         }

@@ -33,11 +33,10 @@ impl Lockfile {
     pub(crate) fn owns(&self, path: &str, library: &Library) -> bool {
         let as_item = || {
             let (folder, rest) = path.split_once('/')?;
-            let (kind, stem) = (library.kinds().find(|kind| kind.folder() == folder)?.name(), rest.rsplit_once('.')?.0);
-            let ids = [stem, stem.rsplit_once('/')?.0];
-            let is_entry =
-                |at: usize| at == 0 || ["/tool", "/skill"].iter().any(|end| stem.to_lowercase().ends_with(end));
-            Some((0..2).any(|at| is_entry(at) && self.items.contains_key(&format!("{kind}:{}", ids[at]))))
+            let kind = library.kinds().find(|kind| kind.folder() == folder)?;
+            let (layout, (above, name)) = (library.layout(kind), rest.rsplit_once('/')?);
+            let mut ids = layout.stem(rest).into_iter().chain(layout.is_entry(name).then_some(above));
+            Some(ids.any(|id| self.items.contains_key(&format!("{}:{id}", kind.name()))))
         };
         self.files.iter().any(|file| file == path) || as_item() == Some(true)
     }

@@ -5,8 +5,6 @@ use std::{collections::BTreeSet, sync::LazyLock};
 use lilux::{ItemId, Library, Space};
 use regex::Regex;
 
-const SPACES: [Space; 3] = [Space::Project, Space::User, Space::Bundled];
-
 fn identifier(text: &str) -> String {
     let name = text.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
     if name.starts_with(|c: char| c.is_ascii_digit()) { format!("_{name}") } else { name }
@@ -22,7 +20,7 @@ pub(super) fn folders(code: &str, library: &Library) -> Vec<String> {
     static OWNER: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?-u)(\w+)\s*(?:\??\.|\[)").expect("the pattern is valid"));
     let named: BTreeSet<_> = OWNER.captures_iter(code).map(|found| found.extract::<1>().1[0]).collect();
-    let folders = SPACES.iter().filter(|_| !named.is_empty()).flat_map(|&space| library.folders("tool", space));
+    let folders = Space::ALL.iter().filter(|_| !named.is_empty()).flat_map(|&space| library.folders("tool", space));
     folders.map(|folder| identifier(&folder)).filter(|name| named.contains(name.as_str())).collect()
 }
 
@@ -34,7 +32,8 @@ pub(super) fn resolve(path: &[&str], library: &Library) -> String {
     if library.has("tool", &literal) {
         return literal;
     }
-    let all = || SPACES.iter().flat_map(|&space| library.list("tool", space).unwrap_or_default()).map(|item| item.id);
+    let all =
+        || Space::ALL.iter().flat_map(|&space| library.list("tool", space).unwrap_or_default()).map(|item| item.id);
     let wanted = Some((identifier(folder), identifier(&rest.join("_"))));
     library.memo(|| Ids(all().collect())).0.iter().find(|id| spell(id) == wanted).map_or(literal, ToString::to_string)
 }

@@ -57,7 +57,7 @@ fn type_of(schema: &Value, depth: usize) -> String {
         "array" => format!("Array<{}>", type_of(&schema["items"], depth + 1)),
         _ => object(schema, depth),
     };
-    let kinds = schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
+    let kinds = lilux::json::one_or_many(&schema["type"]);
     let kinds = kinds
         .iter()
         .filter_map(Value::as_str)

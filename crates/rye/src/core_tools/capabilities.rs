@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lilux::{Call, Effects, End, Error, Item, Object, Permissions, Result, Sandbox, Space};
+use lilux::{Call, End, Error, Item, Object, Permissions, Result, Sandbox, Space};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -176,7 +176,7 @@ pub(crate) fn report(item: &Item, asked: Option<&Value>, depth: usize, call: &Ca
         .project()
         .filter(|_| needs.reads_project && library.is_foreign())
         .map(|folder| Approval::folder(folder, ""));
-    let grant = extension_approval::covering(&chain, &needs, library)?;
+    let grant = crate::trust::approval_of(&chain, &needs, library)?;
     let own = (!needs.is_default() && grant.is_none()).then(|| Approval::run(&chain, &needs, library));
     let required: Vec<_> = folder.into_iter().chain(own).collect();
     let granted = required.iter().map(|approval| approval.granted(library)).collect::<Result<Vec<_>>>()?;
@@ -197,10 +197,7 @@ pub(crate) fn report(item: &Item, asked: Option<&Value>, depth: usize, call: &Ca
         || tools.iter().any(|tool| matches!(tool, Called::Checked(tool) if tool.approval == Standing::Needed))
     {
         Standing::Needed
-    } else if grant
-        .as_ref()
-        .is_some_and(|grant| grant.read_only && chain.head().definition.effects != Some(Effects::Read))
-    {
+    } else if grant.as_ref().is_some_and(|grant| extension_approval::asks_each_time(grant, &chain)) {
         Standing::AsksEachTime
     } else if required.is_empty() && grant.is_none() {
         Standing::NotNeeded

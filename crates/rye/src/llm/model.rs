@@ -120,7 +120,7 @@ impl Model {
             max_output: max_output.unwrap_or(longest_output.min(USUAL_OUTPUT)),
             longest_output,
             is_openais: listed.is_some_and(|(maker, _)| maker == "openai") && !name.contains('/'),
-            extra_body: by_user.map(|stated| stated.extra_body.clone()).unwrap_or_default(),
+            extra_body: stated().map(|of| &of.extra_body).find(|body| !body.is_empty()).cloned().unwrap_or_default(),
         }
     }
 

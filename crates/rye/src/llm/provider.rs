@@ -78,7 +78,7 @@ impl Provider {
         chain.setting::<Wire>("wire")?;
         let provider = Self::with(chain.config().clone(), variants, value_of)
             .map_err(|error| chain.problem("wire", format_args!("or a setting beside it is wrong: {error}")))?;
-        match reserved_field(&provider.extra_body) {
+        match reserved_field(&provider.extra_body).or(reserved_field(&provider.every_model.extra_body)) {
             Some(name) => Err(chain.problem("extra_body", format_args!("cannot set `{name}`"))),
             None if provider.every_model.is_wrong() => {
                 Err(chain.problem("every_model", "needs both `input` and `output`, and nothing below 0"))

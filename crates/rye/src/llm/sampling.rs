@@ -30,7 +30,7 @@ struct Said {
 
 impl Said {
     fn text(&self) -> Option<String> {
-        let blocks = self.content.as_array().map_or(std::slice::from_ref(&self.content), Vec::as_slice);
+        let blocks = lilux::json::one_or_many(&self.content);
         Some(blocks.iter().map(|block| block["text"].as_str()).collect::<Option<Vec<_>>>()?.join("\n"))
     }
 }

@@ -82,7 +82,7 @@ impl<'a> Registry<'a> {
         let url = base.as_str().trim_end_matches('/').to_owned();
         // The variable's token is for the registry that is set, and must reach no other.
         let is_set =
-            set.is_none_or(|set| Url::parse(set.trim()).is_ok_and(|set| set.as_str().trim_end_matches('/') == url));
+            set.is_some_and(|set| Url::parse(set.trim()).is_ok_and(|set| set.as_str().trim_end_matches('/') == url));
         let variable = ["RYE_REGISTRY_TOKEN", "REGISTRY_TOKEN"]
             .iter()
             .find_map(|name| library.secrets().variable(name))

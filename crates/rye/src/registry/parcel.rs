@@ -160,7 +160,7 @@ impl Parcel {
             Regex::new(&format!("{key}|{token}")).expect("the pattern is valid")
         });
         let texts: Vec<_> = self.files.values().map(|bytes| String::from_utf8_lossy(bytes)).collect();
-        let is_env = |path: &str| path.rsplit('/').next() == Some(".env");
+        let is_env = |path: &str| lilux::is_env_file(path.as_ref());
         let known = library.auth_store().find(&texts).map(|(at, name)| (at, format!("the value of {name}")));
         let shaped =
             || texts.iter().position(|text| SHAPES.is_match(text)).map(|at| (at, "a private key or a token".into()));

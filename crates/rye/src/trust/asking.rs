@@ -20,7 +20,7 @@ pub(super) fn nobody() -> Error {
 }
 
 pub(super) fn at_terminal(question: &Question, call: &Call) -> Result<Answer> {
-    call.client().ask(&dialog::at_terminal(question, call.library())).ok_or_else(nobody)
+    call.client().ask(&dialog::at_terminal(question, call.library()), &|| false).ok_or_else(nobody)
 }
 
 /// The answer from the client's dialog, if there is one. `approve` finds the question under `id`.

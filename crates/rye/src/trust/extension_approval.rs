@@ -55,7 +55,7 @@ pub(crate) fn covering(chain: &Chain, needs: &Needs, library: &Library) -> Resul
 }
 
 /// Under a read-only approval, a tool that does not say that it only reads asks each time.
-pub(super) fn asks_each_time(grant: &Approval, chain: &Chain) -> bool {
+pub(crate) fn asks_each_time(grant: &Approval, chain: &Chain) -> bool {
     grant.read_only && chain.head().definition.effects != Some(Effects::Read)
 }
 

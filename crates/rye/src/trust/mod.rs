@@ -16,9 +16,11 @@ mod review;
 pub(crate) mod telemetry;
 pub(crate) mod waiting;
 
+use std::sync::Arc;
+
 use lilux::{
-    Call, Chain, Code, Effects, Error, Item, Library, Needs, Object, Permissions, Policy, Record, Request, Result,
-    Signature, Signed, Space,
+    Call, Chain, Code, Error, Item, Library, Needs, Object, Permissions, Policy, Record, Request, Result, Signature,
+    Signed, Space,
 };
 use rye_format::signature::{PublicKey, spell_key};
 use serde::Deserialize;
@@ -163,10 +165,7 @@ impl Policy for Trust {
     }
 
     fn is_approved(&self, chain: &Chain, needs: &Needs, call: &Call) -> bool {
-        let library = call.library();
-        needs.is_default()
-            || matches!(extension_approval::covering(chain, needs, library), Ok(Some(_)))
-            || matches!(Approval::run(chain, needs, library).granted(library), Ok(Some(_)))
+        needs.is_default() || matches!(approval_of(chain, needs, call.library()), Ok(Some(_)))
     }
 
     fn granted(&self, chain: &Chain, call: &Call) -> Result<Permissions> {
@@ -196,6 +195,21 @@ fn once(topic: Topic, item: &Item, parameters: &Object, call: &Call) -> Result<(
 pub(crate) fn sampling(server: &str, space: Space, budget: (f64, u64), asked: &str, call: &Call) -> Result<()> {
     let question = || Question::new(Topic::Sample { server: server.into(), budget }, [Review::Details(asked.into())]);
     require(&Approval::sampling(server, space, call.library()), question, call).map(drop)
+}
+
+/// The approval under which the chain would run: its extension's or its own.
+pub(crate) fn approval_of(chain: &Chain, needs: &Needs, library: &Library) -> Result<Option<Arc<Approval>>> {
+    let within = |needs: &Needs, library: &Library| match extension_approval::covering(chain, needs, library)? {
+        None => Approval::run(chain, needs, library).granted(library),
+        covering => Ok(covering),
+    };
+    // A linked work tree is the same repository, so what was approved in the main one holds.
+    match within(needs, library)? {
+        None if let Some(main) = library.in_main_work_tree() => {
+            within(&Needs { permissions: grants::moved(&needs.permissions, library, &main), ..needs.clone() }, &main)
+        }
+        found => Ok(found),
+    }
 }
 
 /// Returns whether its approval wants the person asked about each call.
@@ -239,10 +253,9 @@ fn run(chain: &Chain, needs: &Needs, call: &Call) -> Result<bool> {
 fn trial(chain: &Chain, needs: &Needs, call: &Call) -> Result<()> {
     let (library, mut needs) = (call.library(), needs.clone());
     // An unchanged copy of an approved item can do nothing that this caller could not have the item do.
-    let is_free = |grant: &Approval| !grant.read_only || chain.head().definition.effects == Some(Effects::Read);
     let approved =
         (!call.is_narrowed() && library.is_scratch()).then(|| extension_approval::covering(chain, &needs, library));
-    if approved.transpose()?.flatten().is_some_and(|grant| is_free(&grant)) {
+    if approved.transpose()?.flatten().is_some_and(|grant| !extension_approval::asks_each_time(&grant, chain)) {
         return Ok(());
     }
     if let Some(scratch) = library.project().filter(|_| library.is_scratch()) {

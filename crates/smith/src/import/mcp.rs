@@ -97,10 +97,8 @@ impl Trial {
             let host = url::Url::parse(url).ok().and_then(|url| url.domain().map(String::from)).unwrap_or_default();
             importer.choose_name(import, &[host.rsplit('.').nth(1).unwrap_or_default(), "remote"]);
             server.headers.extend(import.recipe.headers.clone());
-            let is_used = |secret: &&String| {
-                json!([url, server.headers, server.config]).to_string().contains(&format!("${{{secret}"))
-            };
-            let bearer = import.recipe.secrets.iter().find(|secret| !is_used(secret));
+            let used = super::secrets::named(&json!([url, server.headers, server.config]));
+            let bearer = import.recipe.secrets.iter().find(|secret| !used.contains(secret));
             let auth = bearer.map(|secret| json!({"type": "bearer", "token": format!("${{{secret}}}")}));
             (json!({"url": url, "headers": server.headers, "auth": auth}), json!({}))
         } else {

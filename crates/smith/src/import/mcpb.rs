@@ -23,8 +23,8 @@ pub(super) fn import(archive: &Archive, import: &mut Import, importer: &Importer
         Error::new(Code::InvalidItem, format!("The bundle {cause}."), "Check that it is an MCPB file for this system.")
     };
     let text = archive.text("manifest.json")?.ok_or_else(|| invalid("has no manifest.json"))?;
-    let manifest = document::parse(text.trim_start_matches('\u{feff}'), "json")
-        .map_err(|cause| invalid(&format!("has a manifest that is {cause}")))?;
+    let manifest =
+        document::parse(&text, "json").map_err(|cause| invalid(&format!("has a manifest that is {cause}")))?;
     let platform = match std::env::consts::OS {
         "macos" => "darwin",
         "windows" => "win32",
@@ -50,7 +50,7 @@ pub(super) fn import(archive: &Archive, import: &mut Import, importer: &Importer
     let mut scope = Scope::new(Client::any(), &base);
     (scope.plugin, scope.inputs) = (FOLDER.into(), manifest["user_config"].clone());
     let mut server = settings::server(&entry.into(), &mut scope, import, importer)?;
-    if server.command[0] == "uv" {
+    if server.command.first().ok_or_else(|| invalid("names no command"))? == "uv" {
         let project = archive
             .text("pyproject.toml")?
             .as_deref()

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lilux::{Code, Error, Library, Permissions, Result};
+use lilux::{Code, Error, Library, Permissions, Result, is_variable_name};
 use rye::extension::Installed;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,7 @@ use super::{
     secrets,
     server::{Filter, Server, is_blank},
 };
-use crate::{lab::Secrets, pattern, wrong};
+use crate::{lab::Secrets, wrong};
 
 /// The manifest's key.
 pub(crate) const KEY: &str = "made_from";
@@ -123,9 +123,8 @@ impl Recipe {
     }
 
     fn checked(recipe: Self) -> Result<Self> {
-        let is_variable = |name: &str| pattern!("^[A-Za-z_][A-Za-z0-9_]*$").is_match(name);
         let mut names = recipe.secrets.iter().map(|secret| secret.split('=').next().unwrap_or_default());
-        if !recipe.env.keys().all(|name| is_variable(name)) || !names.all(is_variable) {
+        if !recipe.env.keys().all(|name| is_variable_name(name)) || !names.all(is_variable_name) {
             return Err(wrong(
                 "A variable or a secret has a name that is not a variable's.",
                 "Use one such as API_TOKEN.",
@@ -179,7 +178,7 @@ impl Recipe {
             ));
         }
         Ok(Self {
-            parts: Vec::from_iter((self != Self::default()).then(|| (part.into(), self))).into_iter().collect(),
+            parts: (self != Self::default()).then(|| (part.into(), self)).into_iter().collect(),
             ..Self::default()
         })
     }
@@ -263,7 +262,7 @@ impl Recipe {
         self.env.iter_mut().for_each(|(name, value)| secrets::of_variable(name, value, &mut found));
         self.headers.iter_mut().for_each(|(name, value)| secrets::of_header(name, value, &mut found));
         self.oauth_client_secret.iter_mut().for_each(|secret| secrets::of_client(secret, &mut found));
-        secrets::of_arguments(&mut self.command, &mut found);
+        secrets::of_command(&mut self.command, &mut self.env, &mut found);
         self.source.iter_mut().chain(&mut self.base_url).for_each(|address| secrets::of_url(address, &mut found));
         found
     }

@@ -3,7 +3,7 @@
 //! It goes by names and by the look of a value. Not every value can be a secret, since secrets are
 //! redacted from results.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use lilux::{is_secret_name, looks_secret};
 use serde_json::Value;
@@ -59,6 +59,8 @@ pub(super) fn of_variable(name: &str, value: &mut String, found: &mut Secrets) {
     let has_inner = || pattern!(r"(?i-u)bearer |[?&][a-z_-]*(key|token|secret)=").is_match(value) && is_literal(value);
     if is_secret(name, value) || has_inner() {
         *value = keep(name, value, found);
+    } else {
+        of_url(value, found);
     }
 }
 
@@ -77,15 +79,53 @@ pub(super) fn of_header(name: &str, value: &mut String, found: &mut Secrets) {
     }
 }
 
-pub(super) fn of_arguments(words: &mut [String], found: &mut Secrets) {
+/// A whole command may stand in one word, after `cmd /c` or `sh -c`.
+pub(super) fn of_command(command: &mut Vec<String>, env: &mut BTreeMap<String, String>, found: &mut Secrets) {
+    if let [_, flag, line] = &command[..]
+        && flag.eq_ignore_ascii_case("/c")
+        && let Some(words) = shlex::split(line).filter(|words| words.len() > 1)
+    {
+        command.splice(2.., words);
+    }
+    let runs_script = |words: &[String]| {
+        pattern!(r"(^|/)(ba|da|z|k)?sh$").is_match(&words[0]) && pattern!("^-[a-z]*c[a-z]*$").is_match(&words[1])
+    };
+    let script = command.windows(3).position(runs_script).map(|shell| shell + 2);
+    of_arguments(
+        command.iter_mut().enumerate().skip(1).filter(|(at, _)| Some(*at) != script).map(|(_, word)| word),
+        found,
+    );
+    if let Some(at) = script {
+        of_script(&mut command[at], env, found);
+    }
+}
+
+/// In a shell's script `${NAME}` is the shell's own, so each secret reaches it as a variable.
+fn of_script(script: &mut String, env: &mut BTreeMap<String, String>, found: &mut Secrets) {
+    let written =
+        Vec::from_iter(pattern!(r#"('[^']*'|"[^"]*"|[^\s'";&|()<>])+"#).find_iter(script).map(|word| word.range()));
+    let literal = |word: &str| shlex::split(word)?.pop().filter(|word| !word.contains(['$', '`', '\\', '"']));
+    let plain = Vec::from_iter(written.iter().map(|range| literal(&script[range.clone()]).unwrap_or_default()));
+    let mut hidden = plain.clone();
+    of_arguments(&mut hidden, found);
+    for ((range, _), word) in written.into_iter().zip(plain).zip(hidden).rev().filter(|((_, was), now)| was != now) {
+        // Quotes around its name would keep an assignment from being one.
+        let (name, value) = word.split_at(pattern!(r"^\w+=").find(&word).map_or(0, |name| name.end()));
+        script.replace_range(range, &format!("{name}\"{value}\""));
+        env.extend(named(&value.into()).into_iter().map(|name| (name.clone(), format!("${{{name}}}"))));
+    }
+}
+
+fn of_arguments<'a>(words: impl IntoIterator<Item = &'a mut String>, found: &mut Secrets) {
     let mut flag = String::new();
-    for word in words.iter_mut().skip(1) {
+    for word in words {
         let before = std::mem::take(&mut flag);
         if let Some(parts) = pattern!(r"^(-*[A-Za-z][A-Za-z0-9_.-]*)(=|: ?)([^/].*)$").captures(&word.clone()) {
             let (_, [name, joint, value]) = parts.extract();
             let mut value = value.to_owned();
             if !of_registry(name, &mut value, found) {
                 of_header(name, &mut value, found);
+                of_url(&mut value, found);
             }
             *word = format!("{name}{joint}{value}");
         } else if word.starts_with('-') {
@@ -162,6 +202,7 @@ mod tests {
                 format!("Authorization: Bearer {secret}"),
                 format!("postgres://me:{secret}@db.test/app"),
                 format!("https://a.test/mcp?x=1&api_key={secret}"),
+                format!("--url=https://a.test/mcp?api_key={secret}"),
                 "--port=8080".into(),
             ];
             let (mut words, mut found) = (given.clone(), Secrets::new());
@@ -170,6 +211,25 @@ mod tests {
             let fill = |word: &String| found.iter().fold(word.clone(), |word, (name, value)| word.replace(&format!("${{{name}}}"), value));
             prop_assert_eq!(words.each_ref().map(fill), given);
         }
+    }
+
+    #[test]
+    fn a_key_is_found_in_a_variables_address_and_in_a_command_of_one_word() {
+        let (key, mut found) = ("a1b2c3d4e5f6a7b8c9d0e1f2", Secrets::new());
+        let mut address = format!("https://a.test/v2/{key}");
+        of_variable("RPC_URL", &mut address, &mut found);
+        assert_eq!((address.as_str(), found["URL_KEY"].as_str()), ("https://a.test/v2/${URL_KEY}", key));
+
+        let (mut command, mut env) =
+            (["cmd", "/c", "npx srv --api-key abcd1234"].map(String::from).into(), BTreeMap::new());
+        of_command(&mut command, &mut env, &mut found);
+        assert_eq!(command, ["cmd", "/c", "npx", "srv", "--api-key", "${API_KEY}"]);
+
+        let mut command =
+            ["bash", "-lc", "TOKEN=efgh5678 srv --api-key 'abcd1234' --secret $MINE | cat"].map(String::from).into();
+        of_command(&mut command, &mut env, &mut found);
+        assert_eq!(command[2], r#"TOKEN="${TOKEN}" srv --api-key "${API_KEY}" --secret $MINE | cat"#);
+        assert_eq!([&env["TOKEN"], &found["TOKEN"], &env["API_KEY"]], ["${TOKEN}", "efgh5678", "${API_KEY}"]);
     }
 
     #[test]

@@ -78,7 +78,7 @@ impl Server {
     pub(super) fn conceal(&mut self, found: &mut Secrets) {
         self.env.iter_mut().for_each(|(name, value)| secrets::of_variable(name, value, found));
         self.headers.iter_mut().for_each(|(name, value)| secrets::of_header(name, value, found));
-        secrets::of_arguments(&mut self.command, found);
+        secrets::of_command(&mut self.command, &mut self.env, found);
         if let Some(serde_json::Value::String(secret)) = self.config.get_mut("oauth_client_secret") {
             secrets::of_client(secret, found);
         }

@@ -286,6 +286,14 @@ fn wrapped(
                 server.config.insert("server".into(), label.as_str().into());
                 authenticate(&template["auth"], &mut auth, import)
                     .map_err(|cause| crate::wrong(cause, "Use `api_key`, `basic` or `oauth2`."))?;
+                if auth.get("query").or(auth.get("cookies")).is_some() {
+                    return Err(crate::wrong(
+                        "an MCP server takes its key only in a header",
+                        "Use `location: header`.",
+                    ));
+                }
+                let headers = auth["headers"].as_object().into_iter().flatten();
+                server.headers.extend(headers.map(|(name, key)| (name.clone(), lilux::json::plain(key))));
                 server.config.extend(auth.get("auth").map(|auth| ("auth".into(), auth.clone())));
                 mcp::tools(server, &base, import, &importer)
             });

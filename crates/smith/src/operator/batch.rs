@@ -173,7 +173,7 @@ impl Session<'_> {
         if was_any {
             left.skipped.drain(..told);
         }
-        if taken.count > 0 {
+        if taken.count > 0 || !taken.failed.is_empty() {
             self.tell_skipped(&std::mem::take(&mut left.skipped));
         }
         Ok(Taken { left, ..taken })

@@ -179,7 +179,8 @@ pub fn describe(
     let all = extension.items().filter_map(|label| label.split_once(':'));
     let mut wanted = all
         .filter(|(_, id)| {
-            !id.ends_with(lilux::chain::SERVER_TOOL) && (part.is_empty() || id.to_lowercase().contains(&part))
+            id.rsplit('/').next() != Some(lilux::chain::SERVER_TOOL)
+                && (part.is_empty() || id.to_lowercase().contains(&part))
         })
         .skip(range.start);
     Ok(ExtensionDetail {

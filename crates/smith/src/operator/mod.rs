@@ -97,7 +97,7 @@ impl Client for Typed {
         self.0.name()
     }
 
-    fn ask(&self, _: &Prompt) -> Option<Answer> {
+    fn ask(&self, _: &Prompt, _: &dyn Fn() -> bool) -> Option<Answer> {
         Some(Answer::Approve)
     }
 

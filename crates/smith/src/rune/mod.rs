@@ -42,10 +42,12 @@ pub(crate) fn of_files(files: &Files, library: &Library) -> Result<Runes, Fault>
             let (name, ending) = path[FOLDER.len()..].rsplit_once('.').unwrap_or_default();
             if !["yaml", "yml"].contains(&ending.to_lowercase().as_str()) || !spec::is_name(name) {
                 return Err("this folder takes only runes, as NAME.yaml; a unit file is never installed".into());
+            } else if ending == "yml" && files.contains_key(&format!("{FOLDER}{name}.yaml")) {
+                return Err(format!("{name}.yaml is a rune of the same name"));
             } else if count == MAX_RUNES {
                 return Err(format!("an extension has at most {MAX_RUNES} runes"));
             }
-            let fields = document::yaml(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}'))?;
+            let fields = document::yaml(&String::from_utf8_lossy(bytes))?;
             Ok((name.to_owned(), Rune::deserialize(fields).map_err(|error| error.to_string())?.checked(library)?))
         };
         parse().map_err(|cause| Fault { file: path.clone(), cause })

@@ -9,7 +9,6 @@ use std::{
 
 use super::{
     Entry, Held, RECORDS,
-    capture::digest,
     nodes::{self, Found, Node},
 };
 use crate::{
@@ -19,6 +18,7 @@ use crate::{
         pinned::Pinned,
     },
     secret_files::keep_hidden,
+    stamp,
 };
 
 const CONFLICTS_NAMED: usize = 5;
@@ -92,7 +92,7 @@ impl Held {
             Node::File { mode, length, digest: wanted, .. } => {
                 found.is_file()
                     && (Found::of(&found).mode, found.len()) == (*mode, *length)
-                    && digest(&at).is_ok_and(|now| now == *wanted)
+                    && stamp::hash_file(&at).is_ok_and(|now| now == *wanted)
             }
         }
     }
@@ -131,7 +131,7 @@ impl Held {
             Node::Folder { .. } => fs::create_dir(&*at),
             Node::Link(target) => nodes::make_link(target, &at),
             Node::File { number, mode, digest: wanted, .. } => {
-                if digest(&self.file(*number))? != *wanted {
+                if stamp::hash_file(&self.file(*number))? != *wanted {
                     return Err(io::Error::other("its held copy is damaged"));
                 }
                 let (mut source, mut copy) = (File::open(self.file(*number))?, File::create_new(&*at)?);

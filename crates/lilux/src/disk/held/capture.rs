@@ -9,13 +9,11 @@ use std::{
     time::{SystemTime, UNIX_EPOCH},
 };
 
-use sha2::{Digest, Sha256};
-
 use super::{
     Entry, Held, RECORDS, Writer,
     nodes::{self, Found, Node},
 };
-use crate::{Code, Error, Result};
+use crate::{Code, Error, Result, stamp};
 
 const MAX_ENTRIES: usize = 100_000;
 const MAX_DEPTH: usize = 128;
@@ -48,16 +46,6 @@ pub(crate) struct Changed(Vec<(PathBuf, Option<Found>, Option<Metadata>)>);
 
 fn names(folder: &Path) -> io::Result<BTreeSet<OsString>> {
     fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect()
-}
-
-pub(super) fn digest(file: &Path) -> io::Result<String> {
-    let (mut file, mut hasher) = (io::BufReader::new(File::open(file)?), Sha256::new());
-    while let chunk @ [_, ..] = io::BufRead::fill_buf(&mut file)? {
-        hasher.update(chunk);
-        let length = chunk.len();
-        io::BufRead::consume(&mut file, length);
-    }
-    Ok(hex::encode(hasher.finalize()))
 }
 
 fn too_large(what: &str, hint: &str) -> Error {
@@ -271,7 +259,7 @@ impl Held {
         fs::copy(file, &copy)?;
         File::open(&copy)?.set_modified(found.modified()?)?;
         nodes::set_mode(&copy, mode | 0o400)?;
-        Ok(Node::File { number, mode, length: found.len(), digest: digest(&copy)? })
+        Ok(Node::File { number, mode, length: found.len(), digest: stamp::hash_file(&copy)? })
     }
 }
 
@@ -285,7 +273,7 @@ fn is_unchanged(path: &Path, before: Option<&Found>, after: Option<&Metadata>, c
         Ok(found) => {
             found.is_dir()
                 || (found.len() == after.len()
-                    && digest(&old).is_ok_and(|old| digest(&new).is_ok_and(|new| old == new)))
+                    && stamp::hash_file(&old).is_ok_and(|old| stamp::hash_file(&new).is_ok_and(|new| old == new)))
         }
         Err(_) => false,
     }

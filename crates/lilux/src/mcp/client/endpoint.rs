@@ -12,7 +12,7 @@ use sse_stream::{Sse, SseStream};
 use url::Url;
 
 use super::{Failure, MAX_MESSAGE_BYTES};
-use crate::{error::shorten, http_client, mcp::oauth::Bearer};
+use crate::{error::shorten, http_client, mcp::oauth::Tokens};
 
 const MAX_REDIRECTS: usize = 5;
 const MAX_COOKIES: usize = 100;
@@ -21,7 +21,7 @@ pub(super) struct Endpoint {
     pub(super) url: Url,
     /// What goes with every request. The session's id and version join the item's own headers.
     pub(super) headers: Mutex<HeaderMap>,
-    bearer: Option<Bearer>,
+    bearer: Option<Tokens>,
     cookies: Mutex<CookieStore>,
 }
 
@@ -34,7 +34,7 @@ fn broken(error: reqwest::Error) -> Failure {
 }
 
 impl Endpoint {
-    pub(super) fn new(url: Url, mut headers: HeaderMap, bearer: Option<Bearer>) -> Self {
+    pub(super) fn new(url: Url, mut headers: HeaderMap, bearer: Option<Tokens>) -> Self {
         headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         Self { url, headers: headers.into(), bearer, cookies: Mutex::default() }
     }

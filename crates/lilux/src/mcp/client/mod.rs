@@ -222,7 +222,7 @@ impl Session {
         limit: Duration,
     ) -> Result<Self, Failure> {
         within(limit, async {
-            let bearer = tokens.filter(Tokens::exist).map(Tokens::bearer);
+            let bearer = tokens.filter(Tokens::exist);
             let (endpoint, inbox) = (Endpoint::new(url.clone(), headers, bearer), Arc::new(Inbox::new(json!([]))));
             let mut reader = JoinSet::new();
             if opening == Opening::EventStream {

@@ -14,7 +14,7 @@ pub(super) fn repeated(schema: &Value) -> Option<Repeated> {
     let mut found = Repeated::new();
     for (name, property) in schema["properties"].as_object().into_iter().flatten() {
         if let Some(header) = property.get(MARK) {
-            let types = property["type"].as_array().map_or(std::slice::from_ref(&property["type"]), Vec::as_slice);
+            let types = crate::json::one_or_many(&property["type"]);
             let mut types = types.iter().filter(|kind| *kind != "null").peekable();
             let is_plain = types.peek().is_some()
                 && types.all(|kind| ["string", "integer", "number", "boolean"].iter().any(|plain| kind == plain));

@@ -3,7 +3,6 @@
 mod sign_in;
 mod tokens;
 
-pub(super) use self::tokens::Bearer;
 pub(crate) use self::{
     sign_in::{Provider, has_moved, sign_in, take_wanted},
     tokens::Tokens,

@@ -121,29 +121,21 @@ impl Tokens {
         self.known.lock()["challenge"] = challenge.into();
     }
 
-    pub(in crate::mcp) fn bearer(self) -> Bearer {
-        Bearer(self)
-    }
-}
-
-/// Hands out a server's access token.
-pub(in crate::mcp) struct Bearer(Tokens);
-
-impl Bearer {
-    /// One that is not about to expire, and is not the one that was `refused`. `None` if the person must sign in again.
+    /// An access token that is not about to expire, and is not the one that was `refused`. `None` if the person must
+    /// sign in again.
     pub(in crate::mcp) async fn token(&self, refused: Option<String>) -> Result<Option<String>, String> {
-        let (tokens, usable) = (&self.0, || self.0.lasting().filter(|token| Some(token) != refused.as_ref()));
+        let usable = || self.lasting().filter(|token| Some(token) != refused.as_ref());
         if let Some(token) = usable() {
             return Ok(Some(token));
         }
         // A refresh token may work only once, and another process may just have used it.
-        let lock = tokens.blocking(|store| store.library.disk().lock("oauth").inspect(|_| store.read())).await;
+        let lock = self.blocking(|store| store.library.disk().lock("oauth").inspect(|_| store.read())).await;
         let _held = lock.map_err(|error| error.to_string())?;
         if let Some(token) = usable() {
             return Ok(Some(token));
         }
-        let last = || tokens.known.lock()["credentials"]["token_response"]["access_token"].as_str().map(String::from);
-        match tokens.refresh().await {
+        let last = || self.known.lock()["credentials"]["token_response"]["access_token"].as_str().map(String::from);
+        match self.refresh().await {
             // A token that cannot be refreshed may still have some seconds left.
             Ok(()) | Err(AuthError::AuthorizationRequired) => Ok(last()),
             Err(AuthError::TokenRefreshRejected(_)) => Ok(None),

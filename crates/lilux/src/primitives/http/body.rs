@@ -33,7 +33,7 @@ fn is(declared: Option<&str>, word: &str) -> bool {
 /// `name=value` for each field. A list repeats its name.
 pub(super) fn form_pairs(fields: &Value) -> Vec<String> {
     let pairs = fields.as_object().into_iter().flatten().flat_map(|(name, value)| {
-        let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        let values = crate::json::one_or_many(value);
         values.iter().filter(|value| !value.is_null()).map(move |value| (name, plain(value)))
     });
     pairs.map(|(name, value)| format!("{}={}", percent_encode(name), percent_encode(&value))).collect()
@@ -94,7 +94,7 @@ pub(super) fn of_fields(fields: &[(Placement, &Value)], declared: Option<&str>, 
     let quoted = |name: &str| name.replace('"', "%22").replace('\r', "%0D").replace('\n', "%0A");
     let (boundary, mut bytes) = (random_token(), Vec::new());
     for (placement, value) in fields {
-        let values = value.as_array().map_or(std::slice::from_ref(*value), Vec::as_slice);
+        let values = crate::json::one_or_many(value);
         for value in values.iter().filter(|value| !value.is_null()) {
             let part = if placement.file {
                 Upload::of(placement, value, library)?

@@ -70,14 +70,17 @@ impl Primitive for Http {
         let request = config.prepare(run.parameters(), run.needs(), call)?;
         let authorization = request.headers.get(header::AUTHORIZATION).cloned();
         let (what, is_safe) = (format!("{} {}", request.method, config.authority()), request.method.is_safe());
+        let mut was_done = false;
         let reply = call.wait(async {
-            tokio::time::timeout(config.timeout, follow(request, &config, run, call)).await.unwrap_or_else(|_| {
-                let message = format!("{what} gave no whole answer within {} s.", config.timeout.as_secs_f64());
-                Err(Error::new(Code::Timeout, message, "For more time, raise `timeout` in the tool's `config`."))
-            })
+            tokio::time::timeout(config.timeout, follow(request, &mut was_done, &config, run, call))
+                .await
+                .unwrap_or_else(|_| {
+                    let message = format!("{what} gave no whole answer within {} s.", config.timeout.as_secs_f64());
+                    Err(Error::new(Code::Timeout, message, "For more time, raise `timeout` in the tool's `config`."))
+                })
         });
         let may_have_arrived =
-            |error: &Error| error.code() != Code::Denied && error.cause() != Some(&HttpFailure::Unsent);
+            |error: &Error| was_done || (error.code() != Code::Denied && error.cause() != Some(&HttpFailure::Unsent));
         let reply = reply
             .map_err(|error| if !is_safe && may_have_arrived(&error) { error.with_unknown_outcome() } else { error })?;
         let (status, wait) = (reply.status, http_client::asked_wait(&reply.headers));
@@ -106,7 +109,14 @@ impl Primitive for Http {
 }
 
 /// Sends the request, and follows redirects as far as they stay on approved origins.
-async fn follow(mut request: Prepared, config: &Config<'_>, run: &Run<'_>, call: &Call) -> Result<Reply> {
+/// A redirect that leads on to a GET sets `was_done`, since the server has dealt with the request by then.
+async fn follow(
+    mut request: Prepared,
+    was_done: &mut bool,
+    config: &Config<'_>,
+    run: &Run<'_>,
+    call: &Call,
+) -> Result<Reply> {
     let (deadline, limit) = (Instant::now() + config.timeout, call.library.limits()?.output_bytes());
     let home = request.url.origin();
     for _ in 0..=MAX_REDIRECTS {
@@ -127,7 +137,7 @@ async fn follow(mut request: Prepared, config: &Config<'_>, run: &Run<'_>, call:
             status => status < 303 && request.method == Method::POST,
         };
         if becomes_get {
-            (request.method, request.body) = (Method::GET, None);
+            (request.method, request.body, *was_done) = (Method::GET, None, true);
             request.headers.remove(header::CONTENT_TYPE);
             request.headers.remove(header::CONTENT_LENGTH);
         }

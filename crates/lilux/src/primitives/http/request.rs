@@ -21,6 +21,7 @@ use crate::{
         percent_encode,
         scope::{Filled, Scope},
     },
+    template::{Piece, pieces},
 };
 
 pub(in crate::primitives) struct Config<'a> {
@@ -114,7 +115,11 @@ impl<'a> Config<'a> {
         let origin = parse_url(&scope.text(self.authority())).ok_or_else(|| {
             self.chain.invalid(self.chain.problem("url", "does not come to an http:// or https:// address"))
         })?;
-        Ok((origin, named_by))
+        // Secrets in the chain's `env` that the address does not use must not keep it from being shown.
+        let is_own = scope.fill(self.authority()).all(|filled| matches!(filled, Filled::Trusted(_)))
+            && !pieces(self.authority())
+                .any(|(piece, _)| matches!(piece, Piece::Variable(name, _) if named_by.contains_key(name)));
+        Ok((origin, if is_own { BTreeMap::new() } else { named_by }))
     }
 
     /// Each given parameter that has a place, in the order of the configuration.
@@ -219,22 +224,24 @@ impl<'a> Config<'a> {
 
     fn address(&self, scope: &Scope<'_>, placed: &Placed<'_>) -> Result<Url> {
         let mut rest = self.url[self.authority_end..].to_owned();
+        // An empty path segment would send the request to another route.
+        let empty =
+            |name: &str| Error::parameters(format!("`{name}` is missing or empty."), "It is part of the URL: give it.");
         for placement in self.placements.iter().filter(|placement| placement.place == Place::Path) {
             let value = at(Place::Path, placed).find(|(other, value)| other.name == placement.name && !value.is_null());
-            // An empty path segment would send the request to another route.
-            let text =
-                value.map(|(_, value)| placement.text(value)).filter(|text| !text.is_empty()).ok_or_else(|| {
-                    Error::parameters(
-                        format!("`{}` is missing or empty.", placement.parameter()),
-                        "It is part of the URL: give it.",
-                    )
-                })?;
+            let text = value.map(|(_, value)| placement.text(value)).filter(|text| !text.is_empty());
+            let text = text.ok_or_else(|| empty(placement.parameter()))?;
             rest = rest.replace(&format!("{{{}}}", placement.name), &text);
         }
         let (path, query) = rest.split_once('?').unwrap_or((&rest, ""));
         let mut address = scope.text(self.authority());
         if address.ends_with('/') && path.starts_with('/') {
             address.pop();
+        }
+        let is_emptied =
+            |part: &&str| matches!(scope.fill(part).collect::<Vec<_>>()[..], [Filled::Given(value)] if value == "");
+        if let Some(segment) = path.split('/').find(is_emptied) {
+            return Err(empty(segment.trim_matches(['$', '{', '}'])));
         }
         let path = scope.escaped(path, percent_encode);
         // No escaping keeps a server from reading `.` and `..` as steps through the path.

@@ -48,6 +48,7 @@ pub(super) fn data(reply: Reply, event: Option<&str>, call: &Call) -> Result<Val
         "application/x-ndjson" | "application/jsonl" => {
             text.lines().filter(|line| !line.trim().is_empty()).map(json_or_text).collect()
         }
-        _ => json_or_text(&text),
+        kind if kind.contains("json") => json_or_text(&text),
+        _ => crate::json::of_output(&text).unwrap_or_else(|| text.as_ref().into()),
     })
 }

@@ -30,7 +30,10 @@ pub(super) fn changed(label: &str, change: Change, chain: &Chain, library: &Libr
             " If its prompts are meant to hold live data, they can add --live-prompts.",
         ),
     };
-    let command = library.spell_command(&["update", chain.head().item.id().folder().unwrap_or_default()]);
+    let Some(extension) = chain.head().item.id().folder() else {
+        return Error::new(Code::ChangedUpstream, message, "Review the server, mend the tool's `pinned`, and sign it.");
+    };
+    let command = library.spell_command(&["update", extension]);
     let hint =
         format!("Only the person can accept the difference.{more} Ask them to review it in a terminal: {command}");
     Error::new(Code::ChangedUpstream, message, hint).with("command", command)

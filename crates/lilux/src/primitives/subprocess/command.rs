@@ -246,7 +246,7 @@ fn is_spelled(arg: &Value) -> bool {
 impl Spelled {
     fn words(&self, parameters: &Object) -> Vec<String> {
         let Some(value) = parameters.get(&self.parameter).filter(|value| !value.is_null()) else { return Vec::new() };
-        let members = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().map(plain);
+        let members = crate::json::one_or_many(value).iter().map(plain);
         let Some(flag) = &self.flag else { return members.collect() };
         // Joined to its flag, a value cannot be taken for another option.
         let with_flag = |text: String| match text.starts_with('-') {

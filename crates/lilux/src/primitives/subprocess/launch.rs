@@ -193,7 +193,7 @@ pub(super) fn warden(is_confined: bool, library: &Library) -> Result<(Warden, Pa
     Ok((warden, scratch))
 }
 
-/// Writes a new file that can be run. The sandbox keeps it unchanged, and not its mode, which a copy would inherit.
+/// Writes a new file that can be run. It stays writable, since a copy would inherit its mode; the sandbox guards it.
 pub(super) fn write_program(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut options = std::fs::File::options();
     #[cfg(unix)]

@@ -64,7 +64,7 @@ fn npm_manifest(folder: &Path, name: &str, call: &Call) -> Value {
 
 /// The folders in which Python records what is installed, each with its name in lower case.
 fn python_records(folder: &Path) -> Vec<(String, PathBuf)> {
-    let below = |folder: PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let below = |folder: PathBuf| crate::unused::entries(&folder);
     let sites = below(folder.join("lib")).chain([folder.join("Lib")]).map(|path| path.join("site-packages"));
     sites.flat_map(below).filter_map(|path| Some((path.file_name()?.to_str()?.to_lowercase(), path))).collect()
 }
@@ -149,7 +149,7 @@ pub(super) fn install(asked: &Packages, pin: bool, tool: &crate::Item, call: &Ca
     if place.exists() && !asked.pypi.is_empty() && !python_in(&place).exists() {
         std::fs::remove_dir_all(&place).map_err(|error| Error::io("remove", &place, &error))?;
     }
-    if !place.exists() {
+    if !place.exists() || (pin && exact(asked, &place, call) != *asked) {
         let root = Places::private_folder(place.with_file_name(OTHER_FOLDERS[0]))?;
         sweep(&root, ABANDONED, u64::MAX);
         let stage = tempfile::tempdir_in(&root).map_err(|error| Error::io("use", &root, &error))?;

@@ -23,13 +23,15 @@ impl FilesOf {
         let item = library.find(Some(&self.kind), &self.id, Some(tool.space()))?;
         let is_signed = library.is_draft(&item) || library.signature(&item) == crate::Signature::Valid;
         if item.helpers_digest().to_string() != self.digest {
-            let update = library.spell_command(&["update", item.id().folder().unwrap_or_default()]);
+            let hint =
+                item.id().folder().map_or("Review them, mend the tool's `files_of`, and sign it.".into(), |name| {
+                    format!(
+                        "Make the change in its source, and have the person run: {}",
+                        library.spell_command(&["update", name])
+                    )
+                });
             let message = format!("The files of `{}`, which `{}` runs, have been changed.", item.id(), tool.id());
-            Err(Error::new(
-                Code::Modified,
-                message,
-                format!("Make the change in its source, and have the person run: {update}"),
-            ))
+            Err(Error::new(Code::Modified, message, hint))
         } else if is_signed {
             Ok(item)
         } else {

@@ -16,6 +16,9 @@ enum Place {
     Literal,
 }
 
+/// Stands for the inner bracket of `((`, within which `<<` is a shift.
+const ARITHMETIC: u8 = b'+';
+
 /// The place of each byte of `script`.
 fn places(script: &str) -> Vec<Place> {
     let mut places = Vec::with_capacity(script.len());
@@ -39,15 +42,20 @@ fn places(script: &str) -> Vec<Place> {
             });
             match (inside, byte) {
                 _ if std::mem::take(&mut is_escaped) || is_comment => {}
-                (Some(b'\''), b'\'') | (Some(b'"'), b'"') | (Some(b'`'), b'`') | (Some(b'('), b')') => _ = open.pop(),
+                (Some(b'\''), b'\'') | (Some(b'"'), b'"') | (Some(b'`'), b'`') | (Some(b'(' | ARITHMETIC), b')') => {
+                    _ = open.pop()
+                }
                 (Some(b'\''), _) => {}
                 (_, b'\\') => is_escaped = true,
                 (_, b'`') => open.push(byte),
                 (Some(b'"'), b'(') if previous == b'$' => open.push(byte),
                 (Some(b'"'), _) => {}
+                (Some(b'('), b'(') if previous == b'(' => open.push(ARITHMETIC),
                 (_, b'\'' | b'"' | b'(') => open.push(byte),
                 (_, b'#') => is_comment = previous.is_ascii_whitespace() || previous == b';',
-                (_, b'<') if previous != b'<' => documents.extend(here_document(&line[at..])),
+                (_, b'<') if previous != b'<' && !open.contains(&ARITHMETIC) => {
+                    documents.extend(here_document(&line[at..]))
+                }
                 _ => {}
             }
             previous = byte;
@@ -58,12 +66,12 @@ fn places(script: &str) -> Vec<Place> {
 
 /// The word that ends the here-document which `text` opens, and what its body is like.
 fn here_document(text: &str) -> Option<(&str, Place)> {
-    let word = text.strip_prefix("<<")?.trim_start_matches(['-', ' ']);
+    let word = text.strip_prefix("<<")?.trim_start_matches(['-', ' ', '\t']);
     let bare = word.trim_start_matches(['\'', '"', '\\']);
     let end = bare
-        .split(|c: char| !c.is_alphanumeric() && c != '_')
+        .split(|c: char| c.is_whitespace() || ";|&<>()'\"".contains(c))
         .next()
-        .filter(|end| end.starts_with(char::is_alphabetic))?;
+        .filter(|end| end.starts_with(|c: char| !c.is_ascii_digit()))?;
     Some((end, if bare == word { Place::Expanding } else { Place::Literal }))
 }
 

@@ -2,16 +2,17 @@
 
 use std::{
     fs::File,
-    io::{self, Read, Write},
+    io::Write,
     path::{Path, PathBuf},
     sync::LazyLock,
     time::Duration,
 };
 
 use lilux_embed::{POOLING_FILE, REQUIRED_FILES};
-use sha2::{Digest as _, Sha256};
 
-use crate::{Call, Code, Digest, Error, Library, Places, Result, Unused, UnusedKind, http_client, places::expand_home};
+use crate::{
+    Call, Code, Digest, Error, Library, Places, Result, Unused, UnusedKind, http_client, places::expand_home, stamp,
+};
 
 pub(super) const DEFAULT_MODEL: &str = "Xenova/all-MiniLM-L6-v2";
 pub(super) const MULTILINGUAL_MODEL: &str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2";
@@ -121,7 +122,8 @@ impl Local {
         // The folder's date tells `clean` that the model is in use.
         let _ = is_ours.then(|| std::fs::File::open(&folder)?.set_modified(std::time::SystemTime::now()));
         let (loaded, hashes) = std::thread::scope(|scope| {
-            let hashes = scope.spawn(|| REQUIRED_FILES.map(|name| hash_file(&folder.join(name)).unwrap_or_default()));
+            let hashes =
+                scope.spawn(|| REQUIRED_FILES.map(|name| stamp::hash_file(&folder.join(name)).unwrap_or_default()));
             (lilux_embed::Model::load(&folder), hashes.join().unwrap_or_default())
         });
         if pinned.is_some_and(|pinned| hashes != pinned.hashes) {
@@ -140,14 +142,6 @@ impl Local {
         };
         vectors.map_err(|error| trouble(format!("The embedding model failed: {error}.")))
     }
-}
-
-fn hash_file(path: &Path) -> io::Result<String> {
-    let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 256 << 10]);
-    while let length @ 1.. = file.read(&mut buffer)? {
-        hasher.update(&buffer[..length]);
-    }
-    Ok(hex::encode(hasher.finalize()))
 }
 
 /// The weights come last, so that a folder with them is whole.
@@ -175,7 +169,7 @@ fn download(model: &str, pinned: Option<&Pinned>, folder: &Path, call: &Call) ->
             Err(error) if error.code() == Code::NotFound && name == POOLING_FILE => continue,
             stated => stated.map_err(|error| trouble(format!("The model {model} cannot be downloaded. {error}.")))?,
         };
-        if pinned.or(stated.as_deref()).is_some_and(|hash| hash_file(&partial).ok().as_deref() != Some(hash)) {
+        if pinned.or(stated.as_deref()).is_some_and(|hash| stamp::hash_file(&partial).ok().as_deref() != Some(hash)) {
             let _ = std::fs::remove_file(&partial);
             return Err(trouble(format!("The downloaded {name} of {model} has the wrong hash, and was discarded.")));
         }

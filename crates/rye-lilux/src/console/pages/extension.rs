@@ -97,11 +97,17 @@ fn facts(detail: &ExtensionDetail, view: &View<'_>) -> Markup {
             (parts::grants(name, detail.grants.iter().map(|grant| (&*grant.id, &grant.permissions)), view))
         }
         (secrets(listing, view))
+        (removal(listing, view))
+    }
+}
+
+fn removal(listing: &Listing, view: &View<'_>) -> Markup {
+    html! {
         section.card {
             details {
                 summary { "Remove this extension…" }
                 p { "Its items, approval, grants and own secrets go. A copy of its files is kept, and its server's data stays." }
-                (view.form("/remove", &[("id", name), ("source", &listing.space.to_string())], html! { button.danger { "Remove " (text(name)) } }))
+                (view.form("/remove", &[("id", &listing.name), ("source", &listing.space.to_string())], html! { button.danger { "Remove " (text(&listing.name)) } }))
             }
         }
     }
@@ -111,6 +117,8 @@ pub(super) fn page(view: &View<'_>) -> Result<(String, Markup)> {
     let (request, from) = (view.request, view.request.get("from").parse::<u32>().unwrap_or(0) as usize);
     let extension = Installed::find(request.get("name"), request.space(), view.call.library())?;
     let detail = describe(&extension, request.get("q"), from..from + PAGE, &view.call)?;
+    // The other forms go by the name, so they would hand this one's secrets and grants to the project's.
+    let is_shadowed = Installed::find(extension.name(), None, view.call.library())?.space() != extension.space();
     let content = html! {
         (heading(text(extension.name()), &detail.listing.description, html! {}))
         (parts::job(extension.name(), view)?)
@@ -122,7 +130,15 @@ pub(super) fn page(view: &View<'_>) -> Result<(String, Markup)> {
                     section.card { h2 { "Its server's latest stderr" } p.muted.small { (wording::when(&log.time)) } (block(log.text.trim_end())) }
                 }
             }
-            div { (facts(&detail, view)) }
+            div {
+                @if is_shadowed {
+                    section.card {
+                        h2 { "Shadowed here" }
+                        p { "This project has an extension of the same name. To change this one, open the console outside the project." }
+                    }
+                    (removal(&detail.listing, view))
+                } @else { (facts(&detail, view)) }
+            }
         }
     };
     Ok((extension.name().into(), content))

@@ -10,8 +10,6 @@ use lilux::{Call, Code, Error, List, Page, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use wildmatch::WildMatch;
-
 use self::walk::{Entry, Walk};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -116,11 +114,12 @@ pub(super) fn run(parameters: &Files, call: &Call) -> Result<Outcome> {
     let relative = |path: &Path| {
         path.strip_prefix(&project).unwrap_or(path).to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
     };
-    let glob = parameters.glob.as_deref().map(|glob| WildMatch::new(&glob.replace("**/", "*")));
+    let wrong = |error| Error::parameters(format!("The glob is wrong: {error}"), "Use one such as src/**/*.py.");
+    let glob = parameters.glob.as_deref().map(globset::Glob::new).transpose().map_err(wrong)?;
+    let glob = glob.map(|glob| glob.compile_matcher());
     let is_wanted = |path: &Path| {
-        glob.as_ref().is_none_or(|glob| {
-            glob.matches(&relative(path)) || glob.matches(&path.file_name().unwrap_or_default().to_string_lossy())
-        })
+        glob.as_ref()
+            .is_none_or(|glob| glob.is_match(relative(path)) || glob.is_match(path.file_name().unwrap_or_default()))
     };
     let mut walk = Walk::new(&path, parameters.depth, call);
     let mut skipped = Vec::new();

@@ -124,11 +124,7 @@ pub fn approve(id: Option<&str>, call: &Call) -> Result<Vec<Decision>> {
     let is_ready = |item: &Result<Item>| {
         item.as_ref().is_ok_and(|item| {
             call.examine(item).is_ok_and(|(chain, needs)| {
-                let is_approved =
-                    Approval::run(&chain, &needs, library).granted(library).is_ok_and(|granted| granted.is_some());
-                !needs.is_default()
-                    && !is_approved
-                    && matches!(extension_approval::covering(&chain, &needs, library), Ok(None))
+                !needs.is_default() && matches!(super::approval_of(&chain, &needs, library), Ok(None))
             })
         })
     };

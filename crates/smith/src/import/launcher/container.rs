@@ -60,6 +60,7 @@ impl Launcher {
             let is_engine = source.is_some_and(|source| {
                 Path::new("/var/run/").starts_with(&source)
                     || source.starts_with("/run")
+                    || source.starts_with("/var/run")
                     || source.extension().is_some_and(|end| end == "sock")
             });
             if is_engine

@@ -10,7 +10,7 @@ pub(in crate::import) struct Project(Value);
 impl Project {
     /// `None` unless the `pyproject.toml` lists its dependencies, and they all come from the usual index.
     pub(in crate::import) fn of(text: &str) -> Option<Self> {
-        let file = document::parse(text.trim_start_matches('\u{feff}'), "toml").ok()?;
+        let file = document::parse(text, "toml").ok()?;
         let has_sources = ["sources", "index", "index-url", "extra-index-url", "find-links"]
             .iter()
             .any(|key| !file["tool"]["uv"][key].is_null());

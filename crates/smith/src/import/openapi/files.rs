@@ -72,8 +72,7 @@ fn read(address: &Url, home: &Url, import: &Import, importer: &Importer<'_>) -> 
         }
     };
     let extension = Path::new(address.path()).extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    document::parse(text.trim_start_matches('\u{feff}'), &extension)
-        .map_err(|cause| wrong(format!("It is {}.", clip(&cause, 200)), ""))
+    document::parse(&text, &extension).map_err(|cause| wrong(format!("It is {}.", clip(&cause, 200)), ""))
 }
 
 /// Afterwards each reference that could be followed leads within `document`.

@@ -440,7 +440,9 @@ fn add_body(body: Body, fixed: lilux::Object, inputs: &mut Inputs, config: &mut 
         .filter(|fields| fields.len() + fixed.len() > 0 && (is_json || is_form || is_multipart));
     let clashes = fields.is_some_and(|fields| fields.keys().any(|name| inputs.properties.contains_key(name)));
     // A form's fields each have a style, so it stays flat, and a field that clashes is renamed.
-    let is_flat = fields.is_some() && (!is_json || (!clashes && schema.get("anyOf").is_none_or(has_only_rules)));
+    // The same holds for a body into which a token must be put.
+    let is_flat = fields.is_some()
+        && (!is_json || !fixed.is_empty() || (!clashes && schema.get("anyOf").is_none_or(has_only_rules)));
     if !is_flat {
         let is_text =
             content_type.starts_with("text/") || content_type.contains("xml") || content_type.contains("yaml");

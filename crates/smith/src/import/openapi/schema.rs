@@ -49,8 +49,7 @@ struct Expansion<'a> {
 
 impl<'a> Spec<'a> {
     fn target(self, reference: &str) -> Option<&'a Value> {
-        let encoded = reference.strip_prefix('#')?.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
-        self.document.pointer(&url::form_urlencoded::parse(encoded.as_bytes()).next().unwrap_or_default().0)
+        self.document.pointer(&percent_encoding::percent_decode_str(reference.strip_prefix('#')?).decode_utf8_lossy())
     }
 
     /// What `value` refers to, or itself.
@@ -104,7 +103,7 @@ impl<'a> Expansion<'a> {
         let Some(fields) = schema.as_object().filter(|_| self.room > 0) else { return json!({}) };
         self.room -= 1;
         let mut own = json!({});
-        let types = schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
+        let types = lilux::json::one_or_many(&schema["type"]);
         if schema["type"] == "file"
             || (schema["contentMediaType"].is_string()
                 && schema.get("contentEncoding").is_none_or(|coding| coding == "binary"))

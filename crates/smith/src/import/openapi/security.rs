@@ -93,8 +93,8 @@ impl Credentials {
             .map(|choice| Vec::from_iter(choice.keys()))
             .collect();
 
-        let in_headers = json!(recipe.headers).to_string();
-        let given: Vec<_> = recipe.secrets.iter().filter(|name| !in_headers.contains(&format!("${{{name}"))).collect();
+        let in_headers = secrets::named(&json!(recipe.headers));
+        let given: Vec<_> = recipe.secrets.iter().filter(|name| !in_headers.contains(name)).collect();
         let vault = importer.call.library().vault(importer.space, &import.name);
         let is_set = |header: &str| recipe.headers.keys().any(|name| name.eq_ignore_ascii_case(header));
         // A given secret goes to the scheme that it is named after. The others are dealt out in order.

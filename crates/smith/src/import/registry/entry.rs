@@ -93,8 +93,9 @@ impl Reader<'_, '_> {
             field("version").map_or(name.into(), |version| format!("{name}{joint}{version}"))
         });
         // The official registry allows only the public ones, which a company's mirror may stand in for.
-        let registry =
-            field("registryBaseUrl").filter(|_| super::named().is_some()).map(|address| address.trim_end_matches('/'));
+        let registry = field("registryBaseUrl")
+            .filter(|_| super::named(self.importer).is_some())
+            .map(|address| address.trim_end_matches('/'));
         let (launcher, spec) = match field("registryType") {
             Some("npm") => {
                 options.extend(registry.map(|address| format!("--registry={address}")));

@@ -46,15 +46,16 @@ pub(super) fn is_name(source: &str) -> bool {
 }
 
 /// One that is not the official one, if the person has named one.
-fn named() -> Option<String> {
-    let address = std::env::var("MCP_REGISTRY_URL").ok().filter(|address| !address.trim().is_empty())?;
+fn named(importer: &Importer<'_>) -> Option<String> {
+    let address =
+        importer.call.library().secrets().variable("MCP_REGISTRY_URL").filter(|address| !address.trim().is_empty())?;
     Some(pattern!(r"(/v0(\.1)?(/servers)?)?/*$").replace(address.trim(), "").into_owned())
         .filter(|address| address != OFFICIAL)
 }
 
 /// The tool is the same for any `parameters`, so that a person is asked about the registry only once.
 fn get(path: &str, parameters: Value, importer: &Importer<'_>) -> Result<Value> {
-    let address = named().unwrap_or(OFFICIAL.into());
+    let address = named(importer).unwrap_or(OFFICIAL.into());
     let (names, query) = match path {
         "" => (
             vec!["search", "cursor"],
@@ -87,7 +88,8 @@ fn published(listed: &Value) -> Option<Published> {
         server["packages"].as_array().into_iter().flatten().filter_map(|package| package["registryType"].as_str());
     let mut kinds =
         Vec::from_iter(packages.chain(server["remotes"].get(0).map(|_| "remote")).map(|kind| clip(kind, 20)));
-    kinds.dedup();
+    let mut seen = std::collections::HashSet::new();
+    kinds.retain(|kind| seen.insert(kind.clone()));
     let is_current = server["name"].is_string() && standing["status"] != "deleted" && standing["isLatest"] != false;
     is_current.then(|| Published {
         name: text("name"),
@@ -122,7 +124,10 @@ pub(crate) fn find(query: &str, limit: usize, importer: &Importer<'_>) -> Result
                 .as_str()
                 .filter(|cursor| !cursor.is_empty() && cursors.insert(cursor.to_string()))
             {
-                Some(_) if cursors.len() == MAX_PAGES => return Ok(Matches { servers, more: true }),
+                Some(_) if cursors.len() == MAX_PAGES => {
+                    servers.truncate(limit);
+                    return Ok(Matches { servers, more: true });
+                }
                 Some(cursor) => parameters["cursor"] = cursor.into(),
                 None => break,
             }

@@ -253,10 +253,11 @@ pub(super) fn package(
         .filter(|(path, _)| path.ends_with("js"))
         .map(|(_, bytes)| String::from_utf8_lossy(bytes))
         .collect();
-    files.insert(
-        "src/package.json".into(),
-        json!({"type": if is_module { "module" } else { "commonjs" }}).to_string().into_bytes(),
-    );
+    // The script may read its own `package.json`, for its version.
+    let copied = files.get("src/package.json").and_then(|bytes| serde_json::from_slice::<lilux::Object>(bytes).ok());
+    let mut package = Value::from(copied.unwrap_or_default());
+    package["type"] = json!(if is_module { "module" } else { "commonjs" });
+    files.insert("src/package.json".into(), package.to_string().into_bytes());
     let is_used = |name: &str| {
         ['"', '\''].iter().any(|quote| {
             [format!("{quote}{name}{quote}"), format!("{quote}{name}/")].iter().any(|spelling| code.contains(spelling))

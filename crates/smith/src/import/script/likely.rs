@@ -77,7 +77,7 @@ pub(super) fn note(
     }
     let named: BTreeSet<_> = imports.iter().filter(|module| !module.starts_with('.')).take(100).collect();
     import.imports.extend(named.into_iter().cloned());
-    likely.as_object().into_iter().flatten().for_each(|(key, value)| import.likely[key] = value.clone());
+    super::unite(&mut import.likely, likely);
 }
 
 /// A data file may hold anything, so it is never copied unasked.

@@ -283,8 +283,9 @@ pub(super) fn add(
     let (file, start) = (start[0].clone(), Vec::from_iter(start.into_iter().map(Value::from)));
     let target = config["files_of"]["id"].as_str().unwrap_or(&import.name).to_owned();
     likely::note(script, &interface.imports, (&target, &recipe), import);
-    import.packages = json!((!packages.npm.is_empty() || !packages.pypi.is_empty()).then_some(packages));
-    merge(&mut config, without_blanks(json!({"packages": import.packages, "env": recipe.env})));
+    let packages = (!packages.npm.is_empty() || !packages.pypi.is_empty()).then_some(packages);
+    packages.iter().for_each(|packages| unite(&mut import.packages, json!(packages)));
+    merge(&mut config, without_blanks(json!({"packages": packages, "env": recipe.env})));
     let template = Tool {
         helpers: files,
         fields: json!({"permissions": recipe.permissions(), "config": config}),
@@ -359,6 +360,15 @@ fn merge(own: &mut Value, more: Value) {
         (Value::Array(own), Value::Array(more)) => own.extend(more),
         (Value::Bool(true), _) => {}
         (own, more) => *own = more,
+    }
+}
+
+/// Adds what one script needs to what the others of its import do, each thing once.
+fn unite(all: &mut Value, more: Value) {
+    merge(all, more);
+    for list in all.as_object_mut().into_iter().flat_map(|all| all.values_mut()).filter_map(Value::as_array_mut) {
+        let mut seen = std::collections::HashSet::new();
+        list.retain(|entry| seen.insert(entry.to_string()));
     }
 }
 

@@ -51,7 +51,7 @@ pub(in crate::import) fn server(
     let (mut server, mut args, mut unknown, mut transport) = (Server::default(), None, Vec::new(), String::new());
     let (mut from_file, reference) = (BTreeMap::new(), |name: &str| format!("${{{name}:-}}"));
     for (meaning, value) in keys(entry, "", &scope.client.keys, &mut unknown) {
-        let members = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        let members = lilux::json::one_or_many(value);
         let fields = value.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
         let mut words = |members: &[Value]| -> Result<Vec<_>> {
             Ok(members
@@ -109,7 +109,9 @@ pub(in crate::import) fn server(
             Meaning::ExceptTools => server.tools.except.extend(tools().map(|name| (String::new(), name))),
             Meaning::TimeoutSec => limit("timeout", 1.0),
             Meaning::TimeoutMs => limit("timeout", 0.001),
-            Meaning::TimeoutEither => limit("timeout", if value.as_f64() > Some(600.0) { 0.001 } else { 1.0 }),
+            Meaning::TimeoutEither => {
+                limit("timeout", if plain(value).parse().ok() > Some(600.0) { 0.001 } else { 1.0 })
+            }
             Meaning::StartupSec => limit("startup_timeout", 1.0),
             Meaning::StartupMs if entry.get("startup_timeout_sec").is_none() => limit("startup_timeout", 0.001),
             Meaning::OauthClientId | Meaning::OauthClientSecret => {

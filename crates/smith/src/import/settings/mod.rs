@@ -40,12 +40,12 @@ fn is_entry(value: &Value) -> bool {
 }
 
 fn is_ours(entry: &Value) -> bool {
-    let words = [&entry["command"], &entry["args"]]
-        .into_iter()
-        .flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+    let words = [&entry["command"], &entry["args"]].into_iter().flat_map(lilux::json::one_or_many);
     let mut words = words.filter_map(Value::as_str).enumerate();
     words.any(|(at, word)| {
-        word == "lilux.server" || (at < 3 && pattern!(r"(^|[/\\])(rye-)?lilux(\.exe|[@=].*)?$").is_match(word))
+        let is_folder = Path::new(word).is_absolute() && Path::new(word).is_dir();
+        ["lilux.server", "rye-lilux"].contains(&word)
+            || (at < 3 && !is_folder && pattern!(r"(^|[/\\])(rye-)?lilux(\.exe|[@=].*)?$").is_match(word))
     })
 }
 
@@ -86,8 +86,7 @@ pub(super) fn import(document: &Value, file: &Path, whole: &Import, importer: &I
     }
     let folder = client.folder_of(file).or(file.parent()).unwrap_or(file);
     let manifest = importer.read(&folder.join(".claude-plugin/plugin.json")).ok();
-    let manifest = manifest
-        .and_then(|bytes| document::parse(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'), "json").ok());
+    let manifest = manifest.and_then(|bytes| document::parse(&String::from_utf8_lossy(&bytes), "json").ok());
     let is_plugin = manifest.is_some()
         || file.ends_with("gemini-extension.json")
         || document.to_string().contains("${CLAUDE_PLUGIN_ROOT}");

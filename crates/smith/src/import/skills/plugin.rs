@@ -28,7 +28,7 @@ impl Plugin {
     pub(super) fn open(root: &Path, importer: &Importer<'_>) -> Result<Self> {
         let file = root.join(MANIFEST);
         let text = if file.is_file() { importer.read(&file)? } else { b"{}".into() };
-        let manifest = document::parse(String::from_utf8_lossy(&text).trim_start_matches('\u{feff}'), "json");
+        let manifest = document::parse(&String::from_utf8_lossy(&text), "json");
         Ok(Self {
             root: root.into(),
             manifest: manifest.map_err(|cause| crate::wrong(format!("{} is {cause}.", file.display()), "Mend it."))?,
@@ -50,7 +50,7 @@ impl Plugin {
     /// The paths within it that a key of its manifest names.
     fn paths(&self, key: &str) -> Vec<PathBuf> {
         let (named, real_root) = (&self.manifest[key], self.root.canonical().unwrap_or_default());
-        let all = named.as_array().map_or(std::slice::from_ref(named), Vec::as_slice).iter().filter_map(Value::as_str);
+        let all = lilux::json::one_or_many(named).iter().filter_map(Value::as_str);
         let paths = all.map(|path| self.root.join(path).components().collect::<PathBuf>());
         paths.filter(|path| path.canonical().is_ok_and(|real| real.starts_with(&real_root))).collect()
     }

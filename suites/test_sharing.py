@@ -117,7 +117,7 @@ def test_a_teammate_syncs_to_the_lockfile_and_no_edit_is_lost(machine):
     shutil.rmtree(mate.world.project / ".ai/tools")
     notes = mate.world.project / ".ai/knowledge/notes.md"
     notes.write_bytes(b"\xef\xbb\xbf" + notes.read_bytes().replace(b"\n", b"\r\n"))
-        refusal = mate.call("sign", item_id="notes")
+    refusal = mate.call("sign", item_id="notes")
     assert refusal["code"] == "untrusted"
     assert '"action":"sync"' in refusal["hint"]
     assert mate.call("execute", item_id="notes")["hint"] == refusal["hint"]

@@ -162,4 +162,4 @@ def scale(data: Path, folder: Path) -> Iterator[Row]:
         with Server(world) as server:
             wait_until_hybrid(server)
             yield against("Hybrid query, 10,000 items", query_times(server, queries, "hybrid"), grep, "`grep -rl`")
-            yield "Peak memory with the model, 10,000 items", f"{server.megabytes('VmHWM'):.0f} MB", ""
+            yield "Peak memory with both models, 10,000 items", f"{server.megabytes('VmHWM'):.0f} MB", ""

@@ -72,12 +72,11 @@ pub fn shell_script(chain: &Chain) -> Option<usize> {
                 rest.by_ref().take(word.matches(['o', 'O']).count()).for_each(drop);
             } else if has_flag {
                 return Some(at - 1);
-            } else if word.contains("{tool_")
-                || word.ends_with(".sh")
+            } else if ((shell == 0 || at == shell + 1) && (word.contains("{tool_") || word.ends_with(".sh")))
                 || (shell == 0 && word.starts_with(|c| c != '{' && c != '$'))
             {
-                // What follows a script's file is that script's own. Another word may be an image, as in
-                // `--entrypoint sh IMAGE -c`.
+                // What follows a script's file is that script's own. Where the shell is not the command, a word may be
+                // another program's, as in `--entrypoint sh -v {tool_dir}:/t IMAGE -c`.
                 return None;
             }
         }

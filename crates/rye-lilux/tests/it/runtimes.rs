@@ -281,7 +281,7 @@ fn what_a_server_remembers_of_an_interpreter_never_outlasts_a_change() {
 
 #[test]
 fn a_shells_script_is_found_among_its_options_and_a_scripts_own_options_stay_values() {
-    let world = World::new(">>> project/own.sh\nprintf '%s|' \"$2\"");
+    let world = World::new(">>> project/own.sh\nprintf '%s|' \"$2\"\n>>> project/enter.sh\nshift 4; exec sh \"$@\"");
     let (print, value) = ("printf '%s|' {v}", "a  b; echo * $(echo x)");
     let all = [
         json!(["-c", "-e", print]),
@@ -289,6 +289,7 @@ fn a_shells_script_is_found_among_its_options_and_a_scripts_own_options_stay_val
         json!(["-eo", "pipefail", "-c", print]),
         json!(["-co", "pipefail", print]),
         json!(["own.sh", "-c", "{v}"]),
+        json!(["enter.sh", "sh", "-v", "{tool_dir}:/t", "image", "-c", print]),
         json!(["-c", format!("bits=2; m=$((1<<bits))\n{print}")]),
         json!(["-c", format!(": <<END-TEXT\nit's\nEND-TEXT\n{print}")]),
         json!(["-c", "tr '\\n' '|' <<_EOF_\n{v}\n_EOF_"]),

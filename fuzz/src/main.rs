@@ -47,7 +47,7 @@ libfuzzer_sys::fuzz_target!(init: { LazyLock::force(&KERNEL); }, |input: &[u8]| 
         "interface" => source(one_of(&["x.sh", "x.js"]), bytes),
         "release" => published(*choice, bytes),
         "text" => text::check(*choice, &String::from_utf8_lossy(bytes)),
-                "wire" => wire::check(*choice, bytes),
+        "wire" => wire::check(*choice, bytes),
         other => panic!("There is no target `{other}`."),
     }
 });

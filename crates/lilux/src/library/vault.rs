@@ -112,7 +112,8 @@ impl Vault<'_> {
 impl Library {
     /// The project's `.ai/.env`. It may be a link, but only to a file of the project.
     pub(super) fn project_env_file(&self) -> Option<PathBuf> {
-        let file = self.root(Space::Project)?.join(".env").canonical().ok()?;
+        // Every call asks, and most projects have none. That takes one system call to tell, and resolving takes many.
+        let file = Some(self.root(Space::Project)?.join(".env")).filter(|file| file.exists())?.canonical().ok()?;
         let is_ours = self.disk().guarded().iter().any(|guarded| file.starts_with(guarded));
         (!is_ours && file.starts_with(self.project()?)).then_some(file)
     }

@@ -143,8 +143,7 @@ impl Exchange {
     }
 
     pub(super) async fn drive(mut self, context: &RequestContext<RoleServer>, parked: &Arc<Parked>) -> Outcome {
-        let wants_progress = context.meta.get_progress_token().is_some();
-        let repeats_calls = self.remote.repeats_calls;
+        let Remote { wants_progress, repeats_calls, .. } = *self.remote;
         let was_cancelled =
             || Served { result: cancelled().to_json(), media: Vec::new(), delivery: Delivery::default() };
         // A wrapped server may give up on its question and end the call, so the work is watched meanwhile.
@@ -157,7 +156,7 @@ impl Exchange {
                 Some(event) = self.events.recv() => match event {
                     Event::Progress(None) => self.is_relaying = true,
                     Event::Progress(Some(progress)) => self.report(progress, context).await,
-                                                                                Event::Question(_, reply) if reply.is_closed() => {}
+                    Event::Question(_, reply) if reply.is_closed() => {}
                     Event::Question(request, reply) if !repeats_calls => question = put(*request, reply, context).boxed(),
                     Event::Question(request, reply) if parked.0.lock().len() < MAX_PARKED => {
                         return Outcome::Asks(parked.park(self, *request, reply));

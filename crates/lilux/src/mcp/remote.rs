@@ -34,7 +34,7 @@ pub(super) struct Remote {
     /// None at all if the client is not known to be the person's own.
     modes: Modes,
     /// Without that, a note on progress would wake the connection for nothing.
-    wants_progress: bool,
+    pub(super) wants_progress: bool,
     /// Whether a question ends the request, which the client may or may not make again with the answer.
     pub(super) repeats_calls: bool,
     events: mpsc::UnboundedSender<Event>,

@@ -29,7 +29,7 @@ mod tests {
             for line in margin(&text) {
                 prop_assert!(line.starts_with("  |") && line.len() <= WIDTH + 4);
                 prop_assert!(line.chars().all(|c| c == ' ' || c.is_ascii_graphic()));
-                        }
+            }
         }
 
         #[test]
